@@ -5,11 +5,11 @@
 #
 # SPECNIX is a release build. The peers run on the host, so it needs micromamba, pip, unzip and a
 # g++ that CUDA 12.6 takes; the comparison is fairest with bookworm's, which specnix uses. Each
-# round repeats the cold compile of nvcc and of specnix, whose difference is small.
+# round repeats the four cold compiles in another order, as their differences are near the noise.
 set -euo pipefail
 export LC_ALL=C
 specnix=$(realpath "$1")
-rounds=${2:-2}
+rounds=${2:-4}
 repository=$(realpath "$(dirname "$0")/..")
 kernel=cutlass_tensorop_s16816gemm_f16_128x128_32x3_tn_align8
 six='52 61 75 80 86 89'
@@ -27,8 +27,14 @@ prepare_peers() {
 	done
 	micromamba create -qy -p "$work/peers" -c conda-forge "${packages[@]}" >/dev/null
 	export CCACHE_DIR=$work/ccache SCCACHE_DIR=$work/sccache SCCACHE_SERVER_UDS=$work/socket
+}
+
+empty_peers() {
+	[[ -z $server ]] || { kill "$server" && wait "$server"; } || true
+	rm -rf ccache sccache socket
 	SCCACHE_START_SERVER=1 SCCACHE_NO_DAEMON=1 SCCACHE_IDLE_TIMEOUT=0 peers/bin/sccache &
 	server=$!
+	until [[ -S socket ]]; do sleep 0.1; done
 }
 
 prepare_unit() {
@@ -106,17 +112,21 @@ ours() {
 }
 
 prepare_peers
+empty_peers
 prepare_unit
 folder=$SRANDOM
 build "$six" 0
 echo "load before: $(cut -d' ' -f1 /proc/loadavg), on $(nproc) processors"
 
+tools=(nvcc ccache sccache specnix)
 for _ in $(seq "$rounds"); do
 	folder=$SRANDOM
-	peer nvcc cold "$six" 1
-	ours cold "$six" 1
+	empty_peers
+	for tool in "${tools[@]}"; do
+		if [[ $tool == specnix ]]; then ours cold "$six" 1; else peer "$tool" cold "$six" 1; fi
+	done
+	tools=("${tools[@]:1}" "${tools[0]}")
 done
-for tool in ccache sccache; do peer "$tool" cold "$six" 1; done
 peer ccache unchanged "$six" "$hits"
 peer sccache unchanged "$six" 1
 ours unchanged "$six" "$hits"
@@ -127,6 +137,7 @@ ours seventh-arch "$six 90" 1
 echo "load after: $(cut -d' ' -f1 /proc/loadavg)"
 awk '
 	!(($1, $2) in times) { order[++rows] = $1 SUBSEP $2 }
+	$1 == "cold" { each[$2] = each[$2] sprintf(" %.1f", $4) }
 	{ times[$1, $2] += $3; cpu[$1, $2] += $4; wall[$1, $2] += $5 }
 	END {
 		printf "%-13s %-8s %9s %9s  %s\n", "case", "tool", "CPU s", "wall s", "CPU and wall against"
@@ -137,4 +148,5 @@ awk '
 			printf "%-13s %-8s %9.3f %9.3f  %.2f %.2f %s\n", name[1], name[2], cpu[this] / times[this],
 				wall[this] / times[this], scale * cpu[this] / cpu[base], scale * wall[this] / wall[base], peer
 		}
+		for (tool in each) print "cold CPU s by round, " tool ":" each[tool]
 	}' results
