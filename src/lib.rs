@@ -13,11 +13,17 @@ pub mod spec;
 
 pub mod gpu;
 
+pub mod diff;
+
 pub mod sandbox;
 
 pub mod manifest;
 
 pub mod store;
+
+pub mod cache;
+
+pub mod server;
 
 pub mod fetch;
 
@@ -28,6 +34,14 @@ pub mod plan;
 pub mod build;
 
 pub mod project;
+
+pub mod enter;
+
+pub mod attest;
+
+pub mod audit;
+
+pub mod export;
 
 pub mod cli;
 

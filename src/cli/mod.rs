@@ -1,9 +1,15 @@
 //! The command line: one file a command, and the only place that prints.
 
+mod audit;
 mod build;
+mod bundle;
+mod cache;
 mod compile_client;
+mod completions;
+mod diff;
 mod doctor;
 mod eval;
+mod export;
 mod fetch;
 mod graph;
 mod init;
@@ -11,10 +17,16 @@ mod list;
 mod lock;
 mod log;
 mod macros;
+mod prep;
 mod printer;
 mod progress;
 mod request;
+mod run;
+mod sbom;
+mod serve;
+mod shell;
 mod store;
+mod verify;
 mod why;
 
 use std::path::PathBuf;
@@ -57,6 +69,28 @@ enum Command {
     Log(request::OneTarget),
     /// Say what a build would run, and which inputs changed
     Why(request::OneTarget),
+    /// Run a command with a target's result and the host's GPU
+    Run(run::Args),
+    /// Start a shell with a target's result and compiler, or inside its build
+    Shell(shell::Args),
+    /// Write a target's patched source as a git tree
+    Prep(prep::Args),
+    /// Share results through a binary cache
+    Cache(cache::Args),
+    /// Rebuild a target, and compare the bytes
+    Audit(audit::Args),
+    /// Explain how two files or trees differ
+    Diff(diff::Args),
+    /// Write a target's bill of materials
+    Sbom(sbom::Args),
+    /// Check files against a signed statement
+    Verify(verify::Args),
+    /// Write all that a target is built from to one file
+    Bundle(bundle::Args),
+    /// Package a target as RPMs, an image or an archive
+    Export(export::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
     /// Measure, check or clean the store
     Store(store::Args),
     /// Say what this machine lacks, and the cure
@@ -141,6 +175,17 @@ fn run(command: Command, context: &Context) -> Result<()> {
         Command::Graph(args) => graph::run(&args, context),
         Command::Log(args) => log::run(&args, context),
         Command::Why(args) => why::run(&args, context),
+        Command::Run(args) => run::run(&args, context),
+        Command::Shell(args) => shell::run(&args, context),
+        Command::Prep(args) => prep::run(&args, context),
+        Command::Cache(args) => cache::run(&args, context),
+        Command::Audit(args) => audit::run(&args, context),
+        Command::Diff(args) => diff::run(&args, context),
+        Command::Sbom(args) => sbom::run(&args, context),
+        Command::Verify(args) => verify::run(&args, context),
+        Command::Bundle(args) => bundle::run(&args, context),
+        Command::Export(args) => export::run(&args, context),
+        Command::Completions(args) => completions::run(&args, context),
         Command::Store(args) => store::run(&args, context),
         Command::Doctor => doctor::run(context),
     }

@@ -1,17 +1,31 @@
 //! Tests of the real binary and the public library, in one program so that it links once.
 
+mod attest;
+mod audit;
+mod builders;
+mod cache;
+mod cache_server;
 mod commands;
 mod compile_cache;
+mod diff;
+mod enter;
 mod executor;
+mod export;
+mod faults;
 mod fetch;
+mod formats;
 mod gpu_checks;
 mod gpu_code;
 mod hardship;
+mod hip;
+mod installed;
 mod kineto;
 mod locking;
+mod manual;
 mod nix;
 mod plain_user;
 mod recipe;
+mod rocm;
 mod sandbox;
 mod server;
 mod sources;

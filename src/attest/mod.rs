@@ -1,0 +1,1 @@
+//! Signed provenance, and bills of materials.

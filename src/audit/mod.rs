@@ -1,0 +1,1 @@
+//! Rebuilds a target, and compares.

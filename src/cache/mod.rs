@@ -1,0 +1,1 @@
+//! Binary caches in Nix's format: keys, records and the client.

@@ -1,0 +1,1 @@
+//! Explains how two files or trees differ, down to the GPU kernel.

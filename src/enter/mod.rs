@@ -1,0 +1,1 @@
+//! Runs the user's commands beside a result, or inside its build.

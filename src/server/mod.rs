@@ -1,0 +1,1 @@
+//! Serves a binary cache over HTTP.

@@ -1,0 +1,1 @@
+//! Provenance and bills of materials.

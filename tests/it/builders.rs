@@ -1,0 +1,1 @@
+//! Remote builders, and results handed to Nix.

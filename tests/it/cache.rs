@@ -1,0 +1,1 @@
+//! Pushing to and taking from binary caches.

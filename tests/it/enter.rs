@@ -1,0 +1,1 @@
+//! `run`, `shell` and `prep`.

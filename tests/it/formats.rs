@@ -1,0 +1,1 @@
+//! Stored formats and their versions.

@@ -1,0 +1,1 @@
+//! HIP compiles and AMD code objects.

@@ -1,0 +1,1 @@
+//! ROCm roots and the specs built in them.
