@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# What the benchmarks share. Sourcing it gives `repository`, and a folder `work` that goes at exit.
+set -euo pipefail
+export LC_ALL=C
+
+repository=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+work=$(mktemp -d)
+servers=()
+
+clean_up() {
+    [ ${#servers[@]} -eq 0 ] || kill "${servers[@]}" 2>/dev/null || true
+    # Stores are read-only.
+    chmod -R u+w "$work"
+    rm -rf "$work"
+}
+trap clean_up EXIT
+
+# need PACKAGE...: installs the Debian packages that are missing.
+need() {
+    "$repository/tests/tools/install.sh" "$@" >/dev/null
+}
+
+# use_nix SUITE: puts that Debian suite's Nix on the path, with an empty store of its own.
+use_nix() {
+    local folder=$repository/target/tmp/nix-$1
+    "$repository/tests/tools/get-nix.sh" "$1" "$folder"
+    export PATH=$folder/bin:$PATH NIX_REMOTE=$work/nix XDG_CACHE_HOME=$work/nix-cache
+    export NIX_CONFIG='max-jobs = auto' NIX_USER_CONF_FILES=
+}
+
+# timed COMMAND...: sets `wall` and `cpu` to its seconds. Its output is shown only if it fails.
+timed() {
+    local TIMEFORMAT='%R %U %S' user system
+    { time "$@" >"$work/log" 2>&1; } 2>"$work/time" || { cat "$work/log" >&2 && exit 1; }
+    # shellcheck disable=SC2034 # for the caller
+    read -r wall user system <"$work/time"
+    # shellcheck disable=SC2034 # for the caller
+    cpu=$(awk "BEGIN { print $user + $system }")
+}
+
+# row WORK PEER OURS THEIRS UNIT [TARGET]: one line of the table in docs/speed.md.
+row() {
+    awk -v work="$1" -v peer="$2" -v ours="$3" -v theirs="$4" -v unit="$5" -v target="${6-}" '
+        function short(number) { return sprintf(number < 100 ? "%.3g" : "%.0f", number) }
+        BEGIN {
+            printf "| %s | %s | %s / %s %s | %s | %s |\n",
+                work, peer, short(ours), short(theirs), unit, short(ours / theirs), target
+        }' | tee -a "${BENCH_ROWS:-/dev/null}"
+}
