@@ -53,21 +53,34 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Build targets, and link `result` to them
+    #[command(
+        after_help = "Examples:\n  specnix build kineto-cu126\n  specnix build cutlass-cu126 --arch 90a -o cutlass\n  specnix build hello.spec --with tests"
+    )]
     Build(build::Args),
+    #[command(
+        after_help = "Examples:\n  specnix eval hello.spec\n  specnix eval hello.spec --expand '%{_libdir}'"
+    )]
     Eval(eval::Eval),
     /// Turn a folder of specs into a project with a manifest, a lock and a flake
+    #[command(after_help = "Example:\n  specnix init hello.spec")]
     Init(init::Args),
     /// Pin what the targets need, and write the plan that Nix reads
+    #[command(after_help = "Examples:\n  specnix lock\n  specnix lock --update cmake")]
     Lock(lock::Args),
     /// Download all that targets are built from
+    #[command(after_help = "Example:\n  specnix fetch --nix kineto-cu126")]
     Fetch(fetch::Args),
     /// List the project's targets
+    #[command(after_help = "Example:\n  specnix list --json")]
     List,
     /// Show the steps that make a target
+    #[command(after_help = "Example:\n  specnix graph kineto-cu126")]
     Graph(graph::Args),
     /// Print the log of a target's last build
+    #[command(after_help = "Example:\n  specnix log kineto-cu126")]
     Log(request::OneTarget),
     /// Say what a build would run, and which inputs changed
+    #[command(after_help = "Example:\n  specnix why cutlass-cu126 --arch 90a")]
     Why(request::OneTarget),
     /// Run a command with a target's result and the host's GPU
     Run(run::Args),
@@ -92,8 +105,10 @@ enum Command {
     /// Print a shell's completion script
     Completions(completions::Args),
     /// Measure, check or clean the store
+    #[command(after_help = "Examples:\n  specnix store info\n  specnix store gc --older-than 30d")]
     Store(store::Args),
     /// Say what this machine lacks, and the cure
+    #[command(after_help = "Example:\n  specnix doctor")]
     Doctor,
 }
 
