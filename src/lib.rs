@@ -7,6 +7,8 @@
 
 pub mod digest;
 
+pub mod draft;
+
 mod suggest;
 
 pub mod spec;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::survey::Survey;
 use super::{Error, Executor, Work, compile};
 use crate::digest::Digest;
+use crate::draft;
 use crate::plan::{Graph, NodeId, Recipe, Run};
 use crate::store::Store;
 
@@ -92,7 +93,7 @@ pub(super) fn remember(
         ingredients,
     };
     let json = serde_json::to_vec(&attempt).map_err(io::Error::from)?;
-    Ok(fs_err::write(Attempt::file(store, name)?, json)?)
+    Ok(draft::write(&Attempt::file(store, name)?, json)?)
 }
 
 impl Attempt {

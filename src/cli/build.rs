@@ -10,6 +10,7 @@ use serde_json::json;
 use super::request::{Request, TargetArgs, show_warnings};
 use super::{Context, Printer};
 use crate::build::Outcome;
+use crate::draft;
 use crate::plan::{NodeId, Recipe};
 
 #[derive(clap::Args)]
@@ -73,7 +74,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let outcome = workshop.build(plan, &goals)?;
     let path_of = |id| &outcome.outputs[id].path;
     for (target, link) in targets().zip(&links) {
-        replace_link(link, &workshop.store.real_path(path_of(&target.view)))?;
+        draft::link(link, &workshop.store.real_path(path_of(&target.view))).into_diagnostic()?;
         let joined = plan.graph[&target.view].recipe.inputs().into_iter();
         let kept = joined.chain(target.payloads.values()).map(path_of);
         workshop.store.add_root(link, kept)?;
@@ -183,15 +184,4 @@ fn check_replaceable(link: &Path) -> Result<()> {
         ));
     }
     Ok(())
-}
-
-fn replace_link(link: &Path, target: &Path) -> Result<()> {
-    let link = std::path::absolute(link).into_diagnostic()?;
-    let folder = link.parent().unwrap_or(&link);
-    fs_err::create_dir_all(folder).into_diagnostic()?;
-    let make = |fresh: &Path| fs_err::os::unix::fs::symlink(target, fresh);
-    let fresh = tempfile::Builder::new()
-        .make_in(folder, make)
-        .into_diagnostic()?;
-    fresh.persist(&link).into_diagnostic()
 }

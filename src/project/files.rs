@@ -1,11 +1,11 @@
 //! The files that specnix keeps in a project.
 
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::ErrorKind;
 use std::path::Path;
 
-use miette::{IntoDiagnostic, Result, WrapErr};
+use miette::{IntoDiagnostic, Result};
 
+use crate::draft;
 use crate::plan::Results;
 use crate::resolve::Lock;
 
@@ -54,17 +54,7 @@ pub(super) fn read_results(path: &Path) -> Result<Option<Results>> {
 
 /// Replaces a file in one step, so that being killed leaves the old one or the new one.
 pub(super) fn write(path: &Path, text: &str) -> Result<()> {
-    let replace = || {
-        let folder = path.parent().expect("a file is in a folder");
-        fs_err::create_dir_all(folder)?;
-        let mut file = tempfile::Builder::new()
-            .permissions(PermissionsExt::from_mode(0o666))
-            .tempfile_in(folder)?;
-        file.write_all(text.as_bytes())?;
-        std::io::Result::Ok(file.persist(path)?)
-    };
-    let written = replace().map(drop).into_diagnostic();
-    written.wrap_err_with(|| format!("cannot write {}", shown(path)))
+    draft::write(path, text).into_diagnostic()
 }
 
 /// A path as the user would type it: from the current folder, if it lies below that.

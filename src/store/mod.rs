@@ -26,6 +26,8 @@ pub use scratch::Scratch;
 pub use tree::{copy_tree, normalise, remove_tree};
 pub use upkeep::{Doomed, Exclusive, Summary};
 
+use crate::draft;
+
 /// The version of the layout, kept in the file `format`.
 const FORMAT: u32 = 1;
 
@@ -134,14 +136,6 @@ impl Store {
         fs_err::create_dir_all(&dir)?;
         Ok(dir)
     }
-
-    /// Replaces a small file, so that a reader finds the old bytes or the new.
-    fn write_whole(&self, path: &Path, bytes: &[u8]) -> Result<(), Error> {
-        let scratch = self.scratch()?;
-        let draft = scratch.path().join("draft");
-        fs_err::write(&draft, bytes)?;
-        Ok(fs_err::rename(draft, path)?)
-    }
 }
 
 fn mark_as_store(dir: &Path, format: &Path) -> Result<(), Error> {
@@ -155,7 +149,5 @@ fn mark_as_store(dir: &Path, format: &Path) -> Result<(), Error> {
         let dir = dir.to_owned();
         return Err(Error::NotAStore { dir, entry });
     }
-    let draft = format.with_extension("new");
-    fs_err::write(&draft, format!("{FORMAT}\n"))?;
-    Ok(fs_err::rename(draft, format)?)
+    Ok(draft::write(format, format!("{FORMAT}\n"))?)
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, LOCKS, LOGS, RECORDS, Store};
 use crate::digest::Digest;
+use crate::draft;
 
 /// The right to run one step. It ends when this is dropped, or when the process dies.
 #[derive(Debug)]
@@ -38,7 +39,7 @@ impl Store {
     pub fn record(&self, key: &Digest, name: &str, output: Digest) -> Result<(), Error> {
         let name = name.to_owned();
         let json = serde_json::to_vec(&Record { name, output }).expect("a record is plain text");
-        self.write_whole(&self.record_path(key), &json)
+        Ok(draft::write(&self.record_path(key), json)?)
     }
 
     fn record_path(&self, key: &Digest) -> PathBuf {
@@ -55,10 +56,7 @@ impl Store {
     /// Starts the log of a new attempt at a step.
     pub fn create_log(&self, key: &Digest, name: &str) -> Result<File, Error> {
         let log = File::create(self.log_path(key))?;
-        let scratch = self.scratch()?;
-        let link = scratch.path().join("link");
-        fs_err::os::unix::fs::symlink(format!("{key}.log"), &link)?;
-        fs_err::rename(link, self.latest_log_path(name))?;
+        draft::link(&self.latest_log_path(name), format!("{key}.log").as_ref())?;
         Ok(log)
     }
 

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::tree::sorted_names;
 use super::{Error, PATHS, ROOTS, Store, StorePath};
 use crate::digest::Digest;
+use crate::draft;
 
 /// One entry of the folder `roots`: a link's path, a NUL, and a line for each path kept with it.
 pub(super) struct Root {
@@ -32,7 +33,7 @@ impl Store {
                 .into_iter()
                 .flat_map(|path| (path.basename() + "\n").into_bytes()),
         );
-        self.write_whole(&entry, &bytes)
+        Ok(draft::write(&entry, bytes)?)
     }
 
     pub(super) fn roots(&self) -> Result<Vec<Root>, Error> {
