@@ -45,7 +45,7 @@ fn layers(graph: &mut Graph, environment: &Environment) -> Vec<NodeId> {
     layers
 }
 
-fn top_layer(graph: &mut Graph, environment: &Environment) -> NodeId {
+pub(super) fn top_layer(graph: &mut Graph, environment: &Environment) -> NodeId {
     let mut step = ToolStep::new(graph, "top-layer.sh", TOP_LAYER);
     for (path, target) in &environment.links {
         step.line(&format!("link {} {}", quote(path), quote(target)));
@@ -57,7 +57,7 @@ fn top_layer(graph: &mut Graph, environment: &Environment) -> NodeId {
     step.add_to(graph, "top-layer")
 }
 
-fn toolkit(graph: &mut Graph, toolkit: &Toolkit) -> NodeId {
+pub(super) fn toolkit(graph: &mut Graph, toolkit: &Toolkit) -> NodeId {
     let mut step = ToolStep::new(graph, "toolkit.sh", TOOLKIT);
     step.0.env.insert("prefix".into(), toolkit.prefix.clone());
     for member in &toolkit.packages {

@@ -251,7 +251,7 @@ impl Environment {
         }
     }
 
-    fn alternatives(&self) -> BTreeMap<String, String> {
+    pub(super) fn alternatives(&self) -> BTreeMap<String, String> {
         let supplied = |(package, target): &(String, String)| {
             let mut numbers = self.version_of(package)?.split('.');
             let target = target.replace("{major}", numbers.next()?);
