@@ -9,6 +9,8 @@ pub mod digest;
 
 pub mod draft;
 
+mod http;
+
 mod suggest;
 
 pub mod spec;

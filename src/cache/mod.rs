@@ -1,1 +1,31 @@
-//! Binary caches in Nix's format: keys, records and the client.
+//! Nix's binary-cache format, and the signed records that specnix keeps beside it.
+//!
+//! A [`Storage`] holds [`Object`]s, and judges none. [`Caches`] reads from several, and takes only
+//! what a hash or a [trusted](Trust) key vouches for. A [`Pusher`] writes to one. What to fetch
+//! or push is decided elsewhere. docs/caches.md shows the layout.
+
+mod archive;
+mod caches;
+mod error;
+mod keys;
+mod ledger;
+mod narinfo;
+mod object;
+mod parallel;
+mod pusher;
+mod records;
+mod storage;
+mod trust;
+
+pub use archive::content_bytes;
+pub use caches::{Caches, Offer};
+pub use error::Error;
+pub use keys::{KeyError, PublicKey, SecretKey, Signature};
+pub use ledger::Ledger;
+pub use narinfo::{Compression, NarInfo, nix_base32};
+pub use object::{Object, Topic};
+pub use parallel::{REQUESTS_AT_ONCE, in_parallel};
+pub use pusher::{Content, Pusher};
+pub use records::{Claim, CompileClaim, Record, RecordSet};
+pub use storage::{Body, LARGEST_SMALL_OBJECT, Listed, Storage, Token};
+pub use trust::{Trust, Vouchers};

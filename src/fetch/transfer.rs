@@ -112,19 +112,7 @@ impl Transport {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        // This fails only if a provider is installed already, which is as good.
-        #[expect(
-            deprecated,
-            reason = "the post-quantum provider is far slower to compile"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        // The blocking client's time limit is for each read, not for the whole download.
-        let client = Client::builder()
-            .user_agent(concat!("specnix/", env!("CARGO_PKG_VERSION")))
-            .referer(false)
-            .connect_timeout(self.patience.stall / 4)
-            .timeout(self.patience.stall)
-            .build()?;
+        let client = crate::http::client(self.patience.stall)?;
         Ok(self.client.get_or_init(|| client))
     }
 }

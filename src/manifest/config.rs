@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{Mirrors, without_credentials};
+use super::{CacheSetting, Mirrors, TrustSetting, without_credentials};
 
 /// `specnix/config.toml` in the XDG configuration folder.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -13,6 +13,10 @@ use super::{Mirrors, without_credentials};
 pub struct Config {
     /// Addresses that are tried before the manifest's.
     pub mirrors: Mirrors,
+    /// Binary caches that are asked before the manifest's.
+    pub caches: Vec<CacheSetting>,
+    /// Keys that are trusted besides the manifest's.
+    pub trust: TrustSetting,
 }
 
 /// A configuration that cannot be used.
@@ -24,7 +28,9 @@ pub enum ConfigError {
     Unreadable(io::Error),
     /// The file is wrong. Its text is not shown, since it may hold a password.
     #[error("{}:{line}: {reason}", path.display())]
-    #[diagnostic(help("it holds one table, [mirrors], of lines like: debian = \"https://…\""))]
+    #[diagnostic(help(
+        "it holds [mirrors], with lines like debian = \"https://…\", and the [[caches]] and [trust] of docs/caches.md"
+    ))]
     Invalid {
         /// The file.
         path: PathBuf,
@@ -50,14 +56,18 @@ impl Config {
             return Ok(Self::default());
         }
         let text = fs_err::read_to_string(path).map_err(ConfigError::Unreadable)?;
-        toml::from_str(&text).map_err(|error| {
+        let mut config: Self = toml::from_str(&text).map_err(|error| {
             let before = &text[..error.span().map_or(0, |span| span.start)];
             ConfigError::Invalid {
                 path: path.to_owned(),
                 line: before.matches('\n').count() + 1,
                 reason: without_credentials(error.message()),
             }
-        })
+        })?;
+        let folder = path.parent().unwrap_or(path);
+        let caches = config.caches.into_iter();
+        config.caches = caches.map(|cache| cache.relative_to(folder)).collect();
+        Ok(config)
     }
 }
 

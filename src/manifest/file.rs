@@ -10,7 +10,9 @@ use miette::{Diagnostic, NamedSource, SourceSpan};
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::{Choice, Mirrors, Names, Repository, SourceSetting, Target};
+use super::{
+    CacheSetting, Choice, Mirrors, Names, Repository, SourceSetting, Target, TrustSetting,
+};
 use crate::gpu::{Arch, ArchList};
 
 /// The manifest's file name.
@@ -22,6 +24,9 @@ const LARGEST_FILE: u64 = 4 << 20;
 /// Settings that describe one target alone, so `extends` does not pass them on.
 const NOT_INHERITED: [&str; 3] = ["description", "record", "variants"];
 
+/// Tables that say where to get things, and so change no plan. `checked-plan.nix` lists them too.
+const UNPLANNED: [&str; 3] = ["caches", "mirrors", "trust"];
+
 /// A project's `specnix.toml`.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -30,6 +35,10 @@ pub struct Manifest {
     pub version: Option<i64>,
     /// Addresses of repositories.
     pub mirrors: Mirrors,
+    /// Binary caches, in the order that they are asked.
+    pub caches: Vec<CacheSetting>,
+    /// Whose results are taken from them.
+    pub trust: TrustSetting,
     /// Repositories that add to the built-in ones, or change them.
     pub repositories: BTreeMap<String, Repository>,
     /// Requirements' names that add to the built-in map, or change it.
@@ -38,7 +47,7 @@ pub struct Manifest {
     pub sources: BTreeMap<String, SourceSetting>,
     /// What can be built, with `extends` applied.
     pub targets: BTreeMap<String, Target>,
-    /// The file as parsed, less `[mirrors]`: all of it that can change a plan.
+    /// The file as parsed, less its mirrors and cache settings: all of it that can change a plan.
     #[serde(skip)]
     pub planned_settings: Table,
 }
@@ -126,7 +135,8 @@ impl Manifest {
         for (name, target) in &manifest.targets {
             file.check_target(name, target, &manifest)?;
         }
-        table.remove("mirrors");
+        file.check_caches(&manifest.caches)?;
+        table.retain(|key, _| !UNPLANNED.contains(&key));
         manifest.planned_settings = table;
         Ok(manifest)
     }
@@ -211,6 +221,22 @@ impl File<'_> {
             }
         }
         Ok(merged)
+    }
+
+    fn check_caches(&self, caches: &[CacheSetting]) -> Result<(), ManifestError> {
+        let mut settings = caches.iter().enumerate();
+        let Some((index, key)) = settings.find_map(|(at, it)| Some((at, it.personal_setting()?)))
+        else {
+            return Ok(());
+        };
+        let span = || {
+            let document = toml::de::DeTable::parse(self.text).ok()?;
+            let cache = document.get_ref().get("caches")?.get_ref().get(index)?;
+            Some(cache.get_ref().get(key)?.span())
+        };
+        let problem = format!("`{key}` is about a user's secrets, so a project may not set it");
+        let cure = "repeat this cache in ~/.config/specnix/config.toml, and set it there";
+        Err(self.error(&problem, span(), cure))
     }
 
     fn check_target(

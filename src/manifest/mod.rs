@@ -1,5 +1,6 @@
 //! `specnix.toml` and the user's configuration: what a spec cannot say.
 
+mod caches;
 mod config;
 mod file;
 mod mirrors;
@@ -8,6 +9,7 @@ mod repositories;
 mod sources;
 mod target;
 
+pub use caches::{Bucket, CacheSetting, CacheUrl, InvalidCacheUrl, TrustSetting};
 pub use config::{Config, ConfigError};
 pub use file::{MANIFEST_FILE, Manifest, ManifestError};
 pub use mirrors::*;

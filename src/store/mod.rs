@@ -5,6 +5,7 @@
 
 mod error;
 mod nar;
+mod nar_reader;
 mod path;
 mod records;
 mod roots;
@@ -20,6 +21,7 @@ use fs_err::File;
 
 pub use error::Error;
 pub use nar::{nar_hash, write_nar};
+pub use nar_reader::read_nar;
 pub use path::{STORE_DIR, StorePath, store_name};
 pub use records::Lock;
 pub use scratch::Scratch;

@@ -1,0 +1,182 @@
+//! Packs and unpacks compressed archives as streams, so that a path of any size needs little memory.
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::path::Path;
+use std::sync::{Mutex, mpsc};
+use std::thread;
+
+use super::{Compression, Error, NarInfo};
+use crate::digest::{Digest, Hasher};
+use crate::store;
+
+const ZSTD_LEVEL: i32 = 3;
+/// A smaller path is one job for zstd in any case.
+const BYTES_WORTH_THREADS: u64 = 8 << 20;
+/// Each takes about 20 MB.
+const MOST_THREADS: u32 = 16;
+const CHUNK_BYTES: usize = 512 << 10;
+const CHUNKS_AHEAD: usize = 4;
+
+/// Held by the one large path that all the processors are compressing.
+static PROCESSORS: Mutex<()> = Mutex::new(());
+
+/// The hash and the length of some bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Measure {
+    pub(super) hash: Digest,
+    pub(super) size: u64,
+}
+
+/// Measures what passes through it.
+struct Meter<T> {
+    inner: T,
+    hasher: Hasher,
+    size: u64,
+}
+
+impl<T> Meter<T> {
+    fn new(inner: T) -> Self {
+        Self {
+            inner,
+            hasher: Hasher::default(),
+            size: 0,
+        }
+    }
+
+    fn note(&mut self, bytes: &[u8]) {
+        self.hasher.update(bytes);
+        self.size += bytes.len() as u64;
+    }
+
+    fn finish(self) -> (T, Measure) {
+        let (hash, size) = (self.hasher.finish(), self.size);
+        (self.inner, Measure { hash, size })
+    }
+}
+
+impl<W: Write> Write for Meter<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let length = self.inner.write(bytes)?;
+        self.note(&bytes[..length]);
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}
+
+/// The size of all the files in a file or folder.
+pub fn content_bytes(path: &Path) -> io::Result<u64> {
+    let mut bytes = 0;
+    for entry in walkdir::WalkDir::new(path) {
+        let status = fs_err::symlink_metadata(entry?.path())?;
+        bytes += if status.is_file() { status.len() } else { 0 };
+    }
+    Ok(bytes)
+}
+
+/// Writes the compressed archive of a path. Measures the archive, and then what was written.
+pub(super) fn pack(path: &Path, out: impl Write) -> Result<(Measure, Measure), Error> {
+    let mut encoder = zstd::Encoder::new(Meter::new(out), ZSTD_LEVEL)?;
+    let is_large = content_bytes(path)? >= BYTES_WORTH_THREADS;
+    let _turn = is_large.then(|| PROCESSORS.lock());
+    if is_large {
+        let processors = thread::available_parallelism().map_or(1, usize::from);
+        encoder.multithread(u32::try_from(processors).unwrap_or(1).min(MOST_THREADS))?;
+    }
+    let mut archive = Meter::new(encoder);
+    store::write_nar(path, &mut archive)?;
+    let (encoder, archive) = archive.finish();
+    Ok((archive, encoder.finish()?.finish().1))
+}
+
+impl NarInfo {
+    /// Checks that a compressed archive is the one that this describes.
+    pub fn verify_archive(&self, compressed: impl Read) -> Result<(), Error> {
+        let mut meter = Meter::new(io::sink());
+        let copied = io::copy(&mut self.decompress(compressed)?, &mut meter);
+        self.judge(copied.map(drop), meter.finish().1)
+    }
+
+    /// Unpacks and checks the archive. After an error, what is at `to` must be thrown away.
+    pub(super) fn unpack(&self, compressed: impl Read + Send, to: &Path) -> Result<(), Error> {
+        let (send, receive) = mpsc::sync_channel(CHUNKS_AHEAD);
+        // One thread downloads and decompresses while the other hashes and writes.
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                let ended = self.decompress(compressed).and_then(|mut archive| {
+                    loop {
+                        let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+                        let mut next = archive.by_ref().take(CHUNK_BYTES as u64);
+                        if next.read_to_end(&mut chunk)? == 0 || send.send(Ok(chunk)).is_err() {
+                            return Ok(());
+                        }
+                    }
+                });
+                // If nobody listens, the other thread has an error of its own.
+                ended.or_else(|error| send.send(Err(error))).ok();
+            });
+            let mut chunks = Chunks {
+                meter: Meter::new(receive),
+                chunk: io::Cursor::default(),
+            };
+            let read = store::read_nar(&mut chunks, to);
+            self.judge(read, chunks.meter.finish().1)
+        })
+    }
+
+    /// Gives at most one byte more than the archive should have.
+    fn decompress<'a>(&self, compressed: impl Read + 'a) -> io::Result<impl Read + 'a> {
+        let compressed = BufReader::with_capacity(CHUNK_BYTES / 4, compressed);
+        let archive: Box<dyn Read + 'a> = match self.compression {
+            Compression::None => Box::new(compressed),
+            Compression::Zstd => Box::new(zstd::Decoder::with_buffer(compressed)?),
+            Compression::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(compressed)),
+        };
+        Ok(archive.take(self.nar_size.saturating_add(1)))
+    }
+
+    fn judge(&self, read: io::Result<()>, found: Measure) -> Result<(), Error> {
+        let problem = match read.map_err(Error::from) {
+            Ok(()) if (found.hash, found.size) == (self.nar_hash, self.nar_size) => return Ok(()),
+            Ok(()) => "the archive does not have the hash and size that it should".to_owned(),
+            Err(Error::Io(error)) => match error.kind() {
+                ErrorKind::UnexpectedEof => "the archive is cut off".to_owned(),
+                ErrorKind::InvalidData | ErrorKind::Other => error.to_string(),
+                _ => return Err(Error::Io(error)),
+            },
+            Err(other) => return Err(other),
+        };
+        Err(Error::Invalid(problem))
+    }
+}
+
+/// Reads what another thread sends.
+struct Chunks {
+    meter: Meter<mpsc::Receiver<io::Result<Vec<u8>>>>,
+    chunk: io::Cursor<Vec<u8>>,
+}
+
+impl BufRead for Chunks {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.chunk.fill_buf()?.is_empty()
+            && let Ok(chunk) = self.meter.inner.recv()
+        {
+            self.chunk = io::Cursor::new(chunk?);
+            self.meter.note(self.chunk.get_ref());
+        }
+        self.chunk.fill_buf()
+    }
+
+    fn consume(&mut self, length: usize) {
+        self.chunk.consume(length);
+    }
+}
+
+impl Read for Chunks {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.fill_buf()?;
+        self.chunk.read(buffer)
+    }
+}

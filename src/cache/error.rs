@@ -1,0 +1,95 @@
+//! What can go wrong with a cache.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use miette::Diagnostic;
+
+use crate::manifest::without_credentials;
+use crate::store;
+
+/// A cache that cannot be used, or content that must not be. No message holds a secret.
+#[derive(Debug, thiserror::Error, Diagnostic)]
+pub enum Error {
+    /// The server cannot be reached, or has failed.
+    #[error("{0}")]
+    #[diagnostic(help("check the cache's URL, and that its server runs"))]
+    Down(String),
+    /// The server stays silent, or sends too little.
+    #[error("it sent next to nothing for {} s", .0.as_secs())]
+    #[diagnostic(help("try again, or raise this cache's `timeout`"))]
+    Slow(Duration),
+    /// The server wants other credentials.
+    #[error("access to {0} is denied")]
+    #[diagnostic(help(
+        "for HTTP, set SPECNIX_CACHE_TOKEN or use `--token-file FILE`; for S3, set \
+         AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+    ))]
+    Denied(String),
+    /// The server does not take something of this size.
+    #[error("{object} has {size} bytes, which is more than the cache takes")]
+    #[diagnostic(help("raise the server's limit, or push one variant for each arch"))]
+    TooLarge {
+        /// What was sent.
+        object: String,
+        /// Its size.
+        size: u64,
+    },
+    /// The server has turned a request down.
+    #[error("the request for {object} was refused: {answer}")]
+    Refused {
+        /// What was asked for or sent.
+        object: String,
+        /// What the server said.
+        answer: String,
+    },
+    /// Something in a cache, or on its way there, is not what it should be.
+    #[error("{0}")]
+    Invalid(String),
+    /// A record comes from a later release.
+    #[error("a record has format version {found}, and this specnix reads version {known}")]
+    #[diagnostic(help("upgrade specnix"))]
+    Newer {
+        /// Its version.
+        found: u32,
+        /// Ours.
+        known: u32,
+    },
+    /// A path of this store no longer has the content that gave it its name.
+    #[error("{} is damaged, and was not pushed", .0.display())]
+    #[diagnostic(help("run `specnix store verify`"))]
+    Damaged(PathBuf),
+    /// A token that cannot be sent.
+    #[error("{0} does not hold a token, which is one word of printable ASCII")]
+    #[diagnostic(help("save the token alone, as UTF-8 text"))]
+    BadToken(String),
+    /// The store failed.
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Store(#[from] store::Error),
+    /// A file operation failed. The message names the file.
+    #[error(transparent)]
+    Io(io::Error),
+}
+
+impl Error {
+    /// Whether the cache as a whole is out of reach for now.
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Down(_) | Self::Slow(_))
+    }
+
+    /// An outage, described by the innermost cause, which is the one that says what happened.
+    pub(super) fn down(error: &(dyn std::error::Error + 'static)) -> Self {
+        let causes = std::iter::successors(Some(error), |error| error.source());
+        let cause = causes.last().unwrap_or(error).to_string();
+        Self::Down(without_credentials(&cause))
+    }
+}
+
+/// A reader can only fail with an `io::Error`, so ours travel inside one.
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(Self::Io)
+    }
+}

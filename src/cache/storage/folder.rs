@@ -1,0 +1,146 @@
+//! A cache in a folder. Every file arrives by a rename.
+
+use std::fs::Permissions;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use fs_err::File;
+use tempfile::NamedTempFile;
+use walkdir::WalkDir;
+
+use super::{Backend, Body, Condition, Listed, read_small};
+use crate::cache::{Error, Object};
+use crate::digest::Digest;
+
+/// Held while a file is compared and replaced. Like a draft, it has a name that is no object's.
+const LOCK: &str = ".lock";
+
+pub(super) struct Folder {
+    top: PathBuf,
+    durable: bool,
+}
+
+impl Folder {
+    pub(super) fn new(top: &Path, durable: bool) -> Self {
+        let top = top.to_owned();
+        Self { top, durable }
+    }
+
+    /// An object's fields are public, so its name is checked once more.
+    fn place(&self, object: &Object) -> Result<PathBuf, Error> {
+        let name = object.to_string();
+        name.parse::<Object>()?;
+        Ok(self.top.join(name))
+    }
+
+    fn holds(&self, object: &Object, condition: Condition<'_>) -> Result<bool, Error> {
+        let found = self.get(object)?.and_then(|body| body.version);
+        Ok(match condition {
+            Condition::None => true,
+            Condition::Absent => found.is_none(),
+            Condition::Version(version) => found.as_deref() == Some(version),
+        })
+    }
+}
+
+impl Backend for Folder {
+    fn size(&self, object: &Object) -> Result<Option<u64>, Error> {
+        let status = if_present(fs_err::metadata(self.place(object)?))?;
+        Ok(status.map(|status| status.len()))
+    }
+
+    fn get(&self, object: &Object) -> Result<Option<Body>, Error> {
+        let Some(file) = if_present(File::open(self.place(object)?))? else {
+            return Ok(None);
+        };
+        let size = Some(file.metadata()?.len());
+        let (reader, version): (Box<dyn Read + Send>, _) = if let Object::Records(_) = object {
+            // Times and inode numbers repeat, so only the content tells versions apart.
+            let bytes = read_small(object, file)?;
+            let version = Digest::of(&bytes).to_string();
+            (Box::new(io::Cursor::new(bytes)), Some(version))
+        } else {
+            (Box::new(file), None)
+        };
+        Ok(Some(Body {
+            size,
+            reader,
+            version,
+        }))
+    }
+
+    fn write(&self, object: &Object, bytes: &[u8], only: Condition<'_>) -> Result<bool, Error> {
+        let mut draft = draft_in(&self.top)?;
+        draft.write_all(bytes)?;
+        if let Condition::None = only {
+            return self.put(object, draft).map(|()| true);
+        }
+        // Over NFS only a writer can lock, and on a local disk a team-mate who may only read can.
+        let path = self.top.join(LOCK);
+        let lock = File::create(&path).or_else(|_| File::open(&path))?;
+        lock.file().lock()?;
+        if !self.holds(object, only)? {
+            return Ok(false);
+        }
+        self.put(object, draft).map(|()| true)
+    }
+
+    fn put(&self, object: &Object, draft: NamedTempFile) -> Result<(), Error> {
+        let place = self.place(object)?;
+        let parent = place.parent().unwrap_or(&self.top);
+        fs_err::create_dir_all(parent)?;
+        if self.durable {
+            draft.as_file().sync_all()?;
+        }
+        let mut draft = draft.into_temp_path();
+        fs_err::rename(&draft, &place)?;
+        draft.disable_cleanup(true);
+        if self.durable {
+            File::open(parent)?.sync_all()?;
+        }
+        Ok(())
+    }
+
+    fn list(&self) -> Result<Vec<Listed>, Error> {
+        let mut listed = Vec::new();
+        for entry in WalkDir::new(&self.top) {
+            let Some(entry) = if_present(entry.map_err(io::Error::from))? else {
+                continue;
+            };
+            let name = entry.path().strip_prefix(&self.top).ok();
+            if let Some(object) = name.and_then(|name| name.to_str()?.parse().ok())
+                && let Some(status) = if_present(fs_err::metadata(entry.path()))?
+                && status.is_file()
+            {
+                listed.push(Listed {
+                    object,
+                    size: status.len(),
+                    modified: status.modified()?,
+                });
+            }
+        }
+        Ok(listed)
+    }
+
+    fn delete(&self, object: &Object) -> Result<(), Error> {
+        if_present(fs_err::remove_file(self.place(object)?))?;
+        Ok(())
+    }
+}
+
+/// A new file that, unlike most temporary ones, others may read as far as the umask allows.
+pub(super) fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
+    fs_err::create_dir_all(folder)?;
+    tempfile::Builder::new()
+        .prefix(".draft-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)
+}
+
+fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}

@@ -1,0 +1,187 @@
+//! A cache behind a web server, of which only GET, HEAD and PUT are asked.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reqwest::blocking::{Client, RequestBuilder, Response};
+use reqwest::header::{CONTENT_LENGTH, ETAG, HeaderName, IF_MATCH, IF_NONE_MATCH};
+use reqwest::{Method, StatusCode};
+use tempfile::NamedTempFile;
+use url::Url;
+
+use super::paced::{Paced, allowance};
+use super::{Backend, Body, Condition, Listed};
+use crate::cache::keys::{read_short, trimmed};
+use crate::cache::{Error, Object};
+
+/// The pauses before a request that a restarting server has dropped is made again.
+const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
+const LONGEST_ANSWER: u64 = 200;
+
+/// The secret that an HTTP cache asks for. It cannot be printed.
+#[derive(Clone)]
+pub struct Token(String);
+
+impl Token {
+    /// Takes the text of a file or a variable, which `origin` names in messages.
+    pub fn parse(text: &str, origin: &str) -> Result<Self, Error> {
+        let token = trimmed(text);
+        if token.is_empty() || !token.chars().all(|c| c.is_ascii_graphic()) {
+            return Err(Error::BadToken(origin.to_owned()));
+        }
+        Ok(Self(token.to_owned()))
+    }
+
+    /// Reads a file that holds one.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        Self::parse(&read_short(path)?, &path.display().to_string())
+    }
+}
+
+pub(super) struct Http {
+    top: Url,
+    token: Option<Token>,
+    patience: Duration,
+    /// Built on first use: it starts a thread and reads the system's certificates.
+    client: OnceLock<reqwest::Result<Client>>,
+}
+
+impl Http {
+    pub(super) fn new(top: &Url, token: Option<Token>, patience: Duration) -> Self {
+        Self {
+            top: top.clone(),
+            token,
+            patience,
+            client: OnceLock::new(),
+        }
+    }
+
+    /// Returns any answer but a server's failure or its demand for a token.
+    fn send(
+        &self,
+        method: &Method,
+        object: &Object,
+        complete: impl Fn(RequestBuilder) -> Result<RequestBuilder, Error>,
+    ) -> Result<Response, Error> {
+        let client = (self.client).get_or_init(|| crate::http::client(self.patience));
+        let client = client.as_ref().map_err(|error| Error::down(error))?;
+        let mut pauses = PAUSES.into_iter();
+        loop {
+            let mut request = client.request(method.clone(), format!("{}{object}", self.top));
+            if let Some(Token(token)) = &self.token {
+                request = request.bearer_auth(token);
+            }
+            let failure = match complete(request)?.send() {
+                Err(error) if error.is_timeout() => return Err(Error::Slow(self.patience)),
+                Err(error) => Error::down(&error),
+                Ok(response) => match response.status() {
+                    StatusCode::UNAUTHORIZED => return Err(Error::Denied(object.to_string())),
+                    // A server that only serves files says this to PUT, and will say it again.
+                    StatusCode::NOT_IMPLEMENTED => return Ok(response),
+                    status if status.is_server_error() || status.as_u16() == 429 => {
+                        Error::Down(format!("it answers {status}"))
+                    }
+                    _ => return Ok(response),
+                },
+            };
+            std::thread::sleep(pauses.next().ok_or(failure)?);
+        }
+    }
+
+    fn ask(&self, method: &Method, object: &Object) -> Result<Option<Response>, Error> {
+        let response = self.send(method, object, Ok)?;
+        match response.status() {
+            StatusCode::OK => Ok(Some(response)),
+            StatusCode::FORBIDDEN if *object == Object::CacheInfo => {
+                Err(Error::Denied(object.to_string()))
+            }
+            // A bucket that may be read but not listed answers 403 for what it lacks.
+            StatusCode::NOT_FOUND | StatusCode::GONE | StatusCode::FORBIDDEN => Ok(None),
+            _ => Err(self.refusal(object, response)),
+        }
+    }
+
+    fn upload(
+        &self,
+        object: &Object,
+        size: u64,
+        complete: impl Fn(RequestBuilder) -> Result<RequestBuilder, Error>,
+    ) -> Result<bool, Error> {
+        let limit = allowance(self.patience, size);
+        let response = self.send(&Method::PUT, object, |it| complete(it.timeout(limit)))?;
+        match response.status() {
+            status if status.is_success() => Ok(true),
+            StatusCode::PRECONDITION_FAILED => Ok(false),
+            StatusCode::FORBIDDEN => Err(Error::Denied(object.to_string())),
+            StatusCode::PAYLOAD_TOO_LARGE => {
+                let object = object.to_string();
+                Err(Error::TooLarge { object, size })
+            }
+            _ => Err(self.refusal(object, response)),
+        }
+    }
+
+    fn refusal(&self, object: &Object, response: Response) -> Error {
+        let (status, mut bytes) = (response.status(), Vec::new());
+        let token = self.token.as_ref().map(|Token(token)| token.as_str());
+        let longest = LONGEST_ANSWER + token.map_or(0, str::len) as u64;
+        // The status alone will do.
+        response.take(longest).read_to_end(&mut bytes).ok();
+        let text = String::from_utf8_lossy(&bytes);
+        // A server's error page may quote the request.
+        let text = token.map_or_else(|| text.to_string(), |token| text.replace(token, "***"));
+        let line = text.lines().next().unwrap_or_default().escape_debug();
+        Error::Refused {
+            object: object.to_string(),
+            answer: format!("{status} {:.120}", line.to_string()),
+        }
+    }
+}
+
+impl Backend for Http {
+    fn size(&self, object: &Object) -> Result<Option<u64>, Error> {
+        let length = |it: Response| header(&it, &CONTENT_LENGTH)?.parse().ok();
+        let response = self.ask(&Method::HEAD, object)?;
+        Ok(response.map(|response| length(response).unwrap_or(0)))
+    }
+
+    fn get(&self, object: &Object) -> Result<Option<Body>, Error> {
+        Ok(self.ask(&Method::GET, object)?.map(|response| Body {
+            size: response.content_length(),
+            // A weak tag never satisfies If-Match.
+            version: header(&response, &ETAG).filter(|tag| !tag.starts_with("W/")),
+            reader: Box::new(Paced::new(response, self.patience)),
+        }))
+    }
+
+    fn write(&self, object: &Object, bytes: &[u8], only: Condition<'_>) -> Result<bool, Error> {
+        self.upload(object, bytes.len() as u64, |request| {
+            let request = request.body(bytes.to_vec());
+            Ok(match only {
+                Condition::None => request,
+                Condition::Absent => request.header(IF_NONE_MATCH, "*"),
+                Condition::Version(version) => request.header(IF_MATCH, version),
+            })
+        })
+    }
+
+    fn put(&self, object: &Object, draft: NamedTempFile) -> Result<(), Error> {
+        let size = draft.as_file().metadata()?.len();
+        let sent = self.upload(object, size, |request| Ok(request.body(draft.reopen()?)));
+        sent.map(drop)
+    }
+
+    fn list(&self) -> Result<Vec<Listed>, Error> {
+        Err(Error::Invalid("an HTTP cache cannot be listed".into()))
+    }
+
+    fn delete(&self, _: &Object) -> Result<(), Error> {
+        Err(Error::Invalid("nothing can be deleted over HTTP".into()))
+    }
+}
+
+fn header(response: &Response, name: &HeaderName) -> Option<String> {
+    Some(response.headers().get(name)?.to_str().ok()?.to_owned())
+}
