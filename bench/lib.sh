@@ -38,6 +38,49 @@ timed() {
     cpu=$(awk "BEGIN { print $user + $system }")
 }
 
+# race ROUNDS OURS THEIRS: runs two commands in turn, and sets `ours` and `theirs` to their median
+# wall seconds. A first round, which fills caches, does not count.
+# shellcheck disable=SC2034 # for the caller
+race() {
+    local round side start
+    for round in $(seq 0 "$1"); do
+        for side in "$2" "$3"; do
+            start=$EPOCHREALTIME
+            "$side" >"$work/log" 2>&1 || { cat "$work/log" >&2 && exit 1; }
+            [ "$round" = 0 ] || echo "$start $EPOCHREALTIME" >>"$work/$side.times"
+        done
+    done
+    ours=$(median "$work/$2.times")
+    theirs=$(median "$work/$3.times")
+}
+
+median() {
+    awk '{ print $2 - $1 }' "$1" | sort -g | awk '{ all[NR] = $1 } END { print all[int((NR + 1) / 2)] }'
+}
+
+# trivial_spec NAME PREAMBLE: prints a spec that installs one file, which holds `%{?content}`.
+trivial_spec() {
+    cat <<END
+$2
+Name: $1
+Version: 1
+Release: 1
+Summary: Installs one file
+License: MIT
+%description
+%install
+mkdir -p %{buildroot}/usr/share
+echo %{?content} >%{buildroot}/usr/share/$1
+%files
+/usr/share/$1
+END
+}
+
+# pinned_packages SET: the packages of a set in the lock on standard input.
+pinned_packages() {
+    sed -n "/^\[pins.$1.packages\]/,/^\$/s/ = {.*//p" | tr -d '"'
+}
+
 # row WORK PEER OURS THEIRS UNIT [TARGET]: one line of the table in docs/speed.md.
 row() {
     awk -v work="$1" -v peer="$2" -v ours="$3" -v theirs="$4" -v unit="$5" -v target="${6-}" '

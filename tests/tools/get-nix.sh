@@ -12,13 +12,7 @@ mkdir -p "$2"
 dir=$(realpath "$2")
 [ -x "$dir/bin/nix" ] && exit
 
-# shellcheck disable=SC1091,SC2016 # os-release is the machine's; apt expands the $(…) fields
-mirror=${DEBIAN_MIRROR:-$(
-    . /etc/os-release
-    apt-get indextargets --no-release-info --format '$(REPO_URI)' \
-        "Release: $VERSION_CODENAME" 'Component: main' | sed -n 1p
-)}
-: "${mirror:?apt lists no Debian archive; set DEBIAN_MIRROR}"
+mirror=$("$(dirname "$0")/debian-mirror.sh")
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
