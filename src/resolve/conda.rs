@@ -1,19 +1,21 @@
 //! A conda channel, read for the packages of one CUDA release.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read as _};
-use std::ops::Range;
+use std::path::Path;
 use std::rc::Rc;
 
 use rattler_conda_types::{NamelessMatchSpec, ParseStrictness, Version};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::Error;
+use super::catalog::{self, Catalog, Filling};
 use super::index::{Candidate, Index, Relation};
 use super::repositories::Described;
 use crate::digest::Digest;
-use crate::fetch::{Fetcher, Origin};
+use crate::fetch::{self, Fetcher, Origin};
 
 pub(super) const SUBDIRS: [&str; 2] = ["linux-64", "noarch"];
 
@@ -23,18 +25,16 @@ const LONGEST_INDEX: u64 = 1 << 30;
 /// The empty package through which every CUDA package states the releases that it belongs to.
 const RELEASE_MARKER: &str = "cuda-version";
 
-/// A channel's indexes, with each record found but not yet parsed.
+/// In a catalog: the text of each of a package's entries, from its file's name on.
+const PACKAGE: &str = "package";
+
+/// A channel's indexes.
 pub(super) struct Channel {
     name: String,
     mirror: String,
     omit: Vec<String>,
-    texts: Vec<String>,
-    records: HashMap<String, Vec<Located>>,
-}
-
-struct Located {
-    subdir: usize,
-    file: Range<usize>,
+    /// One for each of [`SUBDIRS`].
+    catalogs: Vec<Catalog>,
 }
 
 #[derive(Deserialize)]
@@ -60,59 +60,71 @@ pub(super) struct Release {
 
 impl Channel {
     /// conda's indexes are not signed, so they are only as trustworthy as their address.
-    pub(super) fn open(repository: Described, fetcher: &Fetcher) -> Result<Self, Error> {
-        let mut channel = Self {
-            name: repository.name.to_owned(),
-            mirror: repository.mirror().to_owned(),
-            omit: repository.settings.omit.clone().unwrap_or_default(),
-            texts: Vec::new(),
-            records: HashMap::new(),
-        };
-        for subdir in SUBDIRS {
+    pub(super) fn open(
+        repository: Described,
+        fetcher: &Fetcher,
+        cache: &Path,
+    ) -> Result<Self, Error> {
+        let (name, mirror) = (repository.name, repository.mirror());
+        let open = |subdir| {
             let path = format!("{subdir}/repodata.json.zst");
-            let packed = fetcher.get(&Origin::Repository {
-                repository: channel.mirror.clone(),
+            let file = catalog::place(cache, mirror, &path);
+            let packed = match fetcher.get(&Origin::Repository {
+                repository: mirror.to_owned(),
                 path: path.clone(),
-            })?;
-            let text = zstd::Decoder::new(packed.as_slice())
-                .and_then(|plain| io::read_to_string(plain.take(LONGEST_INDEX)))
-                .map_err(|cause| Error::unreadable(&channel.name, &path, cause))?;
-            if text.len() as u64 == LONGEST_INDEX {
-                return Err(Error::malformed(
-                    &channel.name,
-                    format!("{path}, at over 1 GiB,"),
-                ));
-            }
-            channel.add(text);
-        }
-        Ok(channel)
+            }) {
+                Err(offline @ fetch::Error::Offline(_)) => {
+                    return Ok(Catalog::read(&file).ok_or(offline)?);
+                }
+                packed => packed?,
+            };
+            Catalog::of_index(&file, Digest::of(&packed), |filling| {
+                let text = zstd::Decoder::new(packed.as_slice())
+                    .and_then(|plain| io::read_to_string(plain.take(LONGEST_INDEX)))
+                    .map_err(|cause| Error::unreadable(name, &path, cause))?;
+                if text.len() as u64 == LONGEST_INDEX {
+                    return Err(Error::malformed(name, format!("{path}, at over 1 GiB,")));
+                }
+                add_entries(filling, &text);
+                Ok(())
+            })
+        };
+        Ok(Self {
+            name: name.to_owned(),
+            mirror: mirror.to_owned(),
+            omit: repository.settings.omit.clone().unwrap_or_default(),
+            catalogs: SUBDIRS.into_iter().map(open).collect::<Result<_, _>>()?,
+        })
     }
 
-    /// Finds the keys that are `.conda` files. An index is hundreds of megabytes, of which a
-    /// toolkit needs a few dozen records, so no JSON is parsed yet. Only a key can hold `.conda"`
-    /// with a colon after it: inside a string, that quote would be escaped.
-    fn add(&mut self, text: String) {
-        let subdir = self.texts.len();
-        for found in memchr::memmem::find_iter(text.as_bytes(), b".conda\"") {
-            let end = found + ".conda".len();
-            let start = text[..found].rfind('"').map_or(0, |quote| quote + 1);
-            let name = text[start..found].rsplitn(3, '-').nth(2);
-            if let Some(name) = name.filter(|_| text[end + 1..].trim_start().starts_with(':')) {
-                let file = start..end;
-                let records = self.records.entry(name.to_owned()).or_default();
-                records.push(Located { subdir, file });
+    /// A package's records, each with its file's path.
+    fn records(&self, package: &str) -> Result<Vec<(String, Record)>, Error> {
+        let mut records = Vec::new();
+        for (subdir, catalog) in SUBDIRS.iter().zip(&self.catalogs) {
+            for entry in catalog.get(PACKAGE, package) {
+                let (file, value) = entry.split_once('"').unwrap_or((entry, ""));
+                let path = format!("{subdir}/{file}");
+                let record = serde_json::from_str(value.trim_start().trim_start_matches(':'));
+                let record = record.map_err(|it| Error::unreadable(&self.name, &path, it))?;
+                records.push((path, record));
             }
         }
-        self.texts.push(text);
+        Ok(records)
     }
+}
 
-    fn record(&self, at: &Located) -> Result<(String, Record), Error> {
-        let text = &self.texts[at.subdir];
-        let path = format!("{}/{}", SUBDIRS[at.subdir], &text[at.file.clone()]);
-        let value = text[at.file.end + 1..].trim_start().trim_start_matches(':');
-        match Record::deserialize(&mut serde_json::Deserializer::from_str(value)) {
-            Ok(record) => Ok((path, record)),
-            Err(cause) => Err(Error::unreadable(&self.name, path, cause)),
+/// Finds the keys that are `.conda` files. Only a key can hold `.conda"` with a colon after it:
+/// inside a string, that quote would be escaped. A damaged record is an error only when it is used.
+fn add_entries(filling: &mut Filling, text: &str) {
+    for found in memchr::memmem::find_iter(text.as_bytes(), b".conda\"") {
+        let start = text[..found].rfind('"').map_or(0, |quote| quote + 1);
+        let name = text[start..found].rsplitn(3, '-').nth(2);
+        let after_key = text[found + ".conda\"".len()..].trim_start();
+        if let Some((name, value)) = name.zip(after_key.strip_prefix(':')) {
+            let mut values = serde_json::Deserializer::from_str(value).into_iter::<IgnoredAny>();
+            values.next();
+            let end = text.len() - value.len() + values.byte_offset();
+            filling.add(PACKAGE, name, &text[start..end]);
         }
     }
 }
@@ -121,8 +133,7 @@ impl Index for Release {
     fn versions(&self, name: &str) -> Result<Vec<Candidate>, Error> {
         let channel = &self.channel;
         let mut ranked = BTreeMap::new();
-        for located in channel.records.get(name).into_iter().flatten() {
-            let (path, record) = channel.record(located)?;
+        for (path, record) in channel.records(name)? {
             let relations = record.depends.iter().map(|text| relation(text));
             let (markers, mut depends): (Vec<_>, Vec<_>) =
                 relations.partition(|it| it.name == RELEASE_MARKER);
@@ -169,7 +180,9 @@ impl Index for Release {
     }
 
     fn names(&self) -> Vec<&str> {
-        self.channel.records.keys().map(String::as_str).collect()
+        let catalogs = self.channel.catalogs.iter();
+        let names: BTreeSet<_> = catalogs.flat_map(|it| it.names(PACKAGE)).collect();
+        names.into_iter().collect()
     }
 }
 

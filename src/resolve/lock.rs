@@ -16,6 +16,10 @@ use crate::manifest::Names;
 /// The format that this program reads and writes.
 const VERSION: u32 = 1;
 
+/// The version of all that specnix itself puts into a step: macros, scripts, compiler wrappers and
+/// the way that keys are made. It rises when the same spec and pins would give other keys.
+pub const BUILTINS_VERSION: u32 = 1;
+
 /// Everything that a project's builds download, by hash.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Lock {
@@ -23,9 +27,20 @@ pub struct Lock {
     pub sources: SourcePins,
     /// What each target's `%generate_buildrequires` printed.
     pub generated: BTreeMap<String, Generated>,
+    pub(super) builtins: Builtins,
     /// For each base, what each requirement stands for.
     pub(super) requirements: BTreeMap<String, BTreeMap<String, Answer>>,
     pub(super) sets: BTreeMap<String, Set>,
+}
+
+/// The [`BUILTINS_VERSION`] that a lock states. One that states none is of version 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Builtins(Option<u32>);
+
+impl Default for Builtins {
+    fn default() -> Self {
+        Self(Some(BUILTINS_VERSION))
+    }
 }
 
 /// The requirements that a spec generated.
@@ -116,6 +131,7 @@ struct Header {
 struct Written {
     version: u32,
     platform: String,
+    builtins: Option<u32>,
     #[serde(default)]
     sources: SourcePins,
     #[serde(default)]
@@ -191,9 +207,15 @@ impl Lock {
         Ok(Self {
             sources: written.sources,
             generated: written.generated,
+            builtins: Builtins(written.builtins),
             requirements: written.requirements,
             sets: written.pins,
         })
+    }
+
+    /// The [`BUILTINS_VERSION`] that it was made with, if that is not this program's.
+    pub fn other_builtins(&self) -> Option<u32> {
+        Some(self.builtins.0.unwrap_or(1)).filter(|it| *it != BUILTINS_VERSION)
     }
 
     /// The lock's text: sorted, with one line for each requirement and each package.
@@ -201,6 +223,7 @@ impl Lock {
         let mut text = format!(
             "# Written by `specnix lock`.\nversion = {VERSION}\nplatform = \"{PLATFORM}\"\n"
         );
+        text.extend(self.builtins.0.map(|it| format!("builtins = {it}\n")));
         if !self.sources.is_empty() {
             let sources = toml::to_string(&BTreeMap::from([("sources", &self.sources)]));
             text.push('\n');

@@ -7,6 +7,7 @@
 //! A *set* is a group of pins with one version of each package: a base such as `bookworm`, or a
 //! toolkit such as `cuda-12.6`.
 
+mod catalog;
 mod changes;
 mod closure;
 mod conda;
@@ -27,7 +28,7 @@ mod unresolved;
 pub use changes::Change;
 pub use environment::{Environment, NotLocked, Package, Toolkit};
 pub use error::Error;
-pub use lock::{Generated, Lock, LockError};
+pub use lock::{BUILTINS_VERSION, Generated, Lock, LockError};
 pub use names::is_toolkit_requirement;
 pub use resolver::{Asked, Resolver, Update, Want};
 pub use unresolved::Unresolved;

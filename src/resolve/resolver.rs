@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::debian::{Archive, Release};
 use super::environment::Root;
-use super::lock::{Lock, Set};
+use super::lock::{Builtins, Lock, Set};
 use super::repositories::Repositories;
 use super::session::Session;
 use super::unresolved::near_matches;
@@ -77,6 +77,9 @@ impl<'a> Resolver<'a> {
         let roots: BTreeSet<_> = roots.chain([Root::tools(), Root::busybox()]).collect();
 
         let mut lock = previous.clone();
+        if lock.other_builtins().is_some() {
+            lock.builtins = Builtins::default();
+        }
         self.forget_outdated(&mut lock);
         let moving = release_pins(&mut lock, update)?;
         let mut lock = Session::new(self, lock, &roots, moving).run(wants)?;
@@ -123,7 +126,11 @@ impl<'a> Resolver<'a> {
             let repository = self
                 .repositories
                 .get(toolkit::REPOSITORY, RepositoryKind::Conda)?;
-            known.insert(Rc::new(conda::Channel::open(repository, self.fetcher)?))
+            known.insert(Rc::new(conda::Channel::open(
+                repository,
+                self.fetcher,
+                &self.cache,
+            )?))
         };
         Ok(conda::Release {
             channel: Rc::clone(channel),

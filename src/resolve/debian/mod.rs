@@ -1,6 +1,7 @@
 //! An apt archive: a base's binary packages, from indexes whose signature has been checked.
 
 mod contents;
+mod listing;
 mod release;
 mod source;
 mod stanza;
@@ -8,14 +9,14 @@ mod version;
 
 use std::cell::RefCell;
 use std::cmp::Ordering;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::Range;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use self::contents::Contents;
 pub(super) use self::contents::LIBRARY_FOLDER;
+use self::listing::{Listing, Outline};
 pub(super) use self::release::Release;
-use self::stanza::{Outline, Stanza, outlines};
+use self::stanza::Stanza;
 pub(super) use self::version::upstream_version;
 use super::Error;
 use super::index::{Candidate, Index, Relation};
@@ -25,85 +26,54 @@ pub(super) struct Archive<'a> {
     /// Each suite with its rank. A lower rank wins over a higher version.
     suites: Vec<(Release<'a>, u8)>,
     /// Each `Packages` file, with its suite's position.
-    texts: Vec<(usize, String)>,
-    packages: HashMap<String, Listing>,
-    providers: HashMap<String, Vec<String>>,
-    /// The `-dev` packages of each source package.
-    development: HashMap<String, BTreeSet<String>>,
-    essential: BTreeSet<String>,
+    listings: Vec<(usize, Listing)>,
     contents: RefCell<BTreeMap<(usize, String), Scan>>,
 }
 
 /// A failure is kept too, or each name would download the list again.
 type Scan = Result<Contents, Arc<Error>>;
 
-#[derive(Default)]
-struct Listing {
-    /// A position in `texts`, and a paragraph of that text.
-    stanzas: Vec<(usize, Range<usize>)>,
-    source: Option<String>,
-    favoured: bool,
-}
-
 impl<'a> Archive<'a> {
     pub(super) fn open(suites: Vec<(Release<'a>, u8)>) -> Result<Self, Error> {
-        let mut texts = Vec::new();
+        let mut listings = Vec::new();
         for (position, (release, _)) in suites.iter().enumerate() {
             for component in &release.components {
                 let path = format!("{component}/binary-amd64/Packages");
-                texts.push((position, release.read_text(&path)?));
+                listings.push((position, release.listing(&path)?));
             }
         }
-        let mut archive = Self {
+        Ok(Self {
             suites,
-            texts: Vec::new(),
-            packages: HashMap::with_capacity(texts.iter().map(|it| it.1.len() / 700).sum()),
-            providers: HashMap::new(),
-            development: HashMap::new(),
-            essential: BTreeSet::new(),
+            listings,
             contents: RefCell::default(),
-        };
-        for (position, (_, text)) in texts.iter().enumerate() {
-            outlines(text, |outline| archive.add(position, outline));
-        }
-        archive.texts = texts;
-        Ok(archive)
+        })
     }
 
-    fn add(&mut self, text: usize, outline: Outline) {
-        let name = outline.package;
-        for offer in outline.provides.split_terminator(',') {
-            let offer = offer.split_once('(').map_or(offer, |(name, _)| name);
-            let providers = self.providers.entry(offer.trim_ascii().to_owned());
-            providers.or_default().push(name.to_owned());
-        }
-        if name.ends_with("-dev") {
-            let source = outline.source.unwrap_or(name).to_owned();
-            let known = self.development.entry(source).or_default();
-            known.insert(name.to_owned());
-        }
-        if outline.essential {
-            self.essential.insert(name.to_owned());
-        }
-        let listing = self.packages.entry(name.to_owned()).or_default();
-        listing.stanzas.push((text, outline.range));
-        listing.source = outline.source.map(str::to_owned);
-        listing.favoured = outline.favoured;
+    fn listings(&self) -> impl DoubleEndedIterator<Item = &Listing> {
+        self.listings.iter().map(|(_, listing)| listing)
+    }
+
+    fn outline(&self, package: &str) -> Option<Outline<'_>> {
+        self.listings().rev().find_map(|it| it.outline(package))
     }
 
     /// The packages that every Debian system has, and that none declares a need for.
-    pub(super) fn essential(&self) -> &BTreeSet<String> {
-        &self.essential
+    pub(super) fn essential(&self) -> BTreeSet<String> {
+        let names = self.listings().flat_map(Listing::essential);
+        names.map(str::to_owned).collect()
     }
 
     /// The source package that a binary one is built from.
-    pub(super) fn source_of<'n>(&'n self, name: &'n str) -> Option<&'n str> {
-        Some(self.packages.get(name)?.source.as_deref().unwrap_or(name))
+    pub(super) fn source_of(&self, name: &str) -> Option<&str> {
+        self.outline(name).map(|it| it.source.unwrap_or(it.package))
     }
 
     /// The `-dev` packages that are built from a source package.
-    pub(super) fn development_packages(&self, source: &str) -> Option<&BTreeSet<String>> {
-        self.development.get(source)
+    pub(super) fn development_packages(&self, source: &str) -> Option<BTreeSet<String>> {
+        let names = self
+            .listings()
+            .flat_map(|it| it.development_packages(source));
+        Some(names.map(str::to_owned).collect()).filter(|it: &BTreeSet<_>| !it.is_empty())
     }
 
     /// The packages that hold a path, or the file behind a name such as `pkgconfig(zlib)`, best
@@ -129,7 +99,7 @@ impl<'a> Archive<'a> {
                     scans.insert(key.clone(), scan.map_err(Arc::new));
                 }
                 let scan = scans[&key].as_ref().map_err(Arc::clone)?;
-                let owners = self.best_first(scan.owners(name));
+                let owners = self.best_first(scan.owners(name).iter().map(String::as_str));
                 if !owners.is_empty() {
                     return Ok(owners);
                 }
@@ -139,12 +109,10 @@ impl<'a> Archive<'a> {
     }
 
     /// Among packages that would all do, the plain one tends to have the shortest name.
-    fn best_first(&self, names: &[String]) -> Vec<&str> {
-        let listed = names
-            .iter()
-            .filter_map(|it| self.packages.get_key_value(it));
-        let ranked: BTreeSet<_> = listed
-            .map(|(name, listing)| (!listing.favoured, name.len(), name.as_str()))
+    fn best_first<'n>(&self, names: impl Iterator<Item = &'n str>) -> Vec<&str> {
+        let ranked: BTreeSet<_> = names
+            .filter_map(|name| self.outline(name))
+            .map(|it| (!it.favoured, it.package.len(), it.package))
             .collect();
         ranked.into_iter().map(|(_, _, name)| name).collect()
     }
@@ -153,11 +121,12 @@ impl<'a> Archive<'a> {
 impl Index for Archive<'_> {
     fn versions(&self, name: &str) -> Result<Vec<Candidate>, Error> {
         let mut ranked = Vec::new();
-        for (text, range) in self.packages.get(name).iter().flat_map(|it| &it.stanzas) {
-            let (suite, text) = &self.texts[*text];
+        for (suite, listing) in &self.listings {
             let (release, rank) = &self.suites[*suite];
-            let stanza = Stanza::parse(&release.name, &text[range.clone()])?;
-            ranked.push((rank, candidate(&stanza, &release.mirror)?));
+            for paragraph in listing.paragraphs(name) {
+                let stanza = Stanza::parse(&release.name, paragraph)?;
+                ranked.push((rank, candidate(&stanza, &release.mirror)?));
+            }
         }
         ranked.sort_by(|(left_rank, left), (right_rank, right)| {
             let newest_first = version::compare(&right.version, &left.version);
@@ -168,8 +137,7 @@ impl Index for Archive<'_> {
     }
 
     fn providers(&self, name: &str) -> Vec<&str> {
-        let providers = self.providers.get(name);
-        providers.map(|it| self.best_first(it)).unwrap_or_default()
+        self.best_first(self.listings().flat_map(|it| it.providers(name)))
     }
 
     fn allows(&self, constraint: &str, version: &str, _build: Option<&str>) -> bool {
@@ -177,7 +145,8 @@ impl Index for Archive<'_> {
     }
 
     fn names(&self) -> Vec<&str> {
-        self.packages.keys().map(String::as_str).collect()
+        let names: BTreeSet<_> = self.listings().flat_map(Listing::packages).collect();
+        names.into_iter().collect()
     }
 }
 

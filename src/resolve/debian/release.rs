@@ -6,11 +6,17 @@ use std::path::{Path, PathBuf};
 
 use pgp::composed::{CleartextSignedMessage, Deserializable as _, SignedPublicKey};
 
+use super::listing::Listing;
 use super::stanza::Stanza;
 use crate::digest::Digest;
+use crate::draft;
 use crate::fetch::{self, Download, Fetcher, Origin};
 use crate::resolve::Error;
+use crate::resolve::catalog::{self, Catalog};
 use crate::resolve::repositories::Described;
+
+/// The folder of downloaded indexes.
+const COPIES: &str = "debian-v1";
 
 const DEBIAN_KEYS: [&str; 6] = [
     include_str!("../../../derivations/repositories/keys/bookworm-stable.asc"),
@@ -34,6 +40,7 @@ pub(in crate::resolve) struct Release<'a> {
 }
 
 impl<'a> Release<'a> {
+    /// Offline, it checks and uses the copy that was last downloaded.
     pub(in crate::resolve) fn open(
         repository: Described,
         fetcher: &'a Fetcher,
@@ -41,13 +48,25 @@ impl<'a> Release<'a> {
     ) -> Result<Self, Error> {
         let name = repository.name;
         let folder = format!("dists/{}", repository.suite());
-        let signed = fetcher.get(&Origin::Repository {
-            repository: repository.mirror().to_owned(),
-            path: format!("{folder}/InRelease"),
-        })?;
+        let path = format!("{folder}/InRelease");
+        let kept = copy_of(cache, repository.mirror(), &path);
+        let repository_name = repository.mirror().to_owned();
+        let origin = Origin::Repository {
+            repository: repository_name,
+            path,
+        };
+        let (signed, is_new) = match fetcher.get(&origin) {
+            Err(offline @ fetch::Error::Offline(_)) => {
+                (fs_err::read(&kept).or(Err(offline))?, false)
+            }
+            signed => (signed?, true),
+        };
         let text = verify(repository, &signed)?;
         let fields = Stanza::parse(name, &text)?;
         check_identity(repository, &fields)?;
+        if is_new {
+            draft::write(&kept, &signed)?;
+        }
 
         let files = fields.files("SHA256")?.into_iter();
         let components = repository.components().into_iter();
@@ -71,10 +90,7 @@ impl<'a> Release<'a> {
 
     /// An index file's plain bytes. It is downloaded once, and its hash is checked on every use.
     pub(super) fn read(&self, path: &str) -> Result<Box<dyn Read>, Error> {
-        let listed = self.listed(path).ok_or_else(|| Error::NotListed {
-            name: self.name.clone(),
-            path: path.to_owned(),
-        })?;
+        let listed = self.required(path)?;
         let packed = io::Cursor::new(self.packed(&listed)?);
         Ok(match &listed[path.len()..] {
             ".xz" => Box::new(liblzma::bufread::XzDecoder::new(packed)),
@@ -83,16 +99,37 @@ impl<'a> Release<'a> {
         })
     }
 
-    pub(super) fn read_text(&self, path: &str) -> Result<String, Error> {
-        io::read_to_string(self.read(path)?).map_err(|it| Error::unreadable(&self.name, path, it))
+    /// The paragraphs of a `Packages` or `Sources` file.
+    pub(super) fn listing(&self, path: &str) -> Result<Listing, Error> {
+        let (sha256, _) = self.files[&self.required(path)?];
+        let file = catalog::place(
+            &self.cache,
+            &self.mirror,
+            &format!("{}/{path}", self.folder),
+        );
+        let catalog = Catalog::of_index(&file, sha256, |filling| {
+            let text = io::read_to_string(self.read(path)?);
+            Listing::fill(
+                filling,
+                &text.map_err(|it| Error::unreadable(&self.name, path, it))?,
+            );
+            Ok::<_, Error>(())
+        })?;
+        Ok(Listing(catalog))
+    }
+
+    fn required(&self, path: &str) -> Result<String, Error> {
+        self.listed(path).ok_or_else(|| Error::NotListed {
+            name: self.name.clone(),
+            path: path.to_owned(),
+        })
     }
 
     fn packed(&self, listed: &str) -> Result<Vec<u8>, Error> {
         let (sha256, size) = self.files[listed];
         let path = format!("{}/{listed}", self.folder);
-        // One file for each path, so that a new index replaces the old one.
-        let folder = self.cache.join("debian-v1");
-        let cached = folder.join(Digest::of_json(&(&self.mirror, &path)).to_string());
+        let cached = copy_of(&self.cache, &self.mirror, &path);
+        let folder = self.cache.join(COPIES);
         match fs_err::read(&cached) {
             Ok(bytes) if Digest::of(&bytes) == sha256 => return Ok(bytes),
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
@@ -127,6 +164,13 @@ impl<'a> Release<'a> {
         fs_err::rename(partial, cached)?;
         Ok(bytes)
     }
+}
+
+/// One file for each path, so that a new index replaces the old one.
+fn copy_of(cache: &Path, mirror: &str, path: &str) -> PathBuf {
+    cache
+        .join(COPIES)
+        .join(Digest::of_json(&(mirror, path)).to_string())
 }
 
 /// The text that one of the repository's keys has signed.

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::Release;
-use super::stanza::{Stanza, outlines};
+use super::stanza::Stanza;
 use super::version::compare;
 use crate::fetch::{Download, Origin};
 use crate::resolve::Error;
@@ -13,13 +13,9 @@ impl Release<'_> {
     pub(in crate::resolve) fn source_files(&self, package: &str) -> Result<Vec<Download>, Error> {
         let mut newest: Option<(String, Vec<Download>)> = None;
         for component in &self.components {
-            let text = self.read_text(&format!("{component}/source/Sources"))?;
-            let mut ranges = Vec::new();
-            outlines(&text, |it| {
-                ranges.extend((it.package == package).then_some(it.range));
-            });
-            for range in ranges {
-                let stanza = Stanza::parse(&self.name, &text[range])?;
+            let listing = self.listing(&format!("{component}/source/Sources"))?;
+            for paragraph in listing.paragraphs(package) {
+                let stanza = Stanza::parse(&self.name, paragraph)?;
                 let version: String = stanza.parsed("Version")?;
                 let is_newer = |old: &str| compare(&version, old).is_some_and(Ordering::is_gt);
                 if newest.as_ref().is_none_or(|(old, _)| is_newer(old)) {

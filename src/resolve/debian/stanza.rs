@@ -1,7 +1,5 @@
 //! The paragraphs of Debian's indexes, and the relations in them.
 
-use std::ops::Range;
-
 use deb822_fast::borrowed::{BorrowedParagraph, iter_paragraphs_borrowed};
 
 use crate::digest::Digest;
@@ -19,18 +17,6 @@ pub(super) struct ListedFile {
     pub name: String,
     pub size: u64,
     pub sha256: Digest,
-}
-
-/// A paragraph's place in its index, with the few fields that it is looked up by.
-#[derive(Default)]
-pub(super) struct Outline<'a> {
-    pub range: Range<usize>,
-    pub package: &'a str,
-    pub source: Option<&'a str>,
-    pub provides: &'a str,
-    pub essential: bool,
-    /// Whether its priority is above `optional`.
-    pub favoured: bool,
 }
 
 impl<'a> Stanza<'a> {
@@ -101,39 +87,5 @@ fn relation(text: &str) -> Relation {
     Relation {
         name: name.to_owned(),
         constraint: constraint.map(str::to_owned),
-    }
-}
-
-/// Finds the paragraphs of an index without parsing them: a lock needs one in two hundred.
-pub(super) fn outlines<'a>(text: &'a str, mut found: impl FnMut(Outline<'a>)) {
-    let mut outline = Outline::default();
-    let mut end = 0;
-    for line in text.split_inclusive('\n').chain(["\n"]) {
-        let start = end;
-        end += line.len();
-        let value = |field: &str| line[field.len()..].trim_ascii();
-        match line.as_bytes() {
-            [b'\n'] | [b'\r', b'\n'] => {
-                let mut finished = std::mem::take(&mut outline);
-                (finished.range.end, outline.range.start) = (start, end);
-                if !finished.package.is_empty() {
-                    found(finished);
-                }
-            }
-            [b'P', b'a', ..] if line.starts_with("Package:") => outline.package = value("Package:"),
-            [b'P', b'r', b'o', ..] if line.starts_with("Provides:") => {
-                outline.provides = value("Provides:");
-            }
-            [b'P', b'r', b'i', ..] if line.starts_with("Priority:") => {
-                outline.favoured = !matches!(value("Priority:"), "optional" | "extra");
-            }
-            [b'S', b'o', ..] if line.starts_with("Source:") => {
-                outline.source = value("Source:").split(' ').next();
-            }
-            [b'E', ..] if line.starts_with("Essential:") => {
-                outline.essential = value("Essential:") == "yes";
-            }
-            _ => {}
-        }
     }
 }

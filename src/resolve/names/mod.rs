@@ -74,8 +74,8 @@ impl Mapper<'_, '_> {
             self.add_terms(text, &terms.join(" "), &Bounds::default(), &mut mapped)?;
         } else if text == ESSENTIAL {
             let own = self.settings.essential.iter().flatten();
-            let all = self.archive.essential().iter().chain(own);
-            mapped.answer.packages = all.cloned().collect();
+            let all = self.archive.essential().into_iter().chain(own.cloned());
+            mapped.answer.packages = all.collect();
         } else {
             let parsed = Requirement::parse(text);
             self.add(

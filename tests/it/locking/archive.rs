@@ -132,8 +132,7 @@ impl Archive {
         key.to_armored_string(ArmorOptions::default()).unwrap()
     }
 
-    /// Runs something with a resolver that knows no address but this archive's, or none at all.
-    pub(super) fn resolving<T>(&self, reachable: bool, work: impl FnOnce(&Resolver) -> T) -> T {
+    fn manifest(&self) -> Manifest {
         let (key, top) = (self.public_key(), self.folder.path().display());
         let (names, settings) = (&self.names, &self.settings);
         let text = format!(
@@ -142,7 +141,22 @@ impl Archive {
              [repositories.trixie]\nkeys = ['''{key}''']\n\
              [repositories.bookworm]\nkeys = ['''{key}''']\nessential = []\n{settings}"
         );
-        let manifest = Manifest::parse("specnix.toml", &text).unwrap();
+        Manifest::parse("specnix.toml", &text).unwrap()
+    }
+
+    /// Locks one root afresh, offline, as if this archive's addresses were a server's.
+    pub(super) fn lock_offline(&self, root: &str) -> Result<Lock, Error> {
+        let text = "[mirrors]\ndebian = 'http://127.0.0.1:1'\nconda-forge = 'http://127.0.0.1:1'";
+        let remote = Manifest::parse("specnix.toml", text).unwrap().mirrors;
+        let fetcher = Fetcher::new(Addresses::only(&remote), true);
+        let manifest = self.manifest();
+        let resolver = Resolver::new(&manifest, &fetcher, self.path("cache"));
+        resolver.lock(&Lock::default(), &wants(&[root]), &Update::None)
+    }
+
+    /// Runs something with a resolver that knows no address but this archive's, or none at all.
+    pub(super) fn resolving<T>(&self, reachable: bool, work: impl FnOnce(&Resolver) -> T) -> T {
+        let manifest = self.manifest();
         let none = Mirrors::default();
         let mirrors = if reachable { &manifest.mirrors } else { &none };
         let fetcher = Fetcher::new(Addresses::only(mirrors), false);

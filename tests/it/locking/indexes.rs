@@ -102,8 +102,10 @@ fn a_package_list_is_downloaded_once_and_again_if_its_copy_is_damaged() {
     fs_err::remove_file(archive.path(PACKAGES)).unwrap();
     assert_eq!(archive.lock("aa").unwrap(), first);
 
-    for copy in fs_err::read_dir(archive.path("cache/debian-v1")).unwrap() {
-        fs_err::write(copy.unwrap().path(), "Package: aa\n").unwrap();
+    for folder in ["cache/debian-v1", "cache/catalogs-v1"] {
+        for copy in fs_err::read_dir(archive.path(folder)).unwrap() {
+            fs_err::write(copy.unwrap().path(), "Package: aa\n").unwrap();
+        }
     }
     archive.publish("bookworm", &["aa 1"]);
     assert_eq!(archive.lock("aa").unwrap(), first);

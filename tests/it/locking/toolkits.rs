@@ -2,7 +2,7 @@
 
 use specnix::resolve::{Lock, Update};
 
-use super::archive::{Archive, changes, texts, wants};
+use super::archive::{Archive, changes, texts, told, wants};
 
 const CHANNEL: [&str; 11] = [
     "cuda-nvrtc 12.6.20 h0_0; cuda-version >=12.6,<12.7.0a0; libgcc >=13; __glibc >=2.17",
@@ -34,6 +34,16 @@ fn toolkits(lock: &Lock, root: &str) -> Vec<String> {
         found.extend(packages.map(|it| format!("{} {} {}", toolkit.prefix, it.name, it.version)));
     }
     found
+}
+
+#[test]
+fn offline_the_indexes_that_were_last_downloaded_give_the_same_lock() {
+    let archive = archive();
+    let root = "cuda-nvrtc-devel-12-6";
+    let refusal = told(&archive.lock_offline(root).unwrap_err());
+    assert!(refusal.contains("offline"), "{refusal}");
+    let online = archive.lock(root).unwrap();
+    assert_eq!(archive.lock_offline(root).unwrap(), online);
 }
 
 #[test]
