@@ -26,6 +26,8 @@ enum Kind {
     Gfx {
         /// The digits after `gfx`, read as hexadecimal.
         processor: u16,
+        /// Whether it stands for a family, such as `gfx10-3-generic`, whose lowest number it has.
+        generic: bool,
         sramecc: Option<bool>,
         xnack: Option<bool>,
     },
@@ -78,6 +80,50 @@ impl Arch {
         }
     }
 
+    /// An AMD architecture without its features: `gfx90a` for `gfx90a:xnack+`.
+    pub(super) fn processor(self) -> Self {
+        self.with_features(None, None)
+    }
+
+    pub(super) fn with_features(
+        mut self,
+        new_sramecc: Option<bool>,
+        new_xnack: Option<bool>,
+    ) -> Self {
+        if let Kind::Gfx { sramecc, xnack, .. } = &mut self.0 {
+            (*sramecc, *xnack) = (new_sramecc, new_xnack);
+        }
+        self
+    }
+
+    /// The features that it turns on or off, in the compiler's order.
+    pub(super) fn features(self) -> impl Iterator<Item = (&'static str, bool)> {
+        let settings = match self.0 {
+            Kind::Sm { .. } => [None; 2],
+            Kind::Gfx { sramecc, xnack, .. } => [sramecc, xnack],
+        };
+        let named = ["sramecc", "xnack"].into_iter().zip(settings);
+        named.filter_map(|(name, setting)| Some((name, setting?)))
+    }
+
+    /// Its name with each feature after `separator`, and followed by the mark for off or for on.
+    fn spelled(self, separator: &str, marks: [&str; 2]) -> String {
+        let mut text = match self.0 {
+            Kind::Sm { number, suffix } => format!("sm_{number}{}", String::from_iter(suffix)),
+            Kind::Gfx {
+                processor, generic, ..
+            } => match (processor >> 8, processor >> 4 & 0xf) {
+                _ if !generic => format!("gfx{processor:x}"),
+                (major, 0) => format!("gfx{major:x}-generic"),
+                (major, minor) => format!("gfx{major:x}-{minor}-generic"),
+            },
+        };
+        for (name, is_on) in self.features() {
+            text.extend([separator, name, marks[usize::from(is_on)]]);
+        }
+        text
+    }
+
     /// As `CMake` lists have it: `90a`, `gfx90a:xnack+`.
     pub fn plain(self) -> String {
         self.to_string().replace("sm_", "")
@@ -98,11 +144,7 @@ impl Arch {
     ///
     /// It is safe in a flake attribute and a store path, and parses back to the same value.
     pub fn variant_suffix(self) -> String {
-        self.to_string()
-            .replace('_', "")
-            .replace('-', "-off")
-            .replace('+', "-on")
-            .replace(':', "-")
+        self.spelled("-", ["-off", "-on"]).replace('_', "")
     }
 }
 
@@ -120,15 +162,12 @@ fn parse_sm(text: &str) -> Option<Kind> {
 fn parse_gfx(text: &str) -> Option<Kind> {
     // File names join features with `-`, as in `gfx90a-xnack-`.
     const FEATURE: &str = r"(?:[:-](sramecc|xnack)(-on|-off|\+|-))?";
-    static FORM: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(&format!(
-            "^gfx([1-9][0-9]{{1,2}}[0-9a-f]){FEATURE}{FEATURE}$"
-        ))
-        .expect("valid")
-    });
+    const PROCESSOR: &str = "gfx([1-9][0-9]?)(?:([0-9][0-9a-f])|(?:-([1-9]))?-generic)";
+    static FORM: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&format!("^{PROCESSOR}{FEATURE}{FEATURE}$")).expect("valid"));
     let found = FORM.captures(text)?;
     let (mut sramecc, mut xnack) = (None, None);
-    for group in [2, 4] {
+    for group in [4, 6] {
         let Some(name) = found.get(group) else { break };
         let feature = match name.as_str() {
             "xnack" => &mut xnack,
@@ -139,8 +178,10 @@ fn parse_gfx(text: &str) -> Option<Kind> {
             return None;
         }
     }
+    let minor = found.get(2).or(found.get(3)).map_or("", |it| it.as_str());
     Some(Kind::Gfx {
-        processor: u16::from_str_radix(&found[1], 16).ok()?,
+        processor: u16::from_str_radix(&format!("{}{minor:0<2}", &found[1]), 16).ok()?,
+        generic: found.get(2).is_none(),
         sramecc,
         xnack,
     })
@@ -176,22 +217,7 @@ impl From<Arch> for String {
 /// The compiler's own spelling: `sm_90a`, `gfx90a:sramecc+:xnack-`.
 impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let feature = |name, setting: Option<bool>| match setting {
-            Some(true) => format!(":{name}+"),
-            Some(false) => format!(":{name}-"),
-            None => String::new(),
-        };
-        f.pad(&match self.0 {
-            Kind::Sm { number, suffix } => format!("sm_{number}{}", String::from_iter(suffix)),
-            Kind::Gfx {
-                processor,
-                sramecc,
-                xnack,
-            } => {
-                let features = feature("sramecc", sramecc) + &feature("xnack", xnack);
-                format!("gfx{processor:x}{features}")
-            }
-        })
+        f.pad(&self.spelled(":", ["-", "+"]))
     }
 }
 
@@ -247,6 +273,12 @@ mod tests {
             ("120", "sm120", "12.0"),
             ("gfx1100", "gfx1100", "gfx1100"),
             ("gfx90a:xnack-", "gfx90a-xnack-off", "gfx90a:xnack-"),
+            ("gfx11-generic", "gfx11-generic", "gfx11-generic"),
+            (
+                "gfx9-4-generic:xnack+",
+                "gfx9-4-generic-xnack-on",
+                "gfx9-4-generic:xnack+",
+            ),
         ] {
             let value = arch(text);
             assert_eq!(value.plain(), text);

@@ -1,12 +1,13 @@
 //! The output check "real code for every architecture asked for".
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use miette::Diagnostic;
 
 use super::arch_list::join;
-use super::fatbin::{FatbinError, Image, ImageKind, images};
-use super::{Arch, ArchList, MachineCode, Vendor};
+use super::listing::visit_images;
+use super::{Arch, ArchList, FatbinError, MachineCode, Vendor};
 
 /// A file that should hold GPU code and cannot be shown to.
 #[derive(Debug, thiserror::Error, Diagnostic)]
@@ -19,7 +20,7 @@ pub enum CodeError {
         file: String,
         /// Each such architecture, and what stands in the code's place.
         gaps: Vec<(Arch, Gap)>,
-        /// The other architectures that the file has cubins for.
+        /// The other architectures that the file has machine code for.
         held: Vec<Arch>,
     },
     /// The file is no binary, or is damaged.
@@ -41,7 +42,7 @@ pub enum CodeError {
         help("set `arches` in the target, or pass `--arch`")
     )]
     NoArches(String),
-    /// Only CUDA's containers are read.
+    /// No longer returned, since AMD's code is read too. It stays for callers that name it.
     #[error("cannot check {0} for AMD code: only CUDA fat binaries can be read")]
     #[diagnostic(
         code(specnix::gpu::unreadable),
@@ -55,9 +56,9 @@ pub enum CodeError {
 pub enum Gap {
     /// No image at all.
     Absent,
-    /// PTX or another intermediate form, and no cubin.
+    /// PTX or another intermediate form, and no machine code.
     NotCompiled,
-    /// Cubins without a function.
+    /// Machine code without a function.
     NoKernels,
     /// Functions that never touch global memory.
     Stubs,
@@ -66,51 +67,39 @@ pub enum Gap {
 /// Checks that a file has working machine code for each of these architectures.
 ///
 /// `file` is used only in the error. Code that a GPU could merely fall back on does not count:
-/// neither PTX, nor `sm_80` for `sm_86`, nor `sm_90` for `sm_90a`.
+/// neither PTX, nor `sm_80` for `sm_86`, nor `sm_90` for `sm_90a`, nor `gfx90a` for
+/// `gfx90a:xnack+`.
 pub fn check_code(file: &str, bytes: &[u8], arches: &ArchList) -> Result<(), CodeError> {
-    match arches.vendor() {
-        None => return Err(CodeError::NoArches(file.to_owned())),
-        Some(Vendor::Amd) => return Err(CodeError::NotCuda(file.to_owned())),
-        Some(Vendor::Nvidia) => {}
+    if arches.is_empty() {
+        return Err(CodeError::NoArches(file.to_owned()));
     }
-    let unreadable = |source| CodeError::Unreadable {
-        file: file.to_owned(),
-        source,
-    };
-    let images = images(bytes).map_err(unreadable)?;
-    let mut gaps = Vec::new();
-    for &arch in arches.iter() {
-        let gap = find_gap(&images, arch).map_err(unreadable)?;
-        gaps.extend(gap.map(|gap| (arch, gap)));
+    let mut gaps: BTreeMap<_, _> = arches.iter().map(|&arch| (arch, Gap::Absent)).collect();
+    let mut held = BTreeSet::new();
+    let visited = visit_images(bytes, &mut |image| {
+        let is_compiled = image.kind.is_machine_code();
+        held.extend((is_compiled && !arches.contains(&image.arch)).then_some(image.arch));
+        // Once an architecture has real code, its other images are not looked into.
+        if let Some(gap) = gaps.remove(&image.arch) {
+            let found = match image.machine_code()? {
+                MachineCode::Real => return Ok(()),
+                MachineCode::Stub => Gap::Stubs,
+                MachineCode::Empty if is_compiled => Gap::NoKernels,
+                MachineCode::Empty => Gap::NotCompiled,
+            };
+            gaps.insert(image.arch, gap.max(found));
+        }
+        Ok(())
+    });
+    let file = file.to_owned();
+    match visited {
+        Err(source) => Err(CodeError::Unreadable { file, source }),
+        Ok(()) if gaps.is_empty() => Ok(()),
+        Ok(()) => Err(CodeError::Missing {
+            file,
+            gaps: gaps.into_iter().collect(),
+            held: held.into_iter().collect(),
+        }),
     }
-    if gaps.is_empty() {
-        return Ok(());
-    }
-    let mut held: Vec<_> = (images.iter())
-        .filter(|image| image.kind == ImageKind::Cubin && !arches.contains(&image.arch))
-        .map(|image| image.arch)
-        .collect();
-    held.sort();
-    held.dedup();
-    Err(CodeError::Missing {
-        file: file.to_owned(),
-        gaps,
-        held,
-    })
-}
-
-/// Stops at the first real cubin, so that a large library is not unpacked whole.
-fn find_gap(images: &[Image], arch: Arch) -> Result<Option<Gap>, FatbinError> {
-    let mut gap = Gap::Absent;
-    for image in images.iter().filter(|image| image.arch == arch) {
-        gap = gap.max(match (image.kind, image.machine_code()?) {
-            (_, MachineCode::Real) => return Ok(None),
-            (_, MachineCode::Stub) => Gap::Stubs,
-            (ImageKind::Cubin, MachineCode::Empty) => Gap::NoKernels,
-            (_, MachineCode::Empty) => Gap::NotCompiled,
-        });
-    }
-    Ok(Some(gap))
 }
 
 impl fmt::Display for Gap {
@@ -125,14 +114,28 @@ impl fmt::Display for Gap {
 }
 
 impl Gap {
-    fn cure(self) -> &'static str {
-        match self {
-            Self::Absent => "make the spec pass the list of architectures on to nvcc",
-            Self::NotCompiled => "ask nvcc for `code=sm_NN` (in CMake, `NN` or `NN-real`)",
-            Self::NoKernels => "select a kernel for each architecture, or name another file",
-            Self::Stubs => {
+    fn cure(self, vendor: Vendor) -> &'static str {
+        match (self, vendor) {
+            (Self::Absent, Vendor::Nvidia) => {
+                "make the spec pass the list of architectures on to nvcc"
+            }
+            (Self::Absent, Vendor::Amd) => {
+                "make the spec pass the list of architectures on, as `--offload-arch` or `GPU_TARGETS`"
+            }
+            (Self::NotCompiled, Vendor::Nvidia) => {
+                "ask nvcc for `code=sm_NN` (in CMake, `NN` or `NN-real`)"
+            }
+            (Self::NotCompiled, Vendor::Amd) => {
+                "`-fgpu-rdc` leaves bitcode in objects: name the linked library or program"
+            }
+            (Self::NoKernels, _) => "select a kernel for each architecture, or name another file",
+            (Self::Stubs, Vendor::Nvidia) => {
                 "these kernels are compiled out for that architecture: build for one that they \
                  support (Hopper's need `90a`, not `90`)"
+            }
+            (Self::Stubs, Vendor::Amd) => {
+                "these kernels are compiled out for that architecture: build for one that they \
+                 support (XDL kernels need gfx9, and WMMA kernels gfx11 or later)"
             }
         }
     }
@@ -146,10 +149,16 @@ fn describe(gaps: &[(Arch, Gap)]) -> String {
 }
 
 fn cures(gaps: &[(Arch, Gap)], held: &[Arch]) -> String {
-    let mut kinds: Vec<_> = gaps.iter().map(|&(_, gap)| gap).collect();
+    let mut kinds: Vec<_> = gaps
+        .iter()
+        .map(|&(arch, gap)| (gap, arch.vendor()))
+        .collect();
     kinds.sort();
     kinds.dedup();
-    let mut lines: Vec<_> = kinds.iter().map(|gap| gap.cure().to_owned()).collect();
+    let mut lines: Vec<_> = kinds
+        .iter()
+        .map(|&(gap, vendor)| gap.cure(vendor).to_owned())
+        .collect();
     if !held.is_empty() {
         lines.push(format!("the file was compiled for {}", join(held)));
     }

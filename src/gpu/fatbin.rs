@@ -4,20 +4,15 @@
 //! write, and a test compares the result with cuobjdump's.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::io::Read;
 
-use object::elf::{ELFMAG, FileHeader64};
-use object::read::archive::ArchiveFile;
-use object::read::elf::{FileHeader, SectionHeader};
-use object::{LittleEndian, archive};
-
 use super::Arch;
+use super::host_file::{self, Section};
+use super::listing::skip_padding;
 use super::machine_code::{self, MachineCode};
 
-/// Whole programs' code is in the first; the second holds `-rdc` code that is not linked yet.
-const SECTIONS: [&[u8]; 2] = [b".nv_fatbin", b"__nv_relfatbin"];
-
-const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
+pub(super) const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
 const CONTAINER_HEADER: usize = 16;
 const IMAGE_HEADER: usize = 64;
 
@@ -27,7 +22,7 @@ const FLAG_CHIP_SPECIFIC: u64 = 0x10_0000;
 const FLAG_FAMILY_SPECIFIC: u64 = 0x20_0000;
 
 /// The most that one image may unpack to, so that a damaged size cannot exhaust memory.
-const LARGEST_IMAGE: usize = 1 << 30;
+pub(super) const LARGEST_IMAGE: usize = 1 << 30;
 
 /// One unit's code for one architecture.
 #[derive(Debug, Clone, Copy)]
@@ -38,19 +33,38 @@ pub struct Image<'a> {
     pub arch: Arch,
     /// How it is stored.
     pub compression: Compression,
-    stored: &'a [u8],
+    pub(super) stored: &'a [u8],
     unpacked_size: usize,
 }
 
 /// The form of an image's code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ImageKind {
-    /// Machine code, in an ELF file.
+    /// NVIDIA's machine code, in an ELF file.
     Cubin,
     /// Assembly text that the driver compiles when the program starts.
     Ptx,
     /// Another intermediate form, such as the input of link-time optimisation.
     Other,
+    /// AMD's machine code, in an ELF file.
+    CodeObject,
+}
+
+impl ImageKind {
+    pub(super) fn is_machine_code(self) -> bool {
+        matches!(self, Self::Cubin | Self::CodeObject)
+    }
+}
+
+impl fmt::Display for ImageKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Cubin => "cubin",
+            Self::Ptx => "PTX",
+            Self::Other => "intermediate code",
+            Self::CodeObject => "code object",
+        })
+    }
 }
 
 /// How an image is stored.
@@ -60,8 +74,10 @@ pub enum Compression {
     None,
     /// As one LZ4 block.
     Lz4,
-    /// As a Zstandard frame, which toolkits write since 12.8.
+    /// As a Zstandard frame, which toolkits write since 12.8, and clang since 18.
     Zstd,
+    /// As a zlib stream, which a clang without Zstandard writes.
+    Zlib,
 }
 
 /// Bytes whose GPU code cannot be read.
@@ -88,62 +104,58 @@ pub enum FatbinError {
     /// A Zstandard frame is damaged.
     #[error("a compressed image in it is damaged")]
     Zstd(#[source] std::io::Error),
+    /// A zlib stream is damaged.
+    #[error("a compressed image in it is damaged")]
+    Zlib(#[source] std::io::Error),
+    /// The compressed bundles together are larger than this limit.
+    #[error("its bundles unpack to more than the limit of {0} bytes")]
+    TooLargeInAll(usize),
+    /// A compressed bundle comes from a later clang, or is damaged.
+    #[error("a compressed bundle in it has format version {0}, and specnix reads 1 to 3")]
+    UnknownVersion(u64),
+    /// A GPU's ELF file has these flags, which name no known architecture.
+    #[error("its code is for a GPU that specnix does not know (ELF flags {0:#x})")]
+    UnknownProcessor(u32),
     /// The code is older than any that can be told from a stub.
     #[error("specnix cannot read machine code for {0}")]
     UnknownInstructions(Arch),
 }
 
-/// Lists the GPU code in an ELF file, an archive or a bare fat binary, in stored order.
+/// Lists the CUDA code in an ELF file, an archive or a bare fat binary, in stored order.
 ///
 /// Nothing is unpacked until an image's contents are asked for.
+/// [`list_images`](super::list_images) lists AMD's code as well.
 pub fn images(file: &[u8]) -> Result<Vec<Image<'_>>, FatbinError> {
+    let sections = if file.starts_with(&MAGIC) {
+        vec![Section::Fatbins(file)]
+    } else {
+        host_file::sections(file)?
+    };
     let mut images = Vec::new();
-    if file.starts_with(&archive::THIN_MAGIC) {
-        return Err(FatbinError::ThinArchive);
-    } else if file.starts_with(&archive::MAGIC) {
-        for member in ArchiveFile::parse(file)?.members() {
-            // An archive may hold any file; only its objects are linked.
-            let member = member?.data(file)?;
-            if member.starts_with(&ELFMAG) {
-                read_elf(member, &mut images)?;
+    for section in sections {
+        if let Section::Fatbins(mut rest) = section {
+            while skip_padding(&mut rest) {
+                images.extend(read(&mut rest)?);
             }
         }
-    } else if file.starts_with(&ELFMAG) {
-        read_elf(file, &mut images)?;
-    } else if file.starts_with(&MAGIC) {
-        read_section(file, &mut images)?;
-    } else {
-        return Err(FatbinError::NotBinary);
     }
     Ok(images)
 }
 
-fn read_elf<'a>(elf: &'a [u8], images: &mut Vec<Image<'a>>) -> Result<(), FatbinError> {
-    let sections = FileHeader64::<LittleEndian>::parse(elf)?.sections(LittleEndian, elf)?;
-    for section in sections.iter() {
-        if SECTIONS.contains(&sections.section_name(LittleEndian, section)?) {
-            read_section(section.data(LittleEndian, elf)?, images)?;
-        }
+/// Reads the fat binary that `rest` begins with, and moves past it.
+pub(super) fn read<'a>(rest: &mut &'a [u8]) -> Result<Vec<Image<'a>>, FatbinError> {
+    if !rest.starts_with(&MAGIC) {
+        return Err(FatbinError::Damaged("a magic number is wrong"));
     }
-    Ok(())
-}
-
-/// The linker puts the units' fat binaries one after another, with zeros for alignment.
-fn read_section<'a>(mut rest: &'a [u8], images: &mut Vec<Image<'a>>) -> Result<(), FatbinError> {
-    while let Some(start) = rest.iter().position(|&byte| byte != 0) {
-        rest = &rest[start..];
-        if !rest.starts_with(&MAGIC) {
-            return Err(FatbinError::Damaged("a magic number is wrong"));
-        }
-        let mut body;
-        (body, rest) = record(rest, size::<2>(rest, 6)?, CONTAINER_HEADER)?;
-        while !body.is_empty() {
-            let (payload, after) = record(body, size::<4>(body, 4)?, IMAGE_HEADER)?;
-            images.push(Image::new(body, payload)?);
-            body = after;
-        }
+    let mut body;
+    (body, *rest) = record(rest, size::<2>(rest, 6)?, CONTAINER_HEADER)?;
+    let mut images = Vec::new();
+    while !body.is_empty() {
+        let (payload, after) = record(body, size::<4>(body, 4)?, IMAGE_HEADER)?;
+        images.push(Image::new(body, payload)?);
+        body = after;
     }
-    Ok(())
+    Ok(images)
 }
 
 /// Splits off a fat binary or an image: both have their body's size at offset 8.
@@ -159,14 +171,14 @@ fn record(bytes: &[u8], header: usize, least: usize) -> Result<(&[u8], &[u8]), F
 }
 
 /// A little-endian number of `WIDTH` bytes.
-fn number<const WIDTH: usize>(bytes: &[u8], offset: usize) -> Result<u64, FatbinError> {
+pub(super) fn number<const WIDTH: usize>(bytes: &[u8], offset: usize) -> Result<u64, FatbinError> {
     let field = bytes.get(offset..offset + WIDTH);
     let mut wide = [0; 8];
     wide[..WIDTH].copy_from_slice(field.ok_or(FatbinError::Damaged("a header is cut off"))?);
     Ok(u64::from_le_bytes(wide))
 }
 
-fn size<const WIDTH: usize>(bytes: &[u8], offset: usize) -> Result<usize, FatbinError> {
+pub(super) fn size<const WIDTH: usize>(bytes: &[u8], offset: usize) -> Result<usize, FatbinError> {
     Ok(usize::try_from(number::<WIDTH>(bytes, offset)?).unwrap_or(usize::MAX))
 }
 
@@ -191,7 +203,7 @@ impl<'a> Image<'a> {
         let (stored, unpacked_size) = match compression {
             Compression::None => (payload, payload.len()),
             // The payload is padded, which neither decoder takes.
-            Compression::Lz4 | Compression::Zstd => (
+            _ => (
                 (payload.get(..size::<4>(header, 16)?))
                     .ok_or(FatbinError::Damaged("a part runs past the end"))?,
                 size::<8>(header, 56)?,
@@ -213,7 +225,7 @@ impl<'a> Image<'a> {
             Compression::None => return Ok(Cow::Borrowed(self.stored)),
             _ if size > LARGEST_IMAGE => return Err(FatbinError::TooLarge(size)),
             Compression::Lz4 => lz4_flex::block::decompress(self.stored, size)?,
-            Compression::Zstd => {
+            _ => {
                 let mut unpacked = Vec::new();
                 zstd::Decoder::with_buffer(self.stored)
                     .and_then(|frame| frame.take(size as u64 + 1).read_to_end(&mut unpacked))
@@ -232,7 +244,6 @@ impl<'a> Image<'a> {
         if self.kind != ImageKind::Cubin {
             return Ok(MachineCode::Empty);
         }
-        machine_code::classify(&self.contents()?, self.arch)?
-            .ok_or(FatbinError::UnknownInstructions(self.arch))
+        machine_code::classify(&self.contents()?, self.arch)
     }
 }

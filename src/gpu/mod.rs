@@ -1,16 +1,27 @@
-//! GPU architectures, compile plans and fat binaries. Pure.
+//! GPU architectures, compile plans, fat binaries and offload bundles. Pure.
 
 mod arch;
 mod arch_list;
+mod bundle;
 mod code_check;
 pub mod compile;
 mod fatbin;
+mod hip_toolchain;
+mod host_file;
+mod kernels;
+mod listing;
 mod machine_code;
+mod processors;
 mod toolchain;
+mod toolchain_table;
 
 pub use arch::{Arch, ArchError, Vendor};
 pub use arch_list::{ArchList, list_macro_names};
 pub use code_check::{CodeError, Gap, check_code};
 pub use fatbin::{Compression, FatbinError, Image, ImageKind, images};
+pub use host_file::is_code_section;
+pub use kernels::{Kernel, kernels};
+pub use listing::{ListedImage, is_container, list_images};
 pub use machine_code::MachineCode;
 pub use toolchain::{Mismatch, Toolchain, ToolchainError, ToolchainWarning, check_toolchain};
+pub use toolchain_table::Toolchains;

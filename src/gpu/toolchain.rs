@@ -3,12 +3,9 @@
 //! Each misfit would otherwise show only after the downloads, as an obscure error inside
 //! `CMake`'s compiler probe.
 
-use std::fmt;
-use std::sync::LazyLock;
-
 use miette::Diagnostic;
-use serde::Deserialize;
 
+use super::toolchain_table::{Base, Release, Toolchains, Toolkit};
 use super::{Arch, ArchList, arch_list::join};
 
 /// What a build would use. Versions may be whole package versions, such as `4:12.2.0-3`.
@@ -28,17 +25,17 @@ pub struct Toolchain<'a> {
 
 /// A toolchain that cannot compile what is asked of it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Diagnostic)]
-#[error("CUDA {cuda} cannot build {package}: {}", list(mismatches, "; "))]
+#[error("{compiler} cannot build {package}: {}", list(mismatches, "; "))]
 #[diagnostic(code(specnix::gpu::toolchain), help("{}", cures.join("\n")))]
 pub struct ToolchainError {
-    package: String,
-    cuda: String,
+    pub(super) package: String,
+    pub(super) compiler: String,
     /// Everything that does not fit.
     pub mismatches: Vec<Mismatch>,
-    cures: Vec<String>,
+    pub(super) cures: Vec<String>,
 }
 
-/// One thing that a toolkit does not take.
+/// One thing that a toolkit or a clang does not take.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Mismatch {
     /// The host compiler is too new.
@@ -60,6 +57,12 @@ pub enum Mismatch {
     /// Architectures that the toolkit has dropped, or does not know yet.
     #[error("it does not compile for {}", join(.0))]
     Arches(Vec<Arch>),
+    /// An AMD architecture with a feature that its processor lacks.
+    #[error("{0} sets a feature that this GPU lacks")]
+    Feature(Arch),
+    /// Two AMD architectures of which one leaves open a feature that the other sets.
+    #[error("it does not take both {0} and {1}, since one GPU would match the two")]
+    Overlap(Arch, Arch),
 }
 
 /// Something that builds, but may not be what was meant.
@@ -70,7 +73,7 @@ pub enum ToolchainWarning {
     #[diagnostic(
         code(specnix::gpu::unchecked),
         severity(Warning),
-        help("if nvcc fails, compare the build root with the toolkit's release notes")
+        help("to have it checked, add a row under [toolchains] in specnix.toml")
     )]
     Unchecked(String),
     /// The plain architecture lacks the instructions of the package's fastest kernels.
@@ -92,105 +95,101 @@ pub enum ToolchainWarning {
     },
 }
 
-/// The first two numbers of a version.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(try_from = "String")]
-struct Release(u32, u32);
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Table {
-    toolkits: Vec<Toolkit>,
-    bases: Vec<Base>,
-    stubs: Vec<Stubs>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-struct Toolkit {
-    versions: Vec<Release>,
-    newest_gcc: u32,
-    newest_glibc: Release,
-    arches: ArchList,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Base {
-    name: String,
-    gcc: u32,
-    glibc: Release,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Stubs {
-    package: String,
-    kernels: String,
-    plain: Arch,
-    meant: Arch,
-}
-
-static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../derivations/gpu/toolchains.toml"))
-        .expect("the built-in table is valid")
-});
-
 /// Checks a toolchain against the built-in table. The error holds every misfit at once.
 pub fn check_toolchain(toolchain: &Toolchain) -> Result<Vec<ToolchainWarning>, ToolchainError> {
-    let mut warnings = stub_warnings(toolchain);
-    let Some((cuda, toolkit)) = Release::parse(toolchain.cuda).and_then(|cuda| {
-        let mut toolkits = TABLE.toolkits.iter();
-        Some((cuda, toolkits.find(|it| it.versions.contains(&cuda))?))
-    }) else {
-        let what = format!("CUDA {}", toolchain.cuda);
-        warnings.push(ToolchainWarning::Unchecked(what));
-        return Ok(warnings);
-    };
-
-    let mut release = |name: &str, version: Option<&str>| {
-        let release = Release::parse(version?);
-        if release.is_none() {
-            warnings.push(ToolchainWarning::Unchecked(format!("{name} {}", version?)));
-        }
-        release
-    };
-    let gcc = release("GCC", toolchain.gcc).map(|gcc| gcc.0);
-    let glibc = release("glibc", toolchain.glibc);
-
-    let mismatches = toolkit.mismatches(gcc, glibc, toolchain.arches);
-    if mismatches.is_empty() {
-        return Ok(warnings);
-    }
-    let mut cures = toolkit.cures(&mismatches, toolchain.arches);
-    let fitting: Vec<_> = (TABLE.toolkits.iter())
-        .filter(|other| other.mismatches(gcc, glibc, toolchain.arches).is_empty())
-        .filter_map(|other| other.versions.last())
-        .collect();
-    if !fitting.is_empty() {
-        let versions = list(&fitting, ", ");
-        cures.push(format!("or require a toolkit that fits: CUDA {versions}"));
-    }
-    Err(ToolchainError {
-        package: toolchain.package.to_owned(),
-        cuda: cuda.to_string(),
-        mismatches,
-        cures,
-    })
+    Toolchains::default().check_cuda(toolchain)
 }
 
-fn stub_warnings(toolchain: &Toolchain) -> Vec<ToolchainWarning> {
-    let asked = |arch| toolchain.arches.contains(arch);
-    (TABLE.stubs.iter())
-        .filter(|stubs| stubs.package.eq_ignore_ascii_case(toolchain.package))
-        .filter(|stubs| asked(&stubs.plain) && !asked(&stubs.meant))
-        .map(|stubs| ToolchainWarning::Stubs {
+impl Toolchains {
+    /// As [`check_toolchain`], with these rows before the built-in ones.
+    pub fn check_cuda(
+        &self,
+        toolchain: &Toolchain,
+    ) -> Result<Vec<ToolchainWarning>, ToolchainError> {
+        let mut warnings = self.stub_warnings(toolchain);
+        let toolkits = || self.rows(|it| &it.toolkits);
+        let Some((cuda, toolkit)) = Release::parse(toolchain.cuda)
+            .and_then(|cuda| Some((cuda, toolkits().find(|it| it.versions.contains(&cuda))?)))
+        else {
+            let what = format!("CUDA {}", toolchain.cuda);
+            warnings.push(ToolchainWarning::Unchecked(what));
+            return Ok(warnings);
+        };
+
+        let mut release = |name: &str, version: Option<&str>| {
+            let release = Release::parse(version?);
+            if release.is_none() {
+                warnings.push(ToolchainWarning::Unchecked(format!("{name} {}", version?)));
+            }
+            release
+        };
+        let gcc = release("GCC", toolchain.gcc).map(|gcc| gcc.0);
+        let glibc = release("glibc", toolchain.glibc);
+
+        let mismatches = toolkit.mismatches(gcc, glibc, toolchain.arches);
+        if mismatches.is_empty() {
+            return Ok(warnings);
+        }
+        let mut cures = self.cures(toolkit, &mismatches, toolchain.arches);
+        let fitting: Vec<_> = toolkits()
+            .filter(|other| other.mismatches(gcc, glibc, toolchain.arches).is_empty())
+            .filter_map(|other| other.versions.iter().rfind(|version| **version != cuda))
+            .collect();
+        if !fitting.is_empty() {
+            let versions = list(&fitting, ", ");
+            cures.push(format!("or require a toolkit that fits: CUDA {versions}"));
+        }
+        Err(ToolchainError {
             package: toolchain.package.to_owned(),
-            kernels: stubs.kernels.clone(),
-            plain: stubs.plain,
-            meant: stubs.meant,
+            compiler: format!("CUDA {cuda}"),
+            mismatches,
+            cures,
         })
-        .collect()
+    }
+
+    fn stub_warnings(&self, toolchain: &Toolchain) -> Vec<ToolchainWarning> {
+        let asked = |arch| toolchain.arches.contains(arch);
+        (self.rows(|it| &it.stubs))
+            .filter(|stubs| stubs.package.eq_ignore_ascii_case(toolchain.package))
+            .filter(|stubs| asked(&stubs.plain) && !asked(&stubs.meant))
+            .map(|stubs| ToolchainWarning::Stubs {
+                package: toolchain.package.to_owned(),
+                kernels: stubs.kernels.clone(),
+                plain: stubs.plain,
+                meant: stubs.meant,
+            })
+            .collect()
+    }
+
+    /// What to change while keeping this toolkit.
+    fn cures(&self, toolkit: &Toolkit, mismatches: &[Mismatch], asked: &[Arch]) -> Vec<String> {
+        let mut kept = asked.to_vec();
+        kept.retain(|arch| toolkit.arches.contains(arch));
+        let mut cures: Vec<_> = (mismatches.iter())
+            .map(|mismatch| match mismatch {
+                Mismatch::Gcc { .. } | Mismatch::Glibc { .. } => self.base_cure(toolkit),
+                _ => arch_cure(&kept, &toolkit.arches),
+            })
+            .collect();
+        cures.dedup();
+        if matches!(mismatches, [Mismatch::Gcc { .. }, ..]) {
+            cures.push(
+                "nvcc's `-allow-unsupported-compiler` only silences its own version check".into(),
+            );
+        }
+        cures
+    }
+
+    fn base_cure(&self, toolkit: &Toolkit) -> String {
+        let (newest_gcc, newest_glibc) = (toolkit.newest_gcc, toolkit.newest_glibc);
+        let fits = |base: &&Base| base.gcc <= newest_gcc && base.glibc <= newest_glibc;
+        match self.rows(|it| &it.bases).find(fits) {
+            Some(Base { name, gcc, glibc }) => {
+                format!("set `base = \"{name}\"` in the target: it has GCC {gcc} and glibc {glibc}")
+            }
+            None => format!("use a base with at most GCC {newest_gcc} and glibc {newest_glibc}"),
+        }
+    }
 }
 
 impl Toolkit {
@@ -218,72 +217,16 @@ impl Toolkit {
         }
         mismatches
     }
-
-    /// What to change while keeping this toolkit.
-    fn cures(&self, mismatches: &[Mismatch], asked: &[Arch]) -> Vec<String> {
-        let mut cures: Vec<_> = (mismatches.iter())
-            .map(|mismatch| match mismatch {
-                Mismatch::Gcc { .. } | Mismatch::Glibc { .. } => self.base_cure(),
-                Mismatch::Arches(_) => self.arch_cure(asked),
-            })
-            .collect();
-        cures.dedup();
-        if matches!(mismatches, [Mismatch::Gcc { .. }, ..]) {
-            cures.push(
-                "nvcc's `-allow-unsupported-compiler` only silences its own version check".into(),
-            );
-        }
-        cures
-    }
-
-    fn base_cure(&self) -> String {
-        let fits = |base: &&Base| base.gcc <= self.newest_gcc && base.glibc <= self.newest_glibc;
-        match TABLE.bases.iter().find(fits) {
-            Some(Base { name, gcc, glibc }) => {
-                format!("set `base = \"{name}\"` in the target: it has GCC {gcc} and glibc {glibc}")
-            }
-            None => format!(
-                "use a base with at most GCC {} and glibc {}",
-                self.newest_gcc, self.newest_glibc
-            ),
-        }
-    }
-
-    fn arch_cure(&self, asked: &[Arch]) -> String {
-        let kept: Vec<_> = (asked.iter())
-            .filter(|arch| self.arches.contains(arch))
-            .map(|arch| arch.plain())
-            .collect();
-        if kept.is_empty() {
-            format!("choose with `--arch` or `arches` from {}", self.arches)
-        } else {
-            let kept = kept.join(",");
-            format!("build for the rest: `--arch {kept}`, or `arches` in the target")
-        }
-    }
 }
 
-impl Release {
-    fn parse(version: &str) -> Option<Self> {
-        let without_epoch = version.split_once(':').map_or(version, |(_, rest)| rest);
-        let mut numbers = without_epoch.split(|c: char| !c.is_ascii_digit());
-        let major = numbers.next()?.parse().ok()?;
-        Some(Self(major, numbers.next().unwrap_or("0").parse().ok()?))
+/// How to do without the architectures that a compiler lacks. `kept` are the others asked for.
+pub(super) fn arch_cure(kept: &[Arch], offered: &ArchList) -> String {
+    if kept.is_empty() {
+        return format!("choose with `--arch` or `arches` from {offered}");
     }
-}
-
-impl TryFrom<String> for Release {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        Self::parse(&text).ok_or_else(|| format!("`{text}` is not a version"))
-    }
-}
-
-impl fmt::Display for Release {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.0, self.1)
-    }
+    let kept: Vec<_> = kept.iter().map(|arch| arch.plain()).collect();
+    let kept = kept.join(",");
+    format!("build for the rest: `--arch {kept}`, or `arches` in the target")
 }
 
 fn list(items: &[impl ToString], separator: &str) -> String {

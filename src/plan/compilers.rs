@@ -28,7 +28,7 @@ pub fn layer(graph: &mut Graph, bare_root: &NodeId) -> NodeId {
     graph.add("compiler-wrappers", run)
 }
 
-/// Adds the step that makes the wrappers for clang, and so for hipcc, in a `bare_root` with ROCm.
+/// Adds the step that makes the wrappers for clang, and so for hipcc, in a `bare_root` with HIP.
 ///
 /// Its output belongs beside that of [`layer`]. Any link to clang then leads to a wrapper.
 pub fn hip_layer(graph: &mut Graph, bare_root: &NodeId) -> NodeId {

@@ -144,7 +144,10 @@ fn a_check_that_could_say_nothing_is_an_error() {
         gpu::check_code("file", bytes, &arches).unwrap_err()
     };
     assert!(matches!(check(&object, ""), CodeError::NoArches(_)));
-    assert!(matches!(check(&object, "gfx1100"), CodeError::NotCuda(_)));
+    assert!(matches!(
+        check(&object, "gfx1100"),
+        CodeError::Missing { .. }
+    ));
     assert!(matches!(
         check(b"#!/bin/sh\n", "80"),
         CodeError::Unreadable {
