@@ -17,10 +17,10 @@ use crate::gpu::compile::Compiler;
 pub(super) fn run_if_asked() -> Option<ExitCode> {
     let mut args = std::env::args_os().skip(1);
     args.next().filter(|first| first == CLIENT_COMMAND)?;
-    let compiler = if args.next()? == "nvcc" {
-        Compiler::Nvcc
-    } else {
-        Compiler::Gcc
+    let compiler = match args.next()?.to_str() {
+        Some("nvcc") => Compiler::Nvcc,
+        Some("clang") => Compiler::Clang,
+        _ => Compiler::Gcc,
     };
     let (wrapper, args) = (args.next()?, args.collect::<Vec<_>>());
     Some(match run(compiler, &wrapper, &args) {

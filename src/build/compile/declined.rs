@@ -38,7 +38,7 @@ pub(super) enum Declined {
     Io(Arc<io::Error>),
 }
 
-fn size(bytes: u64) -> String {
+pub(super) fn size(bytes: u64) -> String {
     humansize::format_size(bytes, humansize::DECIMAL)
 }
 

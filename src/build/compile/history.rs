@@ -29,6 +29,8 @@ struct Last {
     env: BTreeMap<String, String>,
     reads: Digest,
     arches: Vec<String>,
+    #[serde(default)]
+    device_libraries: String,
 }
 
 /// A command that did not simply come from the cache.
@@ -69,6 +71,7 @@ impl Unit<'_> {
                 .iter()
                 .map(|(arch, _)| arch.clone())
                 .collect(),
+            device_libraries: compiled.device_libraries.clone(),
         };
         let Some(last) = lock(&self.history).last.replace(now.clone()) else {
             return Ok(vec!["it was never compiled before".into()]);
@@ -77,6 +80,10 @@ impl Unit<'_> {
         let mut reasons = Vec::new();
         if last.root != now.root {
             reasons.push("the compiler or another package of the root changed".into());
+            let changed = changed_libraries(&last.device_libraries, &now.device_libraries);
+            reasons.extend(at_most(
+                changed.map(|path| format!("the device library {path} changed")),
+            ));
         }
         if last.arches != now.arches {
             let (old, new) = (last.arches.join(","), now.arches.join(","));
@@ -118,6 +125,15 @@ impl Unit<'_> {
         }
         Ok(reasons)
     }
+}
+
+/// The paths that two outputs of `sha256sum` both have, with different hashes.
+fn changed_libraries<'a>(old: &'a str, new: &'a str) -> impl Iterator<Item = &'a str> {
+    let files = |text: &'a str| text.lines().filter_map(|line| line.split_once("  "));
+    files(new).filter_map(move |(hash, path)| {
+        let differs = files(old).any(|(was, same)| same == path && was != hash);
+        differs.then_some(path)
+    })
 }
 
 fn describe((path, old, new): (&str, &Entry, Option<Entry>)) -> String {

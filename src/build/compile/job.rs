@@ -10,12 +10,13 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::cache::{Record, Temporary, Withheld};
+use super::driver::CLANG_DRY_RUN;
 use super::snapshot::Reads;
 use super::trace::{TEMPORARY_FOLDER, Trace};
 use super::unit::Unit;
 use super::{Declined, Reply};
 use crate::digest::Digest;
-use crate::gpu::compile::entered_files;
+use crate::gpu::compile::{entered_files, with_date_trap, with_steady_names};
 use crate::sandbox::{Access, Exit, Finished, Mount, Request, Root, Seen};
 
 /// Begins the names that temporary files have while a step runs.
@@ -50,7 +51,7 @@ pub(super) struct Job {
     pub(super) is_last: bool,
     /// Whether it is nvcc's preprocessor.
     pub(super) preprocesses: bool,
-    /// Whether it runs gcc, which may ask for the date.
+    /// Whether it runs gcc or clang, which may ask for the date.
     pub(super) is_dated: bool,
     /// Its turn among the steps of its unit.
     #[serde(skip)]
@@ -73,11 +74,14 @@ pub(super) struct Done {
 pub(super) type Supply<'a> = &'a dyn Fn(&Path) -> Result<(), Declined>;
 
 impl Job {
-    /// The same job with the arch list and the date replaced by values that make gcc fail if it
-    /// uses them. If it does not fail, it would have given the same for any list and date.
+    /// The same job with the arch list and the date replaced by values that make the compiler fail if
+    /// it uses them. If it does not fail, it would have given the same for any list and date.
     fn blindfolded(&self) -> Option<Self> {
         let mut job = self.is_dated.then(|| self.clone())?;
         job.env.insert(DATE_VARIABLE.into(), TRAP.into());
+        if job.args.get(1).is_some_and(|mode| mode == "-cc1") {
+            job.args = with_date_trap(&job.args, &format!("{TRAP}_{DATE_VARIABLE}"))?;
+        }
         if let Some(script) = job.args.last_mut().filter(|_| self.preprocesses) {
             // The list stays defined, but expanding it calls a macro with too many arguments.
             let trap = format!(" '-D__CUDA_ARCH_LIST__={TRAP}(,)' '-D{TRAP}(x)=' ");
@@ -182,7 +186,7 @@ impl Unit<'_> {
         supply(&folder)?;
 
         let _slot = self.take_slot(job)?;
-        let mut trace = Trace::new(&self.snapshot, true);
+        let mut trace = self.trace();
         let finished = self.watch(job, &home, &mut trace)?;
         self.note_usage(job, finished.usage);
         let mut reply = Reply {
@@ -190,6 +194,15 @@ impl Unit<'_> {
             stderr: fs_err::read(home.join("stderr"))?,
             ..Reply::default()
         };
+        if job.label == CLANG_DRY_RUN {
+            let plan = String::from_utf8_lossy(&reply.stderr);
+            reply.stderr = with_steady_names(&plan, TEMPORARY_FOLDER).into_bytes();
+        }
+        // clang may pass over a file that it cannot write, and only the last step can write any.
+        let may_write = job.is_last || job.object.is_some() || !self.is_clang();
+        if let Some(path) = trace.outputs.first().filter(|_| !may_write) {
+            return Err(Declined::needs("has a device compile write", path));
+        }
         for path in trace.outputs {
             let taken = self.snapshot.at(&path, |place| take_output(place, job))?;
             reply.files.extend(taken.map(|bytes| (path, bytes)));
@@ -283,10 +296,11 @@ impl Unit<'_> {
 
 /// Tells a success, and a failure for want of a withheld value, from the other ends of a step.
 fn verdict(job: &Job, finished: &Finished, stderr: &[u8]) -> Result<Option<Withheld>, Declined> {
-    const NO_MEMORY: [&str; 4] = [
+    const NO_MEMORY: [&str; 5] = [
         "Killed signal terminated program",
         "virtual memory exhausted",
         ": out of memory allocating",
+        "LLVM ERROR: out of memory",
         "Catastrophic error: out of memory",
     ];
     let says = |text| mentions(stderr, text);

@@ -1,9 +1,9 @@
 //! The compile cache, and the pool of job slots that all sandboxes share.
 //!
 //! A compiler's wrapper calls the step's [`Session`] with its command. The engine takes no key and
-//! no result from there. It runs the command, or each `job` that nvcc would `split` it into, in a
-//! fresh sandbox that holds the root and an empty `snapshot`. A `trace` copies each file in just
-//! before the compiler looks at it, so the list of those files, absent ones included, is exact.
+//! no result from there. It runs the command, or each `job` that its `driver` would `split` it
+//! into, in a fresh sandbox that holds the root and an empty `snapshot`. A `trace` copies each file
+//! in just before the compiler looks at it, so the list of those files, absent ones too, is exact.
 //! A result is used again while the command, the root and that list are unchanged.
 //!
 //! Whatever does not fit runs whole in the caller's sandbox, and is counted. docs/compile-cache.md
@@ -12,8 +12,10 @@
 mod cache;
 mod client;
 mod declined;
+mod driver;
 mod history;
 mod job;
+mod link_size;
 mod pool;
 pub mod protocol;
 mod session;

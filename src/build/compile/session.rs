@@ -147,7 +147,10 @@ impl<'a> Session<'a> {
         let source = source.cloned().unwrap_or_default();
         let declined = match (&command.purpose, unread) {
             (Purpose::Probe | Purpose::Filter, _) => return whole.send(client),
-            (Purpose::Link, _) => None,
+            (Purpose::Link, _) => {
+                whole.stderr = unit.link_warning(&command).unwrap_or_default().into_bytes();
+                None
+            }
             (_, Some(why)) => Some(why),
             (Purpose::Uncacheable(why), _) => Some(Declined::Command(why.clone())),
             (Purpose::Compile, None) => match self.compile(&unit, &command, &source, began) {

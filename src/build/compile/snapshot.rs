@@ -124,7 +124,7 @@ impl<'a> Snapshot<'a> {
 
     fn create(&self, place: &Path, path: &str, found: &Found) -> Result<(), Declined> {
         let mode = match &found.entry {
-            Entry::Absent => return Ok(()),
+            Entry::Absent | Entry::Names(_) => return Ok(()),
             Entry::Folder if place.symlink_metadata().is_ok() => return Ok(()),
             Entry::Folder => return Ok(fs_err::create_dir(place)?),
             Entry::Link(target) => return Ok(fs_err::os::unix::fs::symlink(target, place)?),

@@ -1,6 +1,6 @@
-//! An nvcc compile as a graph of cached steps, with the arches side by side.
+//! An nvcc or clang compile as a graph of cached steps, with the arches side by side.
 //!
-//! nvcc numbers and names its temporary files by the arch list. So each step but the join runs
+//! Both number and name their temporary files by the arch list. So each step but the join runs
 //! with stand-in names, and the true ones are put back where a step has copied them into a text.
 
 use std::collections::BTreeMap;
@@ -10,29 +10,17 @@ use std::thread;
 
 use regex::bytes::{NoExpand, Regex};
 
-use super::job::{DATE_VARIABLE, Done, Job, STAND_IN, mentions};
-use super::protocol::STATE_VARIABLE;
+use super::job::{Done, Job, STAND_IN, mentions};
 use super::trace::TEMPORARY_FOLDER;
 use super::unit::{Compiled, Unit};
 use super::workspace::below;
 use super::{Declined, Reply, lock};
 use crate::digest::Digest;
-use crate::gpu::compile::{Command, Plan, Stage, Step, without_threads};
-
-/// What the wrappers preload below nvcc.
-const STEADY_LIBRARY: &str = "/usr/lib/specnix/libsteady.so";
+use crate::gpu::compile::{Command, Plan, Stage, Step};
 
 impl Unit<'_> {
     pub(super) fn split(&self, command: &Command) -> Result<Compiled, Declined> {
-        // Without `-o`, the wrapper names the temporary folder after all the arguments.
-        let has_output = self.call.args.iter().any(|arg| arg == "-o");
-        let args = if has_output {
-            without_threads(&self.call.args)
-        } else {
-            self.call.args.clone()
-        };
-        let args = [vec![self.call.wrapper.clone()], args].concat();
-        let key = self.key(&("unit", &args, &self.env));
+        let key = self.key(&("unit", &self.driver_command(), &self.env));
         if let Some(done) = self.find(&key) {
             let arches = done.record.arches.into_iter();
             return Ok(Compiled {
@@ -40,21 +28,12 @@ impl Unit<'_> {
                 reads: done.reads,
                 ran: false,
                 arches: arches.map(|arch| (arch, false)).collect(),
+                device_libraries: String::new(),
             });
         }
 
-        let mut env = self.env.clone();
-        env.remove(DATE_VARIABLE);
-        (env.entry("NVCC_APPEND_FLAGS".into()).or_default()).push_str(" --dryrun");
-        let dry_run = Job {
-            label: "nvcc --dryrun".into(),
-            args,
-            env,
-            object: command.output.clone(),
-            ..Job::default()
-        };
-        let (_, dry_run) = self.find_or_run(dry_run, &|_| Ok(()))?;
-        let plan = Plan::parse(&String::from_utf8_lossy(&dry_run.reply.stderr))?;
+        let (_, dry_run) = self.find_or_run(self.dry_run(command), &|_| Ok(()))?;
+        let plan = self.read_plan(&dry_run.reply.stderr)?;
         let compiled = Split::new(self, &plan).run(command, dry_run)?;
 
         let mut record = self.record(&compiled.reads, &compiled.reply)?;
@@ -139,6 +118,7 @@ impl<'a> Split<'a> {
             reads: self.unit.snapshot.reads(entries),
             arches: arches.collect(),
             ran: ran.contains(&true),
+            device_libraries: self.unit.hash_device_libraries(self.plan)?,
         })
     }
 
@@ -175,12 +155,6 @@ impl<'a> Split<'a> {
             ));
         }
 
-        let is_dated = is_join || step.stage == Stage::Preprocess;
-        let mut env = self.unit.env.clone();
-        env.retain(|name, _| !name.starts_with("NVCC_") && (is_dated || name != DATE_VARIABLE));
-        env.extend(self.plan.env.clone());
-        env.insert(STATE_VARIABLE.into(), "nested".into());
-        env.insert("LD_PRELOAD".into(), STEADY_LIBRARY.into());
         let folder = match below(TEMPORARY_FOLDER, &self.plan.folder) {
             _ if !is_join || self.plan.folder.is_empty() => STAND_IN,
             Some(folder) if is_plain(folder) => folder,
@@ -202,9 +176,6 @@ impl<'a> Split<'a> {
             1 + step.stage as usize
         };
         Ok(Job {
-            label: label(step),
-            args: vec!["/bin/sh".into(), "-c".into(), script],
-            env,
             folder: folder.into(),
             inputs,
             outputs: step
@@ -214,9 +185,8 @@ impl<'a> Split<'a> {
                 .collect(),
             object: is_join.then(|| self.plan.object.clone()),
             is_last: is_join,
-            preprocesses: step.stage == Stage::Preprocess,
-            is_dated,
             turn: rank * self.plan.steps.len() + index,
+            ..self.unit.job_of(self.plan, step, script)?
         })
     }
 
@@ -239,7 +209,7 @@ impl<'a> Split<'a> {
                     .unit
                     .run(&ready.job, &|folder| self.supply(*writer, folder))?;
                 if again.record.temporaries != done.record.temporaries {
-                    return Err(Declined::Unsteady(label(written)));
+                    return Err(Declined::Unsteady(self.unit.label(written)));
                 }
                 *done = again;
             }
@@ -289,7 +259,7 @@ impl<'a> Split<'a> {
         }
         // In a binary file, a name of another length would move all that follows.
         if mentions(&text, STAND_IN) || mentions(&text, "\0") {
-            return Err(Declined::Unsteady(label(step)));
+            return Err(Declined::Unsteady(self.unit.label(step)));
         }
         Ok(text)
     }
@@ -315,18 +285,4 @@ fn place(step: &Step, name: &str) -> usize {
 /// Whether a name stays within the folder that it is joined to.
 fn is_plain(name: &str) -> bool {
     !name.contains('/') && name != ".."
-}
-
-fn label(step: &Step) -> String {
-    let program = match step.stage {
-        Stage::Preprocess => "the preprocessor",
-        Stage::Front => "cudafe++",
-        Stage::Device => "cicc",
-        Stage::Assemble => "ptxas",
-        Stage::Join => "the host compiler",
-    };
-    match &step.arch {
-        Some(arch) => format!("{program} for {arch}"),
-        None => program.to_owned(),
-    }
 }

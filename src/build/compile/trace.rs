@@ -30,6 +30,9 @@ pub(super) struct Trace<'a> {
     snapshot: &'a Snapshot<'a>,
     /// Whether a step is to find the files, or they are only looked at.
     copies: bool,
+    /// Whether the step may do as LLVM's programs do: list a folder, which is how clang finds its
+    /// device libraries, and ask `/proc` for the name of a file that it has open.
+    pub(super) is_of_llvm: bool,
     pub(super) entries: BTreeMap<String, Entry>,
     pub(super) outputs: BTreeSet<String>,
 }
@@ -39,6 +42,7 @@ impl<'a> Trace<'a> {
         Self {
             snapshot,
             copies,
+            is_of_llvm: false,
             entries: BTreeMap::new(),
             outputs: BTreeSet::new(),
         }
@@ -49,7 +53,11 @@ impl<'a> Trace<'a> {
         if access == Access::Write {
             return self.add_output(path);
         }
+        if self.is_of_llvm && access == Access::Read && names_own_file(path) {
+            return Ok(());
+        }
         match (access, self.follow(path)?) {
+            (Access::List, End::At(path, Entry::Folder)) if self.is_of_llvm => self.list(&path),
             (Access::List, End::At(path, Entry::Folder)) => Err(Declined::needs("lists", path)),
             (Access::Execute, End::At(path, Entry::Executable(_))) => Err(Declined::needs(
                 "runs a program from outside the root,",
@@ -69,6 +77,14 @@ impl<'a> Trace<'a> {
         };
         let bytes = self.snapshot.read(&path, &self.snapshot.look(&path)?)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// A step that lists a folder depends on the names in it, and must find them all.
+    fn list(&mut self, folder: &str) -> Result<(), Declined> {
+        let Entry::Names(names) = self.answer(&format!("{folder}/"))? else {
+            return Err(Declined::Changed(folder.to_owned()));
+        };
+        (names.iter()).try_for_each(|name| self.answer(&format!("{folder}/{name}")).map(drop))
     }
 
     /// What was at an output's path before does not matter, so it is not looked at.
@@ -167,6 +183,12 @@ impl<'a> Trace<'a> {
         self.entries.insert(path.to_owned(), entry.clone());
         Ok(entry)
     }
+}
+
+/// Whether a path is `/proc/self/fd`, or one of its entries besides the standard streams.
+fn names_own_file(path: &str) -> bool {
+    let descriptor = path.strip_prefix("/proc/self/fd/");
+    path == "/proc/self/fd" || descriptor.is_some_and(|it| it.parse().is_ok_and(|fd: u32| fd > 2))
 }
 
 #[cfg(test)]

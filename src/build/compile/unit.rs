@@ -45,6 +45,20 @@ const VARIABLES: [&str; 22] = [
     "SYSTEM_INCLUDES",
     DATE_VARIABLE,
 ];
+/// How the names begin of the variables that only clang and its tools read.
+const CLANG_VARIABLES: [&str; 11] = [
+    "CCC_",
+    "CC_",
+    "CLANG_",
+    "COMPRESSED_BUNDLE_",
+    "HIP_DEVICE_LIB_PATH",
+    "HIP_PATH",
+    "LLD_",
+    "LLVM_",
+    "OFFLOAD_BUNDLER_",
+    "RC_DEBUG_",
+    "ROCM_PATH",
+];
 /// gcc gives up at the same count, which ends a response file that names itself.
 const MOST_RESPONSE_FILES: usize = 2000;
 /// For a kind of step that has never been measured.
@@ -59,6 +73,8 @@ pub(super) struct Compiled {
     pub(super) ran: bool,
     /// Its device compiles, and whether each ran.
     pub(super) arches: Vec<(String, bool)>,
+    /// The hashes of the root's device libraries that it links, if it ran.
+    pub(super) device_libraries: String,
 }
 
 #[derive(Debug)]
@@ -79,7 +95,10 @@ pub(super) struct Unit<'a> {
 impl<'a> Unit<'a> {
     pub(super) fn new(session: &'a Session<'a>, call: &'a Call, client: &'a UnixStream) -> Self {
         let is_read = |name: &str| {
-            VARIABLES.contains(&name) || name.starts_with("LC_") || name.starts_with("GCC_")
+            let begins = |start: &&str| name.starts_with(start);
+            VARIABLES.contains(&name)
+                || ["LC_", "GCC_"].iter().any(begins)
+                || (call.compiler == Compiler::Clang && CLANG_VARIABLES.iter().any(begins))
         };
         let mut env = call.env.clone();
         env.retain(|name, _| is_read(name));
@@ -130,7 +149,7 @@ impl<'a> Unit<'a> {
         if let Some(text) = texts.find(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
             return Err(Declined::needs("uses text that is not UTF-8,", text));
         }
-        if self.call.compiler == Compiler::Nvcc {
+        if self.call.compiler != Compiler::Gcc {
             return self.split(command);
         }
         let job = Job {
@@ -148,7 +167,15 @@ impl<'a> Unit<'a> {
             reply: done.reply,
             reads: done.reads,
             arches: Vec::new(),
+            device_libraries: String::new(),
         })
+    }
+
+    /// Follows one of its steps, and fills the snapshot ahead of it.
+    pub(super) fn trace(&self) -> Trace<'_> {
+        let mut trace = Trace::new(&self.snapshot, true);
+        trace.is_of_llvm = self.is_clang();
+        trace
     }
 
     pub(super) fn absolute(&self, path: &str) -> String {

@@ -17,6 +17,7 @@ use crate::digest::Digest;
 use crate::sandbox::Mount;
 
 const LARGEST_FILE: u64 = 512 << 20;
+const MOST_NAMES: usize = 1000;
 
 /// What is at a path, as far as a compiler can tell.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +28,8 @@ pub(super) enum Entry {
     Link(String),
     File(Digest),
     Executable(Digest),
+    /// What a folder holds, sorted. Its path is the folder's, with a slash at the end.
+    Names(Vec<String>),
 }
 
 /// An entry, and what else matters about a file.
@@ -81,6 +84,9 @@ impl Workspace {
 
     /// What is at a path that has no link and no `..` on the way.
     pub(super) fn look(&self, path: &str) -> Result<Found, Declined> {
+        if let Some(folder) = path.strip_suffix('/') {
+            return self.list(folder).map(Found::plain);
+        }
         let Some(handle) = self.open_path(path, OFlags::PATH)? else {
             let leads_to_mount =
                 (self.mounts.iter()).any(|(target, ..)| below(path, target).is_some());
@@ -108,6 +114,19 @@ impl Workspace {
         }
     }
 
+    fn list(&self, folder: &str) -> Result<Entry, Declined> {
+        let refused = || Declined::needs("lists", folder);
+        let handle = self.open_path(folder, OFlags::DIRECTORY)?;
+        let handle = handle.ok_or_else(refused)?;
+        let mut names = Vec::new();
+        for entry in fs_err::read_dir(super::by_descriptor(&handle))? {
+            let name = entry?.file_name().into_string().ok();
+            names.push((name.filter(|_| names.len() < MOST_NAMES)).ok_or_else(refused)?);
+        }
+        names.sort();
+        Ok(Entry::Names(names))
+    }
+
     /// A file's bytes, and what they are.
     pub(super) fn read(&self, path: &str) -> Result<(Found, Vec<u8>), Declined> {
         let now = SystemTime::now();
@@ -125,6 +144,14 @@ impl Workspace {
             lock(&self.hashed).insert(identity(&status), found.clone());
         }
         Ok((found, bytes))
+    }
+
+    /// A plain file and its size, if one is at a path with no link on the way.
+    pub(super) fn open_file(&self, path: &str) -> Option<(File, u64)> {
+        let handle = self.open_path(path, OFlags::PATH).ok()??;
+        let status = handle.metadata().ok().filter(Metadata::is_file)?;
+        let file = File::open(super::by_descriptor(&handle)).ok()?;
+        Some((file, status.len()))
     }
 
     fn open_path(&self, path: &str, flags: OFlags) -> Result<Option<File>, Declined> {

@@ -14,6 +14,8 @@ pub enum Compiler {
     Gcc,
     /// NVIDIA's driver.
     Nvcc,
+    /// clang under any of its names, also when hipcc runs it.
+    Clang,
 }
 
 /// What a command is for.
@@ -38,27 +40,30 @@ pub struct Command {
     pub purpose: Purpose,
     /// The first source that it names.
     pub source: Option<String>,
+    /// Every file that it names without an option.
+    pub inputs: Vec<String>,
     /// The value of `-o`.
     pub output: Option<String>,
-    /// Whether nvcc is given CUDA source.
+    /// Whether nvcc is given CUDA source, or clang is to compile HIP source for a GPU.
     pub has_device_code: bool,
     /// How nvcc is to write a depfile, if it writes one.
     pub depfile: DepfileStyle,
 }
 
-const SOURCE_EXTENSIONS: [&str; 12] = [
-    "c", "cc", "cp", "cpp", "cxx", "c++", "C", "cu", "i", "ii", "s", "S",
+const SOURCE_EXTENSIONS: [&str; 13] = [
+    "c", "cc", "cp", "cpp", "cxx", "c++", "C", "cu", "hip", "i", "ii", "s", "S",
 ];
-const PROBE_MARKS: [&str; 6] = [
+const PROBE_MARKS: [&str; 7] = [
     "CMakeFiles/CMakeScratch",
     "CMakeFiles/CMakeTmp",
     "/CompilerIdC",
+    "/CompilerIdHIP",
     "conftest.",
     "meson-private",
     "__cmake_determine",
 ];
 /// Options whose next argument is neither a source nor an option of the driver.
-const TAKE_A_VALUE: [&str; 11] = [
+const TAKE_A_VALUE: [&str; 13] = [
     "-D",
     "-I",
     "-U",
@@ -67,9 +72,18 @@ const TAKE_A_VALUE: [&str; 11] = [
     "-include",
     "-isystem",
     "-iquote",
+    "-mllvm",
+    "-target",
     "--pre-include",
     "--dependency-output",
     "--include-path",
+];
+/// clang's options with which a HIP compile does not end in the host's step.
+const NOT_SPLIT: [&str; 4] = [
+    "-fgpu-rdc",
+    "--cuda-device-only",
+    "--offload-device-only",
+    "--offload-new-driver",
 ];
 
 impl Command {
@@ -78,14 +92,17 @@ impl Command {
         let mut command = Self {
             purpose: Purpose::Link,
             source: None,
+            inputs: Vec::new(),
             output: None,
             has_device_code: false,
             depfile: DepfileStyle::default(),
         };
-        let (mut stops_at_object, mut filters, mut has_input) = (false, false, false);
+        let (mut stops_at_object, mut filters) = (false, false);
         let mut obstacle = args.iter().find(|arg| arg.ends_with("=native"));
         let (mut moves_output, mut writes_depfile) = (false, false);
         let nvcc = compiler == Compiler::Nvcc;
+        let device_language = if nvcc { "cu" } else { "hip" };
+        let (mut host_only, mut not_split) = (compiler == Compiler::Gcc, None);
 
         let mut rest = args.iter();
         while let Some(arg) = rest.next() {
@@ -96,7 +113,11 @@ impl Command {
             let mut value = || attached.or_else(|| rest.next().map(String::as_str));
             match flag {
                 "-o" | "--output-file" => command.output = value().map(str::to_owned),
-                "-x" | "--x" => command.has_device_code |= value() == Some("cu"),
+                "-x" | "--x" => command.has_device_code |= value() == Some(device_language),
+                "-xhip" => command.has_device_code = true,
+                "--cuda-host-only" | "--offload-host-only" => host_only = true,
+                "-fno-gpu-rdc" => not_split = not_split.filter(|it| *it != "-fgpu-rdc"),
+                _ if NOT_SPLIT.contains(&flag) => not_split = Some(arg),
                 "-arch" | "--gpu-architecture" if nvcc => {
                     obstacle = obstacle.or((value() == Some("native")).then_some(arg));
                 }
@@ -117,23 +138,27 @@ impl Command {
                 _ if TAKE_A_VALUE.contains(&flag) || passes_options_on(flag) => drop(value()),
                 _ if flag.starts_with('-') => {}
                 _ => {
-                    has_input = true;
+                    command.inputs.push(arg.clone());
                     let extension = Path::new(arg).extension().unwrap_or_default();
                     if SOURCE_EXTENSIONS.iter().any(|known| extension == *known) {
-                        command.has_device_code |= extension == "cu";
+                        command.has_device_code |= extension == device_language;
                         command.source.get_or_insert_with(|| arg.clone());
                     }
                 }
             }
         }
-        command.has_device_code &= nvcc;
+        command.has_device_code &= !host_only;
 
         let output = command.output.as_deref().unwrap_or_default();
         let is_probe = |text: &str| PROBE_MARKS.iter().any(|mark| text.contains(mark));
         let uncacheable = |reason: &str| Purpose::Uncacheable(reason.to_owned());
         command.purpose = if is_probe(cwd) || args.iter().any(|arg| is_probe(arg)) {
             Purpose::Probe
-        } else if filters || !has_input || output == "-" || output.starts_with("/dev/") {
+        } else if filters
+            || command.inputs.is_empty()
+            || output == "-"
+            || output.starts_with("/dev/")
+        {
             Purpose::Filter
         } else if !stops_at_object && command.source.is_none() && !command.has_device_code {
             Purpose::Link
@@ -141,6 +166,8 @@ impl Command {
             uncacheable("it does not stop at an object file (-c)")
         } else if let Some(option) = obstacle {
             uncacheable(&format!("what `{option}` gives depends on the run"))
+        } else if let Some(option) = not_split.filter(|_| command.has_device_code) {
+            uncacheable(&format!("a compile with `{option}` is not split by arch"))
         } else if moves_output && writes_depfile {
             uncacheable("it combines a depfile with `-odir`")
         } else {
@@ -163,7 +190,7 @@ impl Compiler {
         let mut left: Vec<String> = args.iter().rev().cloned().collect();
         while let Some(arg) = left.pop() {
             let files = match (self, arg.split_once('=')) {
-                (Self::Gcc, _) => arg.strip_prefix('@').map(str::to_owned),
+                (Self::Gcc | Self::Clang, _) => arg.strip_prefix('@').map(str::to_owned),
                 (Self::Nvcc, Some(("-optf" | "--options-file", files))) => Some(files.to_owned()),
                 (Self::Nvcc, _) if arg == "-optf" || arg == "--options-file" => left.pop(),
                 (Self::Nvcc, _) => None,
@@ -205,10 +232,20 @@ fn passes_options_on(flag: &str) -> bool {
     (flag.starts_with("-X") || is_long) && !flag.contains('=')
 }
 
-/// Options that print or keep temporary names, times or memory figures.
+/// Options that print or keep temporary names, times or memory figures, or that have clang's driver
+/// itself write a file.
 fn reports_on_its_run(flag: &str) -> bool {
     let name = flag.trim_start_matches('-');
-    let starts = ["keep", "save-temps", "ftime-report", "fmem-report"];
+    let starts = [
+        "keep",
+        "save-temps",
+        "ftime-report",
+        "fmem-report",
+        "ftime-trace",
+        "fproc-stat-report",
+        "MJ",
+        "gen-",
+    ];
     flag.starts_with('-')
         && ([
             "v",
@@ -237,7 +274,7 @@ mod tests {
 
     #[test]
     fn commands_are_sorted_by_what_they_are_for() {
-        use Compiler::{Gcc, Nvcc};
+        use Compiler::{Clang, Gcc, Nvcc};
         for (compiler, line, expected) in [
             (Gcc, "-O2 -MD -MF a.d -c a.c -o a.o", Purpose::Compile),
             (Gcc, "a.o b.o -o a", Purpose::Link),
@@ -246,6 +283,8 @@ mod tests {
             (Gcc, "-E a.c", Purpose::Filter),
             (Gcc, "-c conftest.c", Purpose::Probe),
             (Nvcc, "-Xptxas -v -dc a.cu", Purpose::Compile),
+            (Clang, "-fgpu-rdc -fno-gpu-rdc -c k.hip", Purpose::Compile),
+            (Clang, "--hip-link -fgpu-rdc k.o -o k", Purpose::Link),
             (Nvcc, "-dlink a.o -o link.o", Purpose::Link),
         ] {
             assert_eq!(purpose(compiler, line), expected, "{line}");
@@ -255,6 +294,8 @@ mod tests {
             (Gcc, "a.c -o a"),
             (Nvcc, "-arch native -c a.cu"),
             (Nvcc, "-Xcompiler -march=native -c a.cu"),
+            (Clang, "-fgpu-rdc -x hip -c k.cpp"),
+            (Clang, "-MJ a.json -c a.c"),
             (Nvcc, "--keep-dir=x -c a.cu"),
         ] {
             let purpose = purpose(compiler, line);

@@ -1,12 +1,13 @@
-//! The steps of one nvcc compile, read from what `nvcc --dryrun` prints.
+//! The steps of one compile, and how they are read from what `nvcc --dryrun` prints.
 //!
 //! Nothing is found by position. A step is known by its program and flags, and steps are tied
 //! together by the temporary files that they name: the first to name a file writes it.
 
 use std::collections::BTreeMap;
 
-/// How nvcc's temporary files begin, given the process id that the wrappers show it.
-const TEMPORARY: &str = "tmpxft_7fffffff_";
+/// How nvcc's temporary files begin, given the process id that the wrappers show it. clang's are
+/// renamed to match.
+pub(super) const TEMPORARY: &str = "tmpxft_7fffffff_";
 const DEPFILE_LINE: &str = "-- Filter Dependencies -- > ";
 /// cicc's flags for files that no later step reads.
 const UNUSED_OUTPUTS: [&str; 2] = ["--gen_c_file_name", "--gen_device_file_name"];
@@ -18,11 +19,13 @@ pub enum Stage {
     Preprocess,
     /// `cudafe++`, which takes the device code out of the host's text.
     Front,
-    /// `cicc`, which compiles for one virtual arch.
+    /// `cicc`, which compiles for one virtual arch, or clang for one of AMD's.
     Device,
-    /// `ptxas`, which assembles for one real arch.
+    /// `ptxas`, which assembles for one real arch, or `lld`, which makes a code object.
     Assemble,
-    /// `fatbinary`, then the host compiler.
+    /// `clang-offload-bundler`, which puts the code objects into one file.
+    Bundle,
+    /// The host compiler, which for nvcc follows `fatbinary`.
     Join,
 }
 
@@ -48,11 +51,11 @@ pub struct Step {
 pub struct DeviceCompile {
     /// The arch, as `sm_90a`.
     pub arch: String,
-    /// The indexes of its `cicc` step and, unless it stops at PTX, its `ptxas` step.
+    /// The indexes of its [`Stage::Device`] and, unless it stops at PTX, its [`Stage::Assemble`].
     pub steps: Vec<usize>,
 }
 
-/// What nvcc would do for one source.
+/// What the driver would do for one source.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Plan {
     /// The variables that it sets for every step.
@@ -73,13 +76,13 @@ pub struct Plan {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PlanError {
     /// A line is no known step.
-    #[error("nvcc's plan has an unknown step: {0:.80}")]
+    #[error("the compiler's plan has an unknown step: {0:.80}")]
     UnknownStep(String),
     /// There are several sources, or no object.
-    #[error("nvcc's plan does not end in one object file")]
+    #[error("the compiler's plan does not end in one object file")]
     NotOneObject,
     /// A temporary file is in another folder, or has a name that the shell needs escaped.
-    #[error("nvcc's plan names a temporary file in an unknown way: {0}")]
+    #[error("the compiler's plan names a temporary file in an unknown way: {0}")]
     OddName(String),
 }
 
@@ -180,7 +183,12 @@ impl Plan {
     }
 
     /// Notes the temporary file that `word` names, if any. `flag` is the word before it.
-    fn add_name(&mut self, step: &mut Step, flag: &str, word: &str) -> Result<(), PlanError> {
+    pub(super) fn add_name(
+        &mut self,
+        step: &mut Step,
+        flag: &str,
+        word: &str,
+    ) -> Result<(), PlanError> {
         let Some((before, name)) = word.find(TEMPORARY).map(|at| word.split_at(at)) else {
             return Ok(());
         };
@@ -236,7 +244,7 @@ fn is_variable(name: &str) -> bool {
 }
 
 /// The value of the last `flag value` or `flag=value`.
-fn value_of<'a>(words: &'a [String], flag: &str) -> Option<&'a str> {
+pub(super) fn value_of<'a>(words: &'a [String], flag: &str) -> Option<&'a str> {
     let pairs = words.iter().zip(&words[1..]);
     pairs.rev().find_map(|(before, word)| {
         let attached = || word.strip_prefix(flag)?.strip_prefix('=');

@@ -1,0 +1,183 @@
+//! The steps of one clang compile, read from what `clang -###` prints.
+//!
+//! The steps are the driver's own, so their result is the one-shot compile's by construction. For
+//! HIP they are `-cc1` and `lld` for each arch, the bundler, and `-cc1` for the host. For plain C or
+//! C++ there is only the last.
+
+use regex::{Captures, Regex};
+
+use super::plan::{TEMPORARY, value_of};
+use super::{Plan, PlanError, Stage, Step};
+use crate::gpu::Arch;
+
+/// How the lines begin in which the driver presents itself, besides the one with its version.
+const BANNER: [&str; 8] = [
+    "Target: ",
+    "Thread model: ",
+    "InstalledDir: ",
+    "Build config: ",
+    "Configuration file: ",
+    "System configuration file directory: ",
+    "User configuration file directory: ",
+    " (in-process)",
+];
+/// What a last step may write. Precompiled headers and modules hold the times of their sources.
+const OBJECT_KINDS: [&str; 5] = ["-emit-obj", "-S", "-emit-llvm", "-emit-llvm-bc", "-cc1as"];
+/// The option by which the driver hands `SOURCE_DATE_EPOCH` to `-cc1`.
+pub const DATE_OPTION: &str = "-source-date-epoch";
+const DATE_MACROS: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
+/// With these, one more macro on the command line could show in the result.
+const SHOW_MACROS: [&str; 5] = [
+    "-debug-info-macro",
+    "-fembed-bitcode",
+    "-ffat-lto-objects",
+    "-flto",
+    "-include-pch",
+];
+
+/// A dry run with the random names of its temporary files, which lie in `folder`, made steady.
+pub fn with_steady_names(dry_run: &str, folder: &str) -> String {
+    let name = format!(r#"{}/(?:[^"\\]|\\.)*\.(\w+)""#, regex::escape(folder));
+    let mut seen: Vec<String> = Vec::new();
+    let rename = |found: &Captures<'_>| {
+        let number = seen.iter().position(|known| *known == found[0]);
+        let number = number.unwrap_or_else(|| {
+            seen.push(found[0].to_owned());
+            seen.len() - 1
+        });
+        format!("{folder}/clang/{TEMPORARY}{number}.{}\"", &found[1])
+    };
+    let name = Regex::new(&name).expect("the folder is escaped");
+    name.replace_all(dry_run, rename).into_owned()
+}
+
+/// A `-cc1` command that gives the same for any date, or else fails with `trap` in its message.
+///
+/// `None` if there is no such command.
+pub fn with_date_trap(args: &[String], trap: &str) -> Option<Vec<String>> {
+    let [undated @ .., option, _] = args else {
+        return None;
+    };
+    let is_in_the_way = |arg: &String| {
+        SHOW_MACROS.iter().any(|flag| arg.starts_with(flag))
+            || DATE_MACROS.iter().any(|name| arg.contains(name))
+    };
+    let is_native = args.iter().any(|arg| arg == "-emit-obj");
+    if option != DATE_OPTION || !is_native || args.iter().any(is_in_the_way) {
+        return None;
+    }
+    // The macros stay defined, but expanding one calls another with too many arguments.
+    let traps = DATE_MACROS.map(|name| format!("-D{name}={trap}(,)"));
+    let rest = [
+        format!("-D{trap}(x)="),
+        "-Wno-builtin-macro-redefined".into(),
+    ];
+    Some([undated, &traps, &rest].concat())
+}
+
+impl Plan {
+    /// Reads the standard error of `clang -###`, after [`with_steady_names`].
+    ///
+    /// The script of each step is one command.
+    pub fn parse_clang(dry_run: &str) -> Result<Self, PlanError> {
+        let mut plan = Self::default();
+        for line in dry_run.split_inclusive('\n') {
+            if line.starts_with(" \"") {
+                plan.add_clang_step(line.trim())?;
+            } else if line.contains("warning: ") || line.contains("note: ") {
+                plan.warnings.push_str(line);
+            } else if !line.contains("clang version ")
+                && !BANNER.iter().any(|start| line.starts_with(start))
+            {
+                return Err(PlanError::UnknownStep(line.to_owned()));
+            }
+        }
+        if plan.object.is_empty() {
+            return Err(PlanError::NotOneObject);
+        }
+        Ok(plan)
+    }
+
+    /// The bitcode files that are linked into the device code, sorted.
+    pub fn device_libraries(&self) -> Vec<String> {
+        let mut libraries = Vec::new();
+        for step in self.steps.iter().filter(|it| it.stage == Stage::Device) {
+            let words = shlex::split(&step.script).unwrap_or_default();
+            let linked = words.windows(2).filter(|it| it[0].starts_with("-mlink-"));
+            libraries.extend(linked.map(|pair| pair[1].clone()));
+        }
+        libraries.sort();
+        libraries.dedup();
+        libraries
+    }
+
+    fn add_clang_step(&mut self, line: &str) -> Result<(), PlanError> {
+        let unknown = || PlanError::UnknownStep(line.to_owned());
+        let mut words = shlex::split(line).ok_or_else(unknown)?;
+        if !self.object.is_empty() {
+            return Err(PlanError::NotOneObject);
+        }
+        let stage = stage_of(&words).ok_or_else(unknown)?;
+        if stage == Stage::Join {
+            let object = value_of(&words, "-o").ok_or_else(unknown)?;
+            object.clone_into(&mut self.object);
+        } else if let Some(at) = words.iter().position(|word| word == "-dependency-file") {
+            // Every step writes the depfile, and the host's is the one that stays.
+            *words.get_mut(at + 1).ok_or_else(unknown)? = "/dev/null".into();
+        }
+        if words[1] == "-cc1" {
+            // Or it would write the object under a random name, and rename that.
+            words.push("-fno-temp-file".into());
+        }
+        let mut step = Step {
+            stage,
+            arch: None,
+            script: shlex::try_join(words.iter().map(String::as_str)).map_err(|_| unknown())?,
+            names: Vec::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+        };
+        for (flag, word) in words.iter().zip(&words[1..]) {
+            self.add_name(&mut step, flag, word)?;
+        }
+        step.arch = match (stage, &step.inputs[..]) {
+            (Stage::Device, []) => Some(arch_of(&words).ok_or_else(unknown)?.to_string()),
+            (Stage::Assemble, [(_, device)]) => self.steps[*device].arch.clone(),
+            (Stage::Device | Stage::Assemble, _) => return Err(unknown()),
+            _ => None,
+        };
+        self.steps.push(step);
+        Ok(())
+    }
+}
+
+fn stage_of(words: &[String]) -> Option<Stage> {
+    let has = |flag: &str| words.iter().any(|word| word == flag);
+    let is_temporary = |flag| value_of(words, flag).is_some_and(|it| it.contains(TEMPORARY));
+    let [program, mode, ..] = words else {
+        return None;
+    };
+    let program = program.rsplit('/').next()?;
+    match mode.as_str() {
+        "-cc1" if is_temporary("-o") => has("-fcuda-is-device").then_some(Stage::Device),
+        "-cc1" | "-cc1as" if !is_temporary("-o") => {
+            let writes_object = OBJECT_KINDS.into_iter().any(has) && !has("-emit-pch");
+            writes_object.then_some(Stage::Join)
+        }
+        _ if has("elf64_amdgpu") && is_temporary("-o") => Some(Stage::Assemble),
+        _ if program.starts_with("clang-offload-bundler") && is_temporary("-output") => {
+            Some(Stage::Bundle)
+        }
+        _ => None,
+    }
+}
+
+fn arch_of(words: &[String]) -> Option<Arch> {
+    let mut name = value_of(words, "-target-cpu")?.to_owned();
+    for pair in words.windows(2).filter(|it| it[0] == "-target-feature") {
+        if let Some((sign, feature @ ("sramecc" | "xnack"))) = pair[1].split_at_checked(1) {
+            name.extend([":", feature, sign]);
+        }
+    }
+    name.parse().ok()
+}
