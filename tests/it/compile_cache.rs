@@ -1,104 +1,12 @@
 //! The compile cache, with the real gcc and nvcc in the real sandbox.
 
-use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use serde_json::Value;
 
+use crate::support::case::Case;
 use crate::support::{Project, nonce, small_spec};
-
-/// One spec whose script a test rewrites. It works in a folder that no earlier run has used, so
-/// that the shared store holds nothing for it.
-struct Case {
-    project: Project,
-    name: String,
-    requires: String,
-}
-
-impl Case {
-    fn gcc() -> Self {
-        Self::requiring("gcc-c++")
-    }
-
-    fn cuda(version: &str) -> Self {
-        let version = version.replace('.', "-");
-        Self::requiring(&format!(
-            "gcc-c++ cuda-nvcc-{version} cuda-cudart-devel-{version}"
-        ))
-    }
-
-    fn requiring(requires: &str) -> Self {
-        let name = format!("case{}", nonce());
-        Self {
-            project: Project::of_specs(&[(&name, "")]),
-            name,
-            requires: format!("BuildRequires: {requires}"),
-        }
-    }
-
-    /// The script finds the folder for its results in `$out`. It always runs anew.
-    fn write(&self, script: &str) {
-        let script = format!(
-            "# {}\nout=$PWD\ntouch ran\nmkdir /build/{1}\ncd /build/{1}\n{script}",
-            nonce(),
-            self.name
-        );
-        let spec = small_spec(&self.name, &self.requires, &script);
-        self.project.write(&format!("{}.spec", self.name), spec);
-    }
-
-    /// Returns the device compiles that were run, reused and whole.
-    fn build_with(&self, script: &str, options: &[&str]) -> [u64; 3] {
-        self.write(script);
-        let report = self
-            .project
-            .build(&[&[self.name.as_str()], options].concat());
-        ["run", "reused", "whole"].map(|count| report["device_compiles"][count].as_u64().unwrap())
-    }
-
-    fn build(&self, script: &str) -> [u64; 3] {
-        self.build_with(script, &[])
-    }
-
-    fn result(&self, file: &str) -> String {
-        let text = self
-            .project
-            .read(&format!("result/share/{}/{file}", self.name));
-        text.trim_end().to_owned()
-    }
-
-    /// The files of a folder of the result, by their path in it.
-    fn results(&self, folder: &str) -> BTreeMap<String, String> {
-        let top = self
-            .project
-            .path(&format!("result/share/{}/{folder}", self.name));
-        let files = walkdir::WalkDir::new(&top).follow_links(true).into_iter();
-        let files = files
-            .map(Result::unwrap)
-            .filter(|entry| entry.file_type().is_file());
-        let named = files.map(|file| {
-            let name = file
-                .path()
-                .strip_prefix(&top)
-                .unwrap()
-                .display()
-                .to_string();
-            (name, fs_err::read_to_string(file.path()).unwrap())
-        });
-        named.collect()
-    }
-
-    fn why(&self) -> String {
-        self.project.run(&["why", &self.name]).succeeded().stdout
-    }
-
-    /// The compiles of the last build that were no hits.
-    fn misses(&self) -> Vec<Value> {
-        let why = self.project.run(&["why", "--json", &self.name]).json();
-        why["steps"][0]["compiles"].as_array().unwrap().clone()
-    }
-}
 
 fn nvcc_for(arches: &[u32]) -> String {
     let flags = arches
@@ -152,14 +60,8 @@ fn a_text_that_depends_on_the_arch_list_is_recompiled_and_why_says_so() {
 }
 
 fn split_and_cached_compiles_equal_whole_ones(version: &str) {
-    let case = Case::cuda(version);
-    let compare = include_str!("../data/compile/compare.sh");
-    let script = |compare: &str| {
-        format!("bash -s /usr/local/cuda/bin/nvcc $out <<'SCRIPT'\n{compare}SCRIPT\n")
-    };
     // The broken unit is the one that runs whole.
-    assert_eq!(case.build(&script(compare)), [6, 0, 1], "{}", case.why());
-    let whole = case.results("whole");
+    let whole = Case::cuda(version).compare(include_str!("../data/compile/cuda-cases.sh"), 6, 1);
     assert!(whole["anonymous/stderr"].contains("\"unused\" was declared"));
     assert!(whole["anonymous/deps"].contains("own\\ header.h"));
     assert!(whole["broken/stderr"].contains("\"missing\" is undefined"));
@@ -167,23 +69,6 @@ fn split_and_cached_compiles_equal_whole_ones(version: &str) {
         whole.keys().filter(|name| name.contains(".o.txt")).count(),
         6
     );
-
-    let assert_same = || {
-        let engine = case.results("engine");
-        assert!(engine.keys().eq(whole.keys()));
-        for (name, text) in &whole {
-            assert!(
-                engine[name] == *text,
-                "{name} differs: {:.500}\n{text:.500}",
-                engine[name]
-            );
-        }
-    };
-    assert_same();
-    let only_cached = compare.replace("in whole engine", "in engine");
-    assert_eq!(case.build(&script(&only_cached)), [0, 6, 1]);
-    assert_eq!(case.misses().len(), 1);
-    assert_same();
 }
 
 #[test]

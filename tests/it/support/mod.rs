@@ -3,6 +3,7 @@
 //! Each project starts with this repository's lock, so no test reads a live index, and all share
 //! one store, so each package is downloaded and unpacked once.
 
+pub(crate) mod case;
 pub(crate) mod nix;
 
 use std::path::{Path, PathBuf};

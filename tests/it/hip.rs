@@ -1,1 +1,0 @@
-//! HIP compiles and AMD code objects.

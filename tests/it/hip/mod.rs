@@ -1,0 +1,22 @@
+//! HIP compiles and AMD code objects, with the real compilers of both ROCm roots.
+
+mod checks;
+mod code;
+mod compiles;
+
+/// The bases of ROCm 5.7 with clang 17, and of ROCm 7.2 with clang 22.
+const OLD: &str = "trixie";
+const NEW: &str = "sid-rocm";
+
+/// Writes `tiny.h`.
+const HEADER: &str = concat!(
+    "cat >tiny.h <<'END'\n",
+    include_str!("../../data/hip-code/tiny.h"),
+    "END\n"
+);
+
+/// Writes `tiny.h`, and `k.hip` with one kernel.
+fn kernel() -> String {
+    let kernel = "__global__ void k(int *p) { *p = 1; }";
+    format!("{HEADER}printf '%s\\n' '#include \"tiny.h\"' '{kernel}' >k.hip\n")
+}
