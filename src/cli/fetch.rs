@@ -1,19 +1,24 @@
 //! `specnix fetch`
 
+use std::path::PathBuf;
+
 use miette::Result;
 use serde_json::json;
 
 use super::Context;
 use super::request::{Request, TargetArgs};
-use crate::project::downloads_of;
+use crate::project::{Project, downloads_of};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// A target of the project, or a FILE.spec
-    #[arg(required = true, value_name = "TARGET")]
+    #[arg(required_unless_present = "from", value_name = "TARGET")]
     targets: Vec<String>,
+    /// Take a pinned download from this file, which must have its hash; needs no TARGET
+    #[arg(long, value_name = "FILE")]
+    from: Vec<PathBuf>,
     /// Also put the files into the Nix store, for `nix build`
-    #[arg(long)]
+    #[arg(long, requires = "targets")]
     nix: bool,
     #[command(flatten)]
     settings: TargetArgs,
@@ -21,11 +26,30 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let printer = &context.printer;
+    let only_supplies = args.targets.is_empty();
+    let searched = if only_supplies {
+        Project::current()?.manifest.targets.into_keys().collect()
+    } else {
+        args.targets.clone()
+    };
     let Request {
         workshop,
         plan,
         names,
-    } = args.settings.plan(context, &args.targets)?;
+    } = args.settings.plan(context, &searched)?;
+    let mut supplied = Vec::new();
+    for file in &args.from {
+        let origin = workshop.supply(&plan, file)?.origin.to_string();
+        printer.status(format_args!("{} is stored as {origin}", file.display()));
+        supplied.push(origin);
+    }
+    if only_supplies {
+        if printer.json {
+            printer.data_json(&json!({ "supplied": supplied }))?;
+        }
+        return Ok(());
+    }
+
     let targets = names.iter().map(|name| &plan.targets[name]);
     let mut files: Vec<_> = targets.flat_map(|it| downloads_of(&plan, it)).collect();
     files.sort();
@@ -49,9 +73,12 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         roots.push(folder);
     }
     if printer.json {
-        printer.data_json(
-            &json!({"files": files.len(), "downloaded": fetched.downloaded, "nix_roots": roots}),
-        )?;
+        printer.data_json(&json!({
+            "files": files.len(),
+            "downloaded": fetched.downloaded,
+            "nix_roots": roots,
+            "supplied": supplied,
+        }))?;
     }
     Ok(())
 }

@@ -92,10 +92,13 @@ fn cure_for_missing(origin: &Origin) -> String {
             "repositories drop superseded files. To keep this version, list a snapshot archive \
              after your usual address under [mirrors]:\n\
              {repository} = [\"<the usual address>\", \"<a snapshot's address>\"]\n\
-             To move to the current version, run `specnix lock --update NAME`"
+             To move to the current version, run `specnix lock --update NAME`. If you have the \
+             file, supply it with `specnix fetch --from FILE`"
         ),
         Origin::Url { .. } => {
-            "correct the URL, or supply the file from [sources] in specnix.toml".to_owned()
+            "correct the URL, or supply the file from [sources] in specnix.toml, or, if it is \
+             pinned, with `specnix fetch --from FILE`"
+                .to_owned()
         }
     }
 }

@@ -14,6 +14,7 @@ mod open;
 mod planning;
 mod provides;
 pub mod spec_host;
+mod supply;
 mod workshop;
 
 pub use files::{LOCK_FILE, PLAN_FILE, RESULTS_FILE};
