@@ -71,7 +71,7 @@ impl<'a> Outline<'a> {
         let is_helper = |id: &NodeId| {
             let node = &graph[id];
             matches!(node.recipe, Recipe::Text { .. })
-                || ["top-layer", "compiler-wrappers"].contains(&node.name.as_str())
+                || ["top-layer", "compiler-wrappers", "hip-wrappers"].contains(&node.name.as_str())
         };
         let mut children = graph[id].recipe.inputs();
         children.retain(|it| self.whole || !(self.is_package(it) || is_helper(it)));
@@ -81,12 +81,9 @@ impl<'a> Outline<'a> {
     fn label(&self, id: &NodeId) -> String {
         let node = &self.plan.graph[id];
         if let Some(build) = self.plan.builds.get(id) {
-            let mark = if build.reduced.is_some() {
-                ", reduced"
-            } else {
-                ""
-            };
-            return format!("build {} ({}{mark})", build.package, build.label);
+            let marks = build.unit.source.target.marks();
+            let about: Vec<_> = std::iter::once(build.label.as_str()).chain(marks).collect();
+            return format!("build {} ({})", build.package, about.join(", "));
         }
         let inputs = node.recipe.inputs();
         match inputs.iter().filter(|it| self.is_package(it)).count() {

@@ -23,6 +23,7 @@ pub(super) fn run(context: &Context) -> Result<()> {
                 "arches": choice.arches.as_ref().unwrap_or(&target.arches),
                 "variant_of": variant_of,
                 "reduced": target.reduced,
+                "caveat": target.caveat,
             }));
             continue;
         }
@@ -30,12 +31,9 @@ pub(super) fn run(context: &Context) -> Result<()> {
             Some(arches) => format!("{} for {arches} only", choice.target),
             None => target.description.as_ref().unwrap_or(&target.spec).clone(),
         };
-        let mark = if target.reduced.is_some() {
-            " [reduced]"
-        } else {
-            ""
-        };
-        printer.data(format_args!("{:width$}  {about}{mark}", choice.name))?;
+        let marks = target.marks().map(|mark| format!("[{mark}]"));
+        let about: Vec<_> = std::iter::once(about).chain(marks).collect();
+        printer.data(format_args!("{:width$}  {}", choice.name, about.join(" ")))?;
     }
     if printer.json {
         printer.data_json(&json!({ "targets": described }))?;

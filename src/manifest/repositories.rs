@@ -27,6 +27,8 @@ pub struct Repository {
     pub updates: Option<Vec<String>>,
     /// Debian: repositories that are used only where this one has no version that will do.
     pub extras: Option<Vec<String>>,
+    /// Debian: source packages, as globs, for which `extras` win.
+    pub from_extras: Option<Vec<String>>,
     /// Debian: packages that every root has, beside those marked Essential.
     pub essential: Option<Vec<String>>,
     /// Debian: the base to look at, for a hint, when this one cannot meet a requirement.
@@ -60,6 +62,7 @@ impl Repository {
             allow_expired: self.allow_expired.or(other.allow_expired),
             updates: self.updates.or(other.updates),
             extras: self.extras.or(other.extras),
+            from_extras: self.from_extras.or(other.from_extras),
             essential: self.essential.or(other.essential),
             newer: self.newer.or(other.newer),
             variables: self.variables.or(other.variables),

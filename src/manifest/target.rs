@@ -18,6 +18,8 @@ pub struct Target {
     pub description: Option<String>,
     /// Says what a reduced build leaves out. It is shown on every build and recorded.
     pub reduced: Option<String>,
+    /// What its users should know, in a few words. It is shown in lists and on every build.
+    pub caveat: Option<String>,
     /// The repository that the build root comes from.
     pub base: Option<String>,
     /// The macro profile: `fedora` unless it says `none`.
@@ -39,6 +41,8 @@ pub struct Target {
     pub arches: ArchList,
     /// The architectures that each get a target of their own, such as `NAME-sm90`.
     pub variants: ArchList,
+    /// Whether each architecture is a build of its own, and their packages are merged.
+    pub per_arch: bool,
     /// Arguments that `%cmake` passes after the spec's own.
     pub cmake_args: Vec<String>,
     /// `BuildRequires` to add.
@@ -58,6 +62,12 @@ pub struct Target {
 }
 
 impl Target {
+    /// The words that go with its name in a list: `reduced`, and its caveat.
+    pub fn marks(&self) -> impl Iterator<Item = &str> {
+        let reduced = self.reduced.as_ref().map(|_| "reduced");
+        reduced.into_iter().chain(self.caveat.as_deref())
+    }
+
     /// The nearest thing to `text` that is a target's name, and so a flake attribute.
     pub fn name_for(text: &str) -> String {
         text.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-")

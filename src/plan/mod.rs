@@ -7,6 +7,7 @@ mod node;
 mod planner;
 pub mod recipe;
 mod results;
+mod rocm;
 mod root;
 mod shell;
 pub mod sources;

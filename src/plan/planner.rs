@@ -134,6 +134,34 @@ impl<'a> Planner<'a> {
         if let Some(nodes) = self.units.get(&Rc::as_ptr(unit)) {
             return Ok(Rc::clone(nodes));
         }
+        let nodes = Rc::new(if unit.parts.is_empty() {
+            self.build(unit)?
+        } else {
+            self.merge(unit)?
+        });
+        self.units.insert(Rc::as_ptr(unit), Rc::clone(&nodes));
+        Ok(nodes)
+    }
+
+    /// Joins the payloads of a unit's parts. The first part's build stands for the unit's.
+    fn merge(&mut self, unit: &Unit) -> Result<UnitNodes> {
+        let mut parts = BTreeMap::<_, Vec<_>>::new();
+        for part in &unit.parts {
+            for (package, payload) in self.unit(part)?.payloads.clone() {
+                parts.entry(package).or_default().push(payload);
+            }
+        }
+        let build = self.unit(&unit.parts[0])?.build.clone();
+        let merged = parts
+            .into_iter()
+            .map(|(package, parts)| (package, view::merged(&mut self.plan.graph, &parts)));
+        Ok(UnitNodes {
+            build,
+            payloads: merged.collect(),
+        })
+    }
+
+    fn build(&mut self, unit: &Rc<Unit>) -> Result<UnitNodes> {
         let source = &unit.source;
         let spec = &source.spec;
         let in_spec = || format!("cannot plan {}", source.shown_path);
@@ -145,6 +173,7 @@ impl<'a> Planner<'a> {
         let step =
             recipe::build_step(graph, spec, &source.target, root, inputs).wrap_err_with(in_spec)?;
         warnings.extend(step.warnings);
+        warnings.extend(source.target.caveat.clone());
 
         let payload = |name: &String| {
             let package = spec.packages.iter().find(|it| it.name == *name);
@@ -154,10 +183,10 @@ impl<'a> Planner<'a> {
                 view::payload(graph, &step.node, name, version),
             )
         };
-        let nodes = Rc::new(UnitNodes {
+        let nodes = UnitNodes {
             payloads: step.payloads.iter().map(payload).collect(),
             build: step.node.clone(),
-        });
+        };
         self.plan.builds.entry(step.node).or_insert(SpecBuild {
             unit: Rc::clone(unit),
             label: source.label(),
@@ -167,7 +196,6 @@ impl<'a> Planner<'a> {
             replacements: unit.supplies.replacements.clone(),
             warnings,
         });
-        self.units.insert(Rc::as_ptr(unit), Rc::clone(&nodes));
         Ok(nodes)
     }
 

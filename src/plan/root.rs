@@ -1,7 +1,7 @@
 //! Roots: an environment's packages as layers.
 
 use super::shell::{ToolStep, quote};
-use super::{Graph, NodeId, Recipe, compilers};
+use super::{Graph, NodeId, Recipe, compilers, rocm};
 use crate::resolve::{Environment, Package, Toolkit};
 
 const TOP_LAYER: &str = include_str!("../../derivations/steps/top-layer.sh");
@@ -21,14 +21,17 @@ pub(super) fn for_building(
     payloads: Vec<NodeId>,
 ) -> NodeId {
     let mut layers = layers(graph, environment);
+    let toolchain = environment.rocm();
+    layers.splice(1..1, toolchain.iter().map(|it| rocm::layer(graph, it)));
     let unwrapped = graph.add(
         &format!("{base}-packages"),
         Recipe::Root {
             layers: layers.clone(),
         },
     );
-    let wrappers = compilers::layer(graph, &unwrapped);
-    layers.splice(1..1, std::iter::once(wrappers).chain(payloads));
+    let mut wrappers = vec![compilers::layer(graph, &unwrapped)];
+    wrappers.extend(toolchain.map(|_| compilers::hip_layer(graph, &unwrapped)));
+    layers.splice(1..1, wrappers.into_iter().chain(payloads));
     graph.add(&format!("{base}-root"), Recipe::Root { layers })
 }
 

@@ -4,11 +4,15 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use crate::gpu::{self, ArchList};
+use super::recipe;
+use crate::gpu::{self, ArchList, Vendor};
 use crate::manifest::Target;
 use crate::resolve::sources::Sources;
 use crate::resolve::{Asked, DEFAULT_BASE, Want, is_toolkit_requirement};
 use crate::spec::{Dependency, Section, Spec, Warning};
+
+/// The start of the list macros that the profile defines, for every spec whether it uses them or not.
+const PROFILE_LISTS: &str = "rocm_gpu_list_";
 
 /// A target's spec, evaluated with the target's settings.
 #[derive(Debug)]
@@ -38,6 +42,8 @@ pub struct Unit {
     pub providers: Vec<(Rc<Unit>, String)>,
     /// What its root takes from repositories.
     pub requirements: Vec<Asked>,
+    /// For a `per-arch` target, its builds for one architecture each, which run in this one's place.
+    pub parts: Vec<Rc<Unit>>,
 }
 
 /// Something that the user can build: the units whose packages make one result.
@@ -65,9 +71,11 @@ impl TargetSpec {
         self.target.base.as_deref().unwrap_or(DEFAULT_BASE)
     }
 
-    /// Whether architectures were asked for, and the spec reads a macro that carries them.
+    /// Whether architectures were asked for, and a macro or a module carries them to the spec.
     pub fn takes_arches(&self) -> bool {
         gpu::list_macro_names().any(|name| self.spec.used_overrides.contains(name))
+            || (self.target.arches.vendor() == Some(Vendor::Amd)
+                && recipe::uses_modules(&self.spec))
     }
 
     /// Whether the spec has a `%generate_buildrequires`.
@@ -96,8 +104,14 @@ impl TargetSpec {
         if self.takes_arches() {
             return Ok(self.target.arches.clone());
         }
-        let mut own_lists = gpu::list_macro_names()
-            .filter_map(|name| self.spec.expansions.get(&Self::own_list_expansion(name)));
+        let is_in_a_script = |list: &str| {
+            let mut lines = self.spec.scripts.values().flatten();
+            lines.any(|line| line.text.contains(list))
+        };
+        let mut own_lists = gpu::list_macro_names().filter_map(|name| {
+            let list = self.spec.expansions.get(&Self::own_list_expansion(name))?;
+            (!name.starts_with(PROFILE_LISTS) || is_in_a_script(list)).then_some(list)
+        });
         match own_lists.find(|list| !list.is_empty()) {
             Some(list) => ArchList::from_macro_value(list),
             None => Ok(ArchList::default()),
@@ -148,8 +162,9 @@ impl Unit {
 pub fn units_in_order(goals: &[Goal]) -> Vec<Rc<Unit>> {
     fn visit(unit: &Rc<Unit>, seen: &mut BTreeSet<*const Unit>, order: &mut Vec<Rc<Unit>>) {
         if seen.insert(Rc::as_ptr(unit)) {
-            for (provider, _) in &unit.providers {
-                visit(provider, seen, order);
+            let providers = unit.providers.iter().map(|(provider, _)| provider);
+            for needed in providers.chain(&unit.parts) {
+                visit(needed, seen, order);
             }
             order.push(Rc::clone(unit));
         }

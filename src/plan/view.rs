@@ -6,6 +6,7 @@ use super::shell::ToolStep;
 use super::{Graph, NodeId, Recipe, Run};
 
 const VIEW: &str = include_str!("../../derivations/steps/view.sh");
+const MERGE: &str = include_str!("../../derivations/steps/merge.sh");
 
 /// Adds one package's files as a path of their own.
 ///
@@ -18,6 +19,19 @@ pub(super) fn payload(graph: &mut Graph, build: &NodeId, package: &str, version:
         script: "cp -dR \"$build/packages/$package\" \"$out\"\n".to_owned(),
     };
     graph.add(&format!("{package}-{version}"), Recipe::Run(run))
+}
+
+/// Adds the payload that holds all files of one package's payloads for single architectures.
+pub(super) fn merged(graph: &mut Graph, parts: &[NodeId]) -> NodeId {
+    if let [only] = parts {
+        return only.clone();
+    }
+    let mut step = ToolStep::new(graph, "merge.sh", MERGE);
+    for part in parts {
+        step.call_on("add_payload", part);
+    }
+    let name = format!("{}-merged", graph[&parts[0]].name);
+    step.add_to(graph, &name)
 }
 
 /// Adds the view of some payloads and of the vendor packages that their users need.

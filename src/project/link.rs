@@ -42,6 +42,9 @@ enum LinkError {
         arches: ArchList,
         macros: String,
     },
+    #[error("target `{0}` is `per-arch`, but its spec reads no list of architectures")]
+    #[diagnostic(help("set `arches`, and have the spec use a list macro such as %amdgpu_targets"))]
+    NothingToSplit(String),
     #[error("{spec} cannot be built here: {why}")]
     #[diagnostic(help("specnix builds for x86_64 only"))]
     UnsupportedCpu { spec: String, why: String },
@@ -184,12 +187,27 @@ impl<'a, 'e> Linker<'a, 'e> {
 
         let unit = Rc::new(Unit {
             supplies: self.evaluator.supplies(&source)?,
+            parts: self.parts(&source, arches)?,
             source,
             providers: contents.providers,
             requirements: contents.requirements,
         });
         self.units.insert(key, Rc::clone(&unit));
         Ok(unit)
+    }
+
+    /// A `per-arch` target's units for one architecture each, unless just one was asked for.
+    fn parts(&mut self, source: &TargetSpec, asked: Option<&ArchList>) -> Result<Vec<Rc<Unit>>> {
+        if !source.target.per_arch || asked.is_some_and(|arches| arches.len() == 1) {
+            return Ok(Vec::new());
+        }
+        let arches = source.arches()?;
+        let part = |&arch: &gpu::Arch| self.unit(&source.name, Some(&arch.into()));
+        let parts = arches.iter().map(part).collect::<Result<Vec<_>>>()?;
+        if !parts.iter().any(|part| part.source.takes_arches()) {
+            return Err(LinkError::NothingToSplit(source.name.clone()).into());
+        }
+        Ok(parts)
     }
 
     /// The spec's own, as the manifest changes them, and those that it generated.

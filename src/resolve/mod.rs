@@ -19,6 +19,7 @@ mod lock;
 mod names;
 mod repositories;
 mod resolver;
+mod rocm;
 mod session;
 mod solver;
 pub mod sources;
@@ -31,6 +32,7 @@ pub use error::Error;
 pub use lock::{BUILTINS_VERSION, Generated, Lock, LockError};
 pub use names::is_toolkit_requirement;
 pub use resolver::{Asked, Resolver, Update, Want};
+pub use rocm::Rocm;
 pub use unresolved::Unresolved;
 
 /// The base of a target that names none. CUDA 12's headers clash with newer C libraries.

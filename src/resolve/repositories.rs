@@ -70,6 +70,15 @@ impl<'a> Described<'a> {
         self.settings.suite.as_deref().unwrap_or(self.name)
     }
 
+    pub(super) fn sources_from_extras(self) -> Result<Vec<glob::Pattern>, Error> {
+        let globs = self.settings.from_extras.iter().flatten();
+        let patterns: Option<_> = globs.map(|it| glob::Pattern::new(it).ok()).collect();
+        patterns.ok_or_else(|| Error::Misconfigured {
+            name: self.name.to_owned(),
+            problem: "has an entry in `from-extras` that is no glob",
+        })
+    }
+
     pub(super) fn components(self) -> Vec<&'a str> {
         match &self.settings.components {
             Some(components) => components.iter().map(String::as_str).collect(),

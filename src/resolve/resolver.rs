@@ -112,7 +112,8 @@ impl<'a> Resolver<'a> {
         for (suite, rank) in self.repositories.suites(base)? {
             suites.push((Release::open(suite, self.fetcher, &self.cache)?, rank));
         }
-        let archive = Rc::new(Archive::open(suites)?);
+        let described = self.repositories.get(base, RepositoryKind::Debian)?;
+        let archive = Rc::new(Archive::open(suites, described.sources_from_extras()?)?);
         let mut known = self.archives.borrow_mut();
         known.insert(base.to_owned(), Rc::clone(&archive));
         Ok(archive)
@@ -156,7 +157,9 @@ impl<'a> Resolver<'a> {
                 let role = if *rank > 0 { " (extra)" } else { "" };
                 format!("{} {components}{role}", suite.suite())
             });
-            let indexes = indexes.collect::<Vec<_>>().join(", ");
+            let from_extras = suites[0].0.settings.from_extras.iter();
+            let from_extras = from_extras.map(|it| format!("extras win for {}", it.join(" ")));
+            let indexes = indexes.chain(from_extras).collect::<Vec<_>>().join(", ");
             (PackageFormat::Deb, suites[0].0.mirror(), indexes)
         };
         Ok(Set {

@@ -6,6 +6,7 @@
 mod error;
 mod files;
 mod getopt;
+mod modules;
 mod options;
 mod prep;
 mod runtime;
@@ -14,6 +15,7 @@ mod step;
 use std::collections::BTreeMap;
 
 pub use error::Error;
+pub use modules::uses_modules;
 pub use options::spec_options;
 
 use self::options::{CMAKE_LAST_ARGS, Macros};
@@ -82,6 +84,7 @@ pub fn build_step(
     }
     step.call(["empty_buildroot"]);
     step.run(Section::Install);
+    step.narrow_modules_to(&target.arches);
 
     step.call(["enter_buildroot"]);
     step.call(["refuse_stub_driver"]);

@@ -1,6 +1,6 @@
 //! What a build needs of the evaluator: its options, and the macros read after the last line.
 
-use super::{Error, command};
+use super::{Error, command, modules};
 use crate::manifest::Target;
 use crate::spec::{Options, Profile, Spec};
 
@@ -33,7 +33,7 @@ pub(super) const FOLDERS: [&str; 13] = [
 ];
 
 /// The other macros that shape a build. Like rpm, we read them as the spec leaves them.
-const SETTINGS: [&str; 23] = [
+const SETTINGS: [&str; 24] = [
     "__brp_compress",
     "__brp_python_bytecompile",
     "__brp_remove_la_files",
@@ -48,6 +48,7 @@ const SETTINGS: [&str; 23] = [
     "_docdir_fmt",
     "_missing_doc_files_terminate_build",
     "_origin_runpath",
+    modules::TABLE_MACRO,
     "_sourcedir",
     "_target_cpu",
     "_unpackaged_files_terminate_build",

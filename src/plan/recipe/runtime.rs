@@ -7,11 +7,12 @@ macro_rules! script {
 }
 
 /// The files that scripts source from `/step/runtime`, by name less `.sh`.
-const LIBRARIES: [(&str, &str); 7] = [
+const LIBRARIES: [(&str, &str); 8] = [
     ("checks", script!("checks.sh")),
     ("files", script!("files.sh")),
     ("files-syntax", script!("files-syntax.sh")),
     ("globs", script!("globs.sh")),
+    ("modules", script!("modules.sh")),
     ("section", script!("section.sh")),
     ("step", script!("step.sh")),
     ("tidy", script!("tidy.sh")),

@@ -6,7 +6,8 @@ use std::iter;
 use super::error::Error;
 use super::options::Macros;
 use super::prep::Prep;
-use super::{command, runtime};
+use super::{command, modules, runtime};
+use crate::gpu::ArchList;
 use crate::plan::{Graph, NodeId, Recipe, Run};
 use crate::spec::{Line, Section, Spec};
 
@@ -80,6 +81,13 @@ impl<'a> Step<'a> {
         if section != Section::Prep && self.macros.is_set("_auto_set_build_flags") {
             head.push(self.macros.get("set_build_flags").to_owned());
         }
+        if modules::are_used_in(lines) && self.macros.is_set(modules::TABLE_MACRO) {
+            let table = self.macros.get(modules::TABLE_MACRO);
+            self.files.insert("modules".to_owned(), table.to_owned());
+            let library = runtime::library("modules").to_owned();
+            self.files.insert("runtime/modules.sh".to_owned(), library);
+            head.push(". /step/runtime/modules.sh".to_owned());
+        }
         head.push(". /step/runtime/section.sh; set -x".to_owned());
         let head = head.join("\n");
 
@@ -104,6 +112,16 @@ impl<'a> Step<'a> {
                 .into_iter()
                 .chain(numbers.iter().map(String::as_str)),
         );
+    }
+
+    /// Makes modules stand for these architectures, each of which must have been loaded by now.
+    pub(super) fn narrow_modules_to(&mut self, arches: &ArchList) {
+        if self.files.contains_key("modules") && !arches.is_empty() {
+            let lines = arches.iter().map(|arch| arch.to_string() + "\n");
+            self.add_file("asked-arches", lines.collect::<String>());
+            self.source("modules");
+            self.call(["refuse_unloaded_arches"]);
+        }
     }
 
     /// Names each patch that no script applies or mentions.

@@ -25,6 +25,8 @@ use super::index::{Candidate, Index, Relation};
 pub(super) struct Archive<'a> {
     /// Each suite with its rank. A lower rank wins over a higher version.
     suites: Vec<(Release<'a>, u8)>,
+    /// The source packages for which rank does not count.
+    from_extras: Vec<glob::Pattern>,
     /// Each `Packages` file, with its suite's position.
     listings: Vec<(usize, Listing)>,
     contents: RefCell<BTreeMap<(usize, String), Scan>>,
@@ -34,7 +36,10 @@ pub(super) struct Archive<'a> {
 type Scan = Result<Contents, Arc<Error>>;
 
 impl<'a> Archive<'a> {
-    pub(super) fn open(suites: Vec<(Release<'a>, u8)>) -> Result<Self, Error> {
+    pub(super) fn open(
+        suites: Vec<(Release<'a>, u8)>,
+        from_extras: Vec<glob::Pattern>,
+    ) -> Result<Self, Error> {
         let mut listings = Vec::new();
         for (position, (release, _)) in suites.iter().enumerate() {
             for component in &release.components {
@@ -44,6 +49,7 @@ impl<'a> Archive<'a> {
         }
         Ok(Self {
             suites,
+            from_extras,
             listings,
             contents: RefCell::default(),
         })
@@ -120,9 +126,12 @@ impl<'a> Archive<'a> {
 
 impl Index for Archive<'_> {
     fn versions(&self, name: &str) -> Result<Vec<Candidate>, Error> {
+        let source = self.source_of(name).unwrap_or(name);
+        let extras_win = self.from_extras.iter().any(|it| it.matches(source));
         let mut ranked = Vec::new();
         for (suite, listing) in &self.listings {
             let (release, rank) = &self.suites[*suite];
+            let rank = if extras_win { 0 } else { *rank };
             for paragraph in listing.paragraphs(name) {
                 let stanza = Stanza::parse(&release.name, paragraph)?;
                 ranked.push((rank, candidate(&stanza, &release.mirror)?));
