@@ -1,0 +1,93 @@
+//! A report as HTML. maud escapes every text, and the page may load and run nothing.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::text::{Entry, Group};
+use super::{Cause, Finding, Report};
+
+/// The rules for [`Report::html`], and the colours and type of a [`page`].
+pub const STYLE: &str = include_str!("style.css");
+
+/// A whole page that needs no other file. `extra_style` is trusted CSS.
+#[expect(clippy::needless_pass_by_value, reason = "a body is made for its page")]
+pub fn page(title: &str, extra_style: &str, body: Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy"
+                    content="default-src 'none'; style-src 'unsafe-inline'";
+                title { (title) }
+                style { (PreEscaped(STYLE)) (PreEscaped(extra_style)) }
+            }
+            body { (body) }
+        }
+    };
+    page.into_string()
+}
+
+impl Report {
+    /// The causes with their cures, and then the findings by file.
+    pub fn html(&self) -> Markup {
+        html! {
+            @if self.is_identical() {
+                p.diff-same { "No difference." }
+            } @else {
+                table.diff-causes {
+                    tr { th { "Cause" } th { "Findings" } th { "Cure" } }
+                    @for cause in self.causes() {
+                        tr {
+                            td { (label(cause)) }
+                            td { (self.findings.iter().filter(|it| it.cause == cause).count()) }
+                            td { (with_code(cause.cure().unwrap_or("none is known"))) }
+                        }
+                    }
+                }
+                @for group in self.groups() { (group_html(&group)) }
+                @if self.omitted > 0 { p { "And " (self.omitted) " more, of the same causes." } }
+            }
+        }
+    }
+}
+
+fn label(cause: Cause) -> Markup {
+    html! { span.diff-cause.diff-cured[cause.cure().is_some()] { (cause.summary()) } }
+}
+
+fn with_code(text: &str) -> Markup {
+    html! {
+        @for (index, part) in text.split('`').enumerate() {
+            @if index % 2 == 1 { code { (part) } } @else { (part) }
+        }
+    }
+}
+
+fn group_html(group: &Group<'_>) -> Markup {
+    html! {
+        details.diff-file open {
+            summary { @if group.title.is_empty() { "The file" } @else { code { (group.title) } } }
+            @for entry in &group.entries { (entry_html(entry)) }
+            @if !group.follows.is_empty() {
+                p.diff-follows {
+                    "With that: " (group.follows.iter().copied().collect::<Vec<_>>().join(", "))
+                }
+            }
+        }
+    }
+}
+
+fn entry_html(entry: &Entry<'_>) -> Markup {
+    let Finding { cause, a, b, .. } = entry.first();
+    html! {
+        div.diff-finding {
+            p { (label(*cause)) " " b { (entry.part().unwrap_or_default()) } " " (entry.detail()) }
+            @if let Some((word, name)) = entry.name() { p.diff-name { (word) " " code { (name) } } }
+            @if let (Some(a), Some(b)) = (a, b) {
+                pre.diff-a { "A  " (a) }
+                pre.diff-b { "B  " (b) }
+            }
+        }
+    }
+}
