@@ -58,14 +58,19 @@ fn list_tar(blob: &Blob) -> Result<Vec<Member>, Damage> {
     let mut archive = tar::Archive::new(Headers(blob.reader().take(MOST_HEADER_BYTES)));
     let mut members = Vec::new();
     for entry in archive.entries_with_seek().map_err(Damage::Stream)? {
-        add(&mut members, tar_member(blob, entry.map_err(Damage::Stream)?)?)?;
+        add(
+            &mut members,
+            tar_member(blob, entry.map_err(Damage::Stream)?)?,
+        )?;
     }
     Ok(members)
 }
 
 fn add(members: &mut Vec<Member>, member: Member) -> Result<(), Damage> {
     members.push(member);
-    (members.len() <= MOST_MEMBERS).then_some(()).ok_or(Damage::TooMany)
+    (members.len() <= MOST_MEMBERS)
+        .then_some(())
+        .ok_or(Damage::TooMany)
 }
 
 fn tar_member(blob: &Blob, mut entry: tar::Entry<'_, Headers<'_>>) -> Result<Member, Damage> {
@@ -93,7 +98,8 @@ fn tar_member(blob: &Blob, mut entry: tar::Entry<'_, Headers<'_>>) -> Result<Mem
         match key.as_str() {
             "path" | "linkpath" | "size" => {}
             "mtime" | "atime" | "ctime" => {
-                time.get_or_insert_default().extend([" ", &key, "=", &value]);
+                time.get_or_insert_default()
+                    .extend([" ", &key, "=", &value]);
             }
             _ => attributes.push(format!("{key}={value}")),
         }

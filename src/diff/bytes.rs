@@ -37,8 +37,13 @@ pub(super) struct Compared {
 
 impl Form {
     pub(super) fn of(bytes: [&[u8]; 2]) -> Self {
-        let is_text = |bytes: &&[u8]| memchr::memchr(0, bytes).is_none() && str::from_utf8(bytes).is_ok();
-        if bytes.iter().all(is_text) { Self::Text } else { Self::Data }
+        let is_text =
+            |bytes: &&[u8]| memchr::memchr(0, bytes).is_none() && str::from_utf8(bytes).is_ok();
+        if bytes.iter().all(is_text) {
+            Self::Text
+        } else {
+            Self::Data
+        }
     }
 }
 
@@ -187,7 +192,11 @@ fn unknown_bytes([a, b]: [&[u8]; 2], at: [usize; 2]) -> Finding {
         format!("{} bytes in A and {} in B", a.len(), b.len())
     };
     let excerpts = [(a, at[0]), (b, at[1])].map(|(bytes, at)| hex_near(bytes, at));
-    Finding::new(Cause::Unknown, format!("{amount}, from offset {:#x}", at[0])).showing(excerpts)
+    Finding::new(
+        Cause::Unknown,
+        format!("{amount}, from offset {:#x}", at[0]),
+    )
+    .showing(excerpts)
 }
 
 /// The line around an offset, cut to a readable length.
@@ -197,7 +206,12 @@ fn text_near(bytes: &[u8], at: usize) -> String {
     let start = line_start.max(at.saturating_sub(EXCERPT / 2));
     let end = line_end.min(start + EXCERPT);
     let cut = |is_cut| if is_cut { "…" } else { "" };
-    format!("{}{}{}", cut(start > line_start), lossy(&bytes[start..end]), cut(end < line_end))
+    format!(
+        "{}{}{}",
+        cut(start > line_start),
+        lossy(&bytes[start..end]),
+        cut(end < line_end)
+    )
 }
 
 /// A row of a hex dump.
@@ -208,7 +222,13 @@ fn hex_near(bytes: &[u8], at: usize) -> String {
     for byte in row {
         write!(text, " {byte:02x}").expect("a string takes any text");
     }
-    let shown = |&byte: &u8| if matches!(byte, b' '..=b'~') { char::from(byte) } else { '.' };
+    let shown = |&byte: &u8| {
+        if matches!(byte, b' '..=b'~') {
+            char::from(byte)
+        } else {
+            '.'
+        }
+    };
     format!("{text}  {}", row.iter().map(shown).collect::<String>())
 }
 
@@ -232,7 +252,10 @@ mod tests {
         let both = [Cause::Unknown, Cause::Date];
         assert_eq!(causes(b"\x01\0Jan  1 1970\0", b"\x02\0Dec 25 2026\0"), both);
         assert_eq!(causes(b"Jan  1 1970\0\0", b"Dec 25 2026\0\x02"), both);
-        assert_eq!(causes(b"x = 1\n# 2026-01-01\n", b"x = 2\n# 2027-01-01\n"), both);
+        assert_eq!(
+            causes(b"x = 1\n# 2026-01-01\n", b"x = 2\n# 2027-01-01\n"),
+            both
+        );
     }
 
     #[test]

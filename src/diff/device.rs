@@ -62,10 +62,15 @@ pub(super) fn compare(bytes: [&[u8]; 2], scope: &Scope) -> Result<Vec<Finding>, 
             listed,
             kernels: OnceLock::new(),
         });
-        images.filter(|it| is_shared(&it.target())).collect::<Vec<_>>()
+        images
+            .filter(|it| is_shared(&it.target()))
+            .collect::<Vec<_>>()
     });
     let pairing = pair(&images, scope)?;
-    if let Some(first) = pairing.first_out_of_order().filter(|_| pairing.is_complete()) {
+    if let Some(first) = pairing
+        .first_out_of_order()
+        .filter(|_| pairing.is_complete())
+    {
         let shown = both(first, |image| {
             let names = image.kernel_names(scope)?;
             let name = names.first().map_or("no kernel", String::as_str);
@@ -75,28 +80,51 @@ pub(super) fn compare(bytes: [&[u8]; 2], scope: &Scope) -> Result<Vec<Finding>, 
         findings.push(finding.showing(shown));
     }
     for (side, image) in pairing.alone() {
-        let names = image.kernel_names(scope).map_err(|it| Failure::of(side, it))?;
+        let names = image
+            .kernel_names(scope)
+            .map_err(|it| Failure::of(side, it))?;
         // An image may have no kernel at all.
-        let names = names.iter().map(Some).chain(names.is_empty().then_some(None));
+        let names = names
+            .iter()
+            .map(Some)
+            .chain(names.is_empty().then_some(None));
         findings.extend(names.map(|name| {
             let mut finding = at(image.target(), Finding::only_in(side));
             finding.place.kernel = name.cloned();
             finding
         }));
     }
-    let changed = pairing.pairs().filter(|[a, b]| a.listed.stored() != b.listed.stored());
+    let changed = pairing
+        .pairs()
+        .filter(|[a, b]| a.listed.stored() != b.listed.stored());
     let inside = changed.collect::<Vec<_>>().into_par_iter().map(|pair| {
         let found = compare_images(pair, scope).or_else(|it| it.into_finding().map(|it| vec![it]));
-        Ok(found?.into_iter().map(|it| at(pair[0].target(), it)).collect::<Vec<_>>())
+        Ok(found?
+            .into_iter()
+            .map(|it| at(pair[0].target(), it))
+            .collect::<Vec<_>>())
     });
-    findings.extend(inside.collect::<std::io::Result<Vec<_>>>()?.into_iter().flatten());
+    findings.extend(
+        inside
+            .collect::<std::io::Result<Vec<_>>>()?
+            .into_iter()
+            .flatten(),
+    );
 
     if findings.is_empty() {
-        let are_packed = listed.iter().flatten().any(|it| it.compression != gpu::Compression::None);
-        let are_bundles = counts[0].keys().any(|(arch, _)| arch.vendor() == gpu::Vendor::Amd);
+        let are_packed = listed
+            .iter()
+            .flatten()
+            .any(|it| it.compression != gpu::Compression::None);
+        let are_bundles = counts[0]
+            .keys()
+            .any(|(arch, _)| arch.vendor() == gpu::Vendor::Amd);
         // A bundle is compressed as a whole, so its bytes say nothing of its headers.
         findings = if are_packed && are_bundles {
-            vec![Finding::new(Cause::Compression, "both hold the same code objects")]
+            vec![Finding::new(
+                Cause::Compression,
+                "both hold the same code objects",
+            )]
         } else {
             bytes::compare(bytes, Form::Data)
         };
@@ -115,9 +143,13 @@ fn pair<'a>(
     let targets: HashSet<_> = left.iter().map(|(side, it)| (*side, it.target())).collect();
     if targets.len() < left.len() {
         left.into_par_iter().try_for_each(|(side, image)| {
-            let names = image.kernel_names(scope).map_err(|it| Failure::of(side, it))?;
+            let names = image
+                .kernel_names(scope)
+                .map_err(|it| Failure::of(side, it))?;
             let steady = |name: &String| marks::steady_name(name.as_bytes()).into_owned();
-            image.kernels.get_or_init(|| names.iter().map(steady).collect());
+            image
+                .kernels
+                .get_or_init(|| names.iter().map(steady).collect());
             Ok::<_, Failure>(())
         })?;
         pairing = pairing.by(|it| (it.target(), it.kernels.get()));
@@ -132,14 +164,20 @@ fn at((arch, kind): Target, mut finding: Finding) -> Finding {
 }
 
 fn kernel_names(kind: ImageKind, contents: &[u8]) -> Result<Vec<String>, Damage> {
-    Ok(gpu::kernels(kind, contents)?.into_iter().map(|it| it.name).collect())
+    Ok(gpu::kernels(kind, contents)?
+        .into_iter()
+        .map(|it| it.name)
+        .collect())
 }
 
 fn compare_images(images: [&Image<'_>; 2], scope: &Scope) -> Result<Vec<Finding>, Failure> {
     let contents = both(images, |image| image.contents(scope))?;
     let bytes = contents.each_ref().map(AsRef::as_ref);
     if bytes[0] == bytes[1] {
-        return Ok(vec![Finding::new(Cause::Compression, "both unpack to the same bytes")]);
+        return Ok(vec![Finding::new(
+            Cause::Compression,
+            "both unpack to the same bytes",
+        )]);
     }
     match images[0].listed.kind {
         ImageKind::Ptx => ptx::compare(bytes),
@@ -159,10 +197,19 @@ fn by_kernel(mut findings: Vec<Finding>, kernels: &HashSet<&str>) -> Vec<Finding
             *cause = Cause::KernelOrder;
         }
         // AMD describes a kernel in `NAME.kd`, and NVIDIA in sections such as `.nv.constant2.NAME`.
-        let symbol = place.symbol.iter().map(|it| it.strip_suffix(".kd").unwrap_or(it));
+        let symbol = place
+            .symbol
+            .iter()
+            .map(|it| it.strip_suffix(".kd").unwrap_or(it));
         let section = place.section.as_deref().unwrap_or_default();
-        let endings = section.match_indices('.').take(8).map(|(at, _)| &section[at + 1..]);
-        place.kernel = symbol.chain(endings).find(|it| kernels.contains(it)).map(str::to_owned);
+        let endings = section
+            .match_indices('.')
+            .take(8)
+            .map(|(at, _)| &section[at + 1..]);
+        place.kernel = symbol
+            .chain(endings)
+            .find(|it| kernels.contains(it))
+            .map(str::to_owned);
         if place.kernel.is_some() {
             place.symbol = None;
         }

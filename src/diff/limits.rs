@@ -75,7 +75,9 @@ impl Scope {
     /// Accounts for bytes that were unpacked.
     pub(super) fn spend(&self, bytes: usize) -> Result<(), Damage> {
         let less = |room: u64| room.checked_sub(bytes as u64);
-        let spent = self.room.try_update(Ordering::Relaxed, Ordering::Relaxed, less);
+        let spent = self
+            .room
+            .try_update(Ordering::Relaxed, Ordering::Relaxed, less);
         spent.map(drop).map_err(|_| Damage::Expands)
     }
 }

@@ -84,7 +84,8 @@ pub(super) fn compare(
     let mut findings = properties(&pairs);
     findings.extend(missing(pairing));
 
-    let is_small = |pair: &&[&Member; 2]| pair.iter().all(|it| it.body.len() <= LARGEST_SIDE_BY_SIDE);
+    let is_small =
+        |pair: &&[&Member; 2]| pair.iter().all(|it| it.body.len() <= LARGEST_SIDE_BY_SIDE);
     let (small, large): (Vec<_>, Vec<_>) = pairs.iter().partition(is_small);
     let inside = |pair: &[&Member; 2]| {
         let found = bodies(pair.map(|it| &it.body), scope)?.into_iter();
@@ -142,10 +143,16 @@ fn missing(pairing: &Pairing<'_, Member>) -> Vec<Finding> {
 fn properties(pairs: &[[&Member; 2]]) -> Vec<Finding> {
     type Property = fn(&Member) -> Option<String>;
     let properties: [(Cause, &str, Property); 4] = [
-        (Cause::Mode, "mode differs", |it| it.mode.map(|mode| format!("{mode:04o}"))),
-        (Cause::Owner, "recorded owner differs", |it| it.owner.clone()),
+        (Cause::Mode, "mode differs", |it| {
+            it.mode.map(|mode| format!("{mode:04o}"))
+        }),
+        (Cause::Owner, "recorded owner differs", |it| {
+            it.owner.clone()
+        }),
         (Cause::Date, "recorded time differs", |it| it.time.clone()),
-        (Cause::Unknown, "extended headers differ", |it| it.attributes.clone()),
+        (Cause::Unknown, "extended headers differ", |it| {
+            it.attributes.clone()
+        }),
     ];
     let mut findings = Vec::new();
     for pair in pairs.iter().filter(|[a, b]| a.body.kind() == b.body.kind()) {
@@ -162,5 +169,7 @@ fn properties(pairs: &[[&Member; 2]]) -> Vec<Finding> {
         Cause::Date | Cause::Owner => Some((it.cause, None, None)),
         _ => Some((it.cause, it.a.clone(), it.b.clone())),
     };
-    fold(findings, key, |first, mut later| first.also(later.place.members.remove(0)))
+    fold(findings, key, |first, mut later| {
+        first.also(later.place.members.remove(0));
+    })
 }

@@ -66,7 +66,9 @@ impl<'a, T> Pairing<'a, T> {
     pub(super) fn alone(&self) -> impl Iterator<Item = (Side, &'a T)> {
         [Side::A, Side::B].into_iter().flat_map(move |side| {
             let list = self.lists[side as usize];
-            self.left[side as usize].iter().map(move |&at| (side, &list[at]))
+            self.left[side as usize]
+                .iter()
+                .map(move |&at| (side, &list[at]))
         })
     }
 

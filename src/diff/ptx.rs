@@ -23,12 +23,18 @@ pub(super) fn compare(texts: [&[u8]; 2]) -> Result<Vec<Finding>, Failure> {
     };
 
     let mut findings = Vec::new();
-    let order = pairing.first_out_of_order().filter(|_| pairing.is_complete());
+    let order = pairing
+        .first_out_of_order()
+        .filter(|_| pairing.is_complete());
     if let Some(first) = order {
         let finding = Finding::new(Cause::KernelOrder, "the kernels stand in another order");
         findings.push(finding.showing(first.map(|it| it.name.clone())));
     }
-    findings.extend(pairing.alone().map(|(side, it)| of(it, Finding::only_in(side))));
+    findings.extend(
+        pairing
+            .alone()
+            .map(|(side, it)| of(it, Finding::only_in(side))),
+    );
     for [a, b] in pairing.pairs().filter(|[a, b]| a.code != b.code) {
         for mut finding in compare_part([a.code, b.code]) {
             // Among instructions, order is meaning, and a large number is a constant.
@@ -49,7 +55,11 @@ pub(super) fn compare(texts: [&[u8]; 2]) -> Result<Vec<Finding>, Failure> {
     if findings.is_empty() {
         findings = bytes::compare(texts, Form::Text);
     }
-    Ok(fold(findings, |it| it.cause.is_mark().then_some(it.cause), as_follower))
+    Ok(fold(
+        findings,
+        |it| it.cause.is_mark().then_some(it.cause),
+        as_follower,
+    ))
 }
 
 /// The text that is in no kernel.
@@ -88,11 +98,15 @@ fn readable(text: &[u8]) -> Vec<u8> {
         let byte = |number: &[u8]| str::from_utf8(number).ok()?.trim().parse::<u8>().ok();
         let bytes: Option<Vec<_>> = found[2].split(|&it| it == b',').map(byte).collect();
         let is_text = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
-        let string = bytes.as_deref().map(|it| it.strip_suffix(&[0]).unwrap_or(it));
+        let string = bytes
+            .as_deref()
+            .map(|it| it.strip_suffix(&[0]).unwrap_or(it));
         match string.filter(|it| it.iter().all(is_text)) {
             Some(string) => [&found[1], b" = \"", string, b"\""].concat(),
             None => found[0].to_vec(),
         }
     };
-    array.replace_all(&label.replace_all(text, b"$1"), spelled).into_owned()
+    array
+        .replace_all(&label.replace_all(text, b"$1"), spelled)
+        .into_owned()
 }

@@ -165,7 +165,10 @@ pub(super) fn fold<K: Hash + Eq>(
 
 /// A way to [`fold`] that keeps the name of the later finding's section.
 pub(super) fn as_follower(first: &mut Finding, later: Finding) {
-    let section = later.place.section.filter(|it| first.place.section.as_ref() != Some(it));
+    let section = later
+        .place
+        .section
+        .filter(|it| first.place.section.as_ref() != Some(it));
     for part in section.into_iter().chain(later.follows) {
         first.also(part);
     }
@@ -181,7 +184,9 @@ fn demangled(name: &str) -> Option<String> {
     impl fmt::Write for Bounded {
         fn write_str(&mut self, text: &str) -> fmt::Result {
             self.0.push_str(text);
-            (self.0.len() <= LONGEST_NAME).then_some(()).ok_or(fmt::Error)
+            (self.0.len() <= LONGEST_NAME)
+                .then_some(())
+                .ok_or(fmt::Error)
         }
     }
     // The parser also takes a bare type, and would make `float` of a function named `f`.

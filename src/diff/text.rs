@@ -38,7 +38,14 @@ impl<'a> Group<'a> {
             // What is missing on one side is not joined with what is missing on the other.
             let side = Some(&finding.detail).filter(|_| finding.a.is_none());
             let apart = place.arch.is_none().then_some(index);
-            let key = (apart, cause, side, &place.image, &place.kernel, &place.symbol);
+            let key = (
+                apart,
+                cause,
+                side,
+                &place.image,
+                &place.kernel,
+                &place.symbol,
+            );
             let position = *positions.entry(key).or_insert(entries.len());
             match entries.get_mut(position) {
                 Some(entry) => entry.0.push(finding),
@@ -46,12 +53,19 @@ impl<'a> Group<'a> {
             }
         }
         let Place { file, members, .. } = &findings[0].place;
-        let mut names = Some(file).filter(|it| !it.is_empty()).into_iter().chain(members);
+        let mut names = Some(file)
+            .filter(|it| !it.is_empty())
+            .into_iter()
+            .chain(members);
         let outermost = names.next().cloned().unwrap_or_default();
         Self {
             title: names.fold(outermost, |title, name| format!("{title}({name})")),
             entries,
-            follows: findings.iter().flat_map(|it| &it.follows).map(String::as_str).collect(),
+            follows: findings
+                .iter()
+                .flat_map(|it| &it.follows)
+                .map(String::as_str)
+                .collect(),
         }
     }
 }
@@ -82,7 +96,9 @@ impl<'a> Entry<'a> {
     }
 
     pub(super) fn detail(&self) -> String {
-        let Finding { place, detail, a, .. } = self.first();
+        let Finding {
+            place, detail, a, ..
+        } = self.first();
         match &place.arch {
             Some(arch) if self.0.len() > 1 && a.is_some() => format!("{detail} (in {arch})"),
             _ => detail.clone(),
@@ -133,7 +149,11 @@ impl fmt::Display for Group<'_> {
         if !self.follows.is_empty() {
             let shown = self.follows.iter().take(MOST_FOLLOWERS);
             let shown: Vec<_> = shown.map(|it| Tame(it).to_string()).collect();
-            let more = if self.follows.len() > MOST_FOLLOWERS { " and more" } else { "" };
+            let more = if self.follows.len() > MOST_FOLLOWERS {
+                " and more"
+            } else {
+                ""
+            };
             writeln!(f, "{indent}with that: {}{more}", shown.join(", "))?;
         }
         Ok(())

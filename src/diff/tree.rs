@@ -21,7 +21,13 @@ pub(super) fn compare([a, b]: [&Path; 2]) -> io::Result<Vec<Finding>> {
     // The paths themselves may be links, as `result` is.
     let tops = [fs_err::canonicalize(a)?, fs_err::canonicalize(b)?];
     let are_folders = tops.iter().all(|top| top.is_dir());
-    let list = |top: &Path| if are_folders { list_folder(top) } else { list_one(top) };
+    let list = |top: &Path| {
+        if are_folders {
+            list_folder(top)
+        } else {
+            list_one(top)
+        }
+    };
     let (a, b) = rayon::join(|| list(&tops[0]), || list(&tops[1]));
     let (a, b) = (a?, b?);
 
@@ -113,14 +119,22 @@ fn joined_file(store: &Path, link: &Path, target: &Path) -> Option<PathBuf> {
 
 /// A changed debug file also changes the build id of its program, and the links named after that.
 fn without_build_id_echoes(findings: Vec<Finding>) -> Vec<Finding> {
-    let base = |it: &Finding| it.place.file.rsplit('/').next().unwrap_or_default().to_owned();
+    let base = |it: &Finding| {
+        it.place
+            .file
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .to_owned()
+    };
     let explained = findings.iter().filter(|it| it.cause != Cause::BuildId);
     let debug_files: HashSet<_> = explained.map(base).collect();
-    let (echoes, mut rest): (Vec<_>, Vec<_>) = findings.into_iter().partition(|it| match it.cause {
-        Cause::Missing => it.place.file.contains(".build-id/"),
-        Cause::BuildId => debug_files.contains(&format!("{}.debug", base(it))),
-        _ => false,
-    });
+    let (echoes, mut rest): (Vec<_>, Vec<_>) =
+        findings.into_iter().partition(|it| match it.cause {
+            Cause::Missing => it.place.file.contains(".build-id/"),
+            Cause::BuildId => debug_files.contains(&format!("{}.debug", base(it))),
+            _ => false,
+        });
     let Some(first) = rest.iter_mut().find(|it| it.place.section.is_some()) else {
         rest.extend(echoes);
         return rest;

@@ -38,7 +38,7 @@ pub struct Image<'a> {
 }
 
 /// The form of an image's code.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ImageKind {
     /// NVIDIA's machine code, in an ELF file.
     Cubin,

@@ -66,7 +66,9 @@ impl<'a> Addresses<'a> {
             (true, false) => &[Word::Relative],
             (false, _) => &[Word::Absolute(8), Word::Relative],
         };
-        let mut starts = words.iter().flat_map(|&word| (0..word.width()).map(move |it| (word, it)));
+        let mut starts = words
+            .iter()
+            .flat_map(|&word| (0..word.width()).map(move |it| (word, it)));
         starts.find_map(|(word, back)| {
             let start = offset.checked_sub(back)?;
             let can_start = match word {
@@ -86,7 +88,10 @@ impl<'a> Addresses<'a> {
                 let is_possible = section.is_code() || a.section.is_code() || word.width() == 8;
                 is_possible && self.are_same(a, b, section.is_code())
             };
-            [0, 1, 4].into_iter().any(leads_to_same).then(|| word.width() - back)
+            [0, 1, 4]
+                .into_iter()
+                .any(leads_to_same)
+                .then(|| word.width() - back)
         })
     }
 
@@ -111,7 +116,8 @@ impl<'a> Addresses<'a> {
             return false;
         }
         let growth = a.section.size.abs_diff(b.section.size);
-        let has_grown_past = growth > 0 && a.offset.abs_diff(b.offset) as u64 <= growth.saturating_add(SLACK);
+        let has_grown_past =
+            growth > 0 && a.offset.abs_diff(b.offset) as u64 <= growth.saturating_add(SLACK);
         self.is_reordered || has_grown_past || are_same_string(a, b)
     }
 }

@@ -38,7 +38,11 @@ enum Role {
 
 impl Role {
     fn of(section: &Section<'_>) -> Self {
-        let starts = |prefixes: &[&str]| prefixes.iter().any(|it| section.name.starts_with(it.as_bytes()));
+        let starts = |prefixes: &[&str]| {
+            prefixes
+                .iter()
+                .any(|it| section.name.starts_with(it.as_bytes()))
+        };
         let is_loaded = section.flags.contains(elf::SHF_ALLOC);
         let is_gpu = gpu::is_code_section(section.name) || gpu::is_container(section.stored);
         if is_gpu && !section.stored.is_empty() {
@@ -54,11 +58,15 @@ impl Role {
             || (section.kind == elf::SHT_NOBITS && !section.flags.contains(elf::SHF_WRITE))
         {
             Self::Description
-        } else if starts(&[".eh_frame", ".gcc_except_table", ".sframe", ".relro_padding"])
-            || !matches!(
-                section.kind,
-                elf::SHT_NULL | elf::SHT_PROGBITS | elf::SHT_NOBITS | elf::SHT_NOTE
-            ) && !(is_loaded && starts(&[".nv.constant", ".nv.global"]))
+        } else if starts(&[
+            ".eh_frame",
+            ".gcc_except_table",
+            ".sframe",
+            ".relro_padding",
+        ]) || !matches!(
+            section.kind,
+            elf::SHT_NULL | elf::SHT_PROGBITS | elf::SHT_NOBITS | elf::SHT_NOTE
+        ) && !(is_loaded && starts(&[".nv.constant", ".nv.global"]))
         {
             Self::Table
         } else {
@@ -118,7 +126,9 @@ pub(super) fn compare(bytes: [&[u8]; 2], scope: &Scope) -> Result<Vec<Finding>, 
         }
         tally.add(pair[0], found);
     }
-    Ok(tally.finish().unwrap_or_else(|| bytes::compare(bytes, Form::Data)))
+    Ok(tally
+        .finish()
+        .unwrap_or_else(|| bytes::compare(bytes, Form::Data)))
 }
 
 impl Tally {
@@ -141,7 +151,9 @@ impl Tally {
                     elf::SHT_NOTE => it.stored.len().min(16),
                     _ => it.stored.len().saturating_sub(4),
                 };
-                let id = |it: &Section<'_>| hex::encode(&it.stored[start(it)..it.stored.len().min(start(it) + 32)]);
+                let id = |it: &Section<'_>| {
+                    hex::encode(&it.stored[start(it)..it.stored.len().min(start(it) + 32)])
+                };
                 vec![finding.showing(pair.map(id))]
             }
             Role::Names => {
@@ -175,7 +187,11 @@ impl Tally {
 
     /// `None` means that the difference is in no section.
     fn finish(self) -> Option<Vec<Finding>> {
-        let key = |it: &Finding| it.cause.is_mark().then(|| (it.cause, it.place.arch.clone()));
+        let key = |it: &Finding| {
+            it.cause
+                .is_mark()
+                .then(|| (it.cause, it.place.arch.clone()))
+        };
         let mut findings = fold(self.findings, key, as_follower);
         let first = findings.first_mut()?;
         self.followers.into_iter().for_each(|it| first.also(it));
@@ -198,7 +214,9 @@ fn function_order(files: &[Elf<'_>; 2]) -> Option<Finding> {
     let pairing = Pairing::new(functions.each_ref().map(Vec::as_slice))
         .by(|it| *it)
         .by(|it| marks::steady_name(it));
-    let first = pairing.first_out_of_order().filter(|_| pairing.is_complete())?;
+    let first = pairing
+        .first_out_of_order()
+        .filter(|_| pairing.is_complete())?;
     let finding = Finding::new(Cause::MemberOrder, "the same functions in another order");
     Some(finding.showing(first.map(|it| lossy(it))))
 }

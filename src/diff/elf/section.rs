@@ -31,11 +31,16 @@ pub(super) fn compare(
         let is_padding = addresses.is_reordered && a.kind == b.kind;
         let finding = Finding::new(Cause::Unknown, "it reserves another amount of memory");
         let sizes = sections.map(|it| format!("{} bytes", it.size));
-        return Ok(Vec::from_iter((!is_padding).then(|| finding.showing(sizes))));
+        return Ok(Vec::from_iter(
+            (!is_padding).then(|| finding.showing(sizes)),
+        ));
     }
     let contents = both(sections, |it| it.contents(scope))?;
     if contents[0] == contents[1] {
-        return Ok(vec![Finding::new(Cause::Compression, "both unpack to the same bytes")]);
+        return Ok(vec![Finding::new(
+            Cause::Compression,
+            "both unpack to the same bytes",
+        )]);
     }
     let form = if a.is_code() {
         Form::Code
@@ -114,11 +119,17 @@ fn by_symbol(
     };
 
     let alone = pairing.alone().filter(|(_, it)| !it.is_gap);
-    let mut findings: Vec<_> = alone.map(|(side, it)| named(it, Finding::only_in(side))).collect();
+    let mut findings: Vec<_> = alone
+        .map(|(side, it)| named(it, Finding::only_in(side)))
+        .collect();
     // In another order, there is no telling which static function of one name is which.
     let is_certain = |it: &Piece<'_>| !it.is_gap && uses.get(it.name).is_none_or(|&it| it == 1);
     for [a, b] in pairing.pairs().filter(|[a, _]| is_certain(a)) {
-        findings.extend(compare([&a.range, &b.range]).into_iter().map(|it| named(a, it)));
+        findings.extend(
+            compare([&a.range, &b.range])
+                .into_iter()
+                .map(|it| named(a, it)),
+        );
     }
     // Between functions that changed or moved, the padding changes too.
     if findings.is_empty() && !is_reordered {
