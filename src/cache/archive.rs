@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Mutex, mpsc};
 use std::thread;
 
-use super::{Compression, Error, NarInfo};
+use super::{Compression, Error, NarInfo, Object};
 use crate::digest::{Digest, Hasher};
 use crate::store;
 
@@ -91,6 +91,36 @@ pub(super) fn pack(path: &Path, out: impl Write) -> Result<(Measure, Measure), E
     Ok((archive, encoder.finish()?.finish().1))
 }
 
+impl Compression {
+    /// The one that an archive's name tells.
+    pub fn of(archive: &Object) -> Option<Self> {
+        match archive.to_string().split_once('.')? {
+            (_, "nar") => Some(Self::None),
+            (_, "nar.zst") => Some(Self::Zstd),
+            (_, "nar.xz") => Some(Self::Xz),
+            _ => None,
+        }
+    }
+
+    /// The hash and the length of what some compressed bytes unpack to.
+    pub fn measure(self, compressed: impl Read) -> io::Result<(Digest, u64)> {
+        let mut meter = Meter::new(io::sink());
+        let mut content = BufReader::with_capacity(CHUNK_BYTES / 4, self.decoder(compressed)?);
+        io::copy(&mut content, &mut meter)?;
+        let (_, Measure { hash, size }) = meter.finish();
+        Ok((hash, size))
+    }
+
+    fn decoder<'a>(self, compressed: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+        let compressed = BufReader::with_capacity(CHUNK_BYTES / 4, compressed);
+        Ok(match self {
+            Self::None => Box::new(compressed),
+            Self::Zstd => Box::new(zstd::Decoder::with_buffer(compressed)?),
+            Self::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(compressed)),
+        })
+    }
+}
+
 impl NarInfo {
     /// Checks that a compressed archive is the one that this describes.
     pub fn verify_archive(&self, compressed: impl Read) -> Result<(), Error> {
@@ -128,12 +158,7 @@ impl NarInfo {
 
     /// Gives at most one byte more than the archive should have.
     fn decompress<'a>(&self, compressed: impl Read + 'a) -> io::Result<impl Read + 'a> {
-        let compressed = BufReader::with_capacity(CHUNK_BYTES / 4, compressed);
-        let archive: Box<dyn Read + 'a> = match self.compression {
-            Compression::None => Box::new(compressed),
-            Compression::Zstd => Box::new(zstd::Decoder::with_buffer(compressed)?),
-            Compression::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(compressed)),
-        };
+        let archive = self.compression.decoder(compressed)?;
         Ok(archive.take(self.nar_size.saturating_add(1)))
     }
 

@@ -1,0 +1,138 @@
+//! Answers GET and HEAD for a file of the cache.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use axum::body::Body;
+use axum::http::header::{ACCEPT_RANGES, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, RANGE};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+
+use super::Server;
+use super::connection::Outbox;
+use super::refusal::Refusal;
+use super::shelf::parse_narinfo;
+use crate::cache::Object;
+
+/// How much of an object in a bucket is held for each client.
+const PIECE: u64 = 256 << 10;
+
+enum Content {
+    NarInfo(Vec<u8>),
+    File(File),
+    Stream(Box<dyn Read + Send>),
+}
+
+impl Server {
+    pub(super) async fn download(
+        self: &Arc<Self>,
+        object: Object,
+        head: &Parts,
+        outbox: Outbox,
+    ) -> Result<Response, Refusal> {
+        let wants_body = head.method == Method::GET;
+        let found = self.blocking(move |server| server.find(&object, wants_body));
+        let (size, content) = found.await?.ok_or(Refusal::Absent)?;
+        let mut part = 0..size;
+        let mut response = match content {
+            Content::NarInfo(text) => {
+                ([(CONTENT_TYPE, "text/x-nix-narinfo")], text).into_response()
+            }
+            Content::Stream(reader) => Response::new(in_pieces(reader)),
+            Content::File(file) => {
+                let asked = head.headers.get(RANGE).and_then(|it| range(it, size));
+                part = asked.clone().unwrap_or(part);
+                let body = outbox.body(file, part.clone());
+                let response = ([(ACCEPT_RANGES, "bytes")], body);
+                match asked {
+                    Some(Range { start, end }) => {
+                        let range = [(CONTENT_RANGE, format!("bytes {start}-{}/{size}", end - 1))];
+                        (StatusCode::PARTIAL_CONTENT, range, response).into_response()
+                    }
+                    None => response.into_response(),
+                }
+            }
+        };
+        let (length, headers) = (part.end - part.start, response.headers_mut());
+        headers.insert(CONTENT_LENGTH, length.into());
+        let bytes = HeaderValue::from_static("application/octet-stream");
+        headers.entry(CONTENT_TYPE).or_insert(bytes);
+        self.metrics.counts().sent += if wants_body { length } else { 0 };
+        Ok(response)
+    }
+
+    /// A HEAD counts as a use too: whoever asks will not upload the file, and relies on it.
+    fn find(&self, object: &Object, wants_body: bool) -> Result<Option<(u64, Content)>, Refusal> {
+        let storage = &self.shelf.storage;
+        let found = match (object, storage.folder()) {
+            (Object::NarInfo(_), _) => {
+                let text = storage.read(object)?;
+                text.map(|text| (text.len() as u64, Content::NarInfo(text)))
+            }
+            (_, Some(folder)) => match fs_err::File::open(folder.join(object.to_string())) {
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+                {
+                    None
+                }
+                opened => self.of_file(opened?.into_file())?,
+            },
+            (_, None) if wants_body => storage
+                .get(object)?
+                .and_then(|body| Some((body.size?, Content::Stream(body.reader)))),
+            (_, None) => storage
+                .size(object)?
+                .map(|size| (size, Content::Stream(Box::new(io::empty())))),
+        };
+        match &found {
+            Some((size, Content::NarInfo(text))) if let Ok(info) = parse_narinfo(text) => {
+                self.shelf.note_use_of_narinfo(&info, *size);
+            }
+            Some((size, _)) => self.shelf.note_use(object, *size),
+            None => {}
+        }
+        Ok(found)
+    }
+
+    fn of_file(&self, file: File) -> io::Result<Option<(u64, Content)>> {
+        let status = file.metadata()?;
+        if self.settings.capacity.is_some() {
+            // The next start takes the order of use from these times. Without them it still works.
+            file.set_modified(SystemTime::now()).ok();
+        }
+        Ok(status
+            .is_file()
+            .then_some((status.len(), Content::File(file))))
+    }
+}
+
+/// The part that `bytes=FIRST-` or `bytes=FIRST-LAST` asks for, which is how a download resumes.
+/// For any other range, HTTP allows sending the whole file.
+fn range(header: &HeaderValue, size: u64) -> Option<Range<u64>> {
+    let (first, last) = header
+        .to_str()
+        .ok()?
+        .strip_prefix("bytes=")?
+        .split_once('-')?;
+    let end = match last {
+        "" => size,
+        last => size.min(last.parse::<u64>().ok()?.saturating_add(1)),
+    };
+    Some(first.parse().ok()?..end).filter(|part| !part.is_empty())
+}
+
+fn in_pieces(reader: Box<dyn Read + Send>) -> Body {
+    let next = |mut reader: Box<dyn Read + Send>| {
+        let mut piece = Vec::new();
+        (&mut reader).take(PIECE).read_to_end(&mut piece)?;
+        io::Result::Ok((!piece.is_empty()).then_some((piece, reader)))
+    };
+    Body::from_stream(futures_util::stream::try_unfold(
+        reader,
+        move |reader| async move { tokio::task::spawn_blocking(move || next(reader)).await? },
+    ))
+}

@@ -1,0 +1,113 @@
+//! The size and the last use of each file, and the order in which they go.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+type Name = Arc<str>;
+
+/// A narinfo has no use of its own. It counts for its archive, and goes just before it.
+#[derive(Debug, Default)]
+pub(super) struct Ledger {
+    entries: HashMap<Name, Entry>,
+    /// The files that may go, the least recently used first.
+    queue: BTreeSet<(SystemTime, Name)>,
+    /// Each archive with each narinfo that names it.
+    names: BTreeSet<(Name, Name)>,
+    bytes: u64,
+}
+
+#[derive(Debug)]
+struct Entry {
+    size: u64,
+    standing: Standing,
+}
+
+/// What decides when a file goes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Standing {
+    Used(SystemTime),
+    Names(Name),
+    Stays,
+}
+
+impl Ledger {
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub(super) fn files(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub(super) fn size_of(&self, name: &str) -> Option<u64> {
+        self.entries.get(name).map(|entry| entry.size)
+    }
+
+    /// Adds a file, in place of what was known of it.
+    pub(super) fn enter(&mut self, name: &str, size: u64, standing: Standing) {
+        self.remove(name);
+        let name = Name::from(name);
+        match &standing {
+            Standing::Used(time) => self.queue.insert((*time, name.clone())),
+            Standing::Names(archive) => self.names.insert((archive.clone(), name.clone())),
+            Standing::Stays => false,
+        };
+        self.bytes += size;
+        self.entries.insert(name, Entry { size, standing });
+    }
+
+    pub(super) fn remove(&mut self, name: &str) {
+        let Some((name, entry)) = self.entries.remove_entry(name) else {
+            return;
+        };
+        self.bytes -= entry.size;
+        match entry.standing {
+            Standing::Used(time) => self.queue.remove(&(time, name)),
+            Standing::Names(archive) => self.names.remove(&(archive, name)),
+            Standing::Stays => false,
+        };
+    }
+
+    /// The file to remove next and its size, if there is more than `capacity`.
+    pub(super) fn surplus(&self, capacity: u64) -> Option<(Name, u64)> {
+        let (_, oldest) = self.queue.first().filter(|_| self.bytes > capacity)?;
+        let from_oldest = self.names.range((oldest.clone(), Name::from(""))..).next();
+        let narinfo = from_oldest.filter(|(archive, _)| archive == oldest);
+        let name = narinfo.map_or(oldest, |(_, narinfo)| narinfo);
+        Some((name.clone(), self.entries[name].size))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, UNIX_EPOCH};
+
+    use super::*;
+
+    #[test]
+    fn the_least_recently_used_goes_first_and_never_before_its_narinfos() {
+        let used = |seconds| Standing::Used(UNIX_EPOCH + Duration::from_secs(seconds));
+        let mut ledger = Ledger::default();
+        for (name, standing) in [
+            ("info", Standing::Stays),
+            ("a.nar", used(1)),
+            ("b.nar", used(2)),
+            ("c.nar", used(3)),
+            ("a1", Standing::Names("a.nar".into())),
+            ("b1", Standing::Names("b.nar".into())),
+            ("b2", Standing::Names("b.nar".into())),
+            ("a.nar", used(4)),
+        ] {
+            ledger.enter(name, 10, standing);
+        }
+        assert_eq!((ledger.bytes(), ledger.surplus(70)), (70, None));
+        let mut gone = Vec::new();
+        while let Some((name, _)) = ledger.surplus(0) {
+            ledger.remove(&name);
+            gone.push(name.to_string());
+        }
+        assert_eq!(gone, ["b1", "b2", "b.nar", "c.nar", "a1", "a.nar"]);
+        assert_eq!((ledger.bytes(), ledger.files()), (10, 1));
+    }
+}

@@ -1,0 +1,240 @@
+//! The cache's files: what may be added to them, and what goes when there are too many bytes.
+//!
+//! Every call waits for the disk or the bucket. What one has added is there after a power cut.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
+use std::time::SystemTime;
+
+use rayon::prelude::*;
+use tempfile::NamedTempFile;
+
+use super::ledger::{Ledger, Standing};
+use super::metrics::Stock;
+use super::refusal::Refusal;
+use crate::cache::{self, Compression, NarInfo, Object, RecordSet, Storage, Topic};
+use crate::digest::Digest;
+use crate::store::{STORE_DIR, StorePath};
+
+pub(super) struct Shelf {
+    pub(super) storage: Storage,
+    capacity: Option<u64>,
+    ledger: Mutex<Ledger>,
+    /// The hash and size of the content of archives, as far as they are known.
+    unpacked: Mutex<HashMap<Object, (Digest, u64)>>,
+    /// Shared by those who add, and held alone to remove, so that no narinfo outlives its archive.
+    turn: RwLock<()>,
+    /// A narinfo is read and written back under the one that its name's hash picks.
+    merging: ([Mutex<()>; 32], RandomState),
+}
+
+impl Shelf {
+    /// Takes stock of what is there.
+    pub(super) fn open(
+        storage: Storage,
+        capacity: Option<u64>,
+        writable: bool,
+    ) -> Result<Self, cache::Error> {
+        let listed = storage.list()?;
+        // With it, the folder or bucket is a whole cache without this server too.
+        if writable && storage.size(&Object::CacheInfo)?.is_none() {
+            storage.write(
+                &Object::CacheInfo,
+                format!("StoreDir: {STORE_DIR}\n").as_bytes(),
+            )?;
+        }
+        let shelf = Self {
+            storage,
+            capacity,
+            ledger: Mutex::default(),
+            unpacked: Mutex::default(),
+            turn: RwLock::default(),
+            merging: Default::default(),
+        };
+        for file in &listed {
+            shelf.enter(&file.object, file.size, file.modified);
+        }
+        // Only the clean-up needs to know which archive each narinfo names.
+        let is_narinfo = |object: &Object| matches!(object, Object::NarInfo(_));
+        let narinfos = listed
+            .par_iter()
+            .filter(|it| capacity.is_some() && is_narinfo(&it.object));
+        narinfos.try_for_each(|file| {
+            if let Some(info) = shelf.narinfo(&file.object)? {
+                shelf.tie(&info, file.size);
+            }
+            Ok::<_, cache::Error>(())
+        })?;
+        Ok(shelf)
+    }
+
+    pub(super) fn stock(&self) -> Stock {
+        let ledger = self.ledger();
+        Stock {
+            files: ledger.files(),
+            bytes: ledger.bytes(),
+            capacity: self.capacity,
+        }
+    }
+
+    pub(super) fn holds(&self, object: &Object) -> bool {
+        self.ledger().size_of(&object.to_string()).is_some()
+    }
+
+    /// Notes that a file is there, and is wanted.
+    pub(super) fn note_use(&self, object: &Object, size: u64) {
+        self.enter(object, size, SystemTime::now());
+    }
+
+    /// Notes that a narinfo is wanted, and so its archive.
+    pub(super) fn note_use_of_narinfo(&self, info: &NarInfo, size: u64) {
+        self.note_use(&info.object(), size);
+        if let Some(archive_size) = self.tie(info, size) {
+            self.note_use(&info.url, archive_size);
+            let content = (info.nar_hash, info.nar_size);
+            self.unpacked().entry(info.url.clone()).or_insert(content);
+        }
+    }
+
+    /// Adds a file whose bytes have been checked.
+    pub(super) fn add(&self, object: &Object, draft: NamedTempFile) -> Result<(), Refusal> {
+        let size = draft.as_file().metadata()?.len();
+        // Nothing names it yet, so it need not hold up the clean-up while it travels.
+        self.storage.put(object, draft)?;
+        self.note_use(object, size);
+        Ok(())
+    }
+
+    /// Adds records, each of which must bear a good signature, to those that are there.
+    pub(super) fn add_records(&self, object: &Object, text: &[u8]) -> Result<(), Refusal> {
+        let records = RecordSet::parse_checked(text).map_err(Refusal::unsound)?;
+        let _turn = self.adding();
+        self.storage.add_records(object, &records)?;
+        self.note_use(object, self.storage.size(object)?.unwrap_or_default());
+        Ok(())
+    }
+
+    /// Adds an archive, if it unpacks to its end. What it holds is remembered for its narinfos.
+    pub(super) fn add_archive(&self, object: &Object, draft: NamedTempFile) -> Result<(), Refusal> {
+        let compression = Compression::of(object).ok_or(Refusal::UnknownCompression)?;
+        let content = compression
+            .measure(draft.as_file())
+            .map_err(Refusal::Unreadable)?;
+        self.add(object, draft)?;
+        self.unpacked().insert(object.clone(), content);
+        Ok(())
+    }
+
+    /// Holds a narinfo to the archive that it names.
+    pub(super) fn check_narinfo(&self, info: &NarInfo) -> Result<(), Refusal> {
+        let names_content = info
+            .ca
+            .as_ref()
+            .is_some_and(|ca| ca.starts_with("fixed:r:sha256:"));
+        let own_path = StorePath::nar(info.path.name(), &info.nar_hash);
+        if (names_content && info.references.is_empty() && info.path != own_path)
+            || Compression::of(&info.url) != Some(info.compression)
+        {
+            return Err(Refusal::unsound("the narinfo contradicts itself"));
+        }
+        if self.unpacked().get(&info.url) == Some(&(info.nar_hash, info.nar_size)) {
+            return Ok(());
+        }
+        let archive = self.storage.get(&info.url)?;
+        let archive = archive.ok_or_else(|| Refusal::NoArchive(info.url.to_string()))?;
+        match info.verify_archive(archive.reader) {
+            Err(cache::Error::Invalid(problem)) => Err(Refusal::unsound(problem)),
+            verified => Ok(verified?),
+        }
+    }
+
+    /// Adds a narinfo that has been checked. If its path is there, only its signatures are added.
+    pub(super) fn add_narinfo(&self, mut info: NarInfo) -> Result<(), Refusal> {
+        let (object, (locks, hasher)) = (info.object(), &self.merging);
+        let place = usize::from(hasher.hash_one(object.to_string()).to_le_bytes()[0]);
+        let _merging = locks[place % locks.len()].lock().expect("no holder panics");
+        let _turn = self.adding();
+        if let Some(mut old) = self.narinfo(&object)?
+            && self.storage.size(&old.url)?.is_some()
+        {
+            if old.fingerprint() != info.fingerprint() {
+                return Err(Refusal::Taken(info.path.to_string()));
+            }
+            info.signatures.retain(|new| !old.signatures.contains(new));
+            old.signatures.append(&mut info.signatures);
+            old.ca = old.ca.or(info.ca);
+            info = old;
+        }
+        let archive = self.storage.size(&info.url)?;
+        let archive = archive.ok_or_else(|| Refusal::NoArchive(info.url.to_string()))?;
+        info.file_size = Some(archive);
+        let text = info.to_string();
+        self.storage.write(&object, text.as_bytes())?;
+        self.note_use(&info.url, archive);
+        self.tie(&info, text.len() as u64);
+        Ok(())
+    }
+
+    /// Removes the least recently used files until the rest fits, and tells `removed` of each.
+    pub(super) fn make_room(&self, removed: &dyn Fn(&str, u64)) -> Result<(), cache::Error> {
+        let surplus = || self.ledger().surplus(self.capacity?);
+        if surplus().is_none() {
+            return Ok(());
+        }
+        let _turn = self.turn.write().expect("no holder panics");
+        while let Some((name, size)) = surplus() {
+            let object = name.parse().expect("the ledger holds the names of objects");
+            self.storage.delete(&object)?;
+            self.ledger().remove(&name);
+            self.unpacked().remove(&object);
+            removed(&name, size);
+        }
+        Ok(())
+    }
+
+    /// A damaged narinfo counts as none, so that an upload mends it.
+    fn narinfo(&self, object: &Object) -> Result<Option<NarInfo>, cache::Error> {
+        Ok(self
+            .storage
+            .read(object)?
+            .and_then(|it| parse_narinfo(&it).ok()))
+    }
+
+    fn enter(&self, object: &Object, size: u64, used: SystemTime) {
+        let standing = match object {
+            Object::CacheInfo | Object::Records(Topic::Targets) => Standing::Stays,
+            _ => Standing::Used(used),
+        };
+        self.ledger().enter(&object.to_string(), size, standing);
+    }
+
+    /// Makes a narinfo go with its archive. Returns the size of that, if it is known.
+    fn tie(&self, info: &NarInfo, size: u64) -> Option<u64> {
+        let (mut ledger, archive) = (self.ledger(), info.url.to_string());
+        let archive_size = ledger.size_of(&archive)?;
+        ledger.enter(
+            &info.object().to_string(),
+            size,
+            Standing::Names(archive.into()),
+        );
+        Some(archive_size)
+    }
+
+    fn adding(&self) -> RwLockReadGuard<'_, ()> {
+        self.turn.read().expect("no holder panics")
+    }
+
+    fn unpacked(&self) -> MutexGuard<'_, HashMap<Object, (Digest, u64)>> {
+        self.unpacked.lock().expect("no holder panics")
+    }
+
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().expect("no holder panics")
+    }
+}
+
+pub(super) fn parse_narinfo(bytes: &[u8]) -> Result<NarInfo, Refusal> {
+    let text = str::from_utf8(bytes).map_err(Refusal::unsound)?;
+    text.parse().map_err(Refusal::unsound)
+}
