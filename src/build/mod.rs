@@ -8,6 +8,7 @@ pub mod compile;
 mod error;
 mod event;
 mod failure;
+mod kept;
 mod outcome;
 mod schedule;
 mod script;
@@ -71,6 +72,7 @@ pub struct Executor<'a> {
     settings: Settings,
     events: &'a dyn Events,
     check: Option<&'a Check<'a>>,
+    keeps_failed: bool,
 }
 
 impl<'a> Executor<'a> {
@@ -87,6 +89,7 @@ impl<'a> Executor<'a> {
             settings,
             events,
             check: None,
+            keeps_failed: false,
         }
     }
 

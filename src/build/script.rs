@@ -72,24 +72,33 @@ impl Script<'_> {
     /// Returns where the output lies, and what making it took.
     pub(super) fn execute(&self) -> Result<(PathBuf, Usage), Error> {
         match &self.run.root {
-            Some(root) => self.root_step(root),
+            Some(root) => self.root_step(root).map_err(|it| self.keep_if_failed(it)),
             None => self.tool_step(),
         }
     }
 
-    fn root_step(&self, root: &NodeId) -> Result<(PathBuf, Usage), Error> {
+    fn layers(&self, root: &NodeId) -> Vec<PathBuf> {
         let layers = self.session.graph.needs(root).into_iter();
-        let layers: Vec<_> = layers.map(|layer| self.session.real_path(layer)).collect();
-        let mut request = self.request(Root::Layers(layers.clone()), "/bin/bash")?;
+        layers.map(|layer| self.session.real_path(layer)).collect()
+    }
+
+    /// Lays out a root step's folders, and describes its sandbox.
+    pub(super) fn root_request(&self, root: &NodeId) -> Result<Request, Error> {
+        let mut request = self.request(Root::Layers(self.layers(root)), "/bin/bash")?;
         request.args.push("/step/script".into());
         let out = self.folder("out", 0o755)?;
-        request.mounts.push(Mount::writable(&out, "/out"));
+        request.mounts.push(Mount::writable(out, "/out"));
         let step = self.scratch.join("step");
         for (name, input) in &self.run.inputs {
             request.mounts.extend(self.place_input(&step, name, input)?);
         }
         store::normalise(&step)?;
+        Ok(request)
+    }
 
+    fn root_step(&self, root: &NodeId) -> Result<(PathBuf, Usage), Error> {
+        let (request, layers) = (self.root_request(root)?, self.layers(root));
+        let out = self.scratch.join("out");
         let content = |id: &NodeId| Some(self.session.output(id).hash);
         let (store, graph) = (self.session.executor.store, self.session.graph);
         why::remember(store, graph, self.name(), self.run, &content)?;
@@ -218,7 +227,7 @@ impl Script<'_> {
     /// The mode is set outright, so that the user's umask does not show inside.
     fn folder(&self, name: &str, mode: u32) -> io::Result<PathBuf> {
         let folder = self.scratch.join(name);
-        fs_err::create_dir(&folder)?;
+        fs_err::create_dir_all(&folder)?;
         fs_err::set_permissions(&folder, Permissions::from_mode(mode))?;
         Ok(folder)
     }

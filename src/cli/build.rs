@@ -7,7 +7,8 @@ use humansize::{DECIMAL, format_size};
 use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
 
-use super::request::{Request, TargetArgs, show_warnings};
+use super::debug::DebugArgs;
+use super::request::{Request, TargetArgs, show_notices};
 use super::{Context, Printer};
 use crate::build::Outcome;
 use crate::draft;
@@ -31,28 +32,21 @@ pub(super) struct Args {
     dry_run: bool,
     #[command(flatten)]
     settings: TargetArgs,
+    #[command(flatten)]
+    debug: DebugArgs,
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let printer = &context.printer;
-    let request = args.settings.plan(context, &args.targets)?;
+    let request = args
+        .debug
+        .apply(args.settings.plan(context, &args.targets)?)?;
     let Request {
         workshop,
         plan,
         names,
     } = &request;
-    show_warnings(printer, plan);
-    for build in plan.builds.values() {
-        for replacement in &build.replacements {
-            printer.warning(format_args!("{}: {replacement}", build.label));
-        }
-        if let Some(reduced) = &build.reduced {
-            printer.warning(format_args!(
-                "{} is a reduced build: {reduced}",
-                build.label
-            ));
-        }
-    }
+    show_notices(printer, plan);
 
     let targets = || names.iter().map(|name| &plan.targets[name]);
     // A view is of no use without the paths that it links to.

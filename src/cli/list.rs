@@ -1,6 +1,6 @@
 //! `specnix list`
 
-use miette::Result;
+use miette::{IntoDiagnostic, Result};
 use serde_json::json;
 
 use super::Context;
@@ -8,7 +8,14 @@ use crate::project::Project;
 
 pub(super) fn run(context: &Context) -> Result<()> {
     let printer = &context.printer;
-    let manifest = Project::current()?.manifest;
+    let here = std::env::current_dir().into_diagnostic()?;
+    let manifest = match context.built_in {
+        Some(built_in) if Project::around(&here)?.is_none() => {
+            printer.status("there is no project here, so these are the built-in targets");
+            built_in.manifest()?
+        }
+        _ => Project::current()?.manifest,
+    };
     let choices: Vec<_> = manifest.choices().collect();
     let width = choices.iter().map(|it| it.name.len()).max().unwrap_or(0);
     let mut described = Vec::new();

@@ -2,10 +2,12 @@
 
 mod audit;
 mod build;
+mod built_in;
 mod bundle;
 mod cache;
 mod compile_client;
 mod completions;
+mod debug;
 mod diff;
 mod doctor;
 mod eval;
@@ -17,6 +19,7 @@ mod list;
 mod lock;
 mod log;
 mod macros;
+mod native;
 mod prep;
 mod printer;
 mod progress;
@@ -35,6 +38,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 use miette::{IntoDiagnostic, Result, WrapErr};
 
+pub use built_in::BuiltIn;
 pub use printer::Printer;
 pub use progress::Progress;
 
@@ -138,6 +142,8 @@ struct Context {
     printer: Printer,
     progress: Progress,
     store_dir: Option<PathBuf>,
+    /// The project to use outside any other.
+    built_in: Option<BuiltIn>,
 }
 
 impl Context {
@@ -150,7 +156,12 @@ impl Context {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    if let Some(code) = compile_client::run_if_asked() {
+    main_with(None)
+}
+
+/// As [`main`], with targets that can be built outside any project.
+pub fn main_with(built_in: Option<BuiltIn>) -> ExitCode {
+    if let Some(code) = compile_client::run_if_asked().or_else(run::continue_if_asked) {
         return code;
     }
     let Cli { command, global } = Cli::parse();
@@ -159,6 +170,7 @@ pub fn main() -> ExitCode {
         progress: Progress::new(&printer),
         printer: printer.clone(),
         store_dir: global.store,
+        built_in,
     };
     let done = enter(global.directory).and_then(|()| run(command, &context));
     // Progress bars go before the error comes.

@@ -6,8 +6,8 @@ use clap::Args;
 use miette::{IntoDiagnostic, Result};
 
 use super::macros::MacroArgs;
+use super::native::ArchArg;
 use super::{Context, Printer};
-use crate::gpu::ArchList;
 use crate::plan::Plan;
 use crate::project::{Adjustments, LOCK_FILE, Options, Project, Workshop};
 
@@ -31,9 +31,9 @@ pub(super) struct WorkArgs {
 /// What to change in the targets that are named.
 #[derive(Args)]
 pub(super) struct TargetArgs {
-    /// Build for these GPU architectures, such as 80,90a or "8.6;9.0"
+    /// Build for these GPU architectures, such as 80,90a or "8.6;9.0"; `native` is this machine's
     #[arg(long, value_name = "LIST")]
-    arch: Option<ArchList>,
+    arch: Option<ArchArg>,
     /// Skip %check
     #[arg(long)]
     nocheck: bool,
@@ -79,15 +79,23 @@ impl WorkArgs {
 
 impl TargetArgs {
     pub(super) fn plan<'a>(&self, context: &'a Context, targets: &[String]) -> Result<Request<'a>> {
-        let adjustments = Adjustments {
+        let mut adjustments = Adjustments {
             with: self.macros.with.clone(),
             without: self.macros.without.clone(),
             define: self.macros.define.clone(),
             undefine: self.macros.undefine.clone(),
             nocheck: self.nocheck,
-            arches: self.arch.clone(),
+            arches: None,
         };
-        let (project, choices) = Project::choose(targets, &adjustments)?;
+        let open = context
+            .built_in
+            .map(|it| move || it.open(&context.store()?));
+        let built_in = open.as_ref().map(|open| open as &dyn Fn() -> _);
+        let choose = |adjustments: &_| Project::choose_or(built_in, targets, adjustments);
+        if let Some(arch) = &self.arch {
+            adjustments.arches = Some(arch.resolve(&context.printer, || choose(&adjustments))?);
+        }
+        let (project, choices) = choose(&adjustments)?;
         let workshop = self.work.workshop(context, project)?;
         let planned = workshop.plan(&choices)?;
         if workshop.project.is_saved && !planned.unlocked.is_empty() {
@@ -112,6 +120,22 @@ impl OneTarget {
     pub(super) fn plan<'a>(&self, context: &'a Context) -> Result<Request<'a>> {
         self.settings
             .plan(context, std::slice::from_ref(&self.target))
+    }
+}
+
+/// Prints the warnings, and each way in which a build is not the one that its spec describes.
+pub(super) fn show_notices(printer: &Printer, plan: &Plan) {
+    show_warnings(printer, plan);
+    for build in plan.builds.values() {
+        for replacement in &build.replacements {
+            printer.warning(format_args!("{}: {replacement}", build.label));
+        }
+        if let Some(reduced) = &build.reduced {
+            printer.warning(format_args!(
+                "{} is a reduced build: {reduced}",
+                build.label
+            ));
+        }
     }
 }
 

@@ -21,7 +21,7 @@ const DEEPEST: usize = 16;
 const WITH_FILES: &str = "file:git:http:https:ssh";
 const WITHOUT_FILES: &str = "git:http:https:ssh";
 /// Attributes in `info/attributes` win over those that a commit carries.
-const RAW_BYTES: &str = "* -text -eol -ident -filter -working-tree-encoding\n";
+pub(crate) const RAW_BYTES: &str = "* -text -eol -ident -filter -working-tree-encoding\n";
 /// Set when specnix runs from a git hook; they would point git at the user's repository.
 const REPOSITORY_VARIABLES: [&str; 5] = [
     "GIT_DIR",

@@ -15,6 +15,7 @@ mod unpack;
 pub use addresses::Addresses;
 pub use error::{Attempts, Error, Failure};
 pub use fetcher::Fetcher;
+pub(crate) use git::RAW_BYTES;
 pub use git::{GitCommit, GitError};
 pub use pin::{Download, GitTree, Origin, PackageFormat};
 pub use transfer::Patience;

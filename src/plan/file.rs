@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Graph, NodeId, Results, SpecBuild};
+use super::{Graph, NodeId, Results, SpecBuild, UserRoot};
 use crate::PLATFORM;
 use crate::digest::Digest;
 
@@ -38,6 +38,11 @@ pub struct PlannedTarget {
     pub payloads: BTreeMap<String, NodeId>,
     /// What `result` links to.
     pub view: NodeId,
+    /// The root that its programs run in. It holds no compiler.
+    #[serde(rename = "run-time")]
+    pub run_time: UserRoot,
+    /// The same, with all that its specs were built with.
+    pub develop: UserRoot,
 }
 
 /// What a plan was made from, so that Nix can tell when it is stale.

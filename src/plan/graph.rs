@@ -6,7 +6,7 @@ use std::ops::Index;
 use petgraph::visit::{DfsPostOrder, GraphBase, IntoNeighbors, Visitable};
 use serde::{Deserialize, Serialize};
 
-use super::{Node, NodeId, Recipe};
+use super::{Node, NodeId, Recipe, Run};
 use crate::PLATFORM;
 use crate::digest::Digest;
 use crate::fetch::{Download, PackageFormat};
@@ -62,6 +62,14 @@ impl Graph {
         };
         let archive = self.add(&format!("{name}.{extension}"), Recipe::Download(file));
         self.add(name, Recipe::Unpack { format, archive })
+    }
+
+    /// A script, to be changed in place for all that build on it.
+    pub(super) fn run_mut(&mut self, id: &NodeId) -> Option<&mut Run> {
+        match &mut self.nodes.get_mut(id)?.recipe {
+            Recipe::Run(run) => Some(run),
+            _ => None,
+        }
     }
 
     /// What must exist before a node can be made: its inputs, and busybox for a tool step.

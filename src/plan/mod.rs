@@ -12,6 +12,7 @@ mod root;
 mod shell;
 pub mod sources;
 mod unit;
+mod user_root;
 mod view;
 
 pub use file::{Plan, PlanInputs, PlannedTarget};
@@ -20,3 +21,4 @@ pub use node::{Local, Node, NodeId, Recipe, Run};
 pub use planner::{Planner, SpecBuild};
 pub use results::{Recorded, Results, ResultsError};
 pub use unit::{Goal, TargetSpec, Unit, units_in_order};
+pub use user_root::UserRoot;

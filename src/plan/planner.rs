@@ -7,7 +7,9 @@ use miette::{Diagnostic, Result, WrapErr};
 use serde::Serialize;
 
 use super::unit::texts;
-use super::{Goal, Graph, NodeId, Plan, PlannedTarget, Unit, recipe, root, sources, view};
+use super::{
+    Goal, Graph, NodeId, Plan, PlannedTarget, Unit, recipe, root, sources, user_root, view,
+};
 use crate::gpu::{self, ArchList, Toolchain};
 use crate::resolve::sources::Replacement;
 use crate::resolve::{Environment, Lock};
@@ -105,6 +107,12 @@ impl<'a> Planner<'a> {
             let packages = toolkits.iter().flat_map(|toolkit| &toolkit.packages);
             vendor_packages.extend(packages.map(|it| root::package(&mut self.plan.graph, it)));
         }
+        let mut built_with = BTreeSet::new();
+        for (provider, package) in goal.units.iter().flat_map(|unit| &unit.providers) {
+            built_with.insert(self.unit(provider)?.payloads[package].clone());
+        }
+        let [run_time, develop] =
+            user_root::add(&mut self.plan.graph, self.lock, goal, &in_view, &built_with)?;
         let own = &goal.units[0];
         let summary = || own.source.spec.packages[0].summary.clone();
         let target = PlannedTarget {
@@ -117,6 +125,8 @@ impl<'a> Planner<'a> {
             build: self.unit(own)?.build.clone(),
             view: view::view(&mut self.plan.graph, &goal.name, &in_view, &vendor_packages),
             payloads,
+            run_time,
+            develop,
         };
         self.plan.targets.insert(goal.name.clone(), target);
         Ok(())

@@ -40,6 +40,15 @@ enum OpenError {
     #[error("there is no {MANIFEST_FILE} in {} or above it", .0.display())]
     #[diagnostic(help("run `specnix init` in a folder of specs, or name a FILE.spec"))]
     NoProject(PathBuf),
+    #[error("there is no {MANIFEST_FILE} in {} or above it, and `{name}` is not built in", here.display())]
+    #[diagnostic(help(
+        "run `specnix init` in a folder of specs, or name a FILE.spec. Of the built-in targets, {cure}"
+    ))]
+    NotBuiltIn {
+        here: PathBuf,
+        name: String,
+        cure: String,
+    },
     #[error("there is no target `{name}`")]
     #[diagnostic(help("{cure}"))]
     UnknownTarget { name: String, cure: String },
@@ -59,19 +68,37 @@ impl Project {
     ///
     /// Specs that all lie outside the current project, if there is one, need none.
     pub fn choose(names: &[String], adjustments: &Adjustments) -> Result<(Self, Vec<Choice>)> {
+        Self::choose_or(None, names, adjustments)
+    }
+
+    /// As [`choose`](Self::choose), but outside any project the targets are those of `built_in`.
+    pub fn choose_or(
+        built_in: Option<&dyn Fn() -> Result<Self>>,
+        names: &[String],
+        adjustments: &Adjustments,
+    ) -> Result<(Self, Vec<Choice>)> {
         let resolved = |name: &String| is_spec(name).then(|| fs_err::canonicalize(name));
         let specs: Vec<_> = names
             .iter()
             .map(|name| resolved(name).transpose().into_diagnostic())
             .collect::<Result<_>>()?;
-        let mut project = if specs.iter().all(Option::is_some) {
-            let here = std::env::current_dir().into_diagnostic()?;
-            let holds_one = |it: &Self| specs.iter().flatten().any(|spec| it.holds(spec));
-            Self::around(&here)?
-                .filter(holds_one)
-                .unwrap_or_else(Self::loose)
-        } else {
-            Self::current()?
+        let here = std::env::current_dir().into_diagnostic()?;
+        let mut project = match (Self::around(&here)?, built_in) {
+            (found, _) if specs.iter().all(Option::is_some) => {
+                let holds_one = |it: &Self| specs.iter().flatten().any(|spec| it.holds(spec));
+                found.filter(holds_one).unwrap_or_else(Self::loose)
+            }
+            (Some(found), _) => found,
+            (None, Some(open)) if specs.iter().all(Option::is_none) => {
+                let project = open()?;
+                let known: Vec<_> = project.manifest.choices().map(|it| it.name).collect();
+                if let Some(name) = names.iter().find(|it| !known.contains(it)).cloned() {
+                    let cure = crate::suggest::choose_from(&name, known);
+                    return Err(OpenError::NotBuiltIn { here, name, cure }.into());
+                }
+                project
+            }
+            (None, _) => return Err(OpenError::NoProject(here).into()),
         };
 
         let mut choices = Vec::new();

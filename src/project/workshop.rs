@@ -38,6 +38,7 @@ pub struct Workshop<'a> {
     /// What steps must give.
     pub(super) results: Results,
     events: &'a dyn Events,
+    keeps_failed: bool,
 }
 
 impl<'a> Workshop<'a> {
@@ -61,7 +62,13 @@ impl<'a> Workshop<'a> {
             store,
             options,
             events,
+            keeps_failed: false,
         })
+    }
+
+    /// Sets whether a failed build of a spec keeps its folders.
+    pub fn keep_failed(&mut self, keeps: bool) {
+        self.keeps_failed = keeps;
     }
 
     /// An executor that holds steps to the recorded results. It does not check GPU code.
@@ -74,6 +81,7 @@ impl<'a> Workshop<'a> {
             .clone_from(&self.options.compile_client);
         settings.compile_cache = !self.options.no_compile_cache;
         Executor::new(&self.store, &self.fetcher, settings, self.events)
+            .keeping_failed(self.keeps_failed)
     }
 
     /// Builds nodes of a plan, and checks what each target expects of its GPU code.
@@ -81,6 +89,11 @@ impl<'a> Workshop<'a> {
         let expectations = gpu_check::Expectations::of(plan);
         let check = |id: &NodeId, output: &Path| expectations.check(id, output);
         let built = self.executor().with_check(&check).build(&plan.graph, goals);
-        built.map_err(|error| failure::point_at_spec(plan, error))
+        built.map_err(|error| Self::explain(plan, error))
+    }
+
+    /// A build's error, with the line of the spec at which it failed if its log names one.
+    pub fn explain(plan: &Plan, error: crate::build::Error) -> miette::Report {
+        failure::point_at_spec(plan, error)
     }
 }

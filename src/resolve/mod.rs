@@ -20,6 +20,7 @@ mod names;
 mod repositories;
 mod resolver;
 mod rocm;
+mod run_time;
 mod session;
 mod solver;
 pub mod sources;

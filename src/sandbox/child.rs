@@ -24,13 +24,6 @@ use super::report::Report;
 use super::setup::{Action, NEW_ROOT};
 use super::{Exit, Finished, Usage};
 
-const NAMESPACES: c_int = libc::CLONE_NEWUSER
-    | libc::CLONE_NEWNS
-    | libc::CLONE_NEWPID
-    | libc::CLONE_NEWNET
-    | libc::CLONE_NEWUTS
-    | libc::CLONE_NEWIPC
-    | libc::CLONE_NEWCGROUP;
 const LAST_SIGNAL: c_int = 64;
 
 /// A command whose child carries out the actions, and reports on `lifeline`.
@@ -97,12 +90,6 @@ impl Child {
     fn perform(&self, action: &Action) -> Result<()> {
         match action {
             Action::Detach => detach(self.lifeline.as_fd()),
-            // SAFETY: takes no pointer, and this process has one thread.
-            Action::EnterNamespaces => check(unsafe { libc::unshare(NAMESPACES) }),
-            Action::MapIds { file, text } => {
-                let file = fs::open(*file, OFlags::WRONLY, Mode::empty())?;
-                rustix::io::write(file, text.as_bytes()).map(drop)
-            }
             Action::BecomeInit => {
                 if fork()?.is_some() {
                     close_range(0, c_uint::MAX)?;
@@ -111,32 +98,6 @@ impl Child {
                 }
                 // Its memory holds the caller's environment.
                 process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
-            }
-            Action::NameHost => name_host(),
-            Action::EnterStage(stage) => {
-                let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
-                mount::mount_change(c"/", private)?;
-                mount::mount(c"tmpfs", *stage, c"tmpfs", MountFlags::NOSUID, c"mode=755")?;
-                process::chdir(*stage)
-            }
-            Action::Create { path, folder } => create(path, *folder),
-            Action::Link { path, to } => fs::symlink(&**to, &**path),
-            Action::Mount {
-                kind,
-                at,
-                flags,
-                options,
-            } => mount::mount(*kind, &**at, *kind, *flags, &**options),
-            Action::Bind {
-                source,
-                at,
-                writable,
-            } => bind(source, at, *writable),
-            Action::EnterRoot => {
-                process::chdir(NEW_ROOT)?;
-                // This stacks the old root on the new one, which saves a folder to put it in.
-                process::pivot_root(c".", c".")?;
-                mount::unmount(c".", UnmountFlags::DETACH)
             }
             Action::BecomeProgram => {
                 let deaths = watch_children()?;
@@ -148,7 +109,6 @@ impl Child {
                 }
                 block_signals(&signal_set(&[]))
             }
-            Action::ChangeFolder(path) => process::chdir(&**path),
             Action::DropPrivileges { address_space } => drop_privileges(*address_space),
             Action::Watch(filter) => super::watch::install(filter),
             Action::Execute { .. } => {
@@ -157,6 +117,7 @@ impl Child {
                 // holds at least the program.
                 check(unsafe { libc::execve(*args, args, self.env.as_ptr().cast()) })
             }
+            _ => change(action),
         }
     }
 
@@ -187,6 +148,53 @@ impl Child {
                 rustix::io::read(deaths, &mut [0; size_of::<libc::signalfd_siginfo>()])?;
             }
         }
+    }
+}
+
+/// Carries out an action that changes what this process sees. It must have one thread.
+pub(super) fn change(action: &Action) -> Result<()> {
+    match action {
+        // SAFETY: takes no pointer, and this process has one thread.
+        Action::EnterNamespaces(flags) => check(unsafe { libc::unshare(*flags) }),
+        Action::MapIds { file, text } => {
+            let file = fs::open(*file, OFlags::WRONLY, Mode::empty())?;
+            rustix::io::write(file, text.as_bytes()).map(drop)
+        }
+        Action::NameHost => name_host(),
+        Action::EnterStage(stage) => {
+            let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
+            mount::mount_change(c"/", private)?;
+            mount::mount(
+                c"tmpfs",
+                &**stage,
+                c"tmpfs",
+                MountFlags::NOSUID,
+                c"mode=755",
+            )?;
+            process::chdir(&**stage)
+        }
+        Action::Create { path, folder } => create(path, *folder),
+        Action::Link { path, to } => fs::symlink(&**to, &**path),
+        Action::Mount {
+            kind,
+            at,
+            flags,
+            options,
+        } => mount::mount(*kind, &**at, *kind, *flags, &**options),
+        Action::Bind {
+            source,
+            at,
+            writable,
+        } => bind(source, at, *writable),
+        Action::EnterRoot => {
+            process::chdir(NEW_ROOT)?;
+            // This stacks the old root on the new one, which saves a folder to put it in.
+            process::pivot_root(c".", c".")?;
+            mount::unmount(c".", UnmountFlags::DETACH)
+        }
+        Action::ChangeFolder(path) => process::chdir(&**path),
+        // The others start or end processes, which only a sandbox's own child does.
+        _ => Err(Errno::INVAL),
     }
 }
 

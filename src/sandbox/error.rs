@@ -154,8 +154,8 @@ impl Obstacle {
         let denied = matches!(errno, libc::EPERM | libc::EACCES);
         match action {
             _ if errno == libc::ENOSYS => Some(Self::OldKernel),
-            Action::EnterNamespaces if errno == libc::ENOSPC => Some(Self::NamespaceLimit),
-            Action::EnterNamespaces if errno == libc::EINVAL => Some(Self::OldKernel),
+            Action::EnterNamespaces(_) if errno == libc::ENOSPC => Some(Self::NamespaceLimit),
+            Action::EnterNamespaces(_) if errno == libc::EINVAL => Some(Self::OldKernel),
             Action::Mount { kind, .. } if *kind == c"proc" && denied => Some(Self::MaskedProc),
             Action::Mount { kind, .. } if *kind == c"overlay" => match errno {
                 libc::EINVAL => Some(Self::Overlay),
@@ -163,7 +163,7 @@ impl Obstacle {
                 _ => None,
             },
             // AppArmor lets the namespace be created, and denies the first use of it.
-            Action::EnterNamespaces
+            Action::EnterNamespaces(_)
             | Action::MapIds { .. }
             | Action::NameHost
             | Action::EnterStage(_)
@@ -173,7 +173,7 @@ impl Obstacle {
                 Some(
                     if has_line("/proc/sys/kernel/unprivileged_userns_clone", &["0"]) {
                         Self::TurnedOff
-                    } else if filtered && matches!(action, Action::EnterNamespaces) {
+                    } else if filtered && matches!(action, Action::EnterNamespaces(_)) {
                         Self::Seccomp
                     } else if has_line(
                         "/proc/sys/kernel/apparmor_restrict_unprivileged_userns",
@@ -206,7 +206,7 @@ mod tests {
         let ubuntu = ("apparmor_restrict_unprivileged_userns", "1\n");
         let docker = ("status", "Name:\tspecnix\nSeccomp:\t2\n");
         let hardened = ("unprivileged_userns_clone", "0\n");
-        let enter = Action::EnterNamespaces;
+        let enter = Action::EnterNamespaces(libc::CLONE_NEWUSER);
         assert_eq!(
             refused(&Action::NameHost, &[ubuntu]),
             Some(Obstacle::AppArmor)

@@ -13,6 +13,7 @@ mod report;
 mod request;
 mod running;
 mod setup;
+mod visit;
 #[allow(unsafe_code, reason = "seccomp has no safe wrapper")]
 mod watch;
 
@@ -20,6 +21,7 @@ pub use error::{Error, Obstacle};
 pub use report::{Exit, Finished, Usage};
 pub use request::{Limits, Mount, Request, Root};
 pub use running::{Captured, Running, Stopper, Streams, probe};
+pub use visit::Visit;
 pub use watch::{Access, Seen, Watcher};
 
 /// The user and group id of every sandboxed process.

@@ -39,7 +39,7 @@ pub enum Root {
 }
 
 /// A file or folder of the host, shown inside.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Mount {
     /// Its path on the host. Links are followed.
     pub source: PathBuf,

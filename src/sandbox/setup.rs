@@ -1,7 +1,7 @@
 //! Turns a request into actions whose arguments are ready, since a forked child cannot allocate.
 
 use std::collections::BTreeSet;
-use std::ffi::{CStr, CString, OsStr};
+use std::ffi::{CStr, CString, OsStr, c_int};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -9,7 +9,15 @@ use std::path::{Component, Path, PathBuf};
 use rustix::mount::MountFlags;
 use rustix::process::{getegid, geteuid};
 
-use super::{Error, Mount, Request, Root, USER_ID};
+use super::{Error, Mount, Request, Root, USER_ID, Visit};
+
+/// Those of a sandbox, beside its user namespace.
+const NAMESPACES: c_int = libc::CLONE_NEWNS
+    | libc::CLONE_NEWPID
+    | libc::CLONE_NEWNET
+    | libc::CLONE_NEWUTS
+    | libc::CLONE_NEWIPC
+    | libc::CLONE_NEWCGROUP;
 
 /// The root is put together on a tmpfs that covers this folder. Every host has it, and no source
 /// lies below it once links are resolved.
@@ -44,7 +52,7 @@ const HOST_TOOLS: [&str; 7] = [
 pub(super) enum Action {
     /// Closes the caller's descriptors and leaves its terminal and signal handlers.
     Detach,
-    EnterNamespaces,
+    EnterNamespaces(c_int),
     MapIds {
         file: &'static CStr,
         text: String,
@@ -54,7 +62,7 @@ pub(super) enum Action {
     /// Sets the host name and brings loopback up.
     NameHost,
     /// Keeps mounts from reaching the host, and enters a new tmpfs at this folder.
-    EnterStage(&'static CStr),
+    EnterStage(CString),
     /// Creates a mount point, or accepts one that is there and is no link.
     Create {
         path: CString,
@@ -107,27 +115,17 @@ enum Content {
 
 /// Everything that the child does, in order.
 pub(super) fn actions(request: &Request) -> Result<Vec<Action>, Error> {
-    let map = |file, text| Action::MapIds { file, text };
-    let mut setup = Setup {
-        actions: vec![
-            Action::Detach,
-            Action::EnterNamespaces,
-            map(c"/proc/self/setgroups", "deny".to_owned()),
-            map(
-                c"/proc/self/uid_map",
-                format!("{USER_ID} {} 1", geteuid().as_raw()),
-            ),
-            map(
-                c"/proc/self/gid_map",
-                format!("{USER_ID} {} 1", getegid().as_raw()),
-            ),
-            Action::BecomeInit,
-            Action::NameHost,
-            Action::EnterStage(STAGE),
-        ],
-        created: BTreeSet::new(),
-    };
-    setup.file_system(request)?;
+    let mut setup = Setup::default();
+    setup.actions.push(Action::Detach);
+    setup
+        .actions
+        .extend(namespaces(NAMESPACES, USER_ID, USER_ID));
+    setup.actions.extend([
+        Action::BecomeInit,
+        Action::NameHost,
+        Action::EnterStage(STAGE.to_owned()),
+    ]);
+    setup.file_system(&request.root, mounts(request)?)?;
 
     let args = request.args.iter().map(AsRef::as_ref);
     let args = [request.program.as_os_str()].into_iter().chain(args);
@@ -148,16 +146,56 @@ pub(super) fn actions(request: &Request) -> Result<Vec<Action>, Error> {
     Ok(setup.actions)
 }
 
+/// Enters a user namespace in which the caller has these ids, and these other namespaces.
+pub(super) fn namespaces(others: c_int, user: u32, group: u32) -> Vec<Action> {
+    let map = |file, text| Action::MapIds { file, text };
+    let (own_user, own_group) = (geteuid().as_raw(), getegid().as_raw());
+    vec![
+        Action::EnterNamespaces(libc::CLONE_NEWUSER | others),
+        map(c"/proc/self/setgroups", "deny".to_owned()),
+        map(c"/proc/self/uid_map", format!("{user} {own_user} 1")),
+        map(c"/proc/self/gid_map", format!("{group} {own_group} 1")),
+    ]
+}
+
+/// What puts a visit's root together and enters it.
+pub(super) fn root_of(visit: &Visit) -> Result<Vec<Action>, Error> {
+    let in_memory = |target: &PathBuf| {
+        let content = Content::Fresh {
+            kind: c"tmpfs",
+            flags: MountFlags::NODEV,
+            options: "mode=700".to_owned(),
+        };
+        Ok((target.clone(), content))
+    };
+    let mounts = visit.in_memory.iter().map(in_memory);
+    let mounts = mounts.chain(visit.mounts.iter().map(of_host));
+    let mut setup = Setup::default();
+    let stage = c_string(&visit.stage)?;
+    setup.actions.push(Action::EnterStage(stage));
+    let root = Root::Layers(visit.layers.clone());
+    setup.file_system(&root, mounts.collect::<Result<_, _>>()?)?;
+    let cwd = Action::ChangeFolder(c_string(&visit.cwd)?);
+    setup.actions.extend([Action::EnterRoot, cwd]);
+    Ok(setup.actions)
+}
+
+#[derive(Default)]
 struct Setup {
     actions: Vec<Action>,
     created: BTreeSet<PathBuf>,
 }
 
 impl Setup {
-    fn file_system(&mut self, request: &Request) -> Result<(), Error> {
+    fn file_system(
+        &mut self,
+        root: &Root,
+        mut mounts: Vec<(PathBuf, Content)>,
+    ) -> Result<(), Error> {
         let new_root = Path::new(OsStr::from_bytes(NEW_ROOT.to_bytes()));
         let skeleton = Path::new(SKELETON);
-        let mounts = mounts(request)?;
+        // Each comes after those that it lies below, and of two at one place the later is on top.
+        mounts.sort_by(|(left, _), (right, _)| left.cmp(right));
         let targets: BTreeSet<&Path> = mounts.iter().map(|(target, _)| target.as_path()).collect();
         let is_nested = |target: &Path| target.ancestors().skip(1).any(|up| targets.contains(up));
 
@@ -168,7 +206,7 @@ impl Setup {
         for (path, to) in DEVICE_LINKS {
             self.link(&below(skeleton, Path::new(path)), Path::new(to))?;
         }
-        match &request.root {
+        match root {
             Root::Layers(layers) if !layers.is_empty() => self.layers(layers, new_root)?,
             _ => self.bind(skeleton, new_root, false)?,
         }
@@ -273,7 +311,7 @@ impl Setup {
     }
 }
 
-/// The standard mounts and the request's, each after those that it lies below.
+/// The standard mounts and then the request's.
 fn mounts(request: &Request) -> Result<Vec<(PathBuf, Content)>, Error> {
     let fresh = |target: &str, kind, flags, options: &str| {
         let options = options.to_owned();
@@ -312,24 +350,26 @@ fn mounts(request: &Request) -> Result<Vec<(PathBuf, Content)>, Error> {
     let from_host = from_host.iter().filter(|path| path.exists());
     let from_host: Vec<_> = from_host.map(|path| Mount::read_only(path, path)).collect();
     for mount in from_host.iter().chain(&request.mounts) {
-        let mut parts = mount.target.components();
-        let is_plain = parts.next() == Some(Component::RootDir)
-            && mount.target.file_name().is_some()
-            && parts.all(|part| matches!(part, Component::Normal(_)));
-        if !is_plain {
-            return Err(Error::BadTarget(mount.target.clone()));
-        }
-        let source = resolve(&mount.source)?;
-        let content = Content::Host {
-            folder: source.is_dir(),
-            writable: mount.writable,
-            source,
-        };
-        mounts.push((mount.target.clone(), content));
+        mounts.push(of_host(mount)?);
     }
-    // The sort is stable, so of two mounts at one place the request's ends up on top.
-    mounts.sort_by(|(left, _), (right, _)| left.cmp(right));
     Ok(mounts)
+}
+
+fn of_host(mount: &Mount) -> Result<(PathBuf, Content), Error> {
+    let mut parts = mount.target.components();
+    let is_plain = parts.next() == Some(Component::RootDir)
+        && mount.target.file_name().is_some()
+        && parts.all(|part| matches!(part, Component::Normal(_)));
+    if !is_plain {
+        return Err(Error::BadTarget(mount.target.clone()));
+    }
+    let source = resolve(&mount.source)?;
+    let content = Content::Host {
+        folder: source.is_dir(),
+        writable: mount.writable,
+        source,
+    };
+    Ok((mount.target.clone(), content))
 }
 
 impl Content {
@@ -364,7 +404,7 @@ impl fmt::Display for Action {
         };
         match self {
             Self::Detach => write!(f, "close the caller's files"),
-            Self::EnterNamespaces => write!(f, "create its namespaces"),
+            Self::EnterNamespaces(_) => write!(f, "create its namespaces"),
             Self::MapIds { file, .. } => write!(f, "write {}", file.to_string_lossy()),
             Self::BecomeInit | Self::BecomeProgram => write!(f, "start a process"),
             Self::NameHost => write!(f, "set up its host name and loopback interface"),

@@ -11,12 +11,14 @@ mod options;
 mod prep;
 mod runtime;
 mod step;
+mod working_copy;
 
 use std::collections::BTreeMap;
 
 pub use error::Error;
 pub use modules::uses_modules;
 pub use options::spec_options;
+pub use working_copy::{WORKING_COPY, build_from_working_copy, source_folder};
 
 use self::options::{CMAKE_LAST_ARGS, Macros};
 use self::step::Step;

@@ -1,0 +1,56 @@
+//! The value of `--arch`, which may ask for this machine's GPU.
+
+use std::str::FromStr;
+
+use miette::Result;
+
+use super::Printer;
+use crate::enter::native_arches;
+use crate::gpu::{ArchError, ArchList};
+use crate::manifest::Choice;
+use crate::project::Project;
+
+#[derive(Clone)]
+pub(super) enum ArchArg {
+    Native,
+    List(ArchList),
+}
+
+impl FromStr for ArchArg {
+    type Err = ArchError;
+
+    fn from_str(text: &str) -> Result<Self, ArchError> {
+        if text.trim().eq_ignore_ascii_case("native") {
+            return Ok(Self::Native);
+        }
+        text.parse().map(Self::List)
+    }
+}
+
+impl ArchArg {
+    /// `chosen` gives the targets, whose own `arches` decide on a machine with GPUs of both vendors.
+    pub(super) fn resolve(
+        &self,
+        printer: &Printer,
+        chosen: impl FnOnce() -> Result<(Project, Vec<Choice>)>,
+    ) -> Result<ArchList> {
+        if let Self::List(list) = self {
+            return Ok(list.clone());
+        }
+        let mut arches = native_arches()?;
+        if ArchList::new(arches.clone()).is_err() {
+            let (project, choices) = chosen()?;
+            let mut targets = choices
+                .iter()
+                .map(|it| &project.manifest.targets[&it.target]);
+            if let Some(vendor) =
+                targets.find_map(|target| target.arches.vendor().or(target.variants.vendor()))
+            {
+                arches.retain(|arch| arch.vendor() == vendor);
+            }
+        }
+        let list = ArchList::new(arches)?;
+        printer.status(format_args!("this machine's GPU is {list}"));
+        Ok(list)
+    }
+}
