@@ -181,3 +181,65 @@ fn arch_of(words: &[String]) -> Option<Arch> {
     }
     name.parse().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each is the dry run of `-MD -c k.hip` for `gfx1100` and `gfx90a:xnack+`.
+    const RECORDED: [&str; 2] = [
+        include_str!("../../../tests/data/compile/dryrun-clang-17.txt"),
+        include_str!("../../../tests/data/compile/dryrun-clang-22.txt"),
+    ];
+
+    fn parse(dry_run: &str) -> Result<Plan, PlanError> {
+        Plan::parse_clang(&with_steady_names(dry_run, "/tmp/unit"))
+    }
+
+    #[test]
+    fn recorded_plans_give_one_device_compile_an_arch_and_one_writer_of_the_depfile() {
+        for recorded in RECORDED {
+            let plan = parse(recorded).unwrap();
+            let compiles = plan.device_compiles().into_iter();
+            let compiles: Vec<_> = compiles.map(|it| (it.arch, it.steps)).collect();
+            let expected = [("gfx1100", [0, 1]), ("gfx90a:xnack+", [2, 3])];
+            assert_eq!(compiles, expected.map(|(a, s)| (a.to_owned(), s.to_vec())));
+            let inputs = plan.steps.iter().map(|step| step.inputs.len());
+            assert_eq!(inputs.collect::<Vec<_>>(), [0, 1, 0, 1, 2, 1]);
+            let writers = plan.steps.iter().filter(|it| it.script.contains(" k.d "));
+            assert!(writers.map(|step| step.stage).eq([Stage::Join]));
+            assert_eq!((&*plan.object, &*plan.warnings), ("k.o", ""));
+            let libraries = plan.device_libraries();
+            assert!(libraries.iter().any(|it| it.ends_with("/ocml.bc")));
+        }
+    }
+
+    #[test]
+    fn an_unknown_step_an_error_or_a_second_object_is_refused() {
+        let last = RECORDED[0].lines().last().unwrap();
+        for (text, is_unknown) in [
+            (RECORDED[0].replace("offload-bundler", "packer"), true),
+            (format!("clang: error: no input\n{}", RECORDED[0]), true),
+            (format!("{}{last}\n", RECORDED[0]), false),
+        ] {
+            let error = parse(&text).unwrap_err();
+            assert_eq!(matches!(error, PlanError::UnknownStep(_)), is_unknown);
+        }
+    }
+
+    #[test]
+    fn the_date_is_withheld_only_where_the_trap_leaves_no_trace() {
+        let trapped = |flags: &str| {
+            let args = shlex::split(&format!("clang -cc1 {flags} {DATE_OPTION} 77")).unwrap();
+            with_date_trap(&args, "trap")
+        };
+        assert!(!trapped("-emit-obj").unwrap().contains(&"77".to_owned()));
+        for flags in [
+            "-emit-llvm-bc",
+            "-emit-obj -debug-info-macro",
+            "-emit-obj -D __DATE__=1",
+        ] {
+            assert_eq!(trapped(flags), None, "{flags}");
+        }
+    }
+}
