@@ -23,13 +23,13 @@ const BANNER: [&str; 8] = [
 ];
 /// What a last step may write. Precompiled headers and modules hold the times of their sources.
 const OBJECT_KINDS: [&str; 5] = ["-emit-obj", "-S", "-emit-llvm", "-emit-llvm-bc", "-cc1as"];
+const RECORD_THE_COMMAND: [&str; 2] = ["-dwarf-debug-flags", "-record-command-line"];
 /// The option by which the driver hands `SOURCE_DATE_EPOCH` to `-cc1`.
 pub const DATE_OPTION: &str = "-source-date-epoch";
 const DATE_MACROS: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
 /// With these, one more macro on the command line could show in the result.
-const SHOW_MACROS: [&str; 5] = [
+const SHOW_MACROS: [&str; 4] = [
     "-debug-info-macro",
-    "-fembed-bitcode",
     "-ffat-lto-objects",
     "-flto",
     "-include-pch",
@@ -125,6 +125,13 @@ impl Plan {
             // Every step writes the depfile, and the host's is the one that stays.
             *words.get_mut(at + 1).ok_or_else(unknown)? = "/dev/null".into();
         }
+        // The driver's command, where it is recorded, must be the one that was asked for.
+        for at in 1..words.len() {
+            if RECORD_THE_COMMAND.contains(&words[at - 1].as_str()) {
+                let (before, after) = words[at].rsplit_once(" -###").ok_or_else(unknown)?;
+                words[at] = format!("{before}{after}");
+            }
+        }
         if words[1] == "-cc1" {
             // Or it would write the object under a random name, and rename that.
             words.push("-fno-temp-file".into());
@@ -159,6 +166,8 @@ fn stage_of(words: &[String]) -> Option<Stage> {
     };
     let program = program.rsplit('/').next()?;
     match mode.as_str() {
+        // This copies the step's own arguments into the object, and so they may not be added to.
+        _ if words.iter().any(|word| word.starts_with("-fembed-bitcode")) => None,
         "-cc1" if is_temporary("-o") => has("-fcuda-is-device").then_some(Stage::Device),
         "-cc1" | "-cc1as" if !is_temporary("-o") => {
             let writes_object = OBJECT_KINDS.into_iter().any(has) && !has("-emit-pch");

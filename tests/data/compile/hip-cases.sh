@@ -30,7 +30,7 @@ compress=$(clang --help | grep -o -m1 -e --offload-compress)
 compare hipcc hipcc --offload-arch=gfx1100 -g -c real.cpp -o out/a.o
 compare anonymous amdclang++ @options -O2 -Wall -MD -MT target -MF out/deps -c anonymous.hip -o out/a.o
 compare debug clang++ @options ${compress:+"$compress"} -g -O1 -c "$PWD/anonymous.hip" -o out/b.o
-compare recorded clang++ "${one[@]}" -isystem system -g3 -fdebug-macro -grecord-command-line -flto=thin \
+compare recorded clang++ "${one[@]}" -isystem system -g3 -fdebug-macro -{f,g}record-command-line -flto=thin \
 	-c anonymous.hip -o out/a.o
 compare dated amdclang "${one[@]}" -c 'dated unit.hip' -o out/a.o
 compare broken clang++ "${one[@]}" -c broken.hip -o out/a.o

@@ -6,7 +6,7 @@ use crate::support::case::Case;
 /// A spec with its own list, which it compiles for.
 fn with_list(list: &str, script: &str) -> Case {
     let mut case = Case::hip(OLD);
-    case.requires += &format!("\n%global amdgpu_targets \"{list}\"");
+    case.requires = format!("{}\n%global amdgpu_targets \"{list}\"", case.requires);
     let arches = "$(echo %{amdgpu_targets} | tr -s ';' ,)";
     let compile = format!("hipcc -nogpuinc -O2 -fPIC --offload-arch={arches} -c k.hip");
     case.write(&format!(

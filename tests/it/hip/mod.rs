@@ -1,10 +1,10 @@
-//! HIP compiles and AMD code objects, with the real compilers of both ROCm roots.
+//! HIP compiles and AMD code objects, with the real compilers of both HIP roots.
 
 mod checks;
 mod code;
 mod compiles;
 
-/// The bases of ROCm 5.7 with clang 17, and of ROCm 7.2 with clang 22.
+/// The bases with clang 17 and with clang 22.
 const OLD: &str = "trixie";
 const NEW: &str = "sid-rocm";
 

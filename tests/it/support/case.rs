@@ -26,7 +26,7 @@ impl Case {
         ))
     }
 
-    /// In the ROCm root of a base, which is that of the repository's own HIP test.
+    /// In the HIP root of a base, which is that of the repository's own HIP test.
     pub(crate) fn hip(base: &str) -> Self {
         let case = Self::requiring("cmake gcc-c++ ninja-build rocm-hip-devel");
         case.configure(&format!("base = '{base}'\n"));
