@@ -13,7 +13,7 @@ use toml::{Table, Value};
 use super::{
     CacheSetting, Choice, Mirrors, Names, Repository, SourceSetting, Target, TrustSetting,
 };
-use crate::gpu::{Arch, ArchList};
+use crate::gpu::{Arch, ArchList, Toolchains};
 
 /// The manifest's file name.
 pub const MANIFEST_FILE: &str = "specnix.toml";
@@ -43,6 +43,8 @@ pub struct Manifest {
     pub repositories: BTreeMap<String, Repository>,
     /// Requirements' names that add to the built-in map, or change it.
     pub names: Names,
+    /// What GPU compilers take, before the built-in table.
+    pub toolchains: Toolchains,
     /// Sources that targets use by name.
     pub sources: BTreeMap<String, SourceSetting>,
     /// What can be built, with `extends` applied.

@@ -11,6 +11,7 @@ mod rocm;
 mod root;
 mod shell;
 pub mod sources;
+mod toolchains;
 mod unit;
 mod user_root;
 mod view;

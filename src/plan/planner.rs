@@ -8,9 +8,10 @@ use serde::Serialize;
 
 use super::unit::texts;
 use super::{
-    Goal, Graph, NodeId, Plan, PlannedTarget, Unit, recipe, root, sources, user_root, view,
+    Goal, Graph, NodeId, Plan, PlannedTarget, Unit, recipe, root, sources, toolchains, user_root,
+    view,
 };
-use crate::gpu::{self, ArchList, Toolchain};
+use crate::gpu::{ArchList, Toolchains};
 use crate::resolve::sources::Replacement;
 use crate::resolve::{Environment, Lock};
 
@@ -56,6 +57,7 @@ struct UnitNodes {
 /// Builds a [`Plan`] from goals whose requirements and sources are all in the lock.
 pub struct Planner<'a> {
     lock: &'a Lock,
+    toolchains: Toolchains,
     plan: Plan,
     units: BTreeMap<*const Unit, Rc<UnitNodes>>,
 }
@@ -67,6 +69,7 @@ impl<'a> Planner<'a> {
         let tools = root::plain(&mut graph, "tools", &lock.tools_environment()?);
         Ok(Self {
             lock,
+            toolchains: Toolchains::default(),
             plan: Plan {
                 graph,
                 tools,
@@ -75,6 +78,13 @@ impl<'a> Planner<'a> {
             },
             units: BTreeMap::new(),
         })
+    }
+
+    /// Checks GPU compilers against these rows before the built-in ones.
+    #[must_use]
+    pub fn with_toolchains(self, toolchains: &Toolchains) -> Self {
+        let toolchains = toolchains.clone();
+        Self { toolchains, ..self }
     }
 
     /// The plan as it stands.
@@ -177,7 +187,8 @@ impl<'a> Planner<'a> {
         let in_spec = || format!("cannot plan {}", source.shown_path);
 
         let (environment, root) = self.root(unit)?;
-        let (arches, mut warnings) = check_gpu(unit, &environment).wrap_err_with(in_spec)?;
+        let (arches, mut warnings) =
+            toolchains::check(&self.toolchains, source, &environment).wrap_err_with(in_spec)?;
         let inputs = self.sources(unit)?;
         let graph = &mut self.plan.graph;
         let step =
@@ -229,33 +240,4 @@ impl<'a> Planner<'a> {
             &self.lock.sources,
         )?)
     }
-}
-
-/// Checks toolkit, compiler, C library and architectures against each other.
-fn check_gpu(unit: &Unit, environment: &Environment) -> Result<(ArchList, Vec<String>)> {
-    let source = &unit.source;
-    // Only here must the spec's own list parse: other specs use these macros in other ways.
-    let matters = !environment.toolkits.is_empty()
-        || !source.target.expect.gpu_code.is_empty()
-        || source.takes_arches();
-    let arches = if matters {
-        source.arches()?
-    } else {
-        ArchList::default()
-    };
-    let mut warnings = Vec::new();
-    for toolkit in &environment.toolkits {
-        let found = gpu::check_toolchain(&Toolchain {
-            package: &source.spec.name,
-            cuda: &toolkit.version,
-            gcc: environment.cuda_host_compiler_version(),
-            glibc: environment.libc_version(),
-            arches: &arches,
-        })?;
-        warnings.extend(found.iter().map(|warning| match warning.help() {
-            Some(cure) => format!("{warning}: {cure}"),
-            None => warning.to_string(),
-        }));
-    }
-    Ok((arches, warnings))
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use miette::{NamedSource, SourceSpan};
+
 use super::recipe;
 use crate::gpu::{self, ArchList, Vendor};
 use crate::manifest::Target;
@@ -116,6 +118,21 @@ impl TargetSpec {
             Some(list) => ArchList::from_macro_value(list),
             None => Ok(ArchList::default()),
         }
+    }
+
+    /// The spec's text, for a message, if its file can still be read.
+    pub(super) fn text(&self) -> Option<String> {
+        Some(String::from_utf8_lossy(&fs_err::read(&self.path).ok()?).into_owned())
+    }
+
+    /// That text, and the place in it of a line, counted from 1.
+    pub(crate) fn line(&self, number: usize) -> Option<(NamedSource<String>, SourceSpan)> {
+        let text = self.text()?;
+        let mut lines = text.split_inclusive('\n');
+        let before = lines.by_ref().take(number.checked_sub(1)?);
+        let start: usize = before.map(str::len).sum();
+        let line = (start, lines.next()?.trim_end().len()).into();
+        Some((NamedSource::new(&self.shown_path, text), line))
     }
 
     /// A dependency of this spec, with the place that messages name.

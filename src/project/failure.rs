@@ -45,14 +45,6 @@ pub(super) fn point_at_spec(plan: &Plan, error: Error) -> Report {
 fn place(plan: &Plan, failure: &Failure) -> Option<(String, NamedSource<String>, SourceSpan)> {
     let source = &plan.builds.get(&failure.node)?.unit.source;
     let (_, [section, number]) = LAST_LINE.captures(&failure.last_line)?.extract();
-    let text = String::from_utf8_lossy(&fs_err::read(&source.path).ok()?).into_owned();
-    let mut lines = text.split_inclusive('\n');
-    let before = number.parse::<usize>().ok()?.checked_sub(1)?;
-    let start: usize = lines.by_ref().take(before).map(str::len).sum();
-    let line = (start, lines.next()?.trim_end().len()).into();
-    Some((
-        section.to_owned(),
-        NamedSource::new(&source.shown_path, text),
-        line,
-    ))
+    let (spec, line) = source.line(number.parse().ok()?)?;
+    Some((section.to_owned(), spec, line))
 }

@@ -132,7 +132,7 @@ impl Workshop<'_> {
             generated.retain(|label, _| labels.contains(label));
             lock.generated = generated;
 
-            let mut planner = Planner::new(&lock)?;
+            let mut planner = Planner::new(&lock)?.with_toolchains(&manifest.toolchains);
             goals.iter().try_for_each(|goal| planner.add_goal(goal))?;
             return Ok(Planned {
                 plan: planner.finish(),
@@ -158,7 +158,8 @@ impl Workshop<'_> {
             .filter(|unit| unit.source.generates_requirements())
         {
             let label = unit.source.label();
-            let mut planner = Planner::new(lock)?;
+            let toolchains = &self.project.manifest.toolchains;
+            let mut planner = Planner::new(lock)?.with_toolchains(toolchains);
             let step = planner.add_buildrequires_step(unit)?;
             let plan = planner.finish();
             let key = plan.graph.fingerprints([&step])[&step];

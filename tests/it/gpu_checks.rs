@@ -44,6 +44,20 @@ fn an_arch_that_the_toolkit_lacks_is_refused_before_any_download() {
 }
 
 #[test]
+fn a_list_that_the_toolkit_lacks_is_shown_at_its_line_and_the_manifest_can_allow_it() {
+    let project = hopper_project("");
+    project.edit("hopper.spec", "arch 90", "arch \"35;37;90\"");
+    let plan = || project.run(&["build", "hopper", "--dry-run"]);
+    plan().failed_with(&["sm_35, sm_37", "hopper.spec:6:", "the list is here"]);
+    let row = "[[toolchains.toolkits]]\nversions = ['12.6']\nnewest-gcc = 11\n\
+               newest-glibc = '2.40'\narches = ['35 37 90']\n";
+    project.write("specnix.toml", project.read("specnix.toml") + row);
+    plan().failed_with(&["it takes GCC up to 11", "hopper.spec:8:"]);
+    project.edit("specnix.toml", "gcc = 11", "gcc = 12");
+    plan().succeeded();
+}
+
+#[test]
 fn cutlass_for_plain_hopper_warns_and_names_the_arch_that_was_meant() {
     let project = Project::own();
     let plan = |target| project.run(&["build", "--dry-run", target]).succeeded();
