@@ -14,6 +14,7 @@ mod schedule;
 mod script;
 mod session;
 mod survey;
+pub mod variation;
 mod why;
 
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ pub use error::Error;
 pub use event::{Event, Events, Work};
 pub use failure::{Failure, Resource};
 pub use outcome::{DeviceCompiles, Forecast, Log, Outcome, Output};
+pub use variation::{Variation, Vary};
 pub use why::Why;
 
 use crate::digest::Digest;
@@ -72,6 +74,7 @@ pub struct Executor<'a> {
     settings: Settings,
     events: &'a dyn Events,
     check: Option<&'a Check<'a>>,
+    variation: Option<&'a Variation>,
     keeps_failed: bool,
 }
 
@@ -89,6 +92,7 @@ impl<'a> Executor<'a> {
             settings,
             events,
             check: None,
+            variation: None,
             keeps_failed: false,
         }
     }

@@ -262,11 +262,15 @@ impl Script<'_> {
         read_line: &dyn Fn(&str),
     ) -> Result<Finished, Error> {
         let (output, writer) = io::pipe()?;
-        let running = request.spawn(Streams {
+        let streams = Streams {
             stdin: Stdio::null(),
             stdout: writer.try_clone()?.into(),
             stderr: writer.into(),
-        })?;
+        };
+        let running = match self.session.executor.variation {
+            Some(variation) => variation.spawn(request, self.scratch, streams)?,
+            None => request.spawn(streams)?,
+        };
         self.session.sandboxes.add(self.id, running.stopper());
         let mut output = BufReader::new(output);
         let mut line = Vec::new();

@@ -9,7 +9,7 @@ use super::macros::MacroArgs;
 use super::native::ArchArg;
 use super::{Context, Printer};
 use crate::plan::Plan;
-use crate::project::{Adjustments, LOCK_FILE, Options, Project, Workshop};
+use crate::project::{Adjustments, LOCK_FILE, Options, Planned, Project, Workshop};
 
 /// How to go about locking and building.
 #[derive(Args, Default)]
@@ -79,6 +79,20 @@ impl WorkArgs {
 
 impl TargetArgs {
     pub(super) fn plan<'a>(&self, context: &'a Context, targets: &[String]) -> Result<Request<'a>> {
+        let (workshop, planned, names) = self.planned(context, targets)?;
+        Ok(Request {
+            workshop,
+            plan: planned.plan,
+            names,
+        })
+    }
+
+    /// The parts of a [`Request`], with the pins and specs that its plan was made from.
+    pub(super) fn planned<'a>(
+        &self,
+        context: &'a Context,
+        targets: &[String],
+    ) -> Result<(Workshop<'a>, Planned, Vec<String>)> {
         let mut adjustments = Adjustments {
             with: self.macros.with.clone(),
             without: self.macros.without.clone(),
@@ -108,11 +122,8 @@ impl TargetArgs {
         for change in &planned.unlocked {
             context.printer.detail(change);
         }
-        Ok(Request {
-            workshop,
-            plan: planned.plan,
-            names: choices.into_iter().map(|choice| choice.name).collect(),
-        })
+        let names = choices.into_iter().map(|choice| choice.name).collect();
+        Ok((workshop, planned, names))
     }
 }
 

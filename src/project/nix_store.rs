@@ -1,5 +1,7 @@
 //! Downloads for a target, and handing them to Nix, which has no addresses of its own.
 
+mod rebuild;
+
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -110,7 +110,8 @@ impl Child {
                 block_signals(&signal_set(&[]))
             }
             Action::DropPrivileges { address_space } => drop_privileges(*address_space),
-            Action::Watch(filter) => super::watch::install(filter),
+            Action::Disguise(change) => change.perform(),
+            Action::Watch(filter) => super::watch::install(filter, 0),
             Action::Execute { .. } => {
                 let args = self.args.as_ptr().cast::<*const c_char>();
                 // SAFETY: both arrays end in null and point into `self.actions`; the first

@@ -8,7 +8,10 @@
     reason = "forks, and makes system calls that have no safe wrapper"
 )]
 mod child;
+mod disguise;
 mod error;
+#[allow(unsafe_code, reason = "seccomp has no safe wrapper")]
+mod listings;
 mod report;
 mod request;
 mod running;
@@ -17,6 +20,7 @@ mod visit;
 #[allow(unsafe_code, reason = "seccomp has no safe wrapper")]
 mod watch;
 
+pub use disguise::Disguise;
 pub use error::{Error, Obstacle};
 pub use report::{Exit, Finished, Usage};
 pub use request::{Limits, Mount, Request, Root};

@@ -90,6 +90,7 @@ pub(super) enum Action {
     DropPrivileges {
         address_space: Option<u64>,
     },
+    Disguise(super::disguise::Change),
     /// Installs this seccomp filter, for a [`Watcher`](super::Watcher).
     Watch(Vec<libc::sock_filter>),
     /// The first argument is the program.
@@ -420,6 +421,7 @@ impl fmt::Display for Action {
             Self::EnterRoot => write!(f, "enter its root"),
             Self::ChangeFolder(path) => write!(f, "enter {}", path.to_string_lossy()),
             Self::DropPrivileges { .. } => write!(f, "drop its privileges"),
+            Self::Disguise(change) => change.fmt(f),
             Self::Watch(_) => write!(f, "have its use of files watched (seccomp)"),
             Self::Execute { args, .. } => write!(f, "run {}", args[0].to_string_lossy()),
         }

@@ -100,7 +100,7 @@ const CALLS: [(c_long, Access, &[PathArgument]); 30] = [
     (libc::SYS_symlinkat, Access::Change, &[(2, true)]),
 ];
 
-const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
+pub(super) const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
 /// `SECCOMP_IOCTL_NOTIF_SET_FLAGS`, and its flag that keeps both sides on one processor.
 const SET_FLAGS: u32 = 0x4008_2104;
 const SYNC_WAKE_UP: c_long = 1;
@@ -155,7 +155,7 @@ impl Watcher {
                 error: 0,
                 flags: 1, // SECCOMP_USER_NOTIF_FLAG_CONTINUE
             };
-            self.exchange(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer)?;
+            exchange(&self.listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer)?;
         }
         let mut watched = [PollFd::new(&self.listener, PollFlags::IN)];
         let timeout = Timespec::try_from(patience).ok();
@@ -167,7 +167,7 @@ impl Watcher {
         }
         // SAFETY: all zeros are a valid notification, and the kernel demands them.
         let mut call: seccomp_notif = unsafe { mem::zeroed() };
-        if !self.exchange(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call)? {
+        if !exchange(&self.listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call)? {
             return Ok(Seen::Nothing);
         }
         self.held = Some(call.id);
@@ -178,20 +178,23 @@ impl Watcher {
             Ok(Seen::Nothing)
         }
     }
+}
 
-    /// False if a signal has taken the call back. The program then makes it again, or is dead.
-    fn exchange<T>(&self, request: libc::Ioctl, value: &mut T) -> io::Result<bool> {
-        loop {
-            // SAFETY: both callers pass the structure that belongs to their request.
-            if unsafe { libc::ioctl(self.listener.as_raw_fd(), request, ptr::from_mut(value)) } == 0
-            {
-                return Ok(true);
-            }
-            match io::Error::last_os_error() {
-                error if error.kind() == io::ErrorKind::Interrupted => {}
-                error if error.kind() == io::ErrorKind::NotFound => return Ok(false),
-                error => return Err(error),
-            }
+/// False if a signal has taken the call back. The program then makes it again, or is dead.
+pub(super) fn exchange<T>(
+    listener: &OwnedFd,
+    request: libc::Ioctl,
+    value: &mut T,
+) -> io::Result<bool> {
+    loop {
+        // SAFETY: each caller passes the structure that belongs to its request.
+        if unsafe { libc::ioctl(listener.as_raw_fd(), request, ptr::from_mut(value)) } == 0 {
+            return Ok(true);
+        }
+        match io::Error::last_os_error() {
+            error if error.kind() == io::ErrorKind::Interrupted => {}
+            error if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+            error => return Err(error),
         }
     }
 }
@@ -299,13 +302,14 @@ fn filter() -> Vec<sock_filter> {
 }
 
 /// In the child: installs the filter, and sends its listener over standard input.
-pub(super) fn install(filter: &[sock_filter]) -> rustix::io::Result<()> {
+pub(super) fn install(filter: &[sock_filter], more_flags: libc::c_ulong) -> rustix::io::Result<()> {
     let program = libc::sock_fprog {
         len: filter.len().try_into().map_err(|_| Errno::INVAL)?,
         filter: filter.as_ptr().cast_mut(),
     };
     // Without the second flag, older kernels slow the program down with speculation barriers.
-    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    let flags =
+        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW | more_flags;
     let mode = libc::SECCOMP_SET_MODE_FILTER;
     // SAFETY: reads one program, whose instructions are in `filter`.
     let fd = unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) };
@@ -326,7 +330,7 @@ pub(super) fn install(filter: &[sock_filter]) -> rustix::io::Result<()> {
     .map(drop)
 }
 
-fn receive(socket: &UnixStream) -> rustix::io::Result<Option<OwnedFd>> {
+pub(super) fn receive(socket: &UnixStream) -> rustix::io::Result<Option<OwnedFd>> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     rustix::io::retry_on_intr(|| {

@@ -1,0 +1,134 @@
+//! Answers a sandbox's `getdents64` calls with the entries in the opposite order.
+//!
+//! Unlike a preloaded library, this reaches static programs and the C library's own `glob`, and
+//! needs no compiler in the root.
+
+use std::io;
+use std::mem;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use libc::{seccomp_notif, seccomp_notif_resp, sock_filter};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+
+use super::watch::{AUDIT_ARCH_X86_64, exchange};
+
+/// A caller with a larger buffer gets this much, and asks again.
+const LARGEST_BATCH: u64 = 1 << 20;
+/// Where a `linux_dirent64` has the position of the next entry, and its own length.
+const NEXT: std::ops::Range<usize> = 8..16;
+const LENGTH: usize = 16;
+
+/// The seccomp program that reports the one call.
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "BPF codes, offsets and call numbers are all small"
+)]
+pub(super) fn filter() -> Vec<sock_filter> {
+    let instruction = |code: u32, k, jf| sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
+    let load = |offset: usize| instruction(libc::BPF_LD | libc::BPF_ABS, offset as u32, 0);
+    let skip_unless = |value, count| instruction(libc::BPF_JMP | libc::BPF_JEQ, value, count);
+    vec![
+        load(mem::offset_of!(libc::seccomp_data, arch)),
+        skip_unless(AUDIT_ARCH_X86_64, 3),
+        load(mem::offset_of!(libc::seccomp_data, nr)),
+        skip_unless(libc::SYS_getdents64 as u32, 1),
+        instruction(libc::BPF_RET, libc::SECCOMP_RET_USER_NOTIF, 0),
+        instruction(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+    ]
+}
+
+/// Serves until every process has ended. If it fails sooner, so do their later listings.
+pub(super) fn reverse_all(listener: &OwnedFd, missed: &AtomicUsize) -> io::Result<()> {
+    loop {
+        let mut watched = [PollFd::new(listener, PollFlags::IN)];
+        rustix::io::retry_on_intr(|| poll(&mut watched, None))?;
+        if !watched[0].revents().contains(PollFlags::IN) {
+            return Ok(());
+        }
+        // SAFETY: all zeros are a valid notification, and the kernel demands them.
+        let mut call: seccomp_notif = unsafe { mem::zeroed() };
+        if !exchange(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call)? {
+            continue;
+        }
+        let mut answer = seccomp_notif_resp {
+            id: call.id,
+            val: 0,
+            error: 0,
+            flags: 0,
+        };
+        let caller = reach(&call);
+        // Had the caller died, its number might now be another process's.
+        if !exchange(listener, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut call.id)? {
+            continue;
+        }
+        match caller.map(|(folder, memory)| list(&call, &folder, &memory)) {
+            Ok(Ok(length)) => answer.val = length,
+            Ok(Err(error)) => answer.error = -error.raw_os_error().unwrap_or(libc::EFAULT),
+            Err(_) => {
+                missed.fetch_add(1, Ordering::Relaxed);
+                answer.flags = 1; // SECCOMP_USER_NOTIF_FLAG_CONTINUE
+            }
+        }
+        exchange(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer)?;
+    }
+}
+
+/// The caller's open folder, whose position it shares, and its memory.
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "an `int` argument is the low half of its register"
+)]
+fn reach(call: &seccomp_notif) -> io::Result<(OwnedFd, std::fs::File)> {
+    // The call names a thread, and descriptors are had from its process.
+    let status = fs_err::read(format!("/proc/{}/status", call.pid))?;
+    let process = String::from_utf8_lossy(&status)
+        .lines()
+        .find_map(|line| Pid::from_raw(line.strip_prefix("Tgid:")?.trim().parse().ok()?));
+    let process = pidfd_open(process.ok_or(io::ErrorKind::NotFound)?, PidfdFlags::empty())?;
+    let folder = pidfd_getfd(process, call.data.args[0] as i32, PidfdGetfdFlags::empty())?;
+    let memory = format!("/proc/{}/mem", call.pid);
+    let memory = fs_err::OpenOptions::new().write(true).open(memory)?;
+    Ok((folder, memory.into_file()))
+}
+
+/// Makes the call in the caller's place, and returns what it returns.
+fn list(call: &seccomp_notif, folder: &OwnedFd, memory: &std::fs::File) -> io::Result<i64> {
+    let room = (call.data.args[2] & u64::from(u32::MAX)).min(LARGEST_BATCH);
+    let mut entries = vec![0_u8; usize::try_from(room).unwrap_or_default()];
+    // SAFETY: writes at most the buffer's length into it.
+    let length = unsafe {
+        libc::syscall(
+            libc::SYS_getdents64,
+            folder.as_raw_fd(),
+            entries.as_mut_ptr(),
+            entries.len(),
+        )
+    };
+    entries.truncate(usize::try_from(length).map_err(|_| io::Error::last_os_error())?);
+    memory.write_all_at(&reversed(&entries), call.data.args[1])?;
+    Ok(length)
+}
+
+/// The positions stay in their order, so that the last still tells where the next batch begins.
+fn reversed(mut batch: &[u8]) -> Vec<u8> {
+    let mut entries = Vec::new();
+    while !batch.is_empty() {
+        let length = u16::from_ne_bytes([batch[LENGTH], batch[LENGTH + 1]]);
+        let (entry, rest) = batch.split_at(length.into());
+        entries.push(entry);
+        batch = rest;
+    }
+    let mut bytes = Vec::new();
+    for (entry, replaced) in entries.iter().rev().zip(&entries) {
+        bytes.extend([&entry[..NEXT.start], &replaced[NEXT], &entry[NEXT.end..]].concat());
+    }
+    bytes
+}
