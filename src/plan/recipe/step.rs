@@ -83,10 +83,13 @@ impl<'a> Step<'a> {
         }
         if modules::are_used_in(lines) && self.macros.is_set(modules::TABLE_MACRO) {
             let table = self.macros.get(modules::TABLE_MACRO);
-            self.files.insert("modules".to_owned(), table.to_owned());
-            let library = runtime::library("modules").to_owned();
-            self.files.insert("runtime/modules.sh".to_owned(), library);
+            self.add_file("modules", table);
+            self.add_file("runtime/modules.sh", runtime::library("modules"));
             head.push(". /step/runtime/modules.sh".to_owned());
+        }
+        if lines.iter().any(installs_without_layout) {
+            self.add_file("distutils.cfg", "[install]\ninstall_layout = deb\n");
+            head.push("export DIST_EXTRA_CONFIG=/step/distutils.cfg".to_owned());
         }
         head.push(". /step/runtime/section.sh; set -x".to_owned());
         let head = head.join("\n");
@@ -201,6 +204,11 @@ impl<'a> Step<'a> {
             .map(|(name, value)| (name.to_owned(), value.to_owned()))
             .collect()
     }
+}
+
+/// Whether a line runs a bare `setup.py install`, which in Debian's Python fills `/usr/local`.
+fn installs_without_layout(line: &Line) -> bool {
+    line.text.contains("setup.py install") && !line.text.contains("--install-layout")
 }
 
 /// For each line, the spec's line on which its command starts.
