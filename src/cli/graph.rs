@@ -5,45 +5,69 @@ use std::collections::{BTreeMap, BTreeSet};
 use miette::Result;
 use serde_json::{Value, json};
 
-use super::request::OneTarget;
+use super::request::TargetArgs;
 use super::{Context, Printer};
 use crate::plan::{NodeId, Plan, Recipe};
+use crate::project::Project;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Print it for Graphviz
     #[arg(long, conflicts_with = "json")]
     dot: bool,
+    /// A target of the project, or a FILE.spec [default: the builds and toolchains of all targets]
+    target: Option<String>,
     #[command(flatten)]
-    target: OneTarget,
+    settings: TargetArgs,
 }
 
-/// The graph as people read it. Unless `whole`, packages are counted and helpers left out.
+/// The graph as people read it.
 struct Outline<'a> {
     plan: &'a Plan,
-    whole: bool,
+    detail: Detail,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Detail {
+    /// Only the builds of specs, and the toolchains.
+    Chains,
+    /// Packages are counted, and helpers left out.
+    Steps,
+    Whole,
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let printer = &context.printer;
-    let request = args.target.plan(context)?;
-    let (plan, name) = (&request.plan, &request.names[0]);
-    let view = &plan.targets[name].view;
-    if printer.json {
-        let nodes = plan.graph.closure([view]).into_iter();
-        let nodes: BTreeMap<_, _> = nodes.map(|id| (id, describe(plan, id))).collect();
-        return printer.data_json(&json!({"name": name, "goal": view, "nodes": nodes}));
-    }
-    let outline = Outline {
-        plan,
-        whole: printer.verbose,
+    let targets = match &args.target {
+        Some(target) => vec![target.clone()],
+        None => Project::current()?.manifest.targets.into_keys().collect(),
     };
+    let request = args.settings.plan(context, &targets)?;
+    let (plan, names) = (&request.plan, &request.names);
+    let views: Vec<_> = names.iter().map(|name| &plan.targets[name].view).collect();
+    if printer.json {
+        let nodes = plan.graph.closure(views.clone()).into_iter();
+        let nodes: BTreeMap<_, _> = nodes.map(|id| (id, describe(plan, id))).collect();
+        return printer.data_json(&if args.target.is_some() {
+            json!({"name": names[0], "goal": views[0], "nodes": nodes})
+        } else {
+            let goals: BTreeMap<_, _> = names.iter().zip(views).collect();
+            json!({"goals": goals, "nodes": nodes})
+        });
+    }
+    let detail = match args.target {
+        _ if printer.verbose => Detail::Whole,
+        Some(_) => Detail::Steps,
+        None => Detail::Chains,
+    };
+    let outline = Outline { plan, detail };
     if args.dot {
-        outline.print_dot(printer, view)
-    } else {
+        return outline.print_dot(printer, views);
+    }
+    views.into_iter().try_for_each(|view| {
         printer.data(outline.label(view))?;
         outline.print_branches(printer, view, "", &mut BTreeSet::new())
-    }
+    })
 }
 
 fn describe(plan: &Plan, id: &NodeId) -> Value {
@@ -74,8 +98,29 @@ impl<'a> Outline<'a> {
                 || ["top-layer", "compiler-wrappers", "hip-wrappers"].contains(&node.name.as_str())
         };
         let mut children = graph[id].recipe.inputs();
-        children.retain(|it| self.whole || !(self.is_package(it) || is_helper(it)));
+        if self.detail != Detail::Whole {
+            children.retain(|it| !(self.is_package(it) || is_helper(it)));
+        }
+        if self.detail == Detail::Chains {
+            let nearest = children.iter().flat_map(|it| self.nearest_links(it));
+            let nearest: BTreeSet<_> = nearest.collect();
+            // One that another of them is built on is shown there.
+            let below = graph.closure(nearest.iter().flat_map(|it| graph.needs(it)));
+            children = nearest.into_iter().collect();
+            children.retain(|it| !below.contains(it));
+        }
         children
+    }
+
+    /// A node if it is a build or a toolchain, and otherwise those that it is made from.
+    fn nearest_links(&self, id: &'a NodeId) -> Vec<&'a NodeId> {
+        let is_toolchain = matches!(&self.plan.graph[id].recipe,
+            Recipe::Run(run) if run.inputs.values().any(|it| self.is_package(it)));
+        if is_toolchain || self.plan.builds.contains_key(id) {
+            vec![id]
+        } else {
+            self.children(id)
+        }
     }
 
     fn label(&self, id: &NodeId) -> String {
@@ -118,10 +163,10 @@ impl<'a> Outline<'a> {
         Ok(())
     }
 
-    fn print_dot(&self, printer: &Printer, goal: &'a NodeId) -> Result<()> {
+    fn print_dot(&self, printer: &Printer, goals: Vec<&'a NodeId>) -> Result<()> {
         printer.data("digraph plan {\n  rankdir = LR;\n  node [shape = box];")?;
-        let mut seen = BTreeSet::from([goal]);
-        let mut left = vec![goal];
+        let mut seen: BTreeSet<_> = goals.iter().copied().collect();
+        let mut left = goals;
         while let Some(id) = left.pop() {
             printer.data(format_args!(
                 "  \"{id}\" [label = {}];",
