@@ -131,6 +131,13 @@ fn updates_win_when_newer_and_extras_only_when_needed() {
         changes(&old, &new.unwrap()),
         ["bookworm/aa 1 → 2", "bookworm/cc 1 → 3"]
     );
+
+    archive.settings.insert_str(0, "from-extras = ['b*']\n");
+    let new = archive.relock(&old, &["aa, bb, cc"], &Update::None);
+    assert_eq!(
+        changes(&old, &new.unwrap()),
+        ["bookworm/aa 1 → 2", "bookworm/bb 1 → 3"]
+    );
 }
 
 #[test]
