@@ -1,0 +1,1 @@
+# The spec edits this file.

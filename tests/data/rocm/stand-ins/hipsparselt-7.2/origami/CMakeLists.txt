@@ -1,0 +1,1 @@
+install(FILES CMakeLists.txt DESTINATION include/origami)

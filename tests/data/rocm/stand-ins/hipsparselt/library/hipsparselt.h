@@ -1,0 +1,3 @@
+#pragma once
+
+void standInPrune(float *values);

@@ -1,0 +1,1 @@
+"""Its command line is in __main__."""

@@ -1,1 +1,0 @@
-//! ROCm roots and the specs built in them.
