@@ -83,12 +83,14 @@ impl<'a> Step<'a> {
         }
         if modules::are_used_in(lines) && self.macros.is_set(modules::TABLE_MACRO) {
             let table = self.macros.get(modules::TABLE_MACRO);
-            self.add_file("modules", table);
-            self.add_file("runtime/modules.sh", runtime::library("modules"));
+            self.files.insert("modules".to_owned(), table.to_owned());
+            let library = runtime::library("modules").to_owned();
+            self.files.insert("runtime/modules.sh".to_owned(), library);
             head.push(". /step/runtime/modules.sh".to_owned());
         }
         if lines.iter().any(installs_without_layout) {
-            self.add_file("distutils.cfg", "[install]\ninstall_layout = deb\n");
+            let settings = "[install]\ninstall_layout = deb\n".to_owned();
+            self.files.insert("distutils.cfg".to_owned(), settings);
             head.push("export DIST_EXTRA_CONFIG=/step/distutils.cfg".to_owned());
         }
         head.push(". /step/runtime/section.sh; set -x".to_owned());
