@@ -28,7 +28,7 @@ let
   stale =
     changedIn fileChanged plan.inputs.files
     ++ changedIn folderChanged plan.inputs.folders
-    ++ (if removeAttrs manifest [ "mirrors" ] != plan.inputs.manifest then [ "specnix.toml" ] else [ ]);
+    ++ (if removeAttrs manifest [ "caches" "mirrors" "trust" ] != plan.inputs.manifest then [ "specnix.toml" ] else [ ]);
 in
 if plan.version != readableVersion then
   throw "derivations/plan.json has format ${toString plan.version}, and derivations/nix reads format ${toString readableVersion}. Run `specnix lock`, which writes both."

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Forecast;
-use super::compile::Tally;
+use super::compile::{Compiles, Tally};
 use crate::plan::{NodeId, Recipe};
 use crate::sandbox::Usage;
 
@@ -51,6 +51,15 @@ pub enum Event<'a> {
     },
     /// Nothing is running any more, whether the build succeeded or not.
     Ended,
+}
+
+/// Something new in the store, for a push that runs beside the build.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Made {
+    /// A node's output.
+    Node(NodeId),
+    /// More compile steps of a package step that is still running.
+    Compiles(Compiles),
 }
 
 /// The kind of work that makes a node.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::Distrust;
 use crate::digest::Digest;
 use crate::plan::{Node, NodeId, Recipe};
 use crate::store::StorePath;
@@ -23,6 +24,21 @@ pub struct Outcome {
     pub downloaded: usize,
     /// What became of the GPU compiles of the scripts that ran.
     pub device_compiles: DeviceCompiles,
+    /// What came from a cache. Its steps count as reused, and its files as downloaded.
+    pub from_cache: FromCache,
+}
+
+/// What a build took from shared caches.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct FromCache {
+    /// The outputs of unpacks and scripts.
+    pub steps: usize,
+    /// Files and git trees.
+    pub downloads: usize,
+    /// The compressed size of those two.
+    pub bytes: u64,
+    /// The compile steps of the scripts that ran.
+    pub compile_steps: usize,
 }
 
 /// A node's content.
@@ -58,6 +74,10 @@ pub struct Forecast {
     pub reused: usize,
     /// Every node whose hash is known without building.
     pub outputs: BTreeMap<NodeId, Output>,
+    /// What a cache gives, with its compressed size in bytes.
+    pub fetch: Vec<(NodeId, u64)>,
+    /// What must be made anew because a key is no longer trusted.
+    pub distrust: Option<Distrust>,
 }
 
 /// A step's log.
@@ -80,7 +100,21 @@ impl Output {
     }
 }
 
+impl FromCache {
+    pub(super) fn count(&mut self, recipe: &Recipe, bytes: u64) {
+        let is_download = recipe.pinned_hash().is_some();
+        self.downloads += usize::from(is_download);
+        self.steps += usize::from(!is_download);
+        self.bytes += bytes;
+    }
+}
+
 impl Forecast {
+    /// The size of what a cache gives.
+    pub fn fetch_bytes(&self) -> u64 {
+        self.fetch.iter().map(|(_, size)| size).sum()
+    }
+
     /// The size of the files to fetch.
     pub fn download_bytes(&self) -> u64 {
         self.download.iter().filter_map(|(_, size)| *size).sum()

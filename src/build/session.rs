@@ -11,7 +11,8 @@ use std::time::Instant;
 use super::schedule::{self, Lane, Slots, Task};
 use super::script::{Sandboxes, Script};
 use super::survey::{Known, Survey};
-use super::{Error, Event, Executor, Forecast, Outcome, Output, Work, compile};
+use super::{Error, Event, Executor, Forecast, Made, Outcome, Output, Work, compile};
+use crate::cache::{Ledger, Vouchers};
 use crate::digest::Digest;
 use crate::plan::{Graph, Local, NodeId, Recipe};
 use crate::sandbox::{self, Usage};
@@ -34,6 +35,8 @@ pub(super) struct Session<'a> {
     forecast: Forecast,
     known: Mutex<Known>,
     counts: Mutex<Outcome>,
+    /// Who vouched for the fetched compile steps of each script that has ended, by key.
+    vouchers: Mutex<BTreeMap<Digest, Vouchers>>,
 }
 
 impl<'a> Session<'a> {
@@ -50,7 +53,15 @@ impl<'a> Session<'a> {
                 reused: survey.steps,
                 ..Outcome::default()
             }),
+            vouchers: Mutex::default(),
         }
+    }
+
+    /// Counts on from what has been done towards the same goals.
+    pub(super) fn after(self, mut earlier: Outcome) -> Self {
+        earlier.reused = self.counts().reused.saturating_sub(earlier.built);
+        *self.counts() = earlier;
+        self
     }
 
     pub(super) fn run(self) -> Result<Outcome, Error> {
@@ -71,6 +82,14 @@ impl<'a> Session<'a> {
     /// What has been built, reused and downloaded so far.
     pub(super) fn counts(&self) -> MutexGuard<'_, Outcome> {
         self.counts.lock().expect("counting does not panic")
+    }
+
+    /// Counts the compiles of the script of this key, which has succeeded.
+    pub(super) fn count_compiles(&self, key: Digest, tally: &compile::Tally) {
+        let mut counts = self.counts();
+        tally.add_to(&mut counts.device_compiles);
+        counts.from_cache.compile_steps += tally.fetched;
+        self.vouchers().insert(key, tally.vouchers.clone());
     }
 
     /// The content of a node that the running step needs.
@@ -94,7 +113,9 @@ impl<'a> Session<'a> {
         let mut service = self.compiles.lock().expect("starting does not panic");
         if let (None, Some(client)) = (&*service, &settings.compile_client) {
             let (jobs, reuse) = (settings.jobs.get(), settings.compile_cache);
-            *service = Some(compile::Service::new(store, client, jobs, reuse)?.into());
+            let own = compile::Service::new(store, client, jobs, reuse)?;
+            let Executor { caches, outbox, .. } = self.executor;
+            *service = Some(own.sharing(caches, outbox.clone()).into());
         }
         Ok(service.clone())
     }
@@ -103,6 +124,10 @@ impl<'a> Session<'a> {
         self.known
             .lock()
             .expect("a step's needs are known before it runs")
+    }
+
+    fn vouchers(&self) -> MutexGuard<'_, BTreeMap<Digest, Vouchers>> {
+        self.vouchers.lock().expect("noting does not panic")
     }
 
     fn missing_work(&self) -> impl Iterator<Item = Work> {
@@ -169,6 +194,10 @@ impl<'a> Session<'a> {
         let output = if let Some(stored) = self.stored(id, key)? {
             self.emit(Event::Reused(id, work));
             stored
+        } else if let Some((fetched, bytes)) = self.executor.substitute_late(self.graph, id, key)? {
+            self.emit(Event::Reused(id, work));
+            (self.counts().from_cache).count(&self.graph[id].recipe, bytes);
+            fetched
         } else {
             self.emit(Event::Started(id, work));
             let start = Instant::now();
@@ -183,7 +212,11 @@ impl<'a> Session<'a> {
             let mut counts = self.counts();
             counts.downloaded += usize::from(matches!(work, Work::Download(_)));
             counts.built += usize::from(work.is_step());
-            counts.reused -= usize::from(work.is_step());
+            counts.reused = counts.reused.saturating_sub(work.is_step().into());
+            if let Some(outbox) = &self.executor.outbox {
+                // A push that has failed says so itself.
+                outbox.send(Made::Node(id.clone())).ok();
+            }
             output
         };
         self.known().outputs.insert(id.clone(), output);
@@ -269,6 +302,8 @@ impl<'a> Session<'a> {
                 kept: store.real_path(&output.path),
             }),
             _ => {
+                let vouchers = self.vouchers().remove(&key).unwrap_or_default();
+                Ledger(store).set_vouchers(&key, &vouchers)?;
                 store.record(&key, &node.name, output.hash)?;
                 Ok(output)
             }

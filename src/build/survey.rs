@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Error, Executor, Forecast, Output, Work};
+use super::{Distrust, Error, Executor, Forecast, Output, Work};
+use crate::cache::{Offer, in_parallel};
 use crate::digest::Digest;
 use crate::plan::{Graph, NodeId, Recipe};
 
@@ -15,6 +16,31 @@ pub(super) struct Known {
 }
 
 impl Known {
+    /// Goes through a closure. `result` tells what a step gives, and is asked once its key is known.
+    pub(super) fn of<'a>(
+        graph: &Graph,
+        closure: &[&'a NodeId],
+        mut result: impl FnMut(&'a NodeId, Digest) -> Result<Option<Digest>, Error>,
+    ) -> Result<Self, Error> {
+        let mut known = Self::default();
+        for &id in closure {
+            let Some(key) = known.key(graph, id) else {
+                continue;
+            };
+            let hash = match &graph[id].recipe {
+                Recipe::Root { .. } => {
+                    known.roots.insert(id.clone(), key);
+                    continue;
+                }
+                Recipe::Unpack { .. } | Recipe::Run(_) => result(id, key)?,
+                pinned => pinned.pinned_hash(),
+            };
+            let output = hash.map(|hash| (id.clone(), Output::new(&graph[id], key, hash)));
+            known.outputs.extend(output);
+        }
+        Ok(known)
+    }
+
     /// A node's key, once the content of all its needs is known.
     pub(super) fn key(&self, graph: &Graph, id: &NodeId) -> Option<Digest> {
         graph.key(id, |need| {
@@ -27,58 +53,102 @@ impl Known {
 /// The state of a store with respect to some goals.
 pub(super) struct Survey<'a> {
     pub(super) known: Known,
-    /// What must be made, each after its needs. A node that is in the store hides its needs.
+    /// What must be made, each after its needs. A node that can be had hides its needs.
     pub(super) missing: Vec<&'a NodeId>,
+    /// What the caches can give.
+    pub(super) offers: Vec<(&'a NodeId, Offer)>,
     /// How many unpacks and scripts the goals rest on.
     pub(super) steps: usize,
+    distrust: Option<Distrust>,
 }
 
 impl<'a> Survey<'a> {
+    /// Looks at the store alone.
     pub(super) fn of(
         executor: &Executor<'_>,
         graph: &'a Graph,
         goals: &'a [NodeId],
     ) -> Result<Self, Error> {
         let closure = graph.closure(goals);
-        let mut known = Known::default();
-        for &id in &closure {
-            let Some(key) = known.key(graph, id) else {
-                continue;
-            };
-            let hash = match &graph[id].recipe {
-                Recipe::Root { .. } => {
-                    known.roots.insert(id.clone(), key);
-                    continue;
-                }
-                Recipe::Unpack { .. } | Recipe::Run(_) => executor.known_result(&key)?,
-                pinned => pinned.pinned_hash(),
-            };
-            let output = hash.map(|hash| (id.clone(), Output::new(&graph[id], key, hash)));
-            known.outputs.extend(output);
-        }
+        let known = Known::of(graph, &closure, |_, key| executor.known_result(&key))?;
+        let goals = goals.iter().collect();
+        Ok(Self::from_the_top(executor, graph, &closure, known, goals, false))
+    }
 
-        let mut needed: BTreeSet<&NodeId> = goals.iter().collect();
-        let mut missing = Vec::new();
-        for &id in closure.iter().rev() {
+    /// Asks the caches for whatever the store lacks, which with a finished build is nothing.
+    pub(super) fn with_caches(
+        executor: &Executor<'_>,
+        graph: &'a Graph,
+        goals: &BTreeSet<&'a NodeId>,
+    ) -> Result<Self, Error> {
+        let closure = graph.closure(goals.iter().copied());
+        // Each round learns the keys of the next level, so there are as many as the graph is deep.
+        let (known, is_complete) = loop {
+            let mut unknown = Vec::new();
+            let known = Known::of(graph, &closure, |id, key| {
+                let result = executor.known_result(&key)?;
+                unknown.extend(result.is_none().then_some((&*graph[id].name, key)));
+                Ok(result)
+            })?;
+            let is_complete = unknown.is_empty();
+            if !executor.hear(unknown) {
+                break (known, is_complete);
+            }
+        };
+        let asks = !executor.caches.is_empty();
+        let mut survey = Self::from_the_top(executor, graph, &closure, known, goals.clone(), asks);
+        if !is_complete {
+            survey.distrust = Distrust::of(executor, graph, &closure)?;
+        }
+        if let Some(distrust) = &survey.distrust {
+            executor.caches.warn(&distrust.to_string());
+        }
+        Ok(survey)
+    }
+
+    fn from_the_top(
+        executor: &Executor<'_>,
+        graph: &'a Graph,
+        closure: &[&'a NodeId],
+        known: Known,
+        goals: BTreeSet<&'a NodeId>,
+        asks: bool,
+    ) -> Self {
+        let (mut missing, mut offers) = (BTreeSet::new(), Vec::new());
+        let mut level: Vec<_> = goals.iter().copied().collect();
+        let mut seen = goals;
+        while !level.is_empty() {
             let is_stored = |output: &Output| executor.store.contains(&output.path);
-            if needed.contains(id) && !known.outputs.get(id).is_some_and(is_stored) {
-                needed.extend(graph.needs(id));
-                missing.push(id);
+            level.retain(|id| !known.outputs.get(*id).is_some_and(is_stored));
+            let offer = |id: &&NodeId| executor.offer(&graph[id].recipe, known.outputs.get(*id)?);
+            let mut offered = in_parallel(if asks { &level } else { &[] }, offer).into_iter();
+            for id in std::mem::take(&mut level) {
+                if let Some(offer) = offered.next().flatten() {
+                    offers.push((id, offer));
+                } else {
+                    missing.insert(id);
+                    level.extend(graph.needs(id).into_iter().filter(|it| seen.insert(it)));
+                }
             }
         }
-        missing.reverse();
-
+        // The largest starts first, so that it does not end last.
+        offers.sort_by_key(|(_, offer): &(_, Offer)| std::cmp::Reverse(offer.bytes()));
         let works = closure.iter().filter_map(|id| Work::of(&graph[*id].recipe));
-        Ok(Self {
+        Self {
             known,
-            missing,
+            missing: (closure.iter().copied().filter(|id| missing.contains(id))).collect(),
+            offers,
             steps: works.filter(|work| work.is_step()).count(),
-        })
+            distrust: None,
+        }
     }
 
     pub(super) fn forecast(&self, graph: &Graph) -> Forecast {
+        let offers = self.offers.iter();
         let mut forecast = Forecast {
             outputs: self.known.outputs.clone(),
+            fetch: offers.map(|(id, it)| ((*id).clone(), it.bytes())).collect(),
+            distrust: self.distrust.clone(),
             ..Forecast::default()
         };
         for &id in &self.missing {

@@ -50,7 +50,7 @@ type Content<'a> = &'a dyn Fn(&NodeId) -> Option<Digest>;
 impl Executor<'_> {
     /// Explains each root step that the goals rest on, in the order of building.
     pub fn why(&self, graph: &Graph, goals: &[NodeId]) -> Result<Vec<Why>, Error> {
-        let survey = Survey::of(self, graph, goals)?;
+        let survey = Survey::with_caches(self, graph, &goals.iter().collect())?;
         let content = |id: &NodeId| survey.known.outputs.get(id).map(|output| output.hash);
         let mut explained = Vec::new();
         for id in graph.closure(goals) {

@@ -15,7 +15,7 @@ use crate::store::{Error, Store};
 const FOLDER: &str = "signed-1";
 
 /// One store's borrowed results.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 pub struct Ledger<'a>(pub &'a Store);
 
 impl Ledger<'_> {

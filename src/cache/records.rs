@@ -132,18 +132,13 @@ impl Record {
         let [signer, signature, json] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else {
             return Err(unsigned());
         };
-        let claim = match serde_json::from_str(json) {
-            Ok(Versioned {
-                version: VERSION,
-                rest,
-            }) => rest,
-            _ => match serde_json::from_str::<Versioned<serde_json::Value>>(json) {
-                Ok(Versioned { version: found, .. }) if found > VERSION => {
-                    let known = VERSION;
-                    return Err(Error::Newer { found, known });
-                }
-                _ => return Err(unsigned()),
-            },
+        let parsed = serde_json::from_str::<Versioned<Claim>>(json).ok();
+        let Some(Versioned { rest: claim, .. }) = parsed.filter(|it| it.version == VERSION) else {
+            let known = VERSION;
+            return Err(match serde_json::from_str::<Versioned<serde_json::Value>>(json) {
+                Ok(Versioned { version: found, .. }) if found > known => Error::Newer { found, known },
+                _ => unsigned(),
+            });
         };
         Ok(Self {
             signer: signer.parse().map_err(|_| unsigned())?,

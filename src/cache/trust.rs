@@ -68,8 +68,8 @@ impl Trust {
         best.filter(|output| votes(output) >= self.agree.get())
     }
 
-    /// One key under two names is one key.
-    fn count<'a>(&self, signers: impl IntoIterator<Item = &'a PublicKey>) -> usize {
+    /// How many of these keys are trusted. One key under two names is one key.
+    pub fn count<'a>(&self, signers: impl IntoIterator<Item = &'a PublicKey>) -> usize {
         let trusted = signers.into_iter().filter(|key| self.knows(key));
         let distinct: BTreeSet<_> = trusted.map(PublicKey::as_bytes).collect();
         distinct.len()

@@ -69,7 +69,12 @@ impl Events for Progress {
 
 impl View {
     fn new(printer: &Printer, forecast: &Forecast) -> Self {
-        let bytes = forecast.download_bytes();
+        let bytes = forecast.download_bytes() + forecast.fetch_bytes();
+        if !forecast.fetch.is_empty() {
+            let (paths, size) = (forecast.fetch.len(), format_size(bytes, DECIMAL));
+            let paths = counted(paths, "path");
+            printer.status(format_args!("fetching {paths} ({size}) from the cache"));
+        }
         if !forecast.download.is_empty() {
             let files = counted(forecast.download.len(), "file");
             printer.status(format_args!(
@@ -266,6 +271,8 @@ fn built(id: &NodeId, elapsed: Duration, usage: Usage) -> String {
 fn compiled(tally: &Tally, now: Option<Instant>) -> String {
     let mut parts = vec![format!("{} done", counted(tally.done(), "unit"))];
     parts.push(format!("{} reused", tally.units.reused));
+    let fetched = || format!("{} from the cache", counted(tally.fetched, "step"));
+    parts.extend((tally.fetched > 0).then(fetched));
     parts.extend((tally.whole > 0).then(|| format!("{} uncached", tally.whole)));
     if let Some(now) = now {
         parts.extend(tally.left().map(|left| format!("about {left} left")));

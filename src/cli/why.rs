@@ -23,13 +23,19 @@ pub(super) fn run(args: &OneTarget, context: &Context) -> Result<()> {
     // Once they are done, only the specs' own builds are of interest, and not their helpers.
     let is_build = |step: &str| plan.builds.keys().any(|id| plan.graph[id].name == step);
     steps.retain(|why| why.pending || is_build(&why.step));
-    let up_to_date = forecast.build.is_empty() && forecast.download.is_empty();
+    let up_to_date = forecast.build.is_empty() && forecast.download.is_empty() && forecast.fetch.is_empty();
+    let fetched: Vec<_> = forecast.fetch.iter().map(|(id, _)| id).collect();
     if printer.json {
-        return printer.data_json(&json!({"name": name, "up_to_date": up_to_date, "steps": steps}));
+        return printer.data_json(&json!({"name": name, "up_to_date": up_to_date, "steps": steps, "fetch": fetched}));
     }
 
+    for id in &fetched {
+        printer.data(format_args!("{id} would be fetched from the cache"))?;
+    }
     if up_to_date {
         printer.data(format_args!("{name} is up to date"))?;
+    } else if forecast.build.is_empty() && !fetched.is_empty() {
+        printer.data(format_args!("{name} needs no building"))?;
     } else if !steps.iter().any(|why| why.pending) {
         printer.data(format_args!(
             "{name} needs no compiling, only unpacking and linking of what is built"

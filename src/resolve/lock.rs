@@ -172,6 +172,14 @@ pub enum LockError {
 }
 
 impl Lock {
+    /// The licence of each package whose index should state one, by the hash of its file.
+    pub fn licences(&self) -> BTreeMap<Digest, Option<&str>> {
+        let sets = self.sets.values();
+        let stating = sets.filter(|set| set.format == PackageFormat::Conda);
+        let pins = stating.flat_map(|set| set.packages.values());
+        pins.map(|pin| (pin.sha256, pin.licence.as_deref())).collect()
+    }
+
     /// Reads a lock. `file` names it in errors.
     pub fn parse(file: &str, text: &str) -> Result<Self, LockError> {
         let syntax = |error: toml::de::Error| LockError::Syntax {

@@ -2,14 +2,17 @@
 //!
 //! Every file arrives by a rename and is checked when read. A damaged one counts as absent.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Compiles;
 use super::snapshot::Reads;
+use crate::cache::{self, RecordSet};
 use crate::digest::Digest;
+use crate::draft::write;
 use crate::store::{self, Store};
 
 /// The name holds the version of the layout, and of the meaning of keys.
@@ -55,7 +58,7 @@ pub(super) struct Record {
     pub(super) arches: Vec<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Cache {
     folder: PathBuf,
 }
@@ -99,9 +102,40 @@ impl Cache {
         let digest = Digest::of(bytes);
         if !bytes.is_empty() {
             let packed = zstd::bulk::compress(bytes, ZSTD_LEVEL)?;
-            write(&self.place("blobs", &digest), &packed)?;
+            self.add_packed(&digest, &packed)?;
         }
         Ok(digest)
+    }
+
+    pub(super) fn has_blob(&self, digest: &Digest) -> bool {
+        self.place("blobs", digest).exists()
+    }
+
+    /// A blob as it is kept, here and in a shared cache.
+    pub(super) fn packed(&self, digest: &Digest) -> io::Result<fs_err::File> {
+        fs_err::File::open(self.place("blobs", digest))
+    }
+
+    pub(super) fn add_packed(&self, digest: &Digest, packed: &[u8]) -> io::Result<()> {
+        write(&self.place("blobs", digest), packed)
+    }
+
+    /// The records of a key that were taken from a shared cache, with their signatures.
+    pub(super) fn signed(&self, key: &Digest) -> RecordSet {
+        RecordSet::parse(&fs_err::read(self.place("signed", key)).unwrap_or_default())
+    }
+
+    pub(super) fn add_signed(&self, key: &Digest, records: &[cache::Record]) -> io::Result<()> {
+        let mut set = self.signed(key);
+        if set.merge(&records.iter().cloned().collect()) {
+            write(&self.place("signed", key), set.to_string())?;
+        }
+        Ok(())
+    }
+
+    /// The file that lists the records that a package step has used.
+    pub(super) fn journal_of(&self, Compiles { root, step }: &Compiles) -> PathBuf {
+        self.place("journals", &Digest::of_json(&(root, step)))
     }
 
     pub(super) fn reads(&self, digest: &Digest) -> Option<Reads> {
@@ -150,13 +184,5 @@ fn read_checked<T: DeserializeOwned>(file: &Path) -> Option<T> {
 
 fn write_checked(file: &Path, value: &impl Serialize) -> io::Result<()> {
     let json = serde_json::to_string(value)?;
-    write(file, format!("{}\n{json}", Digest::of(&json)).as_bytes())
-}
-
-fn write(file: &Path, bytes: &[u8]) -> io::Result<()> {
-    let folder = file.parent().expect("cache files are in folders");
-    fs_err::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(bytes)?;
-    draft.persist(file).map(drop).map_err(|error| error.error)
+    write(file, format!("{}\n{json}", Digest::of(&json)))
 }

@@ -104,13 +104,13 @@ impl Unit<'_> {
     ) -> Result<(Job, Done), Declined> {
         let blind = job.blindfolded();
         let _claim = (self.session.service).claim(self.key(blind.as_ref().unwrap_or(&job)));
-        let tried = blind.as_ref().and_then(|blind| self.find(&self.key(blind)));
+        let tried = blind.as_ref().and_then(|blind| self.find(&self.key(blind), &job.label));
         let mut needs = tried.as_ref().and_then(|done| done.record.needs);
         if let (Some(blind), Some(done), None) = (&blind, tried, needs) {
             return Ok((blind.clone(), done));
         }
         self.note_need(needs);
-        if let Some(done) = self.find(&self.key(&job)) {
+        if let Some(done) = self.find(&self.key(&job), &job.label) {
             return Ok((job, done));
         }
         // What one arch's text needs, the others' almost surely need too.
@@ -135,30 +135,6 @@ impl Unit<'_> {
 
     pub(super) fn key(&self, given: &impl Serialize) -> Digest {
         Digest::of_json(&(self.session.root_key, &self.call.cwd, given))
-    }
-
-    /// A record of this key for the files as they are now, if all that it names is sound.
-    pub(super) fn find(&self, key: &Digest) -> Option<Done> {
-        let cache = &self.session.service.cache;
-        cache.records(key).find_map(|record| {
-            let reads = cache.reads(&record.reads)?;
-            self.snapshot.agrees_with(&reads).then_some(())?;
-            let files = record.files.iter();
-            let files = files.map(|(path, digest)| Some((path.clone(), cache.blob(digest)?)));
-            let reply = Reply {
-                run_whole: false,
-                stdout: cache.blob(&record.stdout)?,
-                stderr: cache.blob(&record.stderr)?,
-                files: files.collect::<Option<_>>()?,
-            };
-            Some(Done {
-                entered: cache.blob(&record.entered)?,
-                record,
-                reads,
-                reply,
-                ran_in: None,
-            })
-        })
     }
 
     /// A record of a reply, whose blobs are stored.
@@ -245,7 +221,7 @@ impl Unit<'_> {
             entered: cache.add_blob(&entered)?,
             ..self.record(&reads, &reply)?
         };
-        cache.add_record(&self.key(job), &record)?;
+        self.keep(&self.key(job), &job.label, &record)?;
         Ok(Done {
             record,
             reads,

@@ -19,6 +19,7 @@ mod link_size;
 mod pool;
 pub mod protocol;
 mod session;
+mod share;
 mod snapshot;
 mod split;
 mod tally;
@@ -30,12 +31,16 @@ use std::collections::{HashMap, HashSet};
 use std::os::fd::{AsFd, AsRawFd};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
+use std::sync::mpsc::Sender;
 use std::sync::{Condvar, Mutex, MutexGuard};
 
 pub use history::{Miss, misses};
 pub(super) use session::{Guest, Session};
+pub use share::{CompilePush, Compiles};
 pub use tally::{Counts, Tally};
 
+use super::Made;
+use crate::cache::Caches;
 use crate::digest::Digest;
 use crate::store::{self, Store};
 use cache::Cache;
@@ -43,12 +48,16 @@ use client::Client;
 use declined::Declined;
 use pool::Pool;
 use protocol::{Call, Reply};
+use share::Lender;
 
 /// What the package steps of one build share.
 #[derive(Debug)]
 pub(super) struct Service {
     store: Store,
     cache: Cache,
+    lender: Lender,
+    /// Is told of each new record, if those are being pushed.
+    outbox: Option<Sender<Made>>,
     client: Client,
     jobs: usize,
     /// If not, every command runs whole, though still in its turn.
@@ -73,9 +82,12 @@ impl Service {
         jobs: usize,
         reuse: bool,
     ) -> Result<Self, store::Error> {
+        let cache = Cache::open(store)?;
         Ok(Self {
             store: store.clone(),
-            cache: Cache::open(store)?,
+            lender: Lender::new(&cache, &Caches::default()),
+            outbox: None,
+            cache,
             client: Client::find(client)?,
             jobs,
             reuse,
@@ -85,6 +97,12 @@ impl Service {
             claimed: Mutex::default(),
             released: Condvar::new(),
         })
+    }
+
+    /// Has it take results from these caches, and tell of those that it makes.
+    pub(super) fn sharing(mut self, caches: &Caches, outbox: Option<Sender<Made>>) -> Self {
+        self.lender = Lender::new(&self.cache, caches);
+        Self { outbox, ..self }
     }
 
     /// Waits while another has this key, so that variants built side by side share its result.

@@ -9,6 +9,7 @@ use std::{fmt, thread};
 
 use super::history::Miss;
 use super::pool::Pool;
+use super::share::Share;
 use super::unit::Unit;
 use super::workspace::Workspace;
 use super::{Call, Declined, Reply, Service, Tally, by_descriptor, lock};
@@ -41,6 +42,7 @@ pub(in crate::build) struct Session<'a> {
     pub(super) root_key: Digest,
     pub(super) layers: Vec<PathBuf>,
     pub(super) workspace: Workspace,
+    pub(super) share: Share,
     name: &'a str,
     mounts: Vec<Mount>,
     listener: UnixListener,
@@ -73,6 +75,7 @@ impl<'a> Session<'a> {
             root_key: guest.root_key,
             layers: guest.layers.to_vec(),
             workspace: Workspace::open(guest.mounts)?,
+            share: Share::open(service, guest.root_key, guest.name)?,
             name: guest.name,
             mounts: service.client.install(guest.folder)?,
             listener,
@@ -121,7 +124,8 @@ impl<'a> Session<'a> {
 
     /// The counts of a step that has succeeded. They are remembered for the next estimate.
     pub(in crate::build) fn finish(self) -> io::Result<Tally> {
-        let tally = lock(&self.tally).clone();
+        let mut tally = lock(&self.tally).clone();
+        tally.vouchers = self.share.vouchers();
         if tally.done() > 0 {
             self.service.cache.add_note(&self.name, &tally.done())?;
         }
@@ -213,6 +217,7 @@ impl<'a> Session<'a> {
     fn update(&self, change: impl FnOnce(&mut Tally)) {
         let mut tally = lock(&self.tally);
         change(&mut tally);
+        tally.fetched = self.share.fetched();
         (self.progress)(&tally);
     }
 

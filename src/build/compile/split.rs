@@ -11,6 +11,7 @@ use std::thread;
 use regex::bytes::{NoExpand, Regex};
 
 use super::job::{Done, Job, STAND_IN, mentions};
+use super::share::WHOLE;
 use super::trace::TEMPORARY_FOLDER;
 use super::unit::{Compiled, Unit};
 use super::workspace::below;
@@ -21,7 +22,7 @@ use crate::gpu::compile::{Command, Plan, Stage, Step};
 impl Unit<'_> {
     pub(super) fn split(&self, command: &Command) -> Result<Compiled, Declined> {
         let key = self.key(&("unit", &self.driver_command(), &self.env));
-        if let Some(done) = self.find(&key) {
+        if let Some(done) = self.find(&key, WHOLE) {
             let arches = done.record.arches.into_iter();
             return Ok(Compiled {
                 reply: done.reply,
@@ -42,7 +43,7 @@ impl Unit<'_> {
             .iter()
             .map(|(arch, _)| arch.clone())
             .collect();
-        self.session.service.cache.add_record(&key, &record)?;
+        self.keep(&key, WHOLE, &record)?;
         Ok(compiled)
     }
 }
@@ -198,11 +199,10 @@ impl<'a> Split<'a> {
             let (written, ready) = (&self.plan.steps[*writer], self.ready(*writer)?);
             let mut done = lock(&ready.done);
             let file = done.record.temporaries[place(written, name)].clone();
-            let cache = &self.unit.session.service.cache;
             let stored = done
                 .ran_in
                 .is_none()
-                .then(|| cache.blob(&file.digest))
+                .then(|| self.unit.blob(&file.digest))
                 .flatten();
             if done.ran_in.is_none() && stored.is_none() {
                 let again = self

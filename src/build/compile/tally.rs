@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use regex::Regex;
 
 use crate::build::DeviceCompiles;
+use crate::cache::Vouchers;
 
 /// The makefiles of `cmake` print `[ 45%]`, and ninja `[12/480]`.
 static SHARE: LazyLock<Regex> = LazyLock::new(|| {
@@ -37,6 +38,10 @@ pub struct Tally {
     pub cpu: Duration,
     /// The most memory that one of them took, in bytes.
     pub peak_memory: u64,
+    /// How many compile steps came from a shared cache, now or in an earlier build.
+    pub fetched: usize,
+    /// Who vouched for those, once the package step has ended.
+    pub(in crate::build) vouchers: Vouchers,
     /// The build tool's own measure, as a part and a whole.
     share: Option<(usize, usize)>,
     /// How many units the step had when it last succeeded.

@@ -86,6 +86,8 @@ pub(super) struct Unit<'a> {
     pub(super) env: BTreeMap<String, String>,
     /// What is remembered of its last compile. The peaks are updated as steps end.
     pub(super) history: Mutex<History>,
+    /// Whether one of its steps came from a shared cache.
+    pub(super) has_borrowed: AtomicBool,
     client: &'a UnixStream,
     ticket: u64,
     needs: Mutex<Vec<Withheld>>,
@@ -109,6 +111,7 @@ impl<'a> Unit<'a> {
             snapshot: Snapshot::new(&session.workspace, &session.service.store),
             env,
             history: Mutex::default(),
+            has_borrowed: AtomicBool::new(false),
             client,
             ticket: session.service.tickets.fetch_add(1, Ordering::Relaxed),
             needs: Mutex::default(),

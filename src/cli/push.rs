@@ -1,0 +1,112 @@
+//! What `cache push` and `build --push` share: their options, and their report.
+
+use std::path::PathBuf;
+
+use humansize::{DECIMAL, format_size};
+use miette::Result;
+
+use super::progress::counted;
+use super::request::Request;
+use super::{Context, Printer};
+use crate::cache::Pusher;
+use crate::manifest::CacheSetting;
+use crate::project::{PushError, PushOrder, Pushed};
+
+/// How to push.
+#[derive(clap::Args)]
+#[group(id = "pushing", multiple = true)]
+pub(super) struct PushArgs {
+    /// Sign with the secret key in this file [default: the key in SPECNIX_CACHE_KEY]
+    #[expect(clippy::doc_markdown, reason = "this is help for a terminal")]
+    #[arg(long, value_name = "FILE", help_heading = "Caches")]
+    key: Option<PathBuf>,
+    /// Only the vendors' licensees can read the cache, so withhold nothing
+    #[arg(long, help_heading = "Caches")]
+    private: bool,
+    /// Leave out sources and the packages of roots
+    #[arg(long, help_heading = "Caches")]
+    results_only: bool,
+}
+
+impl PushArgs {
+    /// Opens the first cache for writing. Whoever signs believes their own earlier pushes too.
+    ///
+    /// The inner error is the cache's.
+    pub(super) fn open(
+        &self,
+        context: &Context,
+        request: &mut Request,
+    ) -> Result<(CacheSetting, Result<Pusher, PushError>)> {
+        let (mut setting, storage) = request.caches.first()?;
+        setting.private |= self.private;
+        let key = request.caches.signing_key(self.key.as_deref())?;
+        request.caches.trust(key.public());
+        (request.workshop).set_caches(request.caches.caches(&context.printer)?);
+        let cache = storage.to_string();
+        let pusher = Pusher::open(storage, key, &request.workshop.store);
+        Ok((setting, pusher.map_err(|source| PushError { cache, source })))
+    }
+
+    pub(super) fn order<'a>(
+        &self,
+        request: &'a Request,
+        setting: &'a CacheSetting,
+    ) -> PushOrder<'a> {
+        PushOrder {
+            plan: &request.plan,
+            lock: &request.lock,
+            targets: &request.names,
+            setting,
+            results_only: self.results_only,
+        }
+    }
+}
+
+/// Tells of a cache's limit before any time is spent on a result that may be over it.
+pub(super) fn show_limit(printer: &Printer, pusher: &Pusher) {
+    if let Some(limit) = pusher.largest_upload() {
+        printer.status(format_args!(
+            "{} takes no path over {} compressed; each arch's variant is a path of its own",
+            pusher.storage(),
+            format_size(limit, DECIMAL)
+        ));
+    }
+}
+
+pub(super) fn show_pushed(printer: &Printer, pushed: &Pushed) {
+    printer.status(format_args!(
+        "pushed {} and {} ({}) to {}, which had {} already",
+        counted(pushed.uploaded, "path"),
+        counted(pushed.compile_steps, "compile step"),
+        format_size(pushed.bytes, DECIMAL),
+        pushed.cache,
+        counted(pushed.present, "path"),
+    ));
+    if !pushed.withheld.is_empty() {
+        printer.status(format_args!(
+            "withheld {}, which others get from the vendor or make again; `--private` pushes all:",
+            counted(pushed.withheld.len(), "path")
+        ));
+    }
+    for (name, reason) in &pushed.withheld {
+        printer.status(format_args!("  {name}: {reason}"));
+    }
+    if !pushed.unchecked.is_empty() {
+        printer.warning(format_args!(
+            "this store lacks {}, so copies of their files were not looked for in what was pushed",
+            counted(pushed.unchecked.len(), "vendor package")
+        ));
+    }
+    for linked in &pushed.linked_in {
+        printer.warning(format_args!(
+            "{}: {} is statically linked into {}, and was pushed with it",
+            linked.payload, linked.library, linked.file
+        ));
+    }
+    for (name, results) in &pushed.conflicts {
+        printer.warning(format_args!(
+            "{name} now has different results in the cache, and all are kept: {results}. \
+             `specnix audit` shows why they differ"
+        ));
+    }
+}

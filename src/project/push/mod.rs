@@ -1,0 +1,267 @@
+//! Pushes what some targets are made of to a cache: while they are built, or afterwards.
+
+mod licences;
+mod paths;
+mod report;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::mpsc;
+use std::thread;
+
+use miette::{Diagnostic, IntoDiagnostic, Result, WrapErr};
+
+pub use report::{LinkedIn, Pushed};
+
+use super::nix_paths::nix_paths;
+use super::{Workshop, downloads_of};
+use crate::build::compile::{CompilePush, Compiles};
+use crate::build::{Executor, Made, Outcome, Output};
+use crate::cache::{self, Claim, Pusher, Topic};
+use crate::manifest::CacheSetting;
+use crate::plan::{Graph, NodeId, Plan, Recipe};
+use crate::resolve::Lock;
+use crate::store::{Store, StorePath};
+
+/// What to push.
+#[derive(Debug, Clone, Copy)]
+pub struct PushOrder<'a> {
+    /// The plan.
+    pub plan: &'a Plan,
+    /// The pins that it was made from, which state the licences.
+    pub lock: &'a Lock,
+    /// The targets' names.
+    pub targets: &'a [String],
+    /// The cache's settings.
+    pub setting: &'a CacheSetting,
+    /// Whether to leave out sources and the packages of roots.
+    pub results_only: bool,
+}
+
+/// A cache did not take something.
+#[derive(Debug, thiserror::Error, Diagnostic)]
+#[error("cannot push to {cache}")]
+#[diagnostic(forward(source))]
+pub struct PushError {
+    /// The cache.
+    pub cache: String,
+    /// Why not.
+    pub source: cache::Error,
+}
+
+/// One push that is under way.
+pub struct Push<'a> {
+    workshop: &'a Workshop<'a>,
+    order: PushOrder<'a>,
+    uploads: Uploads<'a>,
+}
+
+/// The part of a push that runs beside the build.
+struct Uploads<'a> {
+    graph: &'a Graph,
+    store: &'a Store,
+    executor: Executor<'a>,
+    pusher: Pusher,
+    /// The views, and the downloads that only Nix needs.
+    goals: Vec<NodeId>,
+    views: BTreeSet<NodeId>,
+    payloads: BTreeSet<NodeId>,
+    /// The nodes whose paths are to be pushed. Other steps leave only their records.
+    wanted: BTreeSet<NodeId>,
+    /// `None` for a private cache.
+    restricted: Option<BTreeMap<NodeId, String>>,
+    /// The paths that Nix asks for, without mirrors and with them.
+    nix: [BTreeMap<NodeId, StorePath>; 2],
+    compiles: CompilePush,
+    done: BTreeSet<NodeId>,
+    report: Pushed,
+    /// An outage, which ends the push, or else the first thing that was not taken.
+    failure: Option<cache::Error>,
+}
+
+impl<'a> Push<'a> {
+    /// Works out what may be pushed, and under which paths.
+    pub fn new(workshop: &'a Workshop<'a>, order: PushOrder<'a>, pusher: Pusher) -> Result<Self> {
+        let (plan, store) = (order.plan, &workshop.store);
+        let targets = || order.targets.iter().map(|name| &plan.targets[name]);
+        let views: BTreeSet<_> = targets().map(|target| target.view.clone()).collect();
+        let downloads = targets().flat_map(|target| downloads_of(plan, target));
+        let goals: Vec<_> = views.iter().cloned().chain(downloads).collect();
+        let closure = plan.graph.closure(&goals);
+
+        let linked = views.iter().flat_map(|view| plan.graph[view].recipe.inputs());
+        let results: BTreeSet<_> = linked.chain(&views).chain(plan.builds.keys()).collect();
+        let wanted = closure.iter().copied();
+        let wanted = wanted.filter(|id| !order.results_only || results.contains(id));
+        let patterns = order.setting.withhold.iter().map(|text| {
+            let pattern = glob::Pattern::new(text).into_diagnostic();
+            pattern.wrap_err_with(|| format!("`withhold` holds the unusable pattern {text}"))
+        });
+        let patterns = patterns.collect::<Result<Vec<_>>>()?;
+        let restricted = (!order.setting.private)
+            .then(|| licences::restricted(plan, order.lock, &closure, &patterns));
+        let nix = |has_mirrors| nix_paths(plan, &workshop.results, store, &goals, has_mirrors);
+        let uploads = Uploads {
+            graph: &plan.graph,
+            store,
+            executor: workshop.executor(),
+            wanted: wanted.cloned().collect(),
+            payloads: (targets().flat_map(|it| it.payloads.values().cloned())).collect(),
+            restricted,
+            nix: [nix(false)?, nix(true)?],
+            compiles: CompilePush::new(store)?,
+            done: BTreeSet::new(),
+            report: Pushed {
+                cache: pusher.storage().to_string(),
+                ..Pushed::default()
+            },
+            failure: None,
+            views,
+            goals,
+            pusher,
+        };
+        Ok(Self {
+            workshop,
+            order,
+            uploads,
+        })
+    }
+
+    /// The downloads that belong in the cache, and that neither it nor this store has.
+    pub fn lacking_downloads(&self) -> Result<Vec<NodeId>> {
+        let uploads = &self.uploads;
+        let outputs = uploads.outputs().map_err(|error| uploads.explain(error))?;
+        let mut lacking = uploads.goals.clone();
+        lacking.retain(|id| {
+            !uploads.views.contains(id)
+                && uploads.wanted.contains(id)
+                && uploads.restriction(id).is_none()
+                && !uploads.store.contains(&outputs[id].path)
+        });
+        let has = |id: &NodeId| matches!(uploads.pusher.find(&outputs[id].path), Ok(Some(_)));
+        let mut present = cache::in_parallel(&lacking, has).into_iter();
+        lacking.retain(|_| present.next() == Some(false));
+        Ok(lacking)
+    }
+
+    /// Builds, and uploads each result as it finishes. Even a build that fails leaves its work.
+    pub fn build(&mut self, goals: &[NodeId]) -> Result<Outcome> {
+        let (outbox, made) = mpsc::channel();
+        let uploads = &mut self.uploads;
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                while let Ok(first) = made.recv() {
+                    uploads.push(std::iter::once(first).chain(made.try_iter()).collect());
+                }
+            });
+            let executor = self.workshop.executor().with_outbox(outbox);
+            self.workshop.build_with(executor, self.order.plan, goals)
+        })
+    }
+
+    /// Pushes all that is in the store and is not pushed yet. The error is the first that was met.
+    pub fn finish(mut self) -> (Pushed, Option<PushError>) {
+        let pushed = self.push_rest();
+        let uploads = &mut self.uploads;
+        uploads.note(pushed);
+        uploads.report.bytes = uploads.pusher.bytes_sent();
+        uploads.report.complete = uploads.failure.is_none();
+        let failure = uploads.failure.take();
+        let failure = failure.map(|error| uploads.explain(error));
+        (self.uploads.report, failure)
+    }
+
+    fn push_rest(&mut self) -> Result<(), cache::Error> {
+        let (plan, uploads) = (self.order.plan, &mut self.uploads);
+        let outputs = uploads.outputs()?;
+        let mut made: Vec<_> = outputs.keys().cloned().map(Made::Node).collect();
+        for id in outputs.keys() {
+            let node = &plan.graph[id];
+            if let Recipe::Run(run) = &node.recipe {
+                let content = |layer: &NodeId| Some(outputs.get(layer)?.hash);
+                let root = run.root.as_ref().and_then(|it| plan.graph.key(it, content));
+                let step = node.name.clone();
+                made.extend(root.map(|root| Made::Compiles(Compiles { root, step })));
+            }
+        }
+        uploads.push(made);
+        // Nix takes a view only once it can have all that the view links to.
+        uploads.push_nodes(uploads.views.clone())?;
+        if uploads.failure.is_some() {
+            return Ok(());
+        }
+        let mut records = Vec::new();
+        for name in self.order.targets {
+            let target = &plan.targets[name];
+            let payloads = target.payloads.values().filter_map(|id| outputs.get(id));
+            let size = |output: &Output| cache::content_bytes(&uploads.store.real_path(&output.path));
+            let builds = plan.builds_of(target).into_iter();
+            let arches = builds.flat_map(|(_, it)| it.arches.iter().map(ToString::to_string));
+            if let Some(view) = outputs.get(&target.view) {
+                records.push(uploads.pusher.sign(Claim::Target {
+                    name: name.clone(),
+                    arches: arches.collect::<BTreeSet<_>>().into_iter().collect(),
+                    view: view.path.to_string(),
+                    bytes: payloads.map(size).sum::<Result<_, _>>()?,
+                }));
+            }
+        }
+        uploads.pusher.add_records(Topic::Targets, records).map(drop)
+    }
+}
+
+impl Uploads<'_> {
+    /// Pushes what has been made, but for the views. Compile steps are the dearest, and go first.
+    fn push(&mut self, made: Vec<Made>) {
+        let (mut nodes, mut compiles) = (BTreeSet::new(), BTreeSet::new());
+        for made in made {
+            match made {
+                Made::Node(id) => nodes.extend((!self.views.contains(&id)).then_some(id)),
+                Made::Compiles(of_step) => drop(compiles.insert(of_step)),
+            }
+        }
+        for of_step in &compiles {
+            let pushed = self.push_compiles(of_step);
+            self.note(pushed);
+        }
+        let pushed = self.push_nodes(nodes);
+        self.note(pushed);
+    }
+
+    fn push_compiles(&mut self, compiles: &Compiles) -> Result<(), cache::Error> {
+        let mut restricted = self.restricted.iter().flat_map(BTreeMap::keys);
+        if self.is_over() || restricted.any(|id| self.graph[id].name == compiles.step) {
+            return Ok(());
+        }
+        let is_public = self.restricted.is_some();
+        let withhold = |text: &[u8]| is_public && licences::has_vendor_headers(text);
+        self.report.compile_steps += self.compiles.push(&self.pusher, compiles, &withhold)?;
+        Ok(())
+    }
+
+    /// The content of the nodes, as far as this store knows it now.
+    fn outputs(&self) -> Result<BTreeMap<NodeId, Output>, cache::Error> {
+        let outputs = self.executor.known_outputs(self.graph, &self.goals);
+        Ok(outputs.map_err(std::io::Error::other)?)
+    }
+
+    fn restriction(&self, id: &NodeId) -> Option<&String> {
+        self.restricted.as_ref()?.get(id)
+    }
+
+    fn is_over(&self) -> bool {
+        self.failure.as_ref().is_some_and(cache::Error::is_outage)
+    }
+
+    fn note(&mut self, result: Result<(), cache::Error>) {
+        if let Err(error) = result
+            && (self.failure.is_none() || error.is_outage())
+        {
+            self.failure = Some(error);
+        }
+    }
+
+    fn explain(&self, source: cache::Error) -> PushError {
+        let cache = self.report.cache.clone();
+        PushError { cache, source }
+    }
+}
