@@ -1,1 +1,0 @@
-//! Pushing to and taking from binary caches.

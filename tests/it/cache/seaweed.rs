@@ -1,0 +1,116 @@
+//! A real S3 server on loopback: `SeaweedFS`, pinned from conda-forge.
+
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use specnix::build::{Event, Executor, Settings};
+use specnix::fetch::{Addresses, Download, Fetcher, Origin, PackageFormat};
+use specnix::manifest::{Config, Mirrors};
+use specnix::plan::Graph;
+use specnix::store::Store;
+use tempfile::TempDir;
+
+use crate::support::shared_store;
+
+/// The variables that let a client write. Anyone may read.
+pub(super) const CREDENTIALS: [(&str, &str); 2] = [
+    ("AWS_ACCESS_KEY_ID", "writer"),
+    ("AWS_SECRET_ACCESS_KEY", "the-writers-secret"),
+];
+
+const IDENTITIES: &str = r#"{"identities": [
+  {"name": "anonymous", "actions": ["Read", "List"]},
+  {"name": "writer", "actions": ["Admin", "Read", "Write", "List"],
+   "credentials": [{"accessKey": "writer", "secretKey": "the-writers-secret"}]}]}"#;
+
+/// It is killed when this is dropped.
+pub(super) struct Seaweed {
+    child: Child,
+    port: u16,
+    _folder: TempDir,
+}
+
+impl Seaweed {
+    /// Starts it, and waits until it can store files in the bucket `team`.
+    pub(super) fn start() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs_err::write(folder.path().join("s3.json"), IDENTITIES).unwrap();
+        let mut command = Command::new(program());
+        command
+            .args(["server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"])
+            .args(["-master.telemetry=false", "-master.volumeSizeLimitMB=256"])
+            .args(["-volume.max=32", "-volume.minFreeSpace=0"])
+            .args(["-s3", "-s3.config=s3.json", "-s3.port.iceberg=0"])
+            .args(["-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"]);
+        let free = [(); 8].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let ports = free.map(|listener| listener.local_addr().unwrap().port());
+        for (part, ports) in ["s3", "filer", "master", "volume"].iter().zip(ports.chunks(2)) {
+            command.arg(format!("-{part}.port={}", ports[0]));
+            command.arg(format!("-{part}.port.grpc={}", ports[1]));
+        }
+        let log = folder.path().join("log");
+        command.current_dir(folder.path()).stdout(Stdio::null());
+        command.stderr(std::fs::File::create(&log).unwrap());
+        let seaweed = Self {
+            child: command.spawn().unwrap(),
+            port: ports[0],
+            _folder: folder,
+        };
+        // The filer takes a file without credentials, and a folder below `buckets` is a bucket.
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let client = reqwest::blocking::Client::builder().no_proxy().build();
+        let client = client.unwrap();
+        let filer = format!("http://127.0.0.1:{}/buckets/team/ready", ports[2]);
+        let is_ok = |request: reqwest::blocking::RequestBuilder| {
+            request.send().is_ok_and(|it| it.status().is_success())
+        };
+        for _ in 0..480 {
+            if is_ok(client.put(&filer).body("ready"))
+                && is_ok(client.get(seaweed.web_url("ready")))
+            {
+                return seaweed;
+            }
+            std::thread::sleep(Duration::from_millis(250));
+        }
+        panic!("{}", fs_err::read_to_string(log).unwrap());
+    }
+
+    /// The cache below this prefix of the bucket.
+    pub(super) fn url(&self, prefix: &str) -> String {
+        format!("s3://team/{prefix}?endpoint=http://127.0.0.1:{}", self.port)
+    }
+
+    /// The same cache for a client that speaks no S3, as Debian's Nix does not.
+    pub(super) fn web_url(&self, prefix: &str) -> String {
+        format!("http://127.0.0.1:{}/team/{prefix}", self.port)
+    }
+}
+
+impl Drop for Seaweed {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).ok();
+    }
+}
+
+fn program() -> PathBuf {
+    let package = Download {
+        origin: Origin::Repository {
+            repository: "conda-forge".into(),
+            path: "linux-64/seaweedfs-4.18-hfc2019e_0.conda".into(),
+        },
+        size: 76_619_538,
+        sha256: ("9267bfd6eaa3b3c0fd8278f28cca98b8f63c8593b1ab02b309aad26043445288".parse())
+            .unwrap(),
+    };
+    // No tool step runs, so busybox is never asked for.
+    let mut graph = Graph::new(package.clone());
+    let goal = graph.add_package("seaweedfs-4.18", PackageFormat::Conda, package);
+    let store = Store::open(shared_store()).unwrap();
+    let addresses = Addresses::new(&Config::load().unwrap().mirrors, &Mirrors::default());
+    let fetcher = Fetcher::new(addresses, false);
+    let executor = Executor::new(&store, &fetcher, Settings::new("."), &|_: Event<'_>| {});
+    let built = executor.build(&graph, std::slice::from_ref(&goal)).unwrap();
+    store.real_path(&built.outputs[&goal].path).join("bin/weed")
+}
