@@ -96,15 +96,14 @@ impl Caches {
     }
 
     /// Warns that a cache is out of reach, and asks nothing more of it.
-    pub fn give_up(&self, storage: &Storage, why: &Error) {
-        let name = storage.to_string();
+    pub fn give_up(&self, name: &str, why: &Error) {
         let sources = self.0.sources.iter();
         for source in sources.filter(|source| source.storage.to_string() == name) {
             source.is_given_up.store(true, Ordering::Relaxed);
         }
         let cure = miette::Diagnostic::help(why).map_or(String::new(), |it| format!(" ({it})"));
         let text = format!("going on without the cache {name}: {why}{cure}");
-        self.warn_about(&name, &text);
+        self.warn_about(name, &text);
     }
 
     /// The genuine records that trusted keys have signed about the step of this key.
@@ -241,7 +240,7 @@ impl Caches {
             let absent = || Error::Invalid("nothing has been pushed there".into());
             let found = read_cache_info(storage).and_then(|info| info.ok_or_else(absent));
             if let Err(error) = found {
-                self.give_up(storage, &error);
+                self.give_up(&storage.to_string(), &error);
             }
         });
         if source.is_given_up.load(Ordering::Relaxed) {
@@ -252,7 +251,7 @@ impl Caches {
             Err(error @ Error::Invalid(_)) => {
                 self.warn(&format!("refused {about} from {storage}: {error}"));
             }
-            Err(error) => self.give_up(storage, &error),
+            Err(error) => self.give_up(&storage.to_string(), &error),
         }
         None
     }

@@ -36,6 +36,9 @@ pub enum Error {
         /// Its size.
         size: u64,
     },
+    /// The server holds other content under this name, and keeps it.
+    #[error("{0} is there already, with other content")]
+    Taken(String),
     /// The server has turned a request down.
     #[error("the request for {object} was refused: {answer}")]
     Refused {

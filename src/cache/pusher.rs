@@ -134,7 +134,11 @@ impl Pusher {
         let signature = self.key.sign(info.fingerprint().as_bytes());
         if !info.signatures.contains(&signature) {
             info.signatures.push(signature);
-            (self.storage).write(&info.object(), info.to_string().as_bytes())?;
+            match (self.storage).write(&info.object(), info.to_string().as_bytes()) {
+                // Another push has just given this path other content, and the first stays.
+                Err(Error::Taken(_)) if info.ca.is_none() => {}
+                written => written?,
+            }
         }
         Ok(info)
     }

@@ -8,13 +8,18 @@ use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
 
 use super::debug::DebugArgs;
+use super::progress::counted;
+use super::push::{PushArgs, show_pushed};
 use super::request::{Request, TargetArgs, show_notices};
 use super::{Context, Printer};
-use crate::build::Outcome;
+use crate::build::{FromCache, Outcome};
+use crate::cache::Pusher;
 use crate::draft;
-use crate::plan::{NodeId, Recipe};
+use crate::plan::{NodeId, Plan, Recipe};
+use crate::project::{Planned, Push, PushError, PushOrder, Pushed, Workshop};
 
 #[derive(clap::Args)]
+#[command(mut_group("pushing", |group| group.requires("push")))]
 pub(super) struct Args {
     /// A target of the project, or a FILE.spec
     #[arg(required = true, value_name = "TARGET")]
@@ -30,6 +35,11 @@ pub(super) struct Args {
     /// Say what would be downloaded and built, and build nothing
     #[arg(long)]
     dry_run: bool,
+    /// Upload each result to the first cache as it finishes
+    #[arg(long, conflicts_with = "dry_run", help_heading = "Caches")]
+    push: bool,
+    #[command(flatten)]
+    pushing: PushArgs,
     #[command(flatten)]
     settings: TargetArgs,
     #[command(flatten)]
@@ -38,9 +48,18 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let printer = &context.printer;
-    let request = args
-        .debug
-        .apply(args.settings.plan(context, &args.targets)?)?;
+    let (mut workshop, Planned { plan, lock, .. }, names) =
+        args.settings.planned(context, &args.targets)?;
+    let destination = args.push.then(|| {
+        let caches = args.settings.caches(&workshop.project)?;
+        args.pushing.open(printer, caches, &mut workshop)
+    });
+    let destination = destination.transpose()?;
+    let request = args.debug.apply(Request {
+        workshop,
+        plan,
+        names,
+    })?;
     let Request {
         workshop,
         plan,
@@ -49,13 +68,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     show_notices(printer, plan);
 
     let targets = || names.iter().map(|name| &plan.targets[name]);
-    // A view is of no use without the paths that it links to.
-    let mut goals: Vec<_> = targets().map(|target| target.view.clone()).collect();
-    goals.extend(
-        targets()
-            .flat_map(|target| plan.graph[&target.view].recipe.inputs())
-            .cloned(),
-    );
+    let goals = goals_of(plan, names);
     if args.dry_run {
         return dry_run(printer, &request, &goals);
     }
@@ -65,7 +78,14 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         .collect();
     links.iter().try_for_each(|link| check_replaceable(link))?;
 
-    let outcome = workshop.build(plan, &goals)?;
+    let (outcome, pushed, refusal) = match destination {
+        None => (workshop.build(plan, &goals)?, None, None),
+        Some((setting, pusher)) => {
+            let order = args.pushing.order(plan, &lock, names, &setting);
+            let (outcome, pushed, refusal) = build_and_push(printer, workshop, order, pusher)?;
+            (outcome, Some(pushed), refusal)
+        }
+    };
     let path_of = |id| &outcome.outputs[id].path;
     for (target, link) in targets().zip(&links) {
         draft::link(link, &workshop.store.real_path(path_of(&target.view))).into_diagnostic()?;
@@ -73,7 +93,50 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         let kept = joined.chain(target.payloads.values()).map(path_of);
         workshop.store.add_root(link, kept)?;
     }
-    report(printer, &request, &outcome, &links)
+    report(printer, &request, &outcome, &links, pushed.as_ref())?;
+    refusal.map_or(Ok(()), |refusal| Err(refusal.into()))
+}
+
+/// The views of these targets, and the paths that they link to, without which they are of no use.
+pub(super) fn goals_of(plan: &Plan, names: &[String]) -> Vec<NodeId> {
+    let views = names.iter().map(|name| &plan.targets[name].view);
+    let linked = (views.clone()).flat_map(|view| plan.graph[view].recipe.inputs());
+    views.chain(linked).cloned().collect()
+}
+
+/// A cache that is out of reach costs a warning. One that refuses a result fails the command, but
+/// only once the result is linked.
+fn build_and_push(
+    printer: &Printer,
+    workshop: &Workshop,
+    order: PushOrder,
+    pusher: Result<Pusher, PushError>,
+) -> Result<(Outcome, Pushed, Option<PushError>)> {
+    let goals = goals_of(order.plan, order.targets);
+    let unless_outage = |error: PushError| {
+        if !error.source.is_outage() {
+            return Some(error);
+        }
+        workshop.caches().give_up(&error.cache, &error.source);
+        None
+    };
+    match pusher {
+        Ok(pusher) => {
+            let mut push = Push::new(workshop, order, pusher)?;
+            let outcome = push.build(&goals)?;
+            let (report, failure) = push.finish();
+            show_pushed(printer, &report);
+            Ok((outcome, report, failure.and_then(unless_outage)))
+        }
+        Err(error) => {
+            let nothing = Pushed {
+                cache: error.cache.clone(),
+                ..Pushed::default()
+            };
+            unless_outage(error).map_or(Ok(()), Err)?;
+            Ok((workshop.build(order.plan, &goals)?, nothing, None))
+        }
+    }
 }
 
 fn report(
@@ -81,6 +144,7 @@ fn report(
     request: &Request,
     outcome: &Outcome,
     links: &[PathBuf],
+    pushed: Option<&Pushed>,
 ) -> Result<()> {
     let Request {
         workshop,
@@ -97,6 +161,16 @@ fn report(
     printer.status(format_args!(
         "{built} steps built, {reused} reused, {downloaded} downloaded"
     ));
+    let taken = outcome.from_cache;
+    if taken != FromCache::default() {
+        printer.status(format_args!(
+            "from the cache: {}, {} ({}) and {}",
+            counted(taken.steps, "step"),
+            counted(taken.downloads, "download"),
+            format_size(taken.bytes, DECIMAL),
+            counted(taken.compile_steps, "compile step"),
+        ));
+    }
 
     let mut described = Vec::new();
     for (name, link) in names.iter().zip(links) {
@@ -122,6 +196,8 @@ fn report(
             "targets": described,
             "steps": {"built": built, "reused": reused, "downloaded": downloaded},
             "device_compiles": outcome.device_compiles,
+            "cache": taken,
+            "push": pushed,
         }))?;
     }
     Ok(())
@@ -131,8 +207,12 @@ fn dry_run(printer: &Printer, request: &Request, goals: &[NodeId]) -> Result<()>
     let graph = &request.plan.graph;
     let forecast = request.workshop.executor().dry_run(graph, goals)?;
     let downloads: Vec<_> = forecast.download.iter().map(|(id, _)| id).collect();
+    let fetched: Vec<_> = forecast.fetch.iter().map(|(id, _)| id).collect();
     if printer.json {
         return printer.data_json(&json!({
+            "fetch": fetched,
+            "fetch_bytes": forecast.fetch_bytes(),
+            "distrusted": forecast.distrust,
             "build": forecast.build,
             "download": downloads,
             "download_bytes": forecast.download_bytes(),
@@ -145,6 +225,16 @@ fn dry_run(printer: &Printer, request: &Request, goals: &[NodeId]) -> Result<()>
         downloads
             .iter()
             .try_for_each(|id| printer.data(format_args!("download {id}")))?;
+    }
+    for id in &fetched {
+        if printer.verbose || matches!(graph[*id].recipe, Recipe::Run(_)) {
+            printer.data(format_args!("fetch {}", graph[*id].name))?;
+        }
+    }
+    if !fetched.is_empty() {
+        let size = format_size(forecast.fetch_bytes(), DECIMAL);
+        let paths = counted(fetched.len(), "path");
+        printer.data(format_args!("would fetch {paths} ({size}) from the cache"))?;
     }
     for id in &scripts {
         printer.data(format_args!("build {}", graph[id].name))?;

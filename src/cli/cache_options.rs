@@ -123,7 +123,7 @@ impl CacheChoice {
     }
 
     /// The caches that may be reached. No connection is opened yet.
-    pub(super) fn caches(&self, printer: &Printer) -> Result<Caches> {
+    pub(super) fn open_all(&self, printer: &Printer) -> Result<Caches> {
         let trust = Trust::new(&self.keys, self.agree);
         if self.agree.get() > 1 && !trust.is_attainable() {
             return Err(miette!(

@@ -6,11 +6,13 @@ use humansize::{DECIMAL, format_size};
 use miette::Result;
 
 use super::progress::counted;
-use super::request::Request;
-use super::{Context, Printer};
+use super::Printer;
+use super::cache_options::CacheChoice;
 use crate::cache::Pusher;
 use crate::manifest::CacheSetting;
-use crate::project::{PushError, PushOrder, Pushed};
+use crate::plan::Plan;
+use crate::project::{PushError, PushOrder, Pushed, Workshop};
+use crate::resolve::Lock;
 
 /// How to push.
 #[derive(clap::Args)]
@@ -34,42 +36,44 @@ impl PushArgs {
     /// The inner error is the cache's.
     pub(super) fn open(
         &self,
-        context: &Context,
-        request: &mut Request,
+        printer: &Printer,
+        mut caches: CacheChoice,
+        workshop: &mut Workshop,
     ) -> Result<(CacheSetting, Result<Pusher, PushError>)> {
-        let (mut setting, storage) = request.caches.first()?;
+        let (mut setting, storage) = caches.first()?;
         setting.private |= self.private;
-        let key = request.caches.signing_key(self.key.as_deref())?;
-        request.caches.trust(key.public());
-        (request.workshop).set_caches(request.caches.caches(&context.printer)?);
+        let key = caches.signing_key(self.key.as_deref())?;
+        caches.trust(key.public());
+        workshop.set_caches(caches.open_all(printer)?);
         let cache = storage.to_string();
-        let pusher = Pusher::open(storage, key, &request.workshop.store);
-        Ok((setting, pusher.map_err(|source| PushError { cache, source })))
+        let pusher = match Pusher::open(storage, key, &workshop.store) {
+            Ok(pusher) => pusher,
+            Err(source) => return Ok((setting, Err(PushError { cache, source }))),
+        };
+        // Better to learn this before any time is spent on a result that is over it.
+        if let Some(limit) = pusher.largest_upload() {
+            printer.status(format_args!(
+                "{cache} takes no path over {} compressed; each arch's variant is a path of its own",
+                format_size(limit, DECIMAL)
+            ));
+        }
+        Ok((setting, Ok(pusher)))
     }
 
     pub(super) fn order<'a>(
         &self,
-        request: &'a Request,
+        plan: &'a Plan,
+        lock: &'a Lock,
+        targets: &'a [String],
         setting: &'a CacheSetting,
     ) -> PushOrder<'a> {
         PushOrder {
-            plan: &request.plan,
-            lock: &request.lock,
-            targets: &request.names,
+            plan,
+            lock,
+            targets,
             setting,
             results_only: self.results_only,
         }
-    }
-}
-
-/// Tells of a cache's limit before any time is spent on a result that may be over it.
-pub(super) fn show_limit(printer: &Printer, pusher: &Pusher) {
-    if let Some(limit) = pusher.largest_upload() {
-        printer.status(format_args!(
-            "{} takes no path over {} compressed; each arch's variant is a path of its own",
-            pusher.storage(),
-            format_size(limit, DECIMAL)
-        ));
     }
 }
 

@@ -7,6 +7,7 @@ use miette::Result;
 
 use super::{Project, RESULTS_FILE, failure, files, gpu_check};
 use crate::build::{Events, Executor, Outcome, Settings};
+use crate::cache::Caches;
 use crate::fetch::{Addresses, Fetcher};
 use crate::manifest::Config;
 use crate::plan::{NodeId, Plan, Results};
@@ -39,6 +40,7 @@ pub struct Workshop<'a> {
     pub(super) results: Results,
     events: &'a dyn Events,
     keeps_failed: bool,
+    caches: Caches,
 }
 
 impl<'a> Workshop<'a> {
@@ -63,12 +65,23 @@ impl<'a> Workshop<'a> {
             options,
             events,
             keeps_failed: false,
+            caches: Caches::default(),
         })
     }
 
     /// Sets whether a failed build of a spec keeps its folders.
     pub fn keep_failed(&mut self, keeps: bool) {
         self.keeps_failed = keeps;
+    }
+
+    /// Sets the caches that its builds take from, and the keys that they trust. At first it has none.
+    pub fn set_caches(&mut self, caches: Caches) {
+        self.caches = caches;
+    }
+
+    /// Those caches.
+    pub fn caches(&self) -> &Caches {
+        &self.caches
     }
 
     /// An executor that holds steps to the recorded results. It does not check GPU code.
@@ -82,13 +95,18 @@ impl<'a> Workshop<'a> {
         settings.compile_cache = !self.options.no_compile_cache;
         Executor::new(&self.store, &self.fetcher, settings, self.events)
             .keeping_failed(self.keeps_failed)
+            .with_caches(&self.caches)
     }
 
     /// Builds nodes of a plan, and checks what each target expects of its GPU code.
     pub fn build(&self, plan: &Plan, goals: &[NodeId]) -> Result<Outcome> {
+        Self::build_with(self.executor(), plan, goals)
+    }
+
+    pub(super) fn build_with(executor: Executor, plan: &Plan, goals: &[NodeId]) -> Result<Outcome> {
         let expectations = gpu_check::Expectations::of(plan);
         let check = |id: &NodeId, output: &Path| expectations.check(id, output);
-        let built = self.executor().with_check(&check).build(&plan.graph, goals);
+        let built = executor.with_check(&check).build(&plan.graph, goals);
         built.map_err(|error| Self::explain(plan, error))
     }
 

@@ -100,6 +100,11 @@ impl Store {
         Ok(names.iter().filter_map(StorePath::from_basename).collect())
     }
 
+    /// The store paths that a path's links name.
+    pub fn references(&self, path: &StorePath) -> Result<BTreeSet<StorePath>, Error> {
+        Ok(contents(&self.real_path(path))?.references)
+    }
+
     /// Hashes a path again, and says whether its content still gives its name.
     pub fn is_intact(&self, path: &StorePath) -> Result<bool, Error> {
         let real = self.real_path(path);

@@ -61,7 +61,7 @@ struct Uploads<'a> {
     store: &'a Store,
     executor: Executor<'a>,
     pusher: Pusher,
-    /// The views, and the downloads that only Nix needs.
+    /// The views, and what only Nix needs for them.
     goals: Vec<NodeId>,
     views: BTreeSet<NodeId>,
     payloads: BTreeSet<NodeId>,
@@ -85,7 +85,12 @@ impl<'a> Push<'a> {
         let targets = || order.targets.iter().map(|name| &plan.targets[name]);
         let views: BTreeSet<_> = targets().map(|target| target.view.clone()).collect();
         let downloads = targets().flat_map(|target| downloads_of(plan, target));
-        let goals: Vec<_> = views.iter().cloned().chain(downloads).collect();
+        let mut goals: Vec<_> = views.iter().cloned().chain(downloads).collect();
+        // Where Nix needs the downloads of the tools, it can use them unpacked too.
+        let mut tools = plan.graph.closure([&plan.tools]).into_iter();
+        if tools.all(|id| goals.contains(id) || !matches!(plan.graph[id].recipe, Recipe::Download(_))) {
+            goals.push(plan.tools.clone());
+        }
         let closure = plan.graph.closure(&goals);
 
         let linked = views.iter().flat_map(|view| plan.graph[view].recipe.inputs());
@@ -132,7 +137,7 @@ impl<'a> Push<'a> {
         let outputs = uploads.outputs().map_err(|error| uploads.explain(error))?;
         let mut lacking = uploads.goals.clone();
         lacking.retain(|id| {
-            !uploads.views.contains(id)
+            uploads.graph[id].recipe.pinned_hash().is_some()
                 && uploads.wanted.contains(id)
                 && uploads.restriction(id).is_none()
                 && !uploads.store.contains(&outputs[id].path)
@@ -154,7 +159,7 @@ impl<'a> Push<'a> {
                 }
             });
             let executor = self.workshop.executor().with_outbox(outbox);
-            self.workshop.build_with(executor, self.order.plan, goals)
+            Workshop::build_with(executor, self.order.plan, goals)
         })
     }
 
