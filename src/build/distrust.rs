@@ -42,7 +42,8 @@ impl Distrust {
             needs.extend(roots.flat_map(|root| graph.needs(root)));
             let rests_on_doubt = needs.iter().any(|need| doubted.contains(*need));
             let (trusted, own) = (executor.known_result(&key)?, store.recorded(&key)?);
-            if executor.settings.expected.contains_key(&key) || (trusted.is_some() && !rests_on_doubt)
+            if executor.settings.expected.contains_key(&key)
+                || (trusted.is_some() && !rests_on_doubt)
             {
                 return Ok(trusted);
             }
@@ -68,9 +69,16 @@ impl fmt::Display for Distrust {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let keys: Vec<_> = self.keys.iter().map(PublicKey::name).collect();
         let keys = keys.join(", ");
-        write!(f, "what was taken under {keys} is no longer trusted, and is made anew")?;
+        write!(
+            f,
+            "what was taken under {keys} is no longer trusted, and is made anew"
+        )?;
         for (how, steps) in [("fetched", &self.fetched), ("built from that", &self.built)] {
-            let named: Vec<_> = steps.iter().take(MOST_NAMED).map(NodeId::to_string).collect();
+            let named: Vec<_> = steps
+                .iter()
+                .take(MOST_NAMED)
+                .map(NodeId::to_string)
+                .collect();
             if !named.is_empty() {
                 write!(f, "\n  {how}: {}", named.join(", "))?;
             }

@@ -5,6 +5,7 @@
 //! stops there.
 
 pub mod compile;
+mod distrust;
 mod error;
 mod event;
 mod failure;
@@ -13,6 +14,7 @@ mod outcome;
 mod schedule;
 mod script;
 mod session;
+mod substitute;
 mod survey;
 pub mod variation;
 mod why;
@@ -20,20 +22,24 @@ mod why;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::Sender;
 
+pub use distrust::Distrust;
 pub use error::Error;
-pub use event::{Event, Events, Work};
+pub use event::{Event, Events, Made, Work};
 pub use failure::{Failure, Resource};
-pub use outcome::{DeviceCompiles, Forecast, Log, Outcome, Output};
+pub use outcome::{DeviceCompiles, Forecast, FromCache, Log, Outcome, Output};
 pub use variation::{Variation, Vary};
 pub use why::Why;
 
+use crate::cache::{Caches, Ledger};
 use crate::digest::Digest;
 use crate::fetch::Fetcher;
 use crate::plan::{Graph, NodeId};
 use crate::store::Store;
 use session::Session;
-use survey::Survey;
+use substitute::Heard;
+use survey::{Known, Survey};
 
 /// Judges a script's output, which lies at the given path, before it is stored.
 pub type Check<'a> = dyn Fn(&NodeId, &Path) -> miette::Result<()> + Sync + 'a;
@@ -76,6 +82,9 @@ pub struct Executor<'a> {
     check: Option<&'a Check<'a>>,
     variation: Option<&'a Variation>,
     keeps_failed: bool,
+    caches: Caches,
+    heard: Heard,
+    outbox: Option<Sender<Made>>,
 }
 
 impl<'a> Executor<'a> {
@@ -94,6 +103,9 @@ impl<'a> Executor<'a> {
             check: None,
             variation: None,
             keeps_failed: false,
+            caches: Caches::default(),
+            heard: Heard::default(),
+            outbox: None,
         }
     }
 
@@ -104,15 +116,48 @@ impl<'a> Executor<'a> {
         self
     }
 
+    /// Has it take what it can from these caches, on the word of the keys that they trust.
+    #[must_use]
+    pub fn with_caches(mut self, caches: &Caches) -> Self {
+        self.caches = caches.clone();
+        self
+    }
+
+    /// Has it tell of each thing that it makes, as soon as that is in the store.
+    #[must_use]
+    pub fn with_outbox(mut self, outbox: Sender<Made>) -> Self {
+        self.outbox = Some(outbox);
+        self
+    }
+
     /// Puts the goals into the store. The first failure stops the steps that are running.
     pub fn build(&self, graph: &Graph, goals: &[NodeId]) -> Result<Outcome, Error> {
-        let survey = Survey::of(self, graph, goals)?;
-        Session::new(self, graph, survey).run()
+        let mut outcome = Outcome::default();
+        loop {
+            let survey = self.substitute(graph, goals, &mut outcome)?;
+            let foreseen = survey.known.outputs.clone();
+            outcome = Session::new(self, graph, survey).after(outcome).run()?;
+            // A step that was made again and gave other bytes outdates what was taken above it.
+            let is_as_foreseen = |(id, output)| outcome.outputs.get(id) == Some(output);
+            if foreseen.iter().all(is_as_foreseen) {
+                return Ok(outcome);
+            }
+        }
     }
 
     /// Says what [`build`](Self::build) would do, and changes nothing.
     pub fn dry_run(&self, graph: &Graph, goals: &[NodeId]) -> Result<Forecast, Error> {
-        Ok(Survey::of(self, graph, goals)?.forecast(graph))
+        Ok(Survey::with_caches(self, graph, &goals.iter().collect())?.forecast(graph))
+    }
+
+    /// The content of the goals and of all below them, as far as the store knows it. No cache is asked.
+    pub fn known_outputs(
+        &self,
+        graph: &Graph,
+        goals: &[NodeId],
+    ) -> Result<BTreeMap<NodeId, Output>, Error> {
+        let closure = graph.closure(goals);
+        Ok(Known::of(graph, &closure, |_, key| self.known_result(&key))?.outputs)
     }
 
     /// Builds the layers of a root, and returns their folders, the topmost first.
@@ -141,11 +186,19 @@ impl<'a> Executor<'a> {
             .find(|log| log.path.exists()))
     }
 
-    /// The hash that a step is known to give: the expected one, else the one it last gave here.
+    /// The hash that a step is known to give: the expected one, else the one it last gave here,
+    /// else the one that enough trusted keys vouch for.
     fn known_result(&self, key: &Digest) -> Result<Option<Digest>, Error> {
-        match self.settings.expected.get(key) {
-            Some(expected) => Ok(Some(*expected)),
-            None => Ok(self.store.recorded(key)?),
+        if let Some(expected) = self.settings.expected.get(key) {
+            return Ok(Some(*expected));
         }
+        let (ledger, trust) = (Ledger(self.store), self.caches.trust());
+        if let Some(own) = self.store.recorded(key)?
+            && ledger.vouchers(key)?.iter().all(|keys| trust.accepts(keys))
+        {
+            return Ok(Some(own));
+        }
+        let kept = trust.result(key, &ledger.records(key)?);
+        Ok(kept.or_else(|| self.heard.result(key)))
     }
 }

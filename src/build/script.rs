@@ -132,7 +132,7 @@ impl Script<'_> {
         let own =
             compiles.serve(|| self.run_to_success(&request, &|line| compiles.read_line(line)))?;
         let tally = compiles.finish()?;
-        tally.add_to(&mut self.session.counts().device_compiles);
+        self.session.count_compiles(self.key, &tally);
         Ok(Usage {
             cpu: own.cpu + tally.cpu,
             peak_memory: own.peak_memory.max(tally.peak_memory),

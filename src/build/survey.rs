@@ -72,7 +72,9 @@ impl<'a> Survey<'a> {
         let closure = graph.closure(goals);
         let known = Known::of(graph, &closure, |_, key| executor.known_result(&key))?;
         let goals = goals.iter().collect();
-        Ok(Self::from_the_top(executor, graph, &closure, known, goals, false))
+        Ok(Self::from_the_top(
+            executor, graph, &closure, known, goals, false,
+        ))
     }
 
     /// Asks the caches for whatever the store lacks, which with a finished build is nothing.

@@ -135,10 +135,14 @@ impl Record {
         let parsed = serde_json::from_str::<Versioned<Claim>>(json).ok();
         let Some(Versioned { rest: claim, .. }) = parsed.filter(|it| it.version == VERSION) else {
             let known = VERSION;
-            return Err(match serde_json::from_str::<Versioned<serde_json::Value>>(json) {
-                Ok(Versioned { version: found, .. }) if found > known => Error::Newer { found, known },
-                _ => unsigned(),
-            });
+            return Err(
+                match serde_json::from_str::<Versioned<serde_json::Value>>(json) {
+                    Ok(Versioned { version: found, .. }) if found > known => {
+                        Error::Newer { found, known }
+                    }
+                    _ => unsigned(),
+                },
+            );
         };
         Ok(Self {
             signer: signer.parse().map_err(|_| unsigned())?,

@@ -78,12 +78,12 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         .collect();
     links.iter().try_for_each(|link| check_replaceable(link))?;
 
-    let (outcome, pushed, refusal) = match destination {
+    let (outcome, sent, refusal) = match destination {
         None => (workshop.build(plan, &goals)?, None, None),
         Some((setting, pusher)) => {
             let order = args.pushing.order(plan, &lock, names, &setting);
-            let (outcome, pushed, refusal) = build_and_push(printer, workshop, order, pusher)?;
-            (outcome, Some(pushed), refusal)
+            let (outcome, sent, refusal) = build_and_push(printer, workshop, order, pusher)?;
+            (outcome, Some(sent), refusal)
         }
     };
     let path_of = |id| &outcome.outputs[id].path;
@@ -93,7 +93,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         let kept = joined.chain(target.payloads.values()).map(path_of);
         workshop.store.add_root(link, kept)?;
     }
-    report(printer, &request, &outcome, &links, pushed.as_ref())?;
+    report(printer, &request, &outcome, &links, sent.as_ref())?;
     refusal.map_or(Ok(()), |refusal| Err(refusal.into()))
 }
 

@@ -28,10 +28,12 @@ enum Command {
         name: String,
     },
     /// Build targets if need be, and upload them with all that they are made of
-    #[command(after_help = "Example:\n  specnix cache push s3://team-cache kineto-cu126 --key team-1.secret")]
+    #[command(
+        after_help = "Example:\n  specnix cache push s3://team-cache kineto-cu126 --key team-1.secret"
+    )]
     Push(Box<PushCommand>),
     /// Serve a cache over HTTP
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
 }
 
 #[derive(clap::Args)]

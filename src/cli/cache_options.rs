@@ -112,7 +112,10 @@ impl CacheChoice {
                     "make one with `specnix cache keygen NAME`, and use `--key NAME.secret` or \
                      set {KEY_VARIABLE}"
                 );
-                return Err(miette!(help = cure, "a push needs a secret key to sign with"));
+                return Err(miette!(
+                    help = cure,
+                    "a push needs a secret key to sign with"
+                ));
             }
         })
     }
@@ -135,7 +138,9 @@ impl CacheChoice {
         let reachable = self.settings.iter().filter(|it| self.may_reach(it));
         let storages = reachable.map(|it| self.open(it)).collect::<Result<_>>()?;
         let printer = printer.clone();
-        Ok(Caches::new(storages, trust, move |text| printer.warning(text)))
+        Ok(Caches::new(storages, trust, move |text| {
+            printer.warning(text);
+        }))
     }
 
     fn may_reach(&self, setting: &CacheSetting) -> bool {

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use humansize::{DECIMAL, format_size};
 use miette::Result;
 
-use super::progress::counted;
 use super::Printer;
 use super::cache_options::CacheChoice;
+use super::progress::counted;
 use crate::cache::Pusher;
 use crate::manifest::CacheSetting;
 use crate::plan::Plan;

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use clap::Args;
 use miette::{IntoDiagnostic, Result};
 
+use super::cache_options::{CacheArgs, CacheChoice};
 use super::macros::MacroArgs;
 use super::native::ArchArg;
 use super::{Context, Printer};
@@ -26,6 +27,8 @@ pub(super) struct WorkArgs {
     /// Run every compile whole, as Nix does, and cache none
     #[arg(long)]
     no_compile_cache: bool,
+    #[command(flatten)]
+    caches: CacheArgs,
 }
 
 /// What to change in the targets that are named.
@@ -73,11 +76,19 @@ impl WorkArgs {
             compile_client: Some(std::env::current_exe().into_diagnostic()?),
             no_compile_cache: self.no_compile_cache,
         };
-        Workshop::new(project, context.store()?, options, &context.progress)
+        let caches = self.caches.choose(&project, self.offline)?;
+        let mut workshop = Workshop::new(project, context.store()?, options, &context.progress)?;
+        workshop.set_caches(caches.open_all(&context.printer)?);
+        Ok(workshop)
     }
 }
 
 impl TargetArgs {
+    /// The caches and keys that these options and the settings name.
+    pub(super) fn caches(&self, project: &Project) -> Result<CacheChoice> {
+        self.work.caches.choose(project, self.work.offline)
+    }
+
     pub(super) fn plan<'a>(&self, context: &'a Context, targets: &[String]) -> Result<Request<'a>> {
         let (workshop, planned, names) = self.planned(context, targets)?;
         Ok(Request {

@@ -23,10 +23,13 @@ pub(super) fn run(args: &OneTarget, context: &Context) -> Result<()> {
     // Once they are done, only the specs' own builds are of interest, and not their helpers.
     let is_build = |step: &str| plan.builds.keys().any(|id| plan.graph[id].name == step);
     steps.retain(|why| why.pending || is_build(&why.step));
-    let up_to_date = forecast.build.is_empty() && forecast.download.is_empty() && forecast.fetch.is_empty();
+    let up_to_date =
+        forecast.build.is_empty() && forecast.download.is_empty() && forecast.fetch.is_empty();
     let fetched: Vec<_> = forecast.fetch.iter().map(|(id, _)| id).collect();
     if printer.json {
-        return printer.data_json(&json!({"name": name, "up_to_date": up_to_date, "steps": steps, "fetch": fetched}));
+        return printer.data_json(
+            &json!({"name": name, "up_to_date": up_to_date, "steps": steps, "fetch": fetched}),
+        );
     }
 
     for id in &fetched {

@@ -148,7 +148,9 @@ impl Value {
         for Self { path, derivation } in context {
             hashes.extend(derivation.clone());
             builder = match derivation {
-                Some((drv, _)) => builder.input_derivation(drv.clone(), InputDerivation::new(["out"])),
+                Some((drv, _)) => {
+                    builder.input_derivation(drv.clone(), InputDerivation::new(["out"]))
+                }
                 None => builder.input_source(path.clone()),
             };
         }
@@ -263,7 +265,11 @@ impl Evaluation<'_> {
         };
         let root_step = step.mention(&self.root_step);
         step.args.push(root_step);
-        (step.args).extend(run.env.iter().map(|(name, value)| format!("{name}={value}")));
+        (step.args).extend(
+            run.env
+                .iter()
+                .map(|(name, value)| format!("{name}={value}")),
+        );
         step.refer("script", script);
         let layers = graph.needs(root).into_iter();
         let layers: Vec<_> = layers.map(|id| step.mention(&self.values[id])).collect();
@@ -271,7 +277,10 @@ impl Evaluation<'_> {
         let place = |(name, input): (&String, &NodeId)| {
             let is_text = matches!(graph[input].recipe, Recipe::Text { .. });
             let how = if is_text { "copy_input" } else { "bind_input" };
-            let (path, name) = (step.mention(&self.values[input]), name.replace('\'', r"'\''"));
+            let (path, name) = (
+                step.mention(&self.values[input]),
+                name.replace('\'', r"'\''"),
+            );
             format!("{how} {path} '{name}'")
         };
         let places: Vec<_> = run.inputs.iter().map(place).collect();

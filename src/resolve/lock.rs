@@ -177,7 +177,8 @@ impl Lock {
         let sets = self.sets.values();
         let stating = sets.filter(|set| set.format == PackageFormat::Conda);
         let pins = stating.flat_map(|set| set.packages.values());
-        pins.map(|pin| (pin.sha256, pin.licence.as_deref())).collect()
+        pins.map(|pin| (pin.sha256, pin.licence.as_deref()))
+            .collect()
     }
 
     /// Reads a lock. `file` names it in errors.

@@ -104,7 +104,9 @@ impl Unit<'_> {
     ) -> Result<(Job, Done), Declined> {
         let blind = job.blindfolded();
         let _claim = (self.session.service).claim(self.key(blind.as_ref().unwrap_or(&job)));
-        let tried = blind.as_ref().and_then(|blind| self.find(&self.key(blind), &job.label));
+        let tried = blind
+            .as_ref()
+            .and_then(|blind| self.find(&self.key(blind), &job.label));
         let mut needs = tried.as_ref().and_then(|done| done.record.needs);
         if let (Some(blind), Some(done), None) = (&blind, tried, needs) {
             return Ok((blind.clone(), done));

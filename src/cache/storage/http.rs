@@ -115,7 +115,9 @@ impl Http {
             status if status.is_success() => Ok(true),
             StatusCode::PRECONDITION_FAILED => Ok(false),
             StatusCode::FORBIDDEN => Err(Error::Denied(object.to_string())),
-            StatusCode::CONFLICT if matches!(object, Object::NarInfo(_)) => Err(Error::Taken(object.to_string())),
+            StatusCode::CONFLICT if matches!(object, Object::NarInfo(_)) => {
+                Err(Error::Taken(object.to_string()))
+            }
             StatusCode::PAYLOAD_TOO_LARGE => {
                 let object = object.to_string();
                 Err(Error::TooLarge { object, size })

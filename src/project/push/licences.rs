@@ -72,7 +72,8 @@ pub(super) fn restricted(
     for &id in closure {
         let node = &graph[id];
         let is_view = plan.targets.values().any(|target| target.view == *id);
-        let is_linked = |input: &NodeId| is_view && matches!(graph[input].recipe, Recipe::Unpack { .. });
+        let is_linked =
+            |input: &NodeId| is_view && matches!(graph[input].recipe, Recipe::Unpack { .. });
         let inherited = match &node.recipe {
             Recipe::Download(file) => restriction(file, &licences),
             Recipe::Unpack { archive, .. } => reasons.get(archive).cloned(),
@@ -165,7 +166,7 @@ fn files(tree: &Path) -> io::Result<Vec<(PathBuf, u64)>> {
     for entry in WalkDir::new(tree) {
         let path = entry?.path().to_owned();
         let status = fs_err::symlink_metadata(&path)?;
-        files.extend(status.is_file().then(|| (path, status.len())));
+        files.extend(status.is_file().then_some((path, status.len())));
     }
     files.sort();
     Ok(files)
@@ -183,7 +184,11 @@ mod tests {
             let (repository, path) = ("mirror".to_owned(), path.to_owned());
             let origin = Origin::Repository { repository, path };
             let size = 0;
-            let file = Download { origin, size, sha256 };
+            let file = Download {
+                origin,
+                size,
+                sha256,
+            };
             restriction(&file, &licence.map(|it| (sha256, it)).into_iter().collect()).is_some()
         };
         assert!(is_withheld("a.conda", Some(Some("LicenseRef-NVIDIA-EULA"))));
@@ -197,7 +202,11 @@ mod tests {
 
     #[test]
     fn expanded_headers_are_told_from_code_that_only_names_them() {
-        assert!(has_vendor_headers(b"x\n# 61 \"/usr/local/cuda-12.6/a.h\"\n"));
-        assert!(!has_vendor_headers(b".file 1 \"/usr/local/cuda-12.6/a.h\"\n"));
+        assert!(has_vendor_headers(
+            b"x\n# 61 \"/usr/local/cuda-12.6/a.h\"\n"
+        ));
+        assert!(!has_vendor_headers(
+            b".file 1 \"/usr/local/cuda-12.6/a.h\"\n"
+        ));
     }
 }

@@ -88,12 +88,16 @@ impl<'a> Push<'a> {
         let mut goals: Vec<_> = views.iter().cloned().chain(downloads).collect();
         // Where Nix needs the downloads of the tools, it can use them unpacked too.
         let mut tools = plan.graph.closure([&plan.tools]).into_iter();
-        if tools.all(|id| goals.contains(id) || !matches!(plan.graph[id].recipe, Recipe::Download(_))) {
+        if tools
+            .all(|id| goals.contains(id) || !matches!(plan.graph[id].recipe, Recipe::Download(_)))
+        {
             goals.push(plan.tools.clone());
         }
         let closure = plan.graph.closure(&goals);
 
-        let linked = views.iter().flat_map(|view| plan.graph[view].recipe.inputs());
+        let linked = views
+            .iter()
+            .flat_map(|view| plan.graph[view].recipe.inputs());
         let results: BTreeSet<_> = linked.chain(&views).chain(plan.builds.keys()).collect();
         let wanted = closure.iter().copied();
         let wanted = wanted.filter(|id| !order.results_only || results.contains(id));
@@ -198,7 +202,8 @@ impl<'a> Push<'a> {
         for name in self.order.targets {
             let target = &plan.targets[name];
             let payloads = target.payloads.values().filter_map(|id| outputs.get(id));
-            let size = |output: &Output| cache::content_bytes(&uploads.store.real_path(&output.path));
+            let size =
+                |output: &Output| cache::content_bytes(&uploads.store.real_path(&output.path));
             let builds = plan.builds_of(target).into_iter();
             let arches = builds.flat_map(|(_, it)| it.arches.iter().map(ToString::to_string));
             if let Some(view) = outputs.get(&target.view) {
@@ -210,7 +215,10 @@ impl<'a> Push<'a> {
                 }));
             }
         }
-        uploads.pusher.add_records(Topic::Targets, records).map(drop)
+        uploads
+            .pusher
+            .add_records(Topic::Targets, records)
+            .map(drop)
     }
 }
 

@@ -47,7 +47,10 @@ impl Uploads<'_> {
                 return Ok(Sent::default());
             }
             let sent = self.send(id, &outputs, &vendor);
-            is_over.fetch_or(sent.as_ref().is_err_and(Error::is_outage), Ordering::Relaxed);
+            is_over.fetch_or(
+                sent.as_ref().is_err_and(Error::is_outage),
+                Ordering::Relaxed,
+            );
             sent
         });
         for (id, sent) in ids.into_iter().zip(results) {
@@ -139,9 +142,7 @@ impl Uploads<'_> {
         let view = self.store.real_path(&outputs[id].path);
         let references = relink(&view, &renames.collect(), &copy)?;
         match self.pusher.find(&nix[id])? {
-            Some(info) if info.nar_hash == nar_hash(&copy)? => {
-                self.pusher.describe(info)
-            }
+            Some(info) if info.nar_hash == nar_hash(&copy)? => self.pusher.describe(info),
             Some(other) => Ok(other),
             None => self.pusher.upload(Content {
                 real: &copy,

@@ -31,12 +31,26 @@ fn two_specs() -> Project {
 fn suite(project: &Project, url: &str, secrets: &[(&str, &str)], url_for_nix: &str) {
     let with_secrets = |mut command: Command| Ran::of(command.envs(secrets.iter().copied()));
     let push = |who: Command| with_secrets(who).json();
-    let arguments = ["cache", "push", "--json", "--private", "--results-only", url, "dice"];
+    let arguments = [
+        "cache",
+        "push",
+        "--json",
+        "--private",
+        "--results-only",
+        url,
+        "dice",
+    ];
     let arguments = [&arguments[..], &KEY].concat();
     let first = push(project.command(&arguments));
-    assert!(first["uploaded"].as_u64() >= Some(5) && first["present"] == 0, "{first}");
+    assert!(
+        first["uploaded"].as_u64() >= Some(5) && first["present"] == 0,
+        "{first}"
+    );
     let again = push(project.command(&arguments));
-    assert_eq!((&again["uploaded"], &again["bytes"]), (&json!(0), &json!(0)));
+    assert_eq!(
+        (&again["uploaded"], &again["bytes"]),
+        (&json!(0), &json!(0))
+    );
     let built = project.build(&["dice"]);
     let expected = number(project);
 
@@ -46,15 +60,27 @@ fn suite(project: &Project, url: &str, secrets: &[(&str, &str)], url_for_nix: &s
         with_secrets(colleague.command(&[command, &options].concat()))
     };
     let forecast = run(&["build", "--json", "--dry-run"]).json();
-    assert_eq!((&forecast["build"], &forecast["download"]), (&json!([]), &json!([])));
+    assert_eq!(
+        (&forecast["build"], &forecast["download"]),
+        (&json!([]), &json!([]))
+    );
     assert_eq!(forecast["fetch"].as_array().unwrap().len(), 3);
     let why = run(&["why"]).succeeded().stdout;
-    assert!(why.contains("dice would be fetched from the cache"), "{why}");
+    assert!(
+        why.contains("dice would be fetched from the cache"),
+        "{why}"
+    );
     assert!(colleague.paths().is_empty());
 
     let fetched = run(&["build", "--json"]).said(&["fetching 3 paths"]).json();
-    assert_eq!((&fetched["steps"]["built"], &fetched["cache"]["steps"]), (&json!(0), &json!(3)));
-    assert_eq!(fetched["targets"][0]["payloads"], built["targets"][0]["payloads"]);
+    assert_eq!(
+        (&fetched["steps"]["built"], &fetched["cache"]["steps"]),
+        (&json!(0), &json!(3))
+    );
+    assert_eq!(
+        fetched["targets"][0]["payloads"],
+        built["targets"][0]["payloads"]
+    );
     assert_eq!(number(project), expected);
     assert_eq!(colleague.paths(), ["base-1", "dice", "dice-1", "view.sh"]);
     colleague.run(&["store", "verify"]).succeeded();
@@ -116,7 +142,15 @@ fn a_real_s3_server_does_too_and_no_metadata_service_is_asked() {
         }
         Ran::of(command.env("AWS_METADATA_ENDPOINT", metadata.url("")))
     };
-    let read = anonymous(&["build", "--json", "dice", "--cache", &url, "--trust", "team.public"]);
+    let read = anonymous(&[
+        "build",
+        "--json",
+        "dice",
+        "--cache",
+        &url,
+        "--trust",
+        "team.public",
+    ]);
     assert_eq!(read.json()["steps"]["built"], 0);
     anonymous(&[&["cache", "push", &url, "dice"], &KEY[..]].concat())
         .failed_with(&["denied", "AWS_ACCESS_KEY_ID"]);
@@ -153,13 +187,18 @@ fn a_later_cache_gives_what_an_earlier_one_lacks_or_has_damaged() {
     crate::support::copy(&project.path("cache"), &project.path("first"));
     for info in super::narinfos(&project.path("first")) {
         match info.path.name() {
-            "dice" => fs_err::remove_file(project.path(&format!("first/{}", info.object()))).unwrap(),
+            "dice" => {
+                fs_err::remove_file(project.path(&format!("first/{}", info.object()))).unwrap();
+            }
             _ => project.write(&format!("first/{}", info.url), "damaged"),
         }
     }
     let colleague = Colleague::new(&project);
     let ran = colleague.build("dice", &[&["--cache", "first"], &FROM_CACHE[..]].concat());
-    assert_eq!(ran.said(&["refused dice-1 from"]).json()["steps"]["built"], 0);
+    assert_eq!(
+        ran.said(&["refused dice-1 from"]).json()["steps"]["built"],
+        0
+    );
     assert_eq!(number(&project), expected);
 }
 
@@ -181,16 +220,28 @@ fn a_cache_with_a_size_limit_takes_each_arch_alone_and_refuses_what_is_too_large
         Ran::of(command.env("SPECNIX_CACHE_TOKEN", WRITE_TOKEN))
     };
     let ran = push(&["fat-sm75", "fat-sm80", "fat-sm86", "fat-sm90"]).succeeded();
-    let said = |text| ran.stderr.find(text).unwrap_or_else(|| panic!("{}", ran.stderr));
+    let said = |text| {
+        ran.stderr
+            .find(text)
+            .unwrap_or_else(|| panic!("{}", ran.stderr))
+    };
     assert!(said("takes no path over 1 MB") < said("building "));
 
     let colleague = Colleague::new(&project);
     let report = (colleague.build("fat-sm86", &["--cache", &url, "--trust", "team.public"])).json();
     let bytes = report["cache"]["bytes"].as_u64().unwrap();
-    assert!(report["steps"]["built"] == 0 && (600_000..620_000).contains(&bytes), "{report}");
+    assert!(
+        report["steps"]["built"] == 0 && (600_000..620_000).contains(&bytes),
+        "{report}"
+    );
 
     push(&["fat"]).failed_with(&["more than the cache takes", "one variant for each arch"]);
-    assert_eq!(fs_err::read_dir(project.path("result/share/fat")).unwrap().count(), 4);
+    assert_eq!(
+        fs_err::read_dir(project.path("result/share/fat"))
+            .unwrap()
+            .count(),
+        4
+    );
     for (_, file) in super::objects(&project.path("cache")) {
         assert!(file.metadata().unwrap().len() <= 1_000_000);
     }

@@ -10,7 +10,14 @@ use super::web::Web;
 use super::{Colleague, FROM_CACHE, KEY, objects, warnings};
 use crate::support::case::Case;
 
-const PUSH: [&str; 6] = ["--cache", "cache", "--push", "--results-only", KEY[0], KEY[1]];
+const PUSH: [&str; 6] = [
+    "--cache",
+    "cache",
+    "--push",
+    "--results-only",
+    KEY[0],
+    KEY[1],
+];
 
 fn with_key(case: Case) -> Case {
     case.project.run(&["cache", "keygen", "team"]).succeeded();
@@ -62,7 +69,9 @@ fn a_job_that_is_killed_leaves_its_compiles_to_the_next() {
     let case = with_key(Case::gcc());
     let compile = "echo 'int f(void) { return 7; }' >f.c\ngcc -c f.c -o f.o";
     case.write(&format!("{compile}\nsleep 1000"));
-    let mut command = case.project.command(&[&["build", &case.name], &PUSH[..]].concat());
+    let mut command = case
+        .project
+        .command(&[&["build", &case.name], &PUSH[..]].concat());
     let mut job = command.stderr(Stdio::null()).spawn().unwrap();
     let has_compile = || {
         let mut objects = objects(&case.project.path("cache")).into_iter();
@@ -83,7 +92,9 @@ fn a_job_that_is_killed_leaves_its_compiles_to_the_next() {
     case.write(compile);
     let next = Colleague::with_root(&case.project, &case.name);
     let ran = next.build(&case.name, &FROM_CACHE);
-    let report = ran.said(&["1 unit done, 1 reused, 1 step from the cache"]).json();
+    let report = ran
+        .said(&["1 unit done, 1 reused, 1 step from the cache"])
+        .json();
     assert_eq!(report["cache"]["compile_steps"], 1);
 
     // A file that is changed in the cache is compiled again.
@@ -112,7 +123,10 @@ fn compiles_that_run_one_after_another_share_their_round_trips() {
     let colleague = Colleague::with_root(&case.project, &case.name);
     let web = Web::over(&case.project.path("cache"), Duration::from_millis(100));
     case.write(&script);
-    let report = colleague.build(&case.name, &["--cache", &web.url(), "--trust", "team.public"]);
+    let report = colleague.build(
+        &case.name,
+        &["--cache", &web.url(), "--trust", "team.public"],
+    );
     assert_eq!(report.json()["cache"]["compile_steps"], json!(UNITS));
     assert_eq!(case.result("hash"), expected);
     let requests = web.take_requests();

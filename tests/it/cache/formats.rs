@@ -19,7 +19,12 @@ fn folder_storage(folder: &std::path::Path) -> Storage {
 fn archive(words: &str) -> Vec<u8> {
     let field = |word: &str| {
         let padding = vec![0; word.len().next_multiple_of(8) - word.len()];
-        [&(word.len() as u64).to_le_bytes()[..], word.as_bytes(), &padding].concat()
+        [
+            &(word.len() as u64).to_le_bytes()[..],
+            word.as_bytes(),
+            &padding,
+        ]
+        .concat()
     };
     words.split(' ').flat_map(field).collect()
 }
@@ -33,13 +38,28 @@ fn what_nix_signs_and_compresses_is_read_back() {
         command.args(arguments).current_dir(folder.path());
         nix.around(command).succeeded().stdout
     };
-    run("sh", &["-c", "mkdir -p tree/a; cp /bin/sh tree/a; : >tree/empty; ln -s a/sh tree/link"]);
-    run("nix-store", &["--generate-binary-cache-key", "nix-1", "secret", "public"]);
+    run(
+        "sh",
+        &[
+            "-c",
+            "mkdir -p tree/a; cp /bin/sh tree/a; : >tree/empty; ln -s a/sh tree/link",
+        ],
+    );
+    run(
+        "nix-store",
+        &["--generate-binary-cache-key", "nix-1", "secret", "public"],
+    );
     let key = SecretKey::read(&place("secret")).unwrap();
-    assert_eq!(key.public().to_string(), fs_err::read_to_string(place("public")).unwrap());
+    assert_eq!(
+        key.public().to_string(),
+        fs_err::read_to_string(place("public")).unwrap()
+    );
     let hash = store::nar_hash(place("tree")).unwrap();
     let path = StorePath::nar("tree", &hash);
-    assert_eq!(run("nix-store", &["--add", "tree"]).trim_end(), path.to_string());
+    assert_eq!(
+        run("nix-store", &["--add", "tree"]).trim_end(),
+        path.to_string()
+    );
 
     for compression in ["xz", "zstd", "none"] {
         let (cache, secret) = (place(compression), place("secret"));
@@ -51,7 +71,9 @@ fn what_nix_signs_and_compresses_is_read_back() {
         let text = fs_err::read_to_string(cache.join(info.object().to_string()));
         assert_eq!(info.to_string(), text.unwrap());
 
-        let caches = Caches::new(vec![folder_storage(&cache)], Trust::default(), |it| panic!("{it}"));
+        let caches = Caches::new(vec![folder_storage(&cache)], Trust::default(), |it| {
+            panic!("{it}")
+        });
         assert!(caches.fetch(&path, hash, &cache.join("out")));
         assert_eq!(store::nar_hash(cache.join("out")).unwrap(), hash);
     }
@@ -61,7 +83,10 @@ fn what_nix_signs_and_compresses_is_read_back() {
 fn an_archive_cannot_write_outside_its_place() {
     let entry = |name: &str, node: &str| format!("entry ( name {name} node ( type {node} ) )");
     let file = "regular contents x";
-    let through_link = [entry("a", "symlink target .."), entry("a", &format!("directory {}", entry("b", file)))];
+    let through_link = [
+        entry("a", "symlink target .."),
+        entry("a", &format!("directory {}", entry("b", file))),
+    ];
     for entries in [
         entry("../b", file),
         entry("..", "directory"),
@@ -104,14 +129,27 @@ fn a_damaged_archive_is_an_error_or_another_tree_and_never_the_same() {
 #[test]
 fn records_that_are_added_at_the_same_time_are_all_kept() {
     let folder = tempfile::tempdir().unwrap();
-    let (storage, signer) = (folder_storage(folder.path()), SecretKey::generate("a").unwrap());
+    let (storage, signer) = (
+        folder_storage(folder.path()),
+        SecretKey::generate("a").unwrap(),
+    );
     let key = Digest::of("step");
     let object = Object::Records(Topic::Step(key));
     let outputs: Vec<_> = (0..32_u8).map(|number| Digest::of([number])).collect();
     specnix::cache::in_parallel(&outputs, |&output| {
         let (name, borrowed) = ("step".to_owned(), false);
-        let record = Record::sign(Claim::Step { key, name, output, borrowed }, &signer);
-        storage.add_records(&object, &[record].into_iter().collect()).unwrap();
+        let record = Record::sign(
+            Claim::Step {
+                key,
+                name,
+                output,
+                borrowed,
+            },
+            &signer,
+        );
+        storage
+            .add_records(&object, &[record].into_iter().collect())
+            .unwrap();
     });
     let set = RecordSet::parse_checked(&storage.read(&object).unwrap().unwrap()).unwrap();
     assert_eq!(set.records().count(), outputs.len());

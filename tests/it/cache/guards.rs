@@ -20,7 +20,12 @@ fn assert_refused(project: &Project, pushed: &str, message: &str, spoil: impl Fn
     let colleague = Colleague::with_root(project, "dice");
     (colleague.build("dice", &["--cache", "spoilt", "--trust", "team.public"])).said(&[message]);
     assert_ne!(number(project), pushed, "{message}");
-    assert_eq!(fs_err::read_dir(colleague.store().join("tmp")).unwrap().count(), 0);
+    assert_eq!(
+        fs_err::read_dir(colleague.store().join("tmp"))
+            .unwrap()
+            .count(),
+        0
+    );
     let store = specnix::store::Store::open(colleague.store()).unwrap();
     for path in store.paths().unwrap() {
         assert!(!path.name().starts_with("dice") || store.is_intact(&path).unwrap());
@@ -62,7 +67,9 @@ fn records_that_are_unsigned_forged_or_a_strangers_are_refused() {
         edit_records(cache, |line| line.replace(r#""name":""#, r#""name":"x"#));
     });
     assert_refused(&project, &pushed, "format version 2", |cache| {
-        edit_records(cache, |line| line.replace(r#""version":1"#, r#""version":2"#));
+        edit_records(cache, |line| {
+            line.replace(r#""version":1"#, r#""version":2"#)
+        });
     });
     // A key's name proves nothing.
     let stranger = specnix::cache::SecretKey::generate("team").unwrap();
@@ -105,7 +112,10 @@ fn a_cache_that_is_down_or_slow_gives_one_warning_and_a_local_build() {
         let colleague = Colleague::with_root(&project, "dice");
         let ran = colleague.build("dice", &[&FROM_CACHE[2..], options].concat());
         let warnings = warnings(&ran);
-        assert!(warnings.len() == 1 && warnings[0].contains(message), "{warnings:?}");
+        assert!(
+            warnings.len() == 1 && warnings[0].contains(message),
+            "{warnings:?}"
+        );
         assert_ne!(number(&project), pushed);
     };
 

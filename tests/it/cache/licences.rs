@@ -68,26 +68,45 @@ fn a_public_cache_gets_no_vendor_file_and_specnix_and_nix_complete_from_the_vend
     assert_eq!(withheld, ["cuda-12.6", CUDART, &format!("{CUDART}.conda")]);
     let cache = tempfile::tempdir().unwrap();
     let cache = cache.path().join("cache");
-    crate::support::Ran::of(std::process::Command::new("mv").arg(project.path("cache")).arg(&cache))
-        .succeeded();
+    crate::support::Ran::of(
+        std::process::Command::new("mv")
+            .arg(project.path("cache"))
+            .arg(&cache),
+    )
+    .succeeded();
     assert!(!holds(&cache, NVIDIAS_TEXT));
     let names = super::narinfos(&cache).into_iter();
-    assert!(!names.into_iter().any(|it| it.path.name().starts_with("cuda")));
+    assert!(
+        !names
+            .into_iter()
+            .any(|it| it.path.name().starts_with("cuda"))
+    );
 
     // Debian's mirror is one of ours that has nothing.
-    let mirrors = format!("[mirrors]\nconda-forge = '{0}'\ndebian = '{0}/none'\n", vendor.url());
+    let mirrors = format!(
+        "[mirrors]\nconda-forge = '{0}'\ndebian = '{0}/none'\n",
+        vendor.url()
+    );
     project.write("specnix.toml", project.read("specnix.toml") + &mirrors);
     let url = format!("file://{}", cache.display());
     let colleague = Colleague::new(&project);
-    let report = colleague.build("dice", &["--cache", &url, "--trust", "team.public"]).json();
-    assert_eq!([&report["steps"]["built"], &report["steps"]["downloaded"]], [1, 1]);
+    let report = colleague
+        .build("dice", &["--cache", &url, "--trust", "team.public"])
+        .json();
+    assert_eq!(
+        [&report["steps"]["built"], &report["steps"]["downloaded"]],
+        [1, 1]
+    );
     assert_eq!(number(&project), expected);
     assert!(fs_err::read(project.path("result/lib/libcudart.so.12")).unwrap() == library);
     assert_eq!(vendor.take_requests().len(), 1);
 
     let nix = Nix::new();
     let view = nix_build(&nix, &project, "dice", &url, &[]);
-    assert_eq!(fs_err::read_to_string(view.join("share/dice/number")).unwrap(), expected);
+    assert_eq!(
+        fs_err::read_to_string(view.join("share/dice/number")).unwrap(),
+        expected
+    );
     assert!(fs_err::read(view.join("lib/libcudart.so.12")).unwrap() == library);
     assert_eq!(vendor.take_requests().len(), 1);
 }
@@ -95,7 +114,10 @@ fn a_public_cache_gets_no_vendor_file_and_specnix_and_nix_complete_from_the_vend
 #[test]
 fn a_copied_vendor_file_is_withheld_and_a_linked_one_is_mentioned() {
     let needs = "BuildRequires: gcc-c++ cuda-cudart-devel-12-6";
-    let copy = format!("# {}\ncp -L /usr/local/cuda/lib64/libcudart.so.12 runtime", nonce());
+    let copy = format!(
+        "# {}\ncp -L /usr/local/cuda/lib64/libcudart.so.12 runtime",
+        nonce()
+    );
     let link = "echo 'char *cudaGetErrorString(int); int main() { return !cudaGetErrorString(0); }' |\n\
                 gcc -x c - -o program -L/usr/local/cuda/lib64 -lcudart_static";
     let project = with_key(Project::of_specs(&[
@@ -104,7 +126,10 @@ fn a_copied_vendor_file_is_withheld_and_a_linked_one_is_mentioned() {
     ]));
     let report = push(&project, &["copies", "--results-only"]);
     let reason = report["withheld"]["copies-1"].as_str().unwrap();
-    assert!(reason.ends_with(&format!("runtime is a copy of a file of {CUDART}")), "{reason}");
+    assert!(
+        reason.ends_with(&format!("runtime is a copy of a file of {CUDART}")),
+        "{reason}"
+    );
     assert!(!holds(&project.path("cache"), NVIDIAS_TEXT));
 
     let report = push(&project, &["links", "--results-only"]);
@@ -120,7 +145,11 @@ fn with_every_mirror_gone_a_private_cache_is_enough_to_rebuild_from_source() {
     let (upstream, text) = (Server::start(), nonce());
     upstream.serve("/gone", text.clone());
     upstream.serve("/altered", "the pinned text");
-    let sources = format!("Source0: {}\nSource1: {}", upstream.url("/gone"), upstream.url("/altered"));
+    let sources = format!(
+        "Source0: {}\nSource1: {}",
+        upstream.url("/gone"),
+        upstream.url("/altered")
+    );
     let spec = small_spec("pinned", &sources, "cat %{SOURCE0} %{SOURCE1} >both");
     let project = with_key(Project::of_specs(&[("pinned", &spec)]));
     project.run(&["lock"]).succeeded();
@@ -132,15 +161,25 @@ fn with_every_mirror_gone_a_private_cache_is_enough_to_rebuild_from_source() {
     project.edit("pinned.spec", ">both", ">rebuilt");
     // Offline, no mirror is asked. Without a key, even the root is unpacked anew.
     let colleague = Colleague::new(&project);
-    let report = colleague.build("pinned", &["--offline", "--cache", "cache"]).json();
+    let report = colleague
+        .build("pinned", &["--offline", "--cache", "cache"])
+        .json();
     assert_eq!(report["steps"]["downloaded"], report["cache"]["downloads"]);
-    assert_eq!([&report["steps"]["reused"], &report["cache"]["steps"]], [0, 0]);
-    assert_eq!(project.read("result/share/pinned/rebuilt"), text.clone() + "the pinned text");
+    assert_eq!(
+        [&report["steps"]["reused"], &report["cache"]["steps"]],
+        [0, 0]
+    );
+    assert_eq!(
+        project.read("result/share/pinned/rebuilt"),
+        text.clone() + "the pinned text"
+    );
 
     let online = Colleague::with_root(&project, "pinned");
     online.build("pinned", &FROM_CACHE);
     assert_eq!(upstream.take_requests(), [""; 0]);
     upstream.serve("/gone", text);
     let without = Colleague::with_root(&project, "pinned");
-    without.run(&["build", "pinned"]).failed_with(&["altered", "expected"]);
+    without
+        .run(&["build", "pinned"])
+        .failed_with(&["altered", "expected"]);
 }

@@ -6,8 +6,9 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use specnix::build::{Event, Executor, Settings};
+use specnix::cache::{Object, Storage};
 use specnix::fetch::{Addresses, Download, Fetcher, Origin, PackageFormat};
-use specnix::manifest::{Config, Mirrors};
+use specnix::manifest::{CacheSetting, Config, Mirrors};
 use specnix::plan::Graph;
 use specnix::store::Store;
 use tempfile::TempDir;
@@ -46,7 +47,10 @@ impl Seaweed {
             .args(["-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"]);
         let free = [(); 8].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let ports = free.map(|listener| listener.local_addr().unwrap().port());
-        for (part, ports) in ["s3", "filer", "master", "volume"].iter().zip(ports.chunks(2)) {
+        for (part, ports) in ["s3", "filer", "master", "volume"]
+            .iter()
+            .zip(ports.chunks(2))
+        {
             command.arg(format!("-{part}.port={}", ports[0]));
             command.arg(format!("-{part}.port.grpc={}", ports[1]));
         }
@@ -59,16 +63,12 @@ impl Seaweed {
             _folder: folder,
         };
         // The filer takes a file without credentials, and a folder below `buckets` is a bucket.
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = reqwest::blocking::Client::builder().no_proxy().build();
-        let client = client.unwrap();
-        let filer = format!("http://127.0.0.1:{}/buckets/team/ready", ports[2]);
-        let is_ok = |request: reqwest::blocking::RequestBuilder| {
-            request.send().is_ok_and(|it| it.status().is_success())
-        };
-        for _ in 0..480 {
-            if is_ok(client.put(&filer).body("ready"))
-                && is_ok(client.get(seaweed.web_url("ready")))
+        let open = |url: String| Storage::open(&CacheSetting::at(url.parse().unwrap())).unwrap();
+        let filer = open(format!("http://127.0.0.1:{}/buckets/team/ready", ports[2]));
+        let bucket = open(seaweed.web_url("ready"));
+        for _ in 0..120 {
+            if filer.write(&Object::CacheInfo, &[b'x'; 4096]).is_ok()
+                && matches!(bucket.read(&Object::CacheInfo), Ok(Some(_)))
             {
                 return seaweed;
             }

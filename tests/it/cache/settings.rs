@@ -25,7 +25,10 @@ fn the_users_configuration_supplies_cache_key_and_token_in_files_saved_on_window
     let project = dice();
     let server = Served::start(&mut Served::command(project.path("cache")));
     let as_on_windows = |text: &str| format!("\u{feff}{}\r\n\r\n", text.replace('\n', "\r\n"));
-    project.write("home/specnix/key", as_on_windows(&project.read("team.secret")));
+    project.write(
+        "home/specnix/key",
+        as_on_windows(&project.read("team.secret")),
+    );
     project.write("home/specnix/token", as_on_windows(WRITE_TOKEN));
     let (url, key) = (server.url(), project.read("team.public"));
     let config = format!(
@@ -35,7 +38,15 @@ fn the_users_configuration_supplies_cache_key_and_token_in_files_saved_on_window
     let configured = |mut command: std::process::Command| {
         Ran::of(command.env("XDG_CONFIG_HOME", project.path("home"))).json()
     };
-    let push = ["build", "--json", "dice", "--cache", &url, "--push", "--results-only"];
+    let push = [
+        "build",
+        "--json",
+        "dice",
+        "--cache",
+        &url,
+        "--push",
+        "--results-only",
+    ];
     assert_eq!(configured(project.command(&push))["push"]["complete"], true);
     let expected = number(&project);
     let colleague = Colleague::new(&project);
@@ -54,11 +65,26 @@ fn a_secret_in_the_wrong_place_is_refused_and_not_repeated() {
     let push = |url, options: &[&'static str]| [&["cache", "push", url, "dice"], options].concat();
     let wrong_token = [&KEY[..], &["--token-file", "token"]].concat();
     for (arguments, message) in [
-        (vec!["build", "dice", "--trust", &secret], "not hold a public key"),
-        (vec!["build", "dice", "--trust", "team.secret"], "team.secret does not"),
-        (vec!["build", "dice", "--cache", &with_password], "no password"),
-        (vec!["cache", "push", "cache", "dice", "--key", &secret], "in place of a file"),
-        (push("cache", &["--key", "team.public"]), "not hold a secret key"),
+        (
+            vec!["build", "dice", "--trust", &secret],
+            "not hold a public key",
+        ),
+        (
+            vec!["build", "dice", "--trust", "team.secret"],
+            "team.secret does not",
+        ),
+        (
+            vec!["build", "dice", "--cache", &with_password],
+            "no password",
+        ),
+        (
+            vec!["cache", "push", "cache", "dice", "--key", &secret],
+            "in place of a file",
+        ),
+        (
+            push("cache", &["--key", "team.public"]),
+            "not hold a secret key",
+        ),
         (push("cache", &[]), "cache keygen"),
         (push(&url, &wrong_token), "denied"),
     ] {

@@ -10,7 +10,10 @@ use crate::support::{Project, nonce, small_spec};
 #[test]
 fn removing_a_key_drops_what_was_fetched_and_lists_what_was_built_from_it() {
     let user = small_spec("user", "BuildRequires: dice", "cp /usr/share/dice/number .");
-    let project = with_key(Project::of_specs(&[("dice", &dice_spec("dice", "")), ("user", &user)]));
+    let project = with_key(Project::of_specs(&[
+        ("dice", &dice_spec("dice", "")),
+        ("user", &user),
+    ]));
     let pushed = push_dice(&project);
     let colleague = Colleague::with_root(&project, "dice");
     let copied = || project.read("result/share/user/number");
@@ -27,7 +30,10 @@ fn removing_a_key_drops_what_was_fetched_and_lists_what_was_built_from_it() {
     assert_eq!(distrust["fetched"], json!(["dice-1", "dice-1-build"]));
     assert_eq!(distrust["built"], json!(["user", "user-1", "user-1-build"]));
 
-    let listed = ["taken under team is no longer trusted", "built from that: user, user-1"];
+    let listed = [
+        "taken under team is no longer trusted",
+        "built from that: user, user-1",
+    ];
     colleague.build("user", &[]).said(&listed);
     assert_ne!(copied(), pushed);
     assert_eq!(warnings(&colleague.build("user", &[])), [""; 0]);
@@ -40,7 +46,11 @@ fn two_results_for_one_key_are_both_kept_and_after_clean_up_it_builds_again() {
     let rival = Colleague::with_root(&project, "dice");
     rival.build("dice", &[]);
     let second = number(&project);
-    let push = [&["cache", "push", "--results-only", "cache", "dice"], &KEY[..]].concat();
+    let push = [
+        &["cache", "push", "--results-only", "cache", "dice"],
+        &KEY[..],
+    ]
+    .concat();
     (rival.run(&push).succeeded()).said(&["dice-1-build now has different results"]);
     let infos = narinfos(&project.path("cache")).into_iter();
     let payloads = infos.filter(|it| it.path.name() == "dice-1" && it.ca.is_some());
@@ -64,7 +74,11 @@ fn a_result_is_taken_once_enough_independent_keys_have_built_or_audited_it() {
     let project = with_key(Project::of_specs(&[("dice", &spec)]));
     project.run(&["cache", "keygen", "second"]).succeeded();
     push_dice(&project);
-    let two = [&FROM_CACHE[..], &["--trust", "second.public", "--agree", "2"]].concat();
+    let two = [
+        &FROM_CACHE[..],
+        &["--trust", "second.public", "--agree", "2"],
+    ]
+    .concat();
     let would_build = |cache: &str, options: &[&str]| {
         let colleague = Colleague::new(&project);
         let options = [&["--dry-run", "--cache", cache], &options[2..]].concat();
@@ -73,8 +87,15 @@ fn a_result_is_taken_once_enough_independent_keys_have_built_or_audited_it() {
     assert!(would_build("cache", &two));
 
     // One key under two names is one key, and whoever only fetched a result is no witness to it.
-    project.write("alias.public", project.read("team.public").replace("team:", "alias:"));
-    let alias = [&FROM_CACHE[..], &["--trust", "alias.public", "--agree", "2"]].concat();
+    project.write(
+        "alias.public",
+        project.read("team.public").replace("team:", "alias:"),
+    );
+    let alias = [
+        &FROM_CACHE[..],
+        &["--trust", "alias.public", "--agree", "2"],
+    ]
+    .concat();
     let fetcher = Colleague::new(&project);
     (fetcher.run(&[&["build", "dice"], &alias[..]].concat())).failed_with(&["2 keys must agree"]);
     let push = ["--push", "--results-only", "--key", "second.secret"];
@@ -88,7 +109,12 @@ fn a_result_is_taken_once_enough_independent_keys_have_built_or_audited_it() {
             let mut set = RecordSet::parse(&fs_err::read(&file).unwrap());
             let output = set.records().next().unwrap().output_of(&key).unwrap();
             let (name, claimed) = (String::new(), output);
-            let verdict = Claim::Audit { key, name, output, claimed };
+            let verdict = Claim::Audit {
+                key,
+                name,
+                output,
+                claimed,
+            };
             set.merge(&[Record::sign(verdict, &auditor)].into_iter().collect());
             fs_err::write(file, set.to_string()).unwrap();
         }
@@ -97,6 +123,9 @@ fn a_result_is_taken_once_enough_independent_keys_have_built_or_audited_it() {
 
     let builder = Colleague::with_root(&project, "dice");
     let ran = builder.build("dice", &[&two[..], &push].concat());
-    assert_eq!(ran.said(&["fewer than 2 independent keys"]).json()["steps"]["built"], 3);
+    assert_eq!(
+        ran.said(&["fewer than 2 independent keys"]).json()["steps"]["built"],
+        3
+    );
     assert!(!would_build("cache", &two));
 }

@@ -53,7 +53,9 @@ impl CompilePush {
                 }
             }
             let sets: Vec<_> = sets.into_iter().collect();
-            let added = in_parallel(&sets, |(topic, new)| pusher.add_records(*topic, new.clone()));
+            let added = in_parallel(&sets, |(topic, new)| {
+                pusher.add_records(*topic, new.clone())
+            });
             added.into_iter().try_for_each(|added| added.map(drop))?;
         }
         Ok(count)
