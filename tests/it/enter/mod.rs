@@ -1,1 +1,4 @@
 //! `run`, `shell` and `prep`.
+
+mod debugging;
+mod running;

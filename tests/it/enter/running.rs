@@ -1,0 +1,170 @@
+//! `run` and `shell`: what a command sees, and how it ends.
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::support::{Project, Ran, small_spec};
+
+/// A program that needs a library of another spec.
+fn greeter() -> Project {
+    let project = Project::empty();
+    project.copy("examples/two-specs", "");
+    project.copy("specnix.lock", "specnix.lock");
+    project
+}
+
+fn plain(preamble: &str) -> Project {
+    Project::of_specs(&[("plain", &small_spec("plain", preamble, "touch file"))])
+}
+
+fn bash(project: &Project, script: &str) -> Command {
+    project.command(&["run", "plain", "bash", "-ec", script])
+}
+
+/// The same command, started by another.
+fn through(wrapper: &[&str], inner: &Command) -> Command {
+    let mut command = Command::new(wrapper[0]);
+    command.args(&wrapper[1..]).arg(inner.get_program());
+    command.args(inner.get_args());
+    command.envs(inner.get_envs().filter_map(|(name, it)| Some((name, it?))));
+    command.current_dir(inner.get_current_dir().unwrap());
+    command
+}
+
+#[test]
+fn a_result_runs_without_the_compiler_and_the_shell_compiles_against_it() {
+    let project = greeter();
+    let greeting = project.run(&["run", "greeter"]).succeeded().stdout;
+    assert!(greeting.to_lowercase().contains("hello"), "{greeting}");
+    let ran = project.run(&["run", "greeter", "gcc", "--version"]);
+    assert_eq!(ran.code, Some(127));
+    ran.said(&["`gcc`", "specnix shell"]);
+
+    let compile = "cc greeter/main.c -lgreet -o mine && ./mine";
+    let mut shell = project.command(&["shell", "greeter", "--", "sh", "-c", compile]);
+    assert_eq!(Ran::of(&mut shell).succeeded().stdout, greeting);
+    let ran = project.run(&["run", "greeter", "./mine"]);
+    assert_eq!(ran.succeeded().stdout, greeting);
+    project
+        .run(&["run", "libgreet"])
+        .failed_with(&["has no program"]);
+}
+
+#[test]
+fn the_command_keeps_its_user_variables_and_folder_but_not_the_hosts_files() {
+    let project = plain("");
+    let elsewhere = tempfile::tempdir_in("/var/tmp").unwrap();
+    let script = "echo $(id -u) $MINE ${CPATH-none} \"$PWD\" >seen; touch ~/file; \
+                  test -e /usr/share/plain/file; test ! -e \"$OTHER\"; test ! -e /usr/bin/git";
+    let mut command = bash(&project, script);
+    command.env("MINE", "kept").env("CPATH", "/opt/include");
+    command
+        .env("OTHER", elsewhere.path())
+        .env("HOME", "/home/some one");
+    // Root takes another way in than a plain user does.
+    Ran::of(&mut through(
+        &["unshare", "--map-user=4321", "--map-group=4321"],
+        &command,
+    ))
+    .succeeded();
+    let here = project.dir().display();
+    assert_eq!(project.read("seen"), format!("4321 kept none {here}\n"));
+
+    let file = elsewhere.path().join("made");
+    let [folder, made] = [elsewhere.path(), &file].map(|it| it.to_str().unwrap());
+    project
+        .run(&["run", "plain", "--share", folder, "touch", made])
+        .succeeded();
+    assert!(file.exists());
+    let hiding = project.run(&["run", "plain", "--share", "/usr/lib", "true"]);
+    hiding.failed_with(&["/usr/lib cannot be shared"]);
+}
+
+#[test]
+fn status_signals_input_and_the_terminal_are_the_commands_own() {
+    let project = plain("");
+    assert_eq!(Ran::of(&mut bash(&project, "exit 42")).code, Some(42));
+    let help = project.run(&["run", "plain", "ls", "--help"]).succeeded();
+    assert!(help.stdout.starts_with("Usage: ls"));
+
+    let ended_by = |script: &str, signal| {
+        let mut command = bash(&project, script);
+        let command = command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let _input = child.stdin.take();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        assert_eq!(lines.next().unwrap().unwrap(), "ready");
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        child.wait().unwrap()
+    };
+    let trapped = ended_by("trap 'exit 7' TERM; echo ready; read -r", Signal::TERM);
+    assert_eq!(trapped.code(), Some(7));
+    let killed = ended_by("echo ready; exec cat", Signal::USR1);
+    assert_eq!(killed.signal(), Some(libc::SIGUSR1));
+
+    project.write(
+        "typed",
+        "[[ $- == *m* ]] && : </dev/tty && exit 5\nexit 1\n",
+    );
+    let in_terminal = "SHELL=/bin/sh exec script -qec \"'$0' $*\" /dev/null <typed";
+    let shell = project.command(&["shell", "plain"]);
+    let ran = Ran::of(&mut through(&["sh", "-c", in_terminal], &shell));
+    assert_eq!(ran.code, Some(5), "{}", ran.stdout);
+    assert!(ran.stdout.contains("[plain] "), "{}", ran.stdout);
+}
+
+#[test]
+fn of_the_hosts_libraries_only_the_real_driver_is_shown_and_an_old_one_is_explained() {
+    let project = plain("Requires: cuda-cudart-12-6\nRequires: some-daemon");
+    project.write("stubs/libcuda.so.1", b"\x7fELF\x02 stub");
+    project.write("lib32/libcuda.so.1", b"\x7fELF\x01 narrow");
+    project.write("lib/libcuda.so.470.57.02", b"\x7fELF\x02 real");
+    project.write("lib/libnvidia-ml.so.1", b"\x7fELF\x02");
+    project.write("lib/libother.so.1", b"\x7fELF\x02");
+    symlink("libcuda.so.470.57.02", project.path("lib/libcuda.so.1")).unwrap();
+    let folders = ["stubs", "lib32", "lib"].map(|it| project.path(it));
+
+    let script = "cd ${LD_LIBRARY_PATH%%:*}; grep -q real libcuda.so.1; test -e libnvidia-ml.so.1; \
+                  test ! -e libother.so.1; test -e $CUDA_HOME/lib64/libcudart.so.12; \
+                  echo $LD_LIBRARY_PATH";
+    let mut command = bash(&project, script);
+    command.env("LD_LIBRARY_PATH", std::env::join_paths(folders).unwrap());
+    let ran = Ran::of(&mut command).succeeded();
+    let ran = ran.said(&[
+        "driver is 470.57.02",
+        "CUDA 12.6 needs 525",
+        "lacks some-daemon",
+    ]);
+    let expected = "/run/gpu-driver/lib:/usr/lib64:/usr/local/cuda-12.6/lib64\n";
+    assert_eq!(ran.stdout, expected);
+}
+
+#[test]
+fn native_is_what_the_drivers_program_reports() {
+    let install = "echo %{gpu_target_arch} >arches";
+    let spec = small_spec("plain", "%global gpu_target_arch 52", install);
+    let project = Project::of_specs(&[("plain", &spec)]);
+    let with_answer = |answer: &str| {
+        project.write("bin/nvidia-smi", format!("#!/bin/sh\nprintf '{answer}'\n"));
+        let runnable = PermissionsExt::from_mode(0o755);
+        fs_err::set_permissions(project.path("bin/nvidia-smi"), runnable).unwrap();
+        let arguments = [
+            "run",
+            "plain",
+            "--arch",
+            "native",
+            "cat",
+            "/usr/share/plain/arches",
+        ];
+        Ran::of(project.command(&arguments).env("PATH", project.path("bin")))
+    };
+    assert_eq!(
+        with_answer("9.0\\n8.6\\n9.0\\n").succeeded().stdout,
+        "86;90\n"
+    );
+    with_answer("No devices were found").failed_with(&["No devices were found", "--arch 90"]);
+}
