@@ -1,5 +1,8 @@
 {
-  description = "Packages built from RPM specs by specnix";
+  description = "specnix, and the packages that it builds from RPM specs";
 
-  outputs = { self }: import ./derivations/nix { project = ./.; };
+  outputs = { self }: import ./derivations/nix {
+    project = ./.;
+    morePackages = import ./derivations/specnix;
+  };
 }

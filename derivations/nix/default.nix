@@ -1,5 +1,7 @@
 # The flake's outputs, from the plan. `specnix lock` writes this folder; edits to it are lost.
-{ project }:
+#
+# `morePackages` gives packages that are no targets, such as specnix itself.
+{ project, morePackages ? _: { } }:
 let
   inherit (builtins) mapAttrs;
 
@@ -9,14 +11,22 @@ let
 
   outputs = mirrors:
     let
-      nodes = import ./nodes.nix { inherit project plan mirrors; };
+      # The plan's nodes and these others, which may build on them.
+      nodesWith = others: import ./nodes.nix {
+        inherit project mirrors;
+        plan = plan // { nodes = plan.nodes // others; };
+      };
+      nodes = nodesWith { };
       package = _: target:
         nodes.${target.view} // {
           payloads = mapAttrs (_: id: nodes.${id}) target.payloads;
           meta.description = target.description;
         };
     in
-    { packages.${plan.platform} = mapAttrs package plan.targets; };
+    import ./use.nix { inherit manifest plan nodesWith; } // {
+      packages.${plan.platform} =
+        morePackages { inherit project plan mirrors nodesWith; } // mapAttrs package plan.targets;
+    };
 
   ownMirrors = manifest.mirrors or { };
 in

@@ -89,6 +89,9 @@ let
       recursive = node.folder;
     };
 
+    # Never in a plan: a path that other Nix code has made.
+    given = _: node: node.value;
+
     text = _: node: toFile node.name node.text;
 
     root = _: node: map (layer: nodes.${layer}) node.layers;

@@ -21,15 +21,21 @@ macro_rules! carried {
 }
 
 /// The Nix that loads a plan. Each project holds a copy, so that its flake needs no input.
-pub(super) const NIX_LOADER: [(&str, &str); 8] = carried![
+pub(super) const NIX_LOADER: [(&str, &str); 14] = carried![
+    "derivations/nix/bash.sh",
     "derivations/nix/checked-plan.nix",
     "derivations/nix/default.nix",
+    "derivations/nix/enter.sh",
     "derivations/nix/first-programs.nix",
+    "derivations/nix/host.toml",
+    "derivations/nix/launcher.sh",
+    "derivations/nix/loads.sh",
     "derivations/nix/nodes.nix",
     "derivations/nix/root-step.sh",
     "derivations/nix/tool-step.sh",
     "derivations/nix/unpack-conda.sh",
     "derivations/nix/unpack-deb.sh",
+    "derivations/nix/use.nix",
 ];
 
 /// A file's text, or `None` if there is no such file.

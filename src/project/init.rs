@@ -10,7 +10,7 @@ use super::open::is_spec;
 use super::{Project, files};
 use crate::manifest::{MANIFEST_FILE, Manifest};
 
-const FLAKE: &str = include_str!("../../flake.nix");
+const FLAKE: &str = include_str!("../../derivations/templates/flake.nix");
 
 /// Deep enough for `SPECS/a.spec` and `packaging/rpm/a.spec`, but not for unpacked sources.
 const SEARCH_DEPTH: usize = 3;

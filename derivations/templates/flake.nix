@@ -1,0 +1,5 @@
+{
+  description = "Packages built from RPM specs by specnix";
+
+  outputs = { self }: import ./derivations/nix { project = ./.; };
+}

@@ -1,1 +1,0 @@
-//! The binary outside its checkout.
