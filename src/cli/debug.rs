@@ -1,4 +1,4 @@
-//! The options with which `build`, `run` and `shell` help to debug a spec.
+//! The options with which `build`, `run`, `shell` and `why` help to debug a spec.
 
 use std::path::PathBuf;
 
@@ -9,17 +9,29 @@ use crate::enter;
 
 #[derive(clap::Args)]
 pub(super) struct DebugArgs {
-    /// Build from this working copy, as `specnix prep` writes one, in place of %prep
-    #[arg(long, value_name = "DIR")]
-    source: Option<PathBuf>,
+    #[command(flatten)]
+    source: SourceArg,
     /// Keep the folders of a build that fails, for `specnix shell --build`
     #[arg(long)]
     keep_failed: bool,
 }
 
+#[derive(clap::Args)]
+pub(super) struct SourceArg {
+    /// Take this working copy, as `specnix prep` writes one, in place of %prep
+    #[arg(long, value_name = "DIR")]
+    source: Option<PathBuf>,
+}
+
 impl DebugArgs {
     pub(super) fn apply<'a>(&self, mut request: Request<'a>) -> Result<Request<'a>> {
         request.workshop.keep_failed(self.keep_failed);
+        self.source.apply(request)
+    }
+}
+
+impl SourceArg {
+    pub(super) fn apply<'a>(&self, mut request: Request<'a>) -> Result<Request<'a>> {
         if let Some(folder) = &self.source {
             let [target] = &request.names[..] else {
                 let cure = "name only the target whose source it is";

@@ -87,7 +87,7 @@ enum Command {
     Log(request::OneTarget),
     /// Say what a build would run, and which inputs changed
     #[command(after_help = "Example:\n  specnix why cutlass-cu126 --arch 90a")]
-    Why(request::OneTarget),
+    Why(why::Args),
     /// Run a command with a target's result and the host's GPU
     Run(run::Args),
     /// Start a shell with a target's result and compiler, or inside its build

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use miette::Result;
 use serde_json::json;
 
+use super::debug::SourceArg;
 use super::request::OneTarget;
 use super::{Context, Printer};
 use crate::build::compile::Miss;
@@ -12,9 +13,17 @@ use crate::build::compile::Miss;
 /// How many units are named for one reason, unless all are asked for.
 const MOST_NAMED: usize = 3;
 
-pub(super) fn run(args: &OneTarget, context: &Context) -> Result<()> {
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    target: OneTarget,
+    #[command(flatten)]
+    source: SourceArg,
+}
+
+pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let printer = &context.printer;
-    let request = args.plan(context)?;
+    let request = args.source.apply(args.target.plan(context)?)?;
     let (plan, name) = (&request.plan, &request.names[0]);
     let goals = [plan.targets[name].view.clone()];
     let executor = request.workshop.executor();

@@ -136,7 +136,10 @@ fn prep_gives_a_commit_for_each_patch_and_editing_one_file_recompiles_one_unit()
     let edited = project.run(&["run", "demo", "--source", "tree"]);
     assert_eq!(edited.code, Some(9));
     edited.said(&["%prep", "is replaced by tree"]);
-    let why = project.run(&["why", "demo", "-v"]).succeeded().stdout;
+    let why = project
+        .run(&["why", "demo", "--source", "tree"])
+        .succeeded()
+        .stdout;
     assert!(why.contains("two.c") && !why.contains("one.c"), "{why}");
 
     git(&project, &["update-ref", "refs/tags/unread", "HEAD"]);
