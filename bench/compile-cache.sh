@@ -1,152 +1,195 @@
 #!/bin/bash
-# Compiles one unit of CUTLASS's library with plain nvcc, ccache, sccache and specnix, in one run.
+# Compiles one unit of CUTLASS and one of Composable Kernel with the plain compiler, ccache, sccache
+# and specnix.
 #
-# Usage: bench/compile-cache.sh SPECNIX [ROUNDS]
+# usage: bench/compile-cache.sh SPECNIX [cuda|hip]
 #
-# SPECNIX is a release build. The peers run on the host, so it needs micromamba, pip, unzip and a
-# g++ that CUDA 12.6 takes; the comparison is fairest with bookworm's, which specnix uses. Each
-# round repeats the four cold compiles in another order, as their differences are near the noise.
-set -euo pipefail
-export LC_ALL=C
-specnix=$(realpath "$1")
-rounds=${2:-4}
-repository=$(realpath "$(dirname "$0")/..")
-kernel=cutlass_tensorop_s16816gemm_f16_128x128_32x3_tn_align8
-six='52 61 75 80 86 89'
-hits=200
-
-work=$(mktemp -d)
-server=
-trap '[[ -z $server ]] || kill "$server"; rm -rf "$work"' EXIT
+# SPECNIX is a release build. It needs micromamba, and for CUDA pip and unzip. Every tool runs in the
+# same build root. Their CPU times are taken at the same time, since a machine's speed drifts by more
+# than they differ. Wall times are taken alone afterwards, unless BENCH_WALL=no.
+# shellcheck source=bench/lib.sh
+. "$(dirname "$0")/lib.sh"
+specnix=$(realpath "${1:?usage: bench/compile-cache.sh SPECNIX [cuda|hip]}")
 cd "$work"
 
-prepare_peers() {
-	local packages=(ccache sccache) name
-	for name in nvcc-tools crt-tools nvvm-{tools,impl} {nvcc-dev,nvvm-dev,crt-dev,cudart-dev,cccl}_linux-64; do
-		packages+=("cuda-$name=12.6")
-	done
-	micromamba create -qy -p "$work/peers" -c conda-forge "${packages[@]}" >/dev/null
-	export CCACHE_DIR=$work/ccache SCCACHE_DIR=$work/sccache SCCACHE_SERVER_UDS=$work/socket
+# Each of these sets what its unit needs. `command` takes the arches in place of @ARCHES@.
+cuda() {
+    local kernel=cutlass_tensorop_s16816gemm_f16_128x128_32x3_tn_align8
+    pip download -q --no-deps nvidia-cutlass==3.6.0.0
+    unzip -q nvidia_cutlass-*.whl
+    python3 -m cutlass_library.generator --operations gemm --build-dir . --curr-build-dir . \
+        --generator-target library --architectures 80 --kernels "$kernel" --cuda-version 12.6.0 2>/dev/null
+    mkdir tree
+    mv cutlass_library/source/{include,tools} generated/gemm/80/*/"$kernel.cu" tree
+    tar -czf unit.tar.gz tree
+
+    unit='A CUTLASS unit' compiler=nvcc settings='' prepare='' hits=200
+    requires='gcc-c++ cuda-nvcc-12-6 cuda-cudart-devel-12-6'
+    arch_option='-gencode arch=compute_&,code=sm_&' arches='52 61 75 80 86 89' added=90 added_name=seventh
+    command="/usr/local/cuda/bin/nvcc @ARCHES@ -std=c++17 -O3 -DNDEBUG -w --expt-relaxed-constexpr -Iinclude \
+        -Itools/library/{include,src} -Itools/util/include -c $kernel.cu -o unit.o"
+    # ccache keys on the whole command, so for it a new arch is the cold case.
+    added_peers=(nvcc sccache) added_targets=('≤ 0.25' '≤ 1') hit_target='≤ 1' wall_target='≤ 0.7'
 }
 
-empty_peers() {
-	[[ -z $server ]] || { kill "$server" && wait "$server"; } || true
-	rm -rf ccache sccache socket
-	SCCACHE_START_SERVER=1 SCCACHE_NO_DAEMON=1 SCCACHE_IDLE_TIMEOUT=0 peers/bin/sccache &
-	server=$!
-	until [[ -S socket ]]; do sleep 0.1; done
+hip() {
+    rm -f unit.tar.gz
+    unit='A CK unit' compiler=hipcc hits=20
+    settings="base = 'trixie'
+        sources.Source0 = 'ck'
+        $(sed -n '/^\[sources.ck-rocm57\]/,/^$/p' "$repository/specnix.toml" | sed '1s/-rocm57//')"
+    prepare="sed '/#cmakedefine/d' include/ck/config.h.in >include/ck/config.h"
+    requires='cmake gcc-c++ ninja-build rocm-hip-devel'
+    arch_option='--offload-arch=&' arches='gfx90a gfx1030 gfx1100' added=gfx1101 added_name=fourth
+    command="hipcc @ARCHES@ -x hip -std=c++17 -O3 -DNDEBUG -w -Iinclude -Ilibrary/include -o unit.o -c \
+        library/src/tensor_operation_instance/gpu/max_pool_bwd/device_max_pool_bwd_f32_instance.cpp"
+    added_peers=(ccache sccache) added_targets=('≤ 0.5' '≤ 0.5') hit_target='' wall_target=''
 }
 
-prepare_unit() {
-	pip download -q --no-deps nvidia-cutlass==3.6.0.0
-	unzip -q nvidia_cutlass-*.whl
-	mkdir tree project
-	python3 -m cutlass_library.generator --operations gemm --build-dir . --curr-build-dir . \
-		--generator-target library --architectures 80 --kernels "$kernel" --cuda-version 12.6.0 2>/dev/null
-	mv cutlass_library/source/{include,tools} generated/gemm/80/*/"$kernel.cu" tree
-	tar -cf project/tree.tar -C tree .
-	cp "$repository/specnix.lock" project
-	printf "[targets.bench]\nspec = 'bench.spec'\n" >project/specnix.toml
+# compile ARCHES: prints the command.
+compile() {
+    echo "${command/@ARCHES@/$(sed -E "s/[^ ]+/$arch_option/g" <<<"$1")}"
 }
 
-# Prints the arguments for these arches.
-arguments() {
-	local arch
-	for arch in $1; do printf -- '-gencode arch=compute_%s,code=sm_%s ' "$arch" "$arch"; done
-	echo -std=c++17 -O3 -DNDEBUG -w --expt-relaxed-constexpr -Iinclude -Itools/library/{include,src} \
-		-Itools/util/include -c "$kernel.cu" -o unit.o
-}
-
-# Runs a command, and sets `wall` and `cpu`. The latter includes sccache's server.
-measure() {
-	local TIMEFORMAT='%R %U %S' before after user system
-	before=$(awk '{ print $14 + $15 + $16 + $17 }' "/proc/$server/stat")
-	{ time "$@" >"$work/log" 2>&1; } 2>"$work/time" || { cat "$work/log" >&2 && exit 1; }
-	after=$(awk '{ print $14 + $15 + $16 + $17 }' "/proc/$server/stat")
-	read -r wall user system <"$work/time"
-	cpu=$(awk "BEGIN { print $user + $system + ($after - $before) / $(getconf CLK_TCK) }")
-}
-
-# Usage: peer TOOL CASE ARCHES TIMES
-peer() {
-	local launcher=$work/peers/bin/$1
-	[[ $1 != nvcc ]] || launcher=
-	measure bash -ec "cd tree; for _ in \$(seq $4); do $launcher $work/peers/bin/nvcc $(arguments "$3"); done"
-	echo "$2 $1 $4 $cpu $wall" >>results
-}
-
-# Builds a spec that compiles the unit so many times. A new `folder` makes the cache cold.
+# build NAME SCRIPT [OPTION...]: builds a spec that runs the script in the unit's tree, which lies in
+# `folder`. The script may call `measure CASE TIMES COMMAND...`.
 build() {
-	cat >project/bench.spec <<-END
-		Name: bench
-		Version: 1
-		Release: 1
-		Summary: Times a compile
-		License: BSD-3-Clause
-		Source0: tree.tar
-		BuildRequires: gcc-c++ cuda-nvcc-12-6 cuda-cudart-devel-12-6
-		%description
-		%build
-		# $SRANDOM
-		set +x; mkdir /build/$folder; cd /build/$folder; tar -xf %{SOURCE0}; start=\$EPOCHREALTIME
-		for _ in \$(seq $2); do /usr/local/cuda/bin/nvcc $(arguments "$1"); done
-		echo "wall \$start \$EPOCHREALTIME" >/build/wall
-		%install
-		install -D /build/wall %{buildroot}/usr/share/wall
-		%files
-		/usr/share/wall
-	END
-	measure "$specnix" -C project build --json bench
-	grep -q '"whole":0' log || { echo "a compile ran whole" >&2 && exit 1; }
-	wall=$(awk '{ print $3 - $2 }' project/result/share/wall)
+    local project=$work/$1 script=$2
+    shift 2
+    mkdir -p "$project"
+    cp "$repository/specnix.lock" "$project"
+    ln -f peers.tar "$project"
+    [ ! -e unit.tar.gz ] || ln -f unit.tar.gz "$project"
+    printf "[targets.bench]\nspec = 'bench.spec'\n%s\n" "$settings" >"$project/specnix.toml"
+    cat >"$project/bench.spec" <<END
+Name: bench
+Version: 1
+Release: 1
+Summary: Times a compile
+License: MIT
+Source0: unit.tar.gz
+Source1: peers.tar
+BuildRequires: $requires
+%description
+%build
+# $SRANDOM
+set +x
+$(declare -f measure server_ticks | sed 's/%/%%/g')
+touch /build/times
+tar -xf %{SOURCE1} -C /build
+mkdir /build/$folder && cd /build/$folder && tar -xf %{SOURCE0} --strip-components=1
+$prepare
+$script
+%install
+install -D /build/times %{buildroot}/usr/share/times
+%files
+/usr/share/times
+END
+    # Each build has its own log and its own time, as several run at once.
+    work=$project timed "$specnix" -C "$project" build --json bench "$@"
 }
 
-# Usage: ours CASE ARCHES TIMES. What the same build costs without a compile is taken off.
+# These two run inside the build. The CPU time includes that of sccache's server.
+measure() {
+    local TIMEFORMAT='%R %U %S' name=$1 times=$2 before
+    shift 2
+    before=$(server_ticks)
+    { time for _ in $(seq "$times"); do "$@" 2>&3; done; } 3>&2 2>/build/time
+    awk -v name="$name" -v times="$times" -v server="$(($(server_ticks) - before))" \
+        '{ print name, ($2 + $3 + server / 100) / times, $1 / times }' /build/time >>/build/times
+}
+
+server_ticks() {
+    if [ -n "${server-}" ]; then awk '{ print $14 + $15 + $16 + $17 }' "/proc/$server/stat"; else echo 0; fi
+}
+
+# peer TOOL CASE...: leaves `CASE CPU WALL` lines in TOOL.times. The wrappers stand aside.
+peer() {
+    local tool=$1 launcher=/build/peers/bin/$1 case script
+    shift
+    script='export SPECNIX_COMPILE=nested CCACHE_DIR=/build/ccache SCCACHE_DIR=/build/sccache'
+    script+=' SCCACHE_SERVER_UDS=/build/socket SCCACHE_IDLE_TIMEOUT=0'
+    [ "$tool" != "$compiler" ] || launcher=
+    [ "$tool" != sccache ] || script+="
+        SCCACHE_START_SERVER=1 SCCACHE_NO_DAEMON=1 $launcher & server=\$!
+        trap 'kill \$server' EXIT
+        until [ -S /build/socket ]; do kill -0 \$server; sleep 0.1; done"
+    for case; do
+        script+=$'\n'"measure $case "
+        case $case in
+        cold) script+="1 $launcher $(compile "$arches")" ;;
+        added) script+="1 $launcher $(compile "$arches $added")" ;;
+        unchanged) script+="$hits $launcher $(compile "$arches")" ;;
+        esac
+    done
+    build "$tool" "$script" --no-compile-cache
+    cat "$tool/result/share/times" >"$tool.times"
+}
+
+# ours CASE ARCHES TIMES COMPILED [OPTION...]: the CPU time is that of the engine and all its
+# sandboxes, less `rest`, which the same build takes without a compile.
 ours() {
-	# A build first clears up after killed ones, which must not be taken for its usual cost.
-	build "$2" 0
-	build "$2" 0
-	local rest=$cpu
-	build "$2" "$3"
-	echo "$1 specnix $3 $(awk "BEGIN { print $cpu - $rest }") $wall" >>results
+    build specnix "measure $1 $3 $(compile "$2")" "${@:5}"
+    grep -q "\"run\":$4,\"whole\":0" specnix/log || { cat specnix/log >&2 && exit 1; }
+    awk -v cpu="$cpu" -v rest="$rest" -v times="$3" '{ print $1, (cpu - rest) / times, $3 }' \
+        specnix/result/share/times >>specnix.times
 }
 
-prepare_peers
-empty_peers
-prepare_unit
-folder=$SRANDOM
-build "$six" 0
-echo "load before: $(cut -d' ' -f1 /proc/loadavg), on $(nproc) processors"
+# figure TOOL CASE [COLUMN]: the last one taken.
+figure() {
+    awk -v name="$2" -v column="${3-2}" '$1 == name { found = $column } END { print found }' "$1.times"
+}
 
-tools=(nvcc ccache sccache specnix)
-for _ in $(seq "$rounds"); do
-	folder=$SRANDOM
-	empty_peers
-	for tool in "${tools[@]}"; do
-		if [[ $tool == specnix ]]; then ours cold "$six" 1; else peer "$tool" cold "$six" 1; fi
-	done
-	tools=("${tools[@]:1}" "${tools[0]}")
+# compare WORK CASE PEER TARGET
+compare() {
+    row "$unit, $1, CPU" "$3" "$(figure specnix "$2")" "$(figure "$3" "$2")" s "$4"
+}
+
+run() {
+    local count tool cases job jobs=() index
+    count=$(wc -w <<<"$arches")
+    # A new folder makes our cache cold. The first builds also clear up after killed ones.
+    folder=$SRANDOM
+    build specnix ''
+    build specnix ''
+    rest=$cpu
+
+    for tool in "$compiler" ccache sccache; do
+        cases=(cold)
+        [[ " ${added_peers[*]} " != *" $tool "* ]] || cases+=(added)
+        [ "$tool" != ccache ] || cases+=(unchanged)
+        peer "$tool" "${cases[@]}" &
+        jobs+=($!)
+    done
+    ours cold "$arches" 1 "$count" -j1
+    ours added "$arches $added" 1 1 -j1
+    ours unchanged "$arches" "$hits" 0
+    for job in "${jobs[@]}"; do wait "$job"; done
+
+    compare "$count arches, cold" cold "$compiler" '≤ 1.05'
+    for tool in ccache sccache; do compare "$count arches, cold" cold "$tool" ''; done
+    for index in 0 1; do
+        compare "a $added_name arch" added "${added_peers[index]}" "${added_targets[index]}"
+    done
+    compare unchanged unchanged ccache "$hit_target"
+
+    [ "${BENCH_WALL-}" != no ] || return 0
+    folder=$SRANDOM
+    peer "$compiler" cold
+    ours cold "$arches" 1 "$count"
+    row "$unit, $count arches, cold, wall" "$compiler" \
+        "$(figure specnix cold 3)" "$(figure "$compiler" cold 3)" s "$wall_target"
+}
+
+micromamba create -qy -p "$work/peers" -c conda-forge ccache sccache >/dev/null
+tar -cf peers.tar peers/bin/{ccache,sccache} peers/lib/*.so*
+peers/bin/ccache --version | sed -n 1p >&2
+peers/bin/sccache --version >&2
+for vendor in ${2:-cuda hip}; do
+    case $vendor in
+    cuda) cuda ;;
+    hip) hip ;;
+    *) echo "$vendor is neither cuda nor hip" >&2 && exit 2 ;;
+    esac
+    run
 done
-peer ccache unchanged "$six" "$hits"
-peer sccache unchanged "$six" 1
-ours unchanged "$six" "$hits"
-# ccache keys on the whole command, so for it a new arch is the cold case.
-for tool in nvcc sccache; do peer "$tool" seventh-arch "$six 90" 1; done
-ours seventh-arch "$six 90" 1
-
-echo "load after: $(cut -d' ' -f1 /proc/loadavg)"
-awk '
-	!(($1, $2) in times) { order[++rows] = $1 SUBSEP $2 }
-	$1 == "cold" { each[$2] = each[$2] sprintf(" %.1f", $4) }
-	{ times[$1, $2] += $3; cpu[$1, $2] += $4; wall[$1, $2] += $5 }
-	END {
-		printf "%-13s %-8s %9s %9s  %s\n", "case", "tool", "CPU s", "wall s", "CPU and wall against"
-		for (row = 1; row <= rows; row++) {
-			this = order[row]; split(this, name, SUBSEP)
-			peer = name[1] == "unchanged" ? "ccache" : "nvcc"; base = name[1] SUBSEP peer
-			scale = times[base] / times[this]
-			printf "%-13s %-8s %9.3f %9.3f  %.2f %.2f %s\n", name[1], name[2], cpu[this] / times[this],
-				wall[this] / times[this], scale * cpu[this] / cpu[base], scale * wall[this] / wall[base], peer
-		}
-		for (tool in each) print "cold CPU s by round, " tool ":" each[tool]
-	}' results
