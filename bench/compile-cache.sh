@@ -161,9 +161,12 @@ run() {
         peer "$tool" "${cases[@]}" &
         jobs+=($!)
     done
-    ours cold "$arches" 1 "$count" -j1
-    ours added "$arches $added" 1 1 -j1
-    ours unchanged "$arches" "$hits" 0
+    # In a subshell, since `time` also counts any background job that ends meanwhile.
+    (
+        ours cold "$arches" 1 "$count" -j1
+        ours added "$arches $added" 1 1 -j1
+        ours unchanged "$arches" "$hits" 0
+    )
     for job in "${jobs[@]}"; do wait "$job"; done
 
     compare "$count arches, cold" cold "$compiler" '≤ 1.05'
