@@ -7,18 +7,20 @@ use serde_json::json;
 
 use super::seaweed::{CREDENTIALS, Seaweed};
 use super::web::Web;
-use super::{Colleague, FROM_CACHE, KEY, dice, dice_spec, nix_build, number, push_dice, with_key};
+use super::{
+    Colleague, FROM_CACHE, KEY, dice, dice_spec, nix_build, number, plain_spec, push_dice, with_key,
+};
 use crate::cache_server::{Served, WRITE_TOKEN};
 use crate::server::Server;
 use crate::support::nix::Nix;
-use crate::support::{Project, Ran, nonce, small_spec};
+use crate::support::{Project, Ran, nonce};
 
 /// `dice` needs `base`, whose results are recorded while its own are not.
 fn two_specs() -> Project {
     let project = with_key(Project::empty());
     project.copy("specnix.lock", "specnix.lock");
     project.write("note", nonce());
-    let base = small_spec("base", "Source0: note", "cp %{SOURCE0} .");
+    let base = plain_spec("base", "Source0: note", "cp %{SOURCE0} .");
     project.write("base.spec", base);
     let dice = dice_spec("dice", "BuildRequires: base\nRequires: base");
     // More than one part of an upload to S3, and more than one thread's share of compressing.
@@ -173,7 +175,7 @@ fn neither_an_offline_build_nor_a_finished_one_makes_a_request() {
     assert_eq!(web.take_requests(), []);
 
     let online = Colleague::new(&project);
-    online.build("dice", &options);
+    assert_eq!(super::warnings(&online.build("dice", &options)), [""; 0]);
     assert_eq!(number(&project), expected);
     assert!(!web.take_requests().is_empty());
     online.build("dice", &options);
@@ -210,7 +212,7 @@ fn a_cache_with_a_size_limit_takes_each_arch_alone_and_refuses_what_is_too_large
     let arches = "$(echo '%{gpu_target_arch}' | tr ',;' '  ')";
     let each = "head -c 600000 /dev/urandom >$arch";
     let install = format!("# {}\nfor arch in {arches}; do {each}; done", nonce());
-    project.write("fat.spec", small_spec("fat", "", &install));
+    project.write("fat.spec", plain_spec("fat", "", &install));
     let mut command = Served::command(project.path("cache"));
     let server = Served::start(command.args(["--max-upload", "1MB"]));
     let url = server.url();

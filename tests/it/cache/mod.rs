@@ -36,10 +36,15 @@ fn with_key(project: Project) -> Project {
     project
 }
 
+/// A [`small_spec`] with one payload.
+fn plain_spec(name: &str, preamble: &str, install: &str) -> String {
+    "%global debug_package %{nil}\n".to_owned() + &small_spec(name, preamble, install)
+}
+
 /// A spec that gives another number on each run, which tells a fetched result from a built one.
 fn dice_spec(name: &str, preamble: &str) -> String {
     let install = format!("# {}\nod -An -N8 -tx8 /dev/urandom >number", nonce());
-    small_spec(name, preamble, &install)
+    plain_spec(name, preamble, &install)
 }
 
 /// A project whose target `dice` is such a spec.

@@ -3,13 +3,15 @@
 use serde_json::json;
 use specnix::cache::{Claim, Object, Record, RecordSet, SecretKey, Topic};
 
-use super::{Colleague, FROM_CACHE, KEY, dice, dice_spec, narinfos, number, objects, push_dice};
+use super::{
+    Colleague, FROM_CACHE, KEY, dice, dice_spec, narinfos, number, objects, plain_spec, push_dice,
+};
 use super::{warnings, with_key};
-use crate::support::{Project, nonce, small_spec};
+use crate::support::{Project, nonce};
 
 #[test]
 fn removing_a_key_drops_what_was_fetched_and_lists_what_was_built_from_it() {
-    let user = small_spec("user", "BuildRequires: dice", "cp /usr/share/dice/number .");
+    let user = plain_spec("user", "BuildRequires: dice", "cp /usr/share/dice/number .");
     let project = with_key(Project::of_specs(&[
         ("dice", &dice_spec("dice", "")),
         ("user", &user),
@@ -70,7 +72,7 @@ fn two_results_for_one_key_are_both_kept_and_after_clean_up_it_builds_again() {
 
 #[test]
 fn a_result_is_taken_once_enough_independent_keys_have_built_or_audited_it() {
-    let spec = small_spec("dice", "", &format!("echo {} >number", nonce()));
+    let spec = plain_spec("dice", "", &format!("echo {} >number", nonce()));
     let project = with_key(Project::of_specs(&[("dice", &spec)]));
     project.run(&["cache", "keygen", "second"]).succeeded();
     push_dice(&project);

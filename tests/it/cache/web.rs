@@ -1,57 +1,71 @@
 //! A plain web server over a folder, on loopback, which may be far away.
 
-use std::path::Path;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use tiny_http::{Response, Server};
-
+/// `tiny_http` can leave a connection waiting when many open at once, so this speaks HTTP itself.
 pub(super) struct Web {
-    server: Arc<Server>,
+    address: SocketAddr,
+    site: Arc<Site>,
+}
+
+struct Site {
+    folder: PathBuf,
+    latency: Duration,
+    under_way: AtomicUsize,
     /// Each request's path, and whether it came while no other was under way.
-    requests: Arc<Mutex<Vec<(String, bool)>>>,
+    requests: Mutex<Vec<(String, bool)>>,
 }
 
 impl Web {
     pub(super) fn over(folder: &Path, latency: Duration) -> Self {
-        let web = Self {
-            server: Arc::new(Server::http("127.0.0.1:0").unwrap()),
-            requests: Arc::default(),
-        };
-        let (server, requests) = (web.server.clone(), web.requests.clone());
-        let (folder, under_way) = (folder.to_owned(), Arc::new(AtomicUsize::new(0)));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let site = Arc::new(Site {
+            folder: folder.to_owned(),
+            latency,
+            under_way: AtomicUsize::new(0),
+            requests: Mutex::default(),
+        });
+        let (address, shared) = (listener.local_addr().unwrap(), site.clone());
         thread::spawn(move || {
-            for request in server.incoming_requests() {
-                let is_alone = under_way.fetch_add(1, Ordering::SeqCst) == 0;
-                (requests.lock().unwrap()).push((request.url().to_owned(), is_alone));
-                let (file, under_way) = (folder.join(&request.url()[1..]), under_way.clone());
-                thread::spawn(move || {
-                    thread::sleep(latency);
-                    let answer = match std::fs::File::open(file) {
-                        Ok(file) => Response::from_file(file).boxed(),
-                        Err(_) => Response::empty(404).boxed(),
-                    };
-                    under_way.fetch_sub(1, Ordering::SeqCst);
-                    request.respond(answer).ok();
-                });
+            for stream in listener.incoming().flatten() {
+                let site = shared.clone();
+                thread::spawn(move || site.answer(&stream));
             }
         });
-        web
+        Self { address, site }
     }
 
     pub(super) fn url(&self) -> String {
-        format!("http://{}", self.server.server_addr())
+        format!("http://{}", self.address)
     }
 
     pub(super) fn take_requests(&self) -> Vec<(String, bool)> {
-        std::mem::take(&mut self.requests.lock().unwrap())
+        std::mem::take(&mut self.site.requests.lock().unwrap())
     }
 }
 
-impl Drop for Web {
-    fn drop(&mut self) {
-        self.server.unblock();
+impl Site {
+    fn answer(&self, mut stream: &TcpStream) -> io::Result<()> {
+        let lines = BufReader::new(stream).lines().map_while(Result::ok);
+        let head: String = lines.take_while(|line| !line.is_empty()).collect();
+        let path = head.split(' ').nth(1).unwrap_or("/");
+        let is_alone = self.under_way.fetch_add(1, Ordering::SeqCst) == 0;
+        (self.requests.lock().unwrap()).push((path.to_owned(), is_alone));
+        thread::sleep(self.latency);
+        let file = fs_err::read(self.folder.join(&path[1..]));
+        let (status, body) = file.map_or((404, Vec::new()), |bytes| (200, bytes));
+        self.under_way.fetch_sub(1, Ordering::SeqCst);
+        let length = body.len();
+        write!(
+            stream,
+            "HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n"
+        )?;
+        stream.write_all(&body)
     }
 }
