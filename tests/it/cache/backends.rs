@@ -111,8 +111,7 @@ fn a_folder_gives_specnix_and_nix_the_result_and_nothing_below_it() {
     let (project, folder) = (two_specs(), tempfile::tempdir().unwrap());
     let url = format!("file://{}", folder.path().display());
     // Cache settings leave the plan fresh.
-    let key = project.read("team.public");
-    let settings = format!("[[caches]]\nurl = '{url}'\n[trust]\nkeys = ['{key}']\n");
+    let settings = format!("[[caches]]\nurl = '{url}'\n[trust]\nagree = 1\n");
     project.write("specnix.toml", project.read("specnix.toml") + &settings);
     project.run(&["lock", "--check"]).succeeded();
     suite(&project, &url, &[], &url);
