@@ -49,7 +49,7 @@ impl Executor<'_> {
 impl Script<'_> {
     /// Keeps the folders of a spec's failed build if that was asked for, and says how to go on.
     pub(super) fn keep_if_failed(&self, error: Error) -> Error {
-        let is_spec = self.run.inputs.keys().any(|it| it.starts_with("sections/"));
+        let is_spec = self.run.runs_spec();
         match error {
             // A step that was stopped for another's failure has nothing to show.
             Error::Failed(mut failure)

@@ -4,6 +4,7 @@
 //! node. Steps are keyed by the content of their inputs, so a change that leaves an output alone
 //! stops there.
 
+pub mod builders;
 pub mod compile;
 mod distrust;
 mod error;
@@ -22,6 +23,7 @@ mod why;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 pub use distrust::Distrust;
@@ -37,6 +39,7 @@ use crate::digest::Digest;
 use crate::fetch::Fetcher;
 use crate::plan::{Graph, NodeId};
 use crate::store::Store;
+use builders::Builders;
 use session::Session;
 use substitute::Heard;
 use survey::{Known, Survey};
@@ -80,6 +83,7 @@ pub struct Executor<'a> {
     settings: Settings,
     events: &'a dyn Events,
     check: Option<&'a Check<'a>>,
+    builders: Option<Arc<Builders>>,
     variation: Option<&'a Variation>,
     keeps_failed: bool,
     caches: Caches,
@@ -101,6 +105,7 @@ impl<'a> Executor<'a> {
             settings,
             events,
             check: None,
+            builders: None,
             variation: None,
             keeps_failed: false,
             caches: Caches::default(),

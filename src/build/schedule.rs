@@ -12,6 +12,7 @@ use std::thread;
 pub(super) enum Lane {
     Network,
     Processor,
+    Builders,
 }
 
 /// A piece of work, known by its place in a list.
@@ -28,6 +29,7 @@ pub(super) struct Task {
 pub(super) struct Slots {
     pub(super) network: NonZeroUsize,
     pub(super) processor: NonZeroUsize,
+    pub(super) builders: NonZeroUsize,
 }
 
 /// Runs every task. After a failure it starts no more, calls `cancel`, waits for those that are
@@ -67,7 +69,7 @@ struct Queue<'a> {
     tasks: &'a [Task],
     unmet: Vec<usize>,
     dependants: Vec<Vec<usize>>,
-    lanes: [LaneState; 2],
+    lanes: [LaneState; 3],
 }
 
 struct LaneState {
@@ -81,7 +83,7 @@ impl<'a> Queue<'a> {
             tasks,
             unmet: tasks.iter().map(|task| task.needs.len()).collect(),
             dependants: vec![Vec::new(); tasks.len()],
-            lanes: [slots.network, slots.processor].map(|slots| LaneState {
+            lanes: [slots.network, slots.processor, slots.builders].map(|slots| LaneState {
                 free: slots.get(),
                 ready: BinaryHeap::new(),
             }),
@@ -132,6 +134,7 @@ mod tests {
         Slots {
             network: network.try_into().unwrap(),
             processor: processor.try_into().unwrap(),
+            builders: NonZeroUsize::MIN,
         }
     }
 

@@ -19,6 +19,8 @@ use crate::store::{self, STORE_DIR};
 const START_TOOL_STEP: &str = include_str!("../../derivations/steps/start-tool-step.sh");
 /// An output's name depends on its content, so a script writes under a stand-in.
 const UNKNOWN_HASH: &str = "00000000000000000000000000000000";
+/// Tells a script how many jobs to run.
+pub(super) const JOBS_VARIABLE: &str = "SPECNIX_JOBS";
 /// A longer line of a log is passed on in pieces.
 const LONGEST_LINE: u64 = 64 << 10;
 const MOST_WARNING_BYTES: u64 = 1 << 20;
@@ -39,6 +41,10 @@ impl Sandboxes {
         let mut registry = self.registry();
         registry.stopping = true;
         registry.running.values().for_each(Stopper::stop);
+    }
+
+    pub(super) fn are_stopping(&self) -> bool {
+        self.registry().stopping
     }
 
     fn add(&self, id: &NodeId, stopper: Stopper) {
@@ -102,6 +108,16 @@ impl Script<'_> {
         let content = |id: &NodeId| Some(self.session.output(id).hash);
         let (store, graph) = (self.session.executor.store, self.session.graph);
         why::remember(store, graph, self.name(), self.run, &content)?;
+        if let Some(finished) = self.run_on_builder(&request)? {
+            // Of a builder's state, only the log tells.
+            let machine = failure::Machine {
+                killed_for_memory: false,
+                free_disk: u64::MAX,
+            };
+            let usage = self.judge(finished, machine)?;
+            self.emit_warnings(&out.join("warnings"))?;
+            return Ok((out, usage));
+        }
         let usage = match self.session.compiles()? {
             None => self.run_to_success(&request, &|_| ())?,
             Some(service) => {
@@ -129,6 +145,8 @@ impl Script<'_> {
         let progress = |tally: &compile::Tally| self.session.emit(Event::Compiled(self.id, tally));
         let compiles = compile::Session::open(service, guest, &progress)?;
         request.mounts.extend_from_slice(compiles.mounts());
+        let jobs = self.session.executor.all_slots();
+        request.env.insert(JOBS_VARIABLE.into(), jobs.to_string());
         let own =
             compiles.serve(|| self.run_to_success(&request, &|line| compiles.read_line(line)))?;
         let tally = compiles.finish()?;
@@ -215,7 +233,7 @@ impl Script<'_> {
         request.cwd = "/build".into();
         request.env.clone_from(&self.run.env);
         let jobs = self.session.executor.settings.jobs;
-        request.env.insert("SPECNIX_JOBS".into(), jobs.to_string());
+        request.env.insert(JOBS_VARIABLE.into(), jobs.to_string());
         request.mounts = vec![
             Mount::read_only(step, "/step"),
             Mount::writable(self.folder("build", 0o755)?, "/build"),
@@ -237,13 +255,18 @@ impl Script<'_> {
         let log = store.create_log(&self.key, self.name())?;
         let kills_before = failure::out_of_memory_kills();
         let finished = self.run_logged(request, log, read_line)?;
-        if finished.exit.success() {
-            return Ok(finished.usage);
-        }
         let machine = failure::Machine {
             killed_for_memory: failure::out_of_memory_kills() > kills_before,
             free_disk: store.free_bytes()?,
         };
+        self.judge(finished, machine)
+    }
+
+    fn judge(&self, finished: Finished, machine: failure::Machine) -> Result<Usage, Error> {
+        if finished.exit.success() {
+            return Ok(finished.usage);
+        }
+        let store = self.session.executor.store;
         let failure = Failure::read(
             self.id,
             self.name(),
@@ -272,19 +295,11 @@ impl Script<'_> {
             None => request.spawn(streams)?,
         };
         self.session.sandboxes.add(self.id, running.stopper());
-        let mut output = BufReader::new(output);
-        let mut line = Vec::new();
-        while (&mut output)
-            .take(LONGEST_LINE)
-            .read_until(b'\n', &mut line)?
-            > 0
-        {
-            log.write_all(&line)?;
-            let text = failure::printable(&line);
-            read_line(&text);
-            self.session.emit(Event::Line(self.id, &text));
-            line.clear();
-        }
+        for_each_line(output, |line, text| {
+            read_line(text);
+            self.session.emit(Event::Line(self.id, text));
+            log.write_all(line)
+        })?;
         self.session.sandboxes.remove(self.id);
         Ok(running.wait()?)
     }
@@ -311,6 +326,19 @@ impl Script<'_> {
     fn name(&self) -> &str {
         &self.session.graph[self.id].name
     }
+}
+
+/// Gives `take` each line of a log as it is, and as it may be shown.
+pub(super) fn for_each_line(
+    log: impl Read,
+    mut take: impl FnMut(&[u8], &str) -> io::Result<()>,
+) -> io::Result<()> {
+    let (mut log, mut line) = (BufReader::new(log), Vec::new());
+    while (&mut log).take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
+        take(&line, &failure::printable(&line))?;
+        line.clear();
+    }
+    Ok(())
 }
 
 fn write_program(path: &Path, text: &str) -> io::Result<()> {

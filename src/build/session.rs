@@ -113,7 +113,8 @@ impl<'a> Session<'a> {
         let mut service = self.compiles.lock().expect("starting does not panic");
         if let (None, Some(client)) = (&*service, &settings.compile_client) {
             let (jobs, reuse) = (settings.jobs.get(), settings.compile_cache);
-            let own = compile::Service::new(store, client, jobs, reuse)?;
+            let own = compile::Service::new(store, client, jobs, reuse)?
+                .with_builders(self.executor.builders.clone());
             let Executor { caches, outbox, .. } = self.executor;
             *service = Some(own.sharing(caches, outbox.clone()).into());
         }
@@ -149,6 +150,7 @@ impl<'a> Session<'a> {
         let slots = Slots {
             network: DOWNLOADS_AT_ONCE,
             processor: self.executor.settings.jobs.min(MOST_STEPS_AT_ONCE),
+            builders: self.executor.all_slots().min(MOST_STEPS_AT_ONCE),
         };
         self.emit(Event::Planned(&self.forecast));
         let make = |index: usize| self.make(self.missing[index]);
@@ -167,6 +169,9 @@ impl<'a> Session<'a> {
             let (lane, weight) = match &self.graph[id].recipe {
                 Recipe::Download(_) | Recipe::Git(_) => (Lane::Network, size(id)),
                 Recipe::Unpack { archive, .. } => (Lane::Processor, size(archive)),
+                _ if self.executor.builders_for(self.graph, id).is_some() => {
+                    (Lane::Builders, u64::MAX)
+                }
                 _ => (Lane::Processor, u64::MAX),
             };
             let needs = self.graph.needs(id).into_iter();

@@ -94,6 +94,13 @@ pub struct Run {
     pub script: String,
 }
 
+impl Run {
+    /// Whether it runs the sections of a spec.
+    pub fn runs_spec(&self) -> bool {
+        self.inputs.keys().any(|name| name.starts_with("sections/"))
+    }
+}
+
 impl Recipe {
     /// The nodes that this one is made from.
     pub fn inputs(&self) -> Vec<&NodeId> {

@@ -1,10 +1,11 @@
 //! Downloads for a target, and handing them to Nix, which has no addresses of its own.
 
+mod import;
 mod rebuild;
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use miette::{Diagnostic, IntoDiagnostic, Result};
 
@@ -25,6 +26,13 @@ enum NixError {
     #[error("Nix stored a download as {found}, and the plan expects {expected}")]
     #[diagnostic(help("use a Nix whose store is named /nix/store"))]
     OtherPath { found: String, expected: String },
+    #[error("Nix's daemon takes results only from a user that it trusts")]
+    #[diagnostic(help(
+        "add yourself to `trusted-users` in /etc/nix/nix.conf, or push to a cache whose key it trusts"
+    ))]
+    Untrusted,
+    #[error(transparent)]
+    Io(#[from] io::Error),
 }
 
 /// The downloads and git trees that a target is built from.
@@ -68,7 +76,11 @@ impl Workshop<'_> {
             &["--add-fixed", "--recursive", "sha256"],
             trees.into_iter().map(path_of),
         )?;
+        self.keep_in_nix(name, "download", &all)
+    }
 
+    /// Makes these the only paths that the folder of roots of this name keeps, and returns that.
+    fn keep_in_nix(&self, name: &str, link: &str, all: &[String]) -> Result<PathBuf> {
         // One folder for each target of each project, so that its old pins are let go.
         let project = Digest::of_json(&self.project.dir);
         let roots = self
@@ -79,8 +91,8 @@ impl Workshop<'_> {
             store::remove_tree(&roots).into_diagnostic()?;
         }
         fs_err::create_dir(&roots).into_diagnostic()?;
-        let link = roots.join("download").display().to_string();
-        nix_store(&["--realise", "--indirect", "--add-root", &link], &all)?;
+        let link = roots.join(link).display().to_string();
+        nix_store(&["--realise", "--indirect", "--add-root", &link], all)?;
         Ok(roots)
     }
 
@@ -114,21 +126,38 @@ impl Workshop<'_> {
 
 /// Runs `nix-store` on some paths, and returns the lines that it prints.
 fn nix_store(arguments: &[&str], paths: &[impl AsRef<Path>]) -> Result<Vec<String>> {
+    Ok(nix_store_fed(arguments, paths, &|_| Ok(()))?)
+}
+
+/// The same, with `feed` writing its input.
+fn nix_store_fed(
+    arguments: &[&str],
+    paths: &[impl AsRef<Path>],
+    feed: &(dyn Fn(&mut dyn Write) -> io::Result<()> + Sync),
+) -> Result<Vec<String>, NixError> {
     let mut command = Command::new("nix-store");
     command
         .args(arguments)
         .args(paths.iter().map(AsRef::as_ref));
-    let output = match command.output() {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Err(NixError::Missing.into()),
-        output => output.into_diagnostic()?,
+    command.stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = match command.stderr(Stdio::piped()).spawn() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Err(NixError::Missing),
+        child => child?,
     };
+    let mut input = child.stdin.take().expect("a pipe was asked for");
+    let (fed, output) = std::thread::scope(|scope| {
+        let feeding = scope.spawn(move || feed(&mut input));
+        let output = child.wait_with_output();
+        (feeding.join().expect("feeding does not panic"), output)
+    });
+    let output = output?;
     if !output.status.success() {
         return Err(NixError::Failed {
             operation: arguments[0].to_owned(),
             message: String::from_utf8_lossy(&output.stderr).trim().to_owned(),
-        }
-        .into());
+        });
     }
+    fed?;
     Ok(String::from_utf8_lossy(&output.stdout)
         .lines()
         .map(str::to_owned)

@@ -2,10 +2,12 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use miette::Result;
 
 use super::{Project, RESULTS_FILE, failure, files, gpu_check};
+use crate::build::builders::{Builders, Share};
 use crate::build::{Events, Executor, Outcome, Settings};
 use crate::cache::Caches;
 use crate::fetch::{Addresses, Fetcher};
@@ -40,6 +42,7 @@ pub struct Workshop<'a> {
     pub(super) results: Results,
     events: &'a dyn Events,
     keeps_failed: bool,
+    builders: Option<Arc<Builders>>,
     caches: Caches,
 }
 
@@ -64,6 +67,7 @@ impl<'a> Workshop<'a> {
             store,
             options,
             events,
+            builders: None,
             keeps_failed: false,
             caches: Caches::default(),
         })
@@ -84,6 +88,18 @@ impl<'a> Workshop<'a> {
         &self.caches
     }
 
+    /// Has its builds send steps to these builders.
+    #[must_use]
+    pub fn with_builders(mut self, builders: Builders) -> Self {
+        self.builders = Some(builders.into());
+        self
+    }
+
+    /// What each builder has done.
+    pub fn shares(&self) -> Vec<Share> {
+        self.builders.iter().flat_map(|it| it.shares()).collect()
+    }
+
     /// An executor that holds steps to the recorded results. It does not check GPU code.
     pub fn executor(&self) -> Executor<'_> {
         let mut settings = Settings::new(&self.project.dir);
@@ -95,6 +111,7 @@ impl<'a> Workshop<'a> {
         settings.compile_cache = !self.options.no_compile_cache;
         Executor::new(&self.store, &self.fetcher, settings, self.events)
             .keeping_failed(self.keeps_failed)
+            .with_builders(self.builders.clone())
             .with_caches(&self.caches)
     }
 

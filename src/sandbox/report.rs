@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 /// A sandbox in which no process is left.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Finished {
     /// How its program ended.
     pub exit: Exit,
@@ -13,7 +13,7 @@ pub struct Finished {
 }
 
 /// How a program ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Exit {
     /// It exited with this status.
     Code(i32),
@@ -26,7 +26,7 @@ pub enum Exit {
 }
 
 /// What the processes of a sandbox used.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Usage {
     /// User and system time, summed.
     pub cpu: Duration,

@@ -9,7 +9,7 @@ use std::time::Duration;
 ///
 /// Besides its root and mounts it gets a minimal `/dev`, a read-only `/proc`, a loopback
 /// interface and, unless a mount takes that place, an empty `/tmp` in memory.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Request {
     /// The program's path inside the sandbox. `PATH` is not searched.
     pub program: PathBuf,
@@ -28,7 +28,7 @@ pub struct Request {
 }
 
 /// What `/` holds. It is always read-only.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Root {
     /// Only mount points.
     Empty,
@@ -51,7 +51,7 @@ pub struct Mount {
 }
 
 /// Bounds on a sandbox. The default is none.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Limits {
     /// The wall time after which every process is killed.
     pub time: Option<Duration>,

@@ -26,7 +26,7 @@ use super::setup::{self, Action};
 use super::{Error, Request, Running, Streams};
 
 /// What a program is about to do with a path.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Access {
     /// Read it, or ask about it.
     Read,

@@ -163,9 +163,7 @@ impl Unit<'_> {
         fs_err::create_dir_all(&folder)?;
         supply(&folder)?;
 
-        let _slot = self.take_slot(job)?;
-        let mut trace = self.trace();
-        let finished = self.watch(job, &home, &mut trace)?;
+        let (finished, trace) = self.run_anywhere(job, &home)?;
         self.note_usage(job, finished.usage);
         let mut reply = Reply {
             stdout: fs_err::read(home.join("stdout"))?,
@@ -233,7 +231,13 @@ impl Unit<'_> {
         })
     }
 
-    fn watch(&self, job: &Job, home: &Path, trace: &mut Trace<'_>) -> Result<Finished, Declined> {
+    /// Describes a job's sandbox, and prepares for what it does before it can be watched.
+    pub(super) fn request(
+        &self,
+        job: &Job,
+        home: &Path,
+        trace: &mut Trace<'_>,
+    ) -> Result<Request, Declined> {
         trace.prepare(Access::Read, &self.call.cwd)?;
         trace.prepare(Access::Execute, &self.absolute(&job.args[0]))?;
         if let Some(object) = &job.object {
@@ -246,7 +250,16 @@ impl Unit<'_> {
         request.cwd = self.call.cwd.clone().into();
         request.mounts = self.snapshot.mounts(job.is_last)?;
         (request.mounts).push(Mount::writable(home.join("tmp"), TEMPORARY_FOLDER));
+        Ok(request)
+    }
 
+    pub(super) fn watch(
+        &self,
+        job: &Job,
+        home: &Path,
+        trace: &mut Trace<'_>,
+    ) -> Result<Finished, Declined> {
+        let request = self.request(job, home, trace)?;
         let stream = |name| fs_err::File::create(home.join(name)).map(fs_err::File::into_file);
         let (stdout, stderr) = (stream("stdout")?, stream("stderr")?);
         let (running, mut watcher) = request.spawn_watched(stdout.into(), stderr.into())?;

@@ -18,6 +18,7 @@ mod job;
 mod link_size;
 mod pool;
 pub mod protocol;
+mod remote;
 mod session;
 mod share;
 mod snapshot;
@@ -32,19 +33,20 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::Sender;
-use std::sync::{Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
+pub(super) use client::Client;
 pub use history::{Miss, misses};
 pub(super) use session::{Guest, Session};
 pub use share::{CompilePush, Compiles};
 pub use tally::{Counts, Tally};
 
 use super::Made;
+use super::builders::Builders;
 use crate::cache::Caches;
 use crate::digest::Digest;
 use crate::store::{self, Store};
 use cache::Cache;
-use client::Client;
 use declined::Declined;
 use pool::Pool;
 use protocol::{Call, Reply};
@@ -63,6 +65,7 @@ pub(super) struct Service {
     /// If not, every command runs whole, though still in its turn.
     reuse: bool,
     pool: Pool,
+    builders: Option<Arc<Builders>>,
     tickets: AtomicU64,
     /// The most memory that a step has taken in this build, by label.
     peaks: Mutex<HashMap<String, u64>>,
@@ -92,6 +95,7 @@ impl Service {
             jobs,
             reuse,
             pool: Pool::new(jobs, pool::available_memory()),
+            builders: None,
             tickets: AtomicU64::new(0),
             peaks: Mutex::default(),
             claimed: Mutex::default(),
@@ -103,6 +107,16 @@ impl Service {
     pub(super) fn sharing(mut self, caches: &Caches, outbox: Option<Sender<Made>>) -> Self {
         self.lender = Lender::new(&self.cache, caches);
         Self { outbox, ..self }
+    }
+
+    /// Adds these builders' slots to its own.
+    pub(super) fn with_builders(self, builders: Option<Arc<Builders>>) -> Self {
+        let jobs = self.jobs + builders.as_deref().map_or(0, Builders::slots);
+        Self {
+            jobs,
+            builders,
+            ..self
+        }
     }
 
     /// Waits while another has this key, so that variants built side by side share its result.

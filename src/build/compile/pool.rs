@@ -62,10 +62,8 @@ impl Pool {
             if fits && state.waiting.first() == Some(&rank) {
                 break true;
             }
-            let (woken, wait) =
-                (self.changed.wait_timeout(state, PATIENCE)).expect("no holder panics");
-            state = woken;
-            if wait.timed_out() && stopped() {
+            (state, _) = (self.changed.wait_timeout(state, PATIENCE)).expect("no holder panics");
+            if stopped() {
                 break false;
             }
         };

@@ -70,6 +70,20 @@ impl<'a> Snapshot<'a> {
         Ok(scratch.insert(new).path().to_owned())
     }
 
+    /// Where the copy of a path lies within the [scratch](Self::scratch) folder.
+    pub(super) fn place(path: &str) -> PathBuf {
+        format!("{COPY}{path}").into()
+    }
+
+    /// The answers so far, each folder before what it holds.
+    pub(super) fn answers(&self) -> BTreeMap<String, Found> {
+        let answers = lock(&self.answers);
+        let found = answers
+            .iter()
+            .map(|(path, (found, _))| (path.clone(), found.clone()));
+        found.collect()
+    }
+
     /// Gives `act` a way to a path's place in the copy. It passes through no link that a step may
     /// have put there, so it stays inside as long as `act` does not follow the last name.
     pub(super) fn at<T>(
@@ -79,7 +93,7 @@ impl<'a> Snapshot<'a> {
     ) -> Result<T, Declined> {
         let (folder, name) = path.rsplit_once('/').unwrap_or_default();
         // The store's own path has no links in it.
-        let folder = self.scratch()?.join(format!("{COPY}{folder}"));
+        let folder = self.scratch()?.join(Self::place(folder));
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let folder = openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
         act(&by_descriptor(&folder.map_err(io::Error::from)?).join(name))

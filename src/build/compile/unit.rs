@@ -190,13 +190,15 @@ impl<'a> Unit<'a> {
     }
 
     /// Waits for a slot and for the memory that this step took last time, or else for the most
-    /// that any step of its kind has taken in this build.
-    pub(super) fn take_slot(&self, job: &Job) -> Result<Slot<'a>, Declined> {
+    /// that any step of its kind has taken in this build. It gives up if `needless` or stopped.
+    pub(super) fn take_slot(&self, job: &Job, needless: impl Fn() -> bool) -> Option<Slot<'a>> {
         let service = self.session.service;
         let own = lock(&self.history).peaks.get(&job.label).copied();
         let memory = own.or_else(|| lock(&service.peaks).get(&job.label).copied());
         let (rank, memory) = ((self.ticket, job.turn), memory.unwrap_or(UNKNOWN_MEMORY));
-        (service.pool.take(rank, memory, || self.is_stopped())).ok_or(Declined::Stopped)
+        service
+            .pool
+            .take(rank, memory, || self.is_stopped() || needless())
     }
 
     /// Waits for a slot in which the client may run the command whole.

@@ -31,17 +31,20 @@ impl Nix {
     }
 
     /// Points a command, and any Nix that it runs, at this store.
-    pub(crate) fn around(&self, mut command: Command) -> Ran {
+    pub(crate) fn prepare(&self, command: &mut Command) {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let folders = std::iter::once(PROGRAMS.clone()).chain(std::env::split_paths(&path));
         command.env("PATH", std::env::join_paths(folders).unwrap());
         command.env("NIX_REMOTE", self.0.path().join("root"));
         command.env("XDG_CACHE_HOME", self.0.path().join("cache"));
-        Ran::of(
-            command
-                .env("NIX_CONFIG", "max-jobs = auto")
-                .env("NIX_USER_CONF_FILES", ""),
-        )
+        command.env("NIX_CONFIG", "max-jobs = auto");
+        command.env("NIX_USER_CONF_FILES", "");
+    }
+
+    /// Runs a command that is [prepared](Self::prepare) so.
+    pub(crate) fn around(&self, mut command: Command) -> Ran {
+        self.prepare(&mut command);
+        Ran::of(&mut command)
     }
 
     /// `nix build --json` of some attributes of a project's flake.

@@ -1,0 +1,224 @@
+//! Runs steps on Nix's remote builders.
+//!
+//! A step's sandbox request and its files become a `parcel`, and that the input of a derivation
+//! whose program is specnix itself. A local `nix` ships it, and at the other end the `errand` runs
+//! it in the same sandbox as here. So a builder needs only Nix, and gives the same bytes.
+//! docs/builders.md has the rules.
+
+mod errand;
+mod machines;
+mod nix;
+mod package;
+mod parcel;
+
+use std::path::Path;
+use std::sync::{Condvar, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use serde::Serialize;
+
+pub use errand::{ERRAND_COMMAND, run_errand};
+pub use machines::{Machine, MachinesError};
+pub(super) use nix::Delivery;
+pub use nix::NixMissing;
+pub(super) use parcel::{Order, Parcel};
+
+use crate::store::Store;
+use nix::{Courier, Trouble};
+
+/// How long a builder that failed is left alone. It doubles each time that it fails again.
+const FIRST_REST: Duration = Duration::from_secs(30);
+const LONGEST_REST: Duration = Duration::from_mins(16);
+/// How often a waiter asks whether it is still wanted.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+/// Which steps go to the builders.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Sending {
+    /// The compiles of a package that is built with CUDA or ROCm, and other packages whole
+    #[default]
+    Auto,
+    /// Single compiles only, which the compile cache then keeps
+    Compiles,
+    /// Every package whole
+    Packages,
+}
+
+/// What one builder has done.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct Share {
+    /// Its address.
+    pub address: String,
+    /// The package steps that it ran.
+    pub packages: usize,
+    /// The compile steps that it ran.
+    pub compiles: usize,
+    /// The compile steps that ran again here, because they looked for a file that was not sent.
+    pub redone: usize,
+    /// The steps that ran again elsewhere, because it failed.
+    pub lost: usize,
+}
+
+/// The remote builders of one run of the program, and their slots.
+pub struct Builders {
+    machines: Vec<Machine>,
+    sending: Sending,
+    courier: Courier,
+    loads: Mutex<Vec<Load>>,
+    freed: Condvar,
+    warn: Box<dyn Fn(&str) + Send + Sync>,
+}
+
+#[derive(Debug, Default)]
+struct Load {
+    running: u32,
+    /// Since when it has been left alone, and for how long.
+    rest: Option<(Instant, Duration)>,
+    share: Share,
+}
+
+/// A slot of one builder, given back when dropped.
+#[derive(Debug)]
+pub(super) struct Seat<'a> {
+    builders: &'a Builders,
+    index: usize,
+}
+
+impl Builders {
+    /// `program` is specnix. `warn` is told when a builder fails, which no build does for that.
+    pub fn new(
+        machines: Vec<Machine>,
+        sending: Sending,
+        store: &Store,
+        program: &Path,
+        warn: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Result<Self, NixMissing> {
+        let load = |machine: &Machine| {
+            let mut load = Load::default();
+            load.share.address.clone_from(&machine.address);
+            load
+        };
+        Ok(Self {
+            courier: Courier::new(store, program)?,
+            loads: Mutex::new(machines.iter().map(load).collect()),
+            machines,
+            sending,
+            freed: Condvar::new(),
+            warn: Box::new(warn),
+        })
+    }
+
+    /// What each builder has done so far.
+    pub fn shares(&self) -> Vec<Share> {
+        self.loads().iter().map(|it| it.share.clone()).collect()
+    }
+
+    pub(super) fn slots(&self) -> usize {
+        self.machines.iter().map(|machine| machine.slots).sum()
+    }
+
+    /// A free slot of the builder with the least load for its speed, which is Nix's own rule.
+    pub(super) fn free_seat(&self) -> Option<Seat<'_>> {
+        self.choose(&mut self.loads())
+    }
+
+    /// Waits for a slot, unless `stopped` or every builder has failed.
+    fn wait_for_seat(&self, stopped: &dyn Fn() -> bool) -> Option<Seat<'_>> {
+        let mut loads = self.loads();
+        while !stopped() && !loads.iter().all(Load::is_resting) {
+            if let Some(seat) = self.choose(&mut loads) {
+                return Some(seat);
+            }
+            (loads, _) = (self.freed.wait_timeout(loads, PATIENCE)).expect("no holder panics");
+        }
+        None
+    }
+
+    fn choose(&self, loads: &mut [Load]) -> Option<Seat<'_>> {
+        let all = loads.iter().zip(&self.machines).enumerate();
+        let open = all.filter(|(_, (load, machine))| {
+            !load.is_resting() && (load.running as usize) < machine.slots
+        });
+        let weighed = open.map(|(at, (load, it))| (at, f64::from(load.running + 1) / it.speed));
+        let (index, _) = weighed.min_by(|(_, left), (_, right)| left.total_cmp(right))?;
+        loads[index].running += 1;
+        Some(Seat {
+            builders: self,
+            index,
+        })
+    }
+
+    fn loads(&self) -> MutexGuard<'_, Vec<Load>> {
+        self.loads.lock().expect("no holder panics")
+    }
+}
+
+impl fmt::Debug for Builders {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(&self.machines).finish()
+    }
+}
+
+impl Load {
+    fn is_resting(&self) -> bool {
+        self.rest
+            .is_some_and(|(since, rest)| since.elapsed() < rest)
+    }
+}
+
+impl Seat<'_> {
+    /// Runs an order, whose files `pack` adds. `line` gets what a package step prints.
+    ///
+    /// Gives `None` if the builder failed or the step was `stopped`. An error is this machine's.
+    pub(super) fn run(
+        &self,
+        order: Order,
+        pack: &mut dyn FnMut(&mut Parcel) -> io::Result<()>,
+        line: &dyn Fn(&str),
+        stopped: &dyn Fn() -> bool,
+    ) -> io::Result<Option<Delivery>> {
+        let Builders {
+            courier, machines, ..
+        } = self.builders;
+        match courier.send(&machines[self.index], order, pack, line, stopped) {
+            Ok(delivery) => Ok(Some(delivery)),
+            Err(Trouble::Here(error)) => Err(error),
+            Err(Trouble::Stopped) => Ok(None),
+            Err(Trouble::There(why)) => {
+                self.give_rest(&why);
+                Ok(None)
+            }
+        }
+    }
+
+    /// Notes what became of a step.
+    pub(super) fn count(&self, note: impl FnOnce(&mut Share)) {
+        note(&mut self.builders.loads()[self.index].share);
+    }
+
+    fn give_rest(&self, why: &str) {
+        let mut loads = self.builders.loads();
+        let load = &mut loads[self.index];
+        load.share.lost += 1;
+        match load.rest {
+            None => {
+                let address = &load.share.address;
+                let text =
+                    format!("the builder {address} failed, so its steps run elsewhere: {why}");
+                (self.builders.warn)(&text);
+                load.rest = Some((Instant::now(), FIRST_REST));
+            }
+            // Its other running steps fail together with the first.
+            Some(_) if load.is_resting() => {}
+            Some((_, rest)) => load.rest = Some((Instant::now(), LONGEST_REST.min(2 * rest))),
+        }
+    }
+}
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        self.builders.loads()[self.index].running -= 1;
+        self.builders.freed.notify_all();
+    }
+}

@@ -1,0 +1,332 @@
+//! Hands orders to the local `nix`, which ships them.
+//!
+//! That Nix works in a store of its own, which goes with the build. So it needs no daemon and no
+//! trusted user here, ssh runs with the user's own keys, and nothing is left in `/nix`.
+
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use super::errand::{ERRAND_COMMAND, LINE_MARK};
+use super::parcel::{FILES, Order, Parcel, REPORT, Report};
+use super::{Machine, PATIENCE};
+use crate::PLATFORM;
+use crate::build::compile::Client;
+use crate::build::script::for_each_line;
+use crate::sandbox::Root;
+use crate::store::{self, Scratch, Store, StorePath};
+
+const EXPRESSIONS: [(&str, &str); 2] = [
+    (
+        "inputs.nix",
+        include_str!("../../../derivations/builders/inputs.nix"),
+    ),
+    (
+        "order.nix",
+        include_str!("../../../derivations/builders/order.nix"),
+    ),
+];
+/// The user's own settings hold, except for these.
+const SETTINGS: [(&str, &str); 7] = [
+    ("extra-experimental-features", "nix-command"),
+    ("build-users-group", ""),
+    ("fsync-metadata", "false"),
+    ("min-free", "0"),
+    ("post-build-hook", ""),
+    ("substituters", ""),
+    ("max-jobs", "0"),
+];
+/// Without them, a machine that is switched off would hold its steps for hours.
+const SSH_OPTIONS: &str = "-oBatchMode=yes -oConnectTimeout=20 -oServerAliveInterval=20";
+/// How many of Nix's own lines a warning shows.
+const MOST_LINES: usize = 8;
+
+/// There is no Nix to reach the builders with.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("builders are reached through `nix`, which cannot be run")]
+#[diagnostic(help("put Nix 2.8 or later on PATH (it needs no daemon), or leave out --builders"))]
+pub struct NixMissing(#[source] io::Error);
+
+/// Why there is no delivery.
+#[derive(Debug)]
+pub(super) enum Trouble {
+    Here(io::Error),
+    There(String),
+    Stopped,
+}
+
+impl From<io::Error> for Trouble {
+    fn from(error: io::Error) -> Self {
+        Self::Here(error)
+    }
+}
+
+pub(super) struct Courier {
+    store: Store,
+    program: PathBuf,
+    /// Opened by the first order, so that a build with nothing to do pays nothing.
+    depot: Mutex<Option<Arc<Depot>>>,
+}
+
+/// Nix's store, and what is in it.
+struct Depot {
+    scratch: Scratch,
+    /// Nix's name for each path that has been added.
+    names: Mutex<HashMap<PathBuf, String>>,
+    client: Client,
+}
+
+/// What a builder sent back. It is removed when this is dropped.
+pub(in crate::build) struct Delivery {
+    pub(in crate::build) report: Report,
+    folder: PathBuf,
+    _depot: Arc<Depot>,
+}
+
+impl Courier {
+    pub(super) fn new(store: &Store, program: &Path) -> Result<Self, NixMissing> {
+        let version = Command::new("nix").arg("--version").output();
+        version.map_err(NixMissing)?;
+        Ok(Self {
+            store: store.clone(),
+            program: program.to_owned(),
+            depot: Mutex::default(),
+        })
+    }
+
+    pub(super) fn send(
+        &self,
+        machine: &Machine,
+        mut order: Order,
+        pack: &mut dyn FnMut(&mut Parcel) -> io::Result<()>,
+        line: &dyn Fn(&str),
+        stopped: &dyn Fn() -> bool,
+    ) -> Result<Delivery, Trouble> {
+        let depot = self.depot()?;
+        let mut program = depot.folder().join("specnix");
+        let layers = match &mut order.request.root {
+            Root::Layers(layers) => &mut layers[..],
+            _ => &mut [],
+        };
+        let mounts = order.request.mounts.iter_mut().map(|it| &mut it.source);
+        let paths = layers.iter_mut().chain(mounts).chain([&mut program]);
+        let inputs = depot.add(paths.filter(|path| path.is_absolute()).collect())?;
+
+        let work = tempfile::tempdir_in(depot.folder())?;
+        let [parcel_file, description] = ["parcel", "order"].map(|name| work.path().join(name));
+        let mut parcel = Parcel::create(&parcel_file)?;
+        pack(&mut parcel)?;
+        parcel.seal(&order)?;
+        let mut command = depot.client.command_in(&program.display().to_string());
+        command.push(ERRAND_COMMAND.to_owned());
+        // No name comes twice, or a builder would answer with an old failure that it has kept.
+        let name = format!("specnix-{:016x}", fastrand::u64(..));
+        let text = json!({
+            "name": name, "system": PLATFORM, "command": command, "inputs": inputs,
+            "parcel": parcel_file,
+        });
+        fs_err::write(&description, text.to_string())?;
+
+        let link = work.path().join("result");
+        let mut nix = depot.nix("build", "order.nix");
+        nix.args(["--print-build-logs", "--builders", &machine.entry]);
+        nix.args(["--argstr", "description"]).arg(&description);
+        nix.arg("--out-link").arg(&link);
+        let built = follow(nix.stderr(Stdio::piped()).spawn()?, line, stopped);
+        depot.remove_inputs_of(&name)?;
+        built?;
+
+        let folder = depot.real(&fs_err::read_link(link)?);
+        let report = beneath(&folder, Path::new(REPORT)).and_then(fs_err::read);
+        let report = report.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
+        Ok(Delivery {
+            report: report.map_err(|error| Trouble::There(format!("no report: {error}")))?,
+            folder,
+            _depot: depot,
+        })
+    }
+
+    fn depot(&self) -> io::Result<Arc<Depot>> {
+        let mut depot = self.depot.lock().expect("no holder panics");
+        if let Some(depot) = &*depot {
+            return Ok(Arc::clone(depot));
+        }
+        let scratch = self.store.scratch().map_err(io::Error::other)?;
+        for (name, text) in EXPRESSIONS {
+            fs_err::write(scratch.path().join(name), text)?;
+        }
+        let client = Client::find(&self.program)?;
+        client.copy_to(&scratch.path().join("specnix"))?;
+        Ok(Arc::clone(depot.insert(Arc::new(Depot {
+            scratch,
+            names: Mutex::default(),
+            client,
+        }))))
+    }
+}
+
+impl Depot {
+    fn folder(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// Where a path of Nix's store lies on this machine.
+    fn real(&self, path: &Path) -> PathBuf {
+        let paths = self.folder().join(format!("root{}", store::STORE_DIR));
+        paths.join(path.file_name().unwrap_or_default())
+    }
+
+    fn nix(&self, verb: &str, expression: &str) -> Command {
+        let mut nix = Command::new("nix");
+        for (name, value) in SETTINGS {
+            nix.args(["--option", name, value]);
+        }
+        nix.arg(verb)
+            .arg("--file")
+            .arg(self.folder().join(expression));
+        nix.arg("--store").arg(self.folder().join("root"));
+        // ssh takes the first value of an option, so the user's win.
+        let own = std::env::var("NIX_SSHOPTS").unwrap_or_default();
+        nix.env("NIX_SSHOPTS", format!("{own} {SSH_OPTIONS}"));
+        nix.stdin(Stdio::null()).stdout(Stdio::null());
+        nix
+    }
+
+    /// Adds those of the paths that are new, and replaces each by Nix's name. Returns these.
+    fn add(&self, paths: Vec<&mut PathBuf>) -> io::Result<Vec<String>> {
+        let mut names = self.names.lock().expect("no holder panics");
+        let new = paths
+            .iter()
+            .filter(|path| !names.contains_key(path.as_path()));
+        let new: Vec<_> = new.map(|path| (**path).clone()).collect();
+        if !new.is_empty() {
+            // With its own name, a folder gets the path that a builder may have from `nix build`.
+            let describe = |path: &PathBuf| {
+                let ours = path.file_name().and_then(StorePath::from_basename);
+                json!({"path": path, "name": ours.as_ref().map_or("specnix", StorePath::name)})
+            };
+            let list = self.folder().join("inputs.json");
+            fs_err::write(
+                &list,
+                json!(new.iter().map(describe).collect::<Vec<_>>()).to_string(),
+            )?;
+            let mut nix = self.nix("eval", "inputs.nix");
+            nix.arg("--json");
+            let output = nix.stdout(Stdio::piped()).output()?;
+            if !output.status.success() {
+                let said = String::from_utf8_lossy(&output.stderr);
+                return Err(io::Error::other(format!(
+                    "nix eval failed: {}",
+                    said.trim()
+                )));
+            }
+            let added: Vec<String> = serde_json::from_slice(&output.stdout)?;
+            names.extend(new.into_iter().zip(added));
+        }
+        let rename = |path: &mut PathBuf| {
+            let name = names[path].clone();
+            *path = PathBuf::from(&name);
+            name
+        };
+        Ok(paths.into_iter().map(rename).collect())
+    }
+
+    /// Nix's own deletion would lock out every other order. It never asks for these paths again.
+    fn remove_inputs_of(&self, name: &str) -> io::Result<()> {
+        let ends = [format!("{name}-parcel"), format!("{name}.drv")];
+        for entry in fs_err::read_dir(self.real(Path::new("")))? {
+            let path = entry?.path();
+            if ends.iter().any(|end| path.to_string_lossy().ends_with(end)) {
+                fs_err::remove_file(path)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Passes on the step's lines until Nix ends, and keeps Nix's own for the case that it fails.
+fn follow(mut nix: Child, line: &dyn Fn(&str), stopped: &dyn Fn() -> bool) -> Result<(), Trouble> {
+    let stderr = nix.stderr.take().expect("a pipe was asked for");
+    let (sender, lines) = mpsc::channel();
+    std::thread::spawn(move || {
+        for_each_line(stderr, |_, text| {
+            sender.send(text.to_owned()).map_err(io::Error::other)
+        })
+    });
+    let mut said = Vec::new();
+    loop {
+        match lines.recv_timeout(PATIENCE) {
+            Ok(text) => match text.split_once(LINE_MARK.trim_end()) {
+                Some((_, text)) => line(text.strip_prefix(' ').unwrap_or(text)),
+                None if is_telling(&text) => said.push(text.trim().to_owned()),
+                None => {}
+            },
+            // A connection that ssh keeps for later may hold the pipe open.
+            Err(RecvTimeoutError::Timeout) if nix.try_wait()?.is_none() => {}
+            Err(_) => break,
+        }
+        if stopped() && nix.try_wait()?.is_none() {
+            // Unlike a kill, this lets it end the build at the other end.
+            kill_process(Pid::from_child(&nix), Signal::TERM).map_err(io::Error::from)?;
+            nix.wait()?;
+            return Err(Trouble::Stopped);
+        }
+    }
+    if nix.wait()?.success() {
+        return Ok(());
+    }
+    said.truncate(MOST_LINES);
+    Err(Trouble::There(format!("\n  {}", said.join("\n  "))))
+}
+
+/// Whether a line of Nix's says more than what it is about to do.
+fn is_telling(line: &str) -> bool {
+    const ROUTINE: [&str; 6] = [
+        "this derivation",
+        "/nix/store/",
+        "building ",
+        "copying ",
+        "waiting ",
+        "Warning: Permanently added",
+    ];
+    let line = line.trim();
+    !line.is_empty() && !ROUTINE.iter().any(|start| line.starts_with(start))
+}
+
+impl Delivery {
+    /// A file or folder beside the report.
+    pub(in crate::build) fn part(&self, name: &str) -> io::Result<PathBuf> {
+        beneath(&self.folder, Path::new(name))
+    }
+
+    /// What the step left at a path of its parcel, if anything.
+    pub(in crate::build) fn left_at(&self, path: &Path) -> io::Result<Option<PathBuf>> {
+        match beneath(&self.folder, &Path::new(FILES).join(path)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            found => found.map(Some),
+        }
+    }
+}
+
+/// A path below a folder, if no link leads there: a link would be followed on this machine.
+fn beneath(folder: &Path, path: &Path) -> io::Result<PathBuf> {
+    let whole = folder.join(path);
+    if fs_err::canonicalize(&whole)? == whole {
+        return Ok(whole);
+    }
+    let problem = format!("a builder sent a link on the way to {}", path.display());
+    Err(io::Error::other(problem))
+}
+
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        // What cannot be removed now goes with the depot.
+        store::remove_tree(&self.folder).ok();
+    }
+}
