@@ -5,7 +5,7 @@ mod compiles;
 mod formats;
 mod guards;
 mod licences;
-mod seaweed;
+pub(crate) mod seaweed;
 mod settings;
 mod trust;
 mod web;

@@ -16,7 +16,7 @@ use tempfile::TempDir;
 use crate::support::shared_store;
 
 /// The variables that let a client write. Anyone may read.
-pub(super) const CREDENTIALS: [(&str, &str); 2] = [
+pub(crate) const CREDENTIALS: [(&str, &str); 2] = [
     ("AWS_ACCESS_KEY_ID", "writer"),
     ("AWS_SECRET_ACCESS_KEY", "the-writers-secret"),
 ];
@@ -27,7 +27,7 @@ const IDENTITIES: &str = r#"{"identities": [
    "credentials": [{"accessKey": "writer", "secretKey": "the-writers-secret"}]}]}"#;
 
 /// It is killed when this is dropped.
-pub(super) struct Seaweed {
+pub(crate) struct Seaweed {
     child: Child,
     port: u16,
     _folder: TempDir,
@@ -35,7 +35,7 @@ pub(super) struct Seaweed {
 
 impl Seaweed {
     /// Starts it, and waits until it can store files in the bucket `team`.
-    pub(super) fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs_err::write(folder.path().join("s3.json"), IDENTITIES).unwrap();
         let mut command = Command::new(program());
@@ -78,7 +78,7 @@ impl Seaweed {
     }
 
     /// The cache below this prefix of the bucket.
-    pub(super) fn url(&self, prefix: &str) -> String {
+    pub(crate) fn url(&self, prefix: &str) -> String {
         format!("s3://team/{prefix}?endpoint=http://127.0.0.1:{}", self.port)
     }
 

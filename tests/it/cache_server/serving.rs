@@ -8,6 +8,7 @@ use specnix::cache::{Claim, Object, Record, RecordSet, SecretKey, Topic};
 
 use super::paths::{Sample, pull};
 use super::{Answer, Served, WRITE_TOKEN};
+use crate::cache::seaweed::{CREDENTIALS, Seaweed};
 use crate::support::nix::Nix;
 
 #[test]
@@ -99,6 +100,35 @@ fn the_least_recently_used_path_goes_whole_and_the_order_outlives_a_restart() {
     drop(server);
     let _server = start("150kB");
     assert_eq!(held(), [false, false, true, false]);
+}
+
+#[test]
+fn a_bucket_is_served_and_capped_as_a_folder_is() {
+    let s3 = Seaweed::start();
+    let start = || {
+        let mut command = Served::command(s3.url("served"));
+        Served::start(command.envs(CREDENTIALS).args(["--max-size", "12MB"]))
+    };
+    // The second goes to the bucket in several parts.
+    let [small, large, next] =
+        [(1, 1), (2, 9), (3, 2)].map(|(seed, times)| Sample::new(seed, 1 << 20, times));
+    let server = start();
+    for sample in [&small, &large] {
+        sample.push(server.client()).unwrap();
+    }
+    drop(server);
+    let server = start();
+    let client = server.client();
+    for sample in [&large, &small] {
+        pull(&sample.info, client).unwrap();
+    }
+    next.push(client).unwrap();
+    for gone in [&large.info.object(), &large.info.url] {
+        client.get(&gone.to_string()).is(404, "");
+    }
+    for sample in [&small, &next] {
+        pull(&sample.info, client).unwrap();
+    }
 }
 
 #[test]
