@@ -1,1 +1,147 @@
-//! Rebuilds a target, and compares.
+//! Rebuilds a target, holds the bytes to what is claimed of them, and says why they differ.
+//!
+//! The `scope` is the steps to run again. A `second` store runs them under `variations`, or Nix
+//! does, and `judge` compares each with its `claims`. A `search` finds the variation to blame, and
+//! a `sample` stands in for a rebuild that would take too long. A [`bundle`] carries all that this
+//! needs to a machine with no network.
+
+pub mod bundle;
+mod claims;
+mod dag;
+mod error;
+mod judge;
+mod page;
+mod report;
+mod scope;
+mod search;
+mod second;
+mod text;
+mod variations;
+mod verdicts;
+
+use std::collections::BTreeMap;
+
+use miette::Result;
+
+pub use claims::Against;
+pub use error::Error;
+pub use report::{
+    Blame, Claim, Culprit, Kind, Report, Sample, SampledUnit, Source, Step, Varied, Verdict,
+};
+pub use verdicts::push_verdicts;
+
+use crate::build::{Events, Output, Variation, Vary};
+use crate::plan::{NodeId, Plan};
+use crate::project::Workshop;
+use claims::Claims;
+use scope::Scope;
+
+/// How a target is built the second time.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Method {
+    /// By specnix, varying what a second machine would.
+    #[default]
+    Rebuild,
+    /// Also varying what is normally pinned, and then finding the variation to blame.
+    Strict,
+    /// By real Nix.
+    Nix,
+}
+
+/// What to audit, and how.
+pub struct Audit<'a> {
+    /// The project and its store.
+    pub workshop: &'a Workshop<'a>,
+    /// The target's plan.
+    pub plan: &'a Plan,
+    /// The target's name.
+    pub target: &'a str,
+    /// What the rebuild is compared with.
+    pub against: Against<'a>,
+    /// How it is made.
+    pub method: Method,
+    /// Whether it covers all that the target rests on, down to the downloads.
+    pub deep: bool,
+    /// Receives the rebuild's events.
+    pub events: &'a dyn Events,
+    /// Receives a line as each stage begins.
+    pub announce: &'a dyn Fn(&str),
+}
+
+/// The content of some nodes, by id.
+type Outputs = BTreeMap<NodeId, Output>;
+
+impl Audit<'_> {
+    /// Carries the audit out. A difference is no error: the report holds it.
+    ///
+    /// While a rebuild runs, the umask of the whole process is another.
+    pub fn run(&self) -> Result<Report> {
+        let builder = match self.method {
+            Method::Nix => Workshop::nix_version()?,
+            _ => format!("specnix {}", env!("CARGO_PKG_VERSION")),
+        };
+        let mut scope = Scope::of(self);
+        let given = self.gather(&scope)?;
+        let claims = self.claims(&mut scope)?;
+        let mut report = Report::new(self, builder);
+        self.rebuild(&scope, &given, &claims, &mut report)?;
+        let is_confirmed =
+            |step: &Step| matches!(step.verdict, Verdict::Identical | Verdict::Sampled);
+        report.passed = report.steps.iter().all(|step| {
+            !step.verdict.is_difference() && (is_confirmed(step) || !scope.own.contains(&step.id))
+        });
+        Ok(report)
+    }
+
+    fn rebuild(
+        &self,
+        scope: &Scope,
+        given: &Outputs,
+        claims: &Claims,
+        report: &mut Report,
+    ) -> Result<()> {
+        let (variation, described) = self.variations()?;
+        report.variations = described;
+        let count = scope.steps.len();
+        (self.announce)(&format!("rebuilding {count} steps with {}", report.builder));
+        let rebuilt = if self.method == Method::Nix {
+            self.rebuild_with_nix(&scope.steps, given, claims)?
+        } else {
+            self.rebuild_here(&scope.steps, given, &variation)?
+        };
+        variations::note_missed_listings(&variation, &mut report.variations);
+        report.steps = self.judge(scope, claims, &rebuilt);
+        for step in report
+            .steps
+            .iter_mut()
+            .filter(|it| it.verdict == Verdict::Differs)
+        {
+            if self.method == Method::Strict {
+                step.culprits = self.search(step, given, &rebuilt, &variation)?;
+            }
+            self.explain(step, &rebuilt)?;
+        }
+        Ok(())
+    }
+
+    /// The job count that the second builder's scripts get.
+    fn other_job_count(&self) -> usize {
+        Variation::other_job_count(self.workshop.executor().settings().jobs.get())
+    }
+}
+
+/// A thing that can be varied, as a sentence names it.
+fn name_of(vary: Vary) -> &'static str {
+    match vary {
+        Vary::BuildPath => "build path",
+        Vary::Time => "time",
+        Vary::DirectoryOrder => "directory order",
+        Vary::HashSeeds => "hash seeds",
+        Vary::ProcessIds => "process ids",
+        Vary::HostName => "host name",
+        Vary::JobCount => "job count",
+        Vary::Umask => "umask",
+        Vary::User => "user",
+        Vary::StoreLocation => "store location",
+    }
+}

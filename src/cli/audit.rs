@@ -1,12 +1,138 @@
 //! `specnix audit`
 
-use miette::Result;
+use std::io::Write;
+use std::path::PathBuf;
+
+use miette::{IntoDiagnostic, Result, WrapErr};
 
 use super::Context;
+use super::progress::counted;
+use super::request::{TargetArgs, show_notices};
+use crate::audit::{self, Against, Audit, Method, Report};
+use crate::cache::{Caches, SecretKey};
+use crate::draft::Draft;
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Examples:\n  specnix audit kineto-cu126\n  \
+    specnix audit hello.spec --strict --html audit.html\n  \
+    specnix audit cutlass-cu126-full --sample 20\n  \
+    specnix audit kineto-cu126 --against https://cache.example.org --trust team.public")]
+pub(super) struct Args {
+    /// A target of the project, or a FILE.spec
+    target: String,
+    /// Compare with `store`, `results` or the cache at a URL [default: the first two]
+    #[arg(long, value_name = "WHAT")]
+    against: Option<String>,
+    /// Also vary the build path, host name, process ids and hash seeds, and find which one matters
+    #[arg(long, group = "method")]
+    strict: bool,
+    /// Have Nix do the rebuild
+    #[arg(long, group = "method")]
+    with_nix: bool,
+    /// Also rebuild all that the target rests on, down to the downloads
+    #[arg(long)]
+    deep: bool,
+    /// Also write the report as one HTML page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Sign the verdicts with this secret key; `--json` prints them
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// Sign the verdicts, and add them to this cache
+    #[arg(long, value_name = "URL")]
+    push: Option<String>,
+    #[command(flatten)]
+    settings: TargetArgs,
+}
 
-pub(super) fn run(_args: &Args, _context: &Context) -> Result<()> {
-    miette::bail!("this command is not written yet")
+pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
+    let printer = &context.printer;
+    let request = args
+        .settings
+        .plan(context, std::slice::from_ref(&args.target))?;
+    show_notices(printer, &request.plan);
+    let choice_of = |url: &str| {
+        let mut choice = args.settings.caches(&request.workshop.project)?;
+        choice.put_first(url).map(|()| choice)
+    };
+    // Better to refuse a key, a cache or a file now than after an hour of compiling.
+    let (secret, storage) = match args.push.as_deref().map(choice_of).transpose()? {
+        Some(choice) => (
+            Some(choice.signing_key(args.key.as_deref())?),
+            Some(choice.first()?.1),
+        ),
+        None => (args.key.as_deref().map(SecretKey::read).transpose()?, None),
+    };
+    let page = args
+        .html
+        .as_deref()
+        .map(Draft::new)
+        .transpose()
+        .into_diagnostic()?;
+
+    let caches;
+    let against = match args.against.as_deref() {
+        None => Against::Known,
+        Some("store") => Against::Store,
+        Some("results") => Against::Results,
+        Some(url) => {
+            let (_, storage) = choice_of(url)?
+                .first()
+                .wrap_err("cannot compare with that cache")?;
+            let (trust, printer) = (request.workshop.caches().trust().clone(), printer.clone());
+            caches = Caches::new(vec![storage], trust, move |text| printer.warning(text));
+            Against::Cache(&caches)
+        }
+    };
+    let audit = Audit {
+        workshop: &request.workshop,
+        plan: &request.plan,
+        target: &request.names[0],
+        against,
+        method: args.method(),
+        deep: args.deep,
+        events: &context.progress,
+        announce: &|line| printer.status(line),
+    };
+    let mut report = audit.run()?;
+    let verdicts = secret.map(|it| report.sign(&it)).unwrap_or_default();
+    if printer.json {
+        printer.data_json(&report)?;
+    } else {
+        printer.data(&report)?;
+    }
+    if let Some(mut page) = page {
+        page.write_all(report.html().as_bytes()).into_diagnostic()?;
+        page.finish().into_diagnostic()?;
+    }
+    if let Some(storage) = storage {
+        let count = counted(verdicts.len(), "signed verdict");
+        audit::push_verdicts(&storage, verdicts)?;
+        printer.status(format_args!("pushed {count}"));
+    }
+    conclude(report, args.method())
+}
+
+impl Args {
+    fn method(&self) -> Method {
+        match (self.strict, self.with_nix) {
+            (true, _) => Method::Strict,
+            (_, true) => Method::Nix,
+            _ => Method::Rebuild,
+        }
+    }
+}
+
+fn conclude(report: Report, method: Method) -> Result<()> {
+    if report.passed {
+        return Ok(());
+    }
+    let advice = match method {
+        Method::Rebuild | Method::Nix => {
+            Some("`specnix audit --strict` finds which variation causes a difference")
+        }
+        Method::Strict => None,
+    };
+    let target = report.target;
+    Err(audit::Error::Failed { target, advice }.into())
 }

@@ -1,12 +1,53 @@
 //! `specnix bundle`
 
+use std::path::PathBuf;
+
+use humansize::{DECIMAL, format_size};
 use miette::Result;
 
 use super::Context;
+use super::progress::counted;
+use super::request::TargetArgs;
+use crate::audit::bundle;
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(
+    after_help = "Example:\n  specnix bundle kineto-cu126 -o kineto.bundle\n\n\
+    And on a machine with no network:\n  \
+    specnix bundle --unpack kineto.bundle -o kineto\n  \
+    specnix -C kineto audit --offline --deep kineto-cu126"
+)]
+pub(super) struct Args {
+    /// A target of the project
+    #[arg(required_unless_present = "unpack", conflicts_with = "unpack")]
+    target: Option<String>,
+    /// Put this bundle's downloads into the store, and its project into a new folder
+    #[arg(long, value_name = "FILE")]
+    unpack: Option<PathBuf>,
+    /// The bundle to write, or the folder to unpack into
+    #[arg(short, long, value_name = "PATH")]
+    output: PathBuf,
+    #[command(flatten)]
+    settings: TargetArgs,
+}
 
-pub(super) fn run(_args: &Args, _context: &Context) -> Result<()> {
-    miette::bail!("this command is not written yet")
+pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
+    let printer = &context.printer;
+    let summary = if let Some(file) = &args.unpack {
+        bundle::unpack(file, &context.store()?, &args.output)?
+    } else {
+        let (workshop, planned, names) = args.settings.planned(context, args.target.as_slice())?;
+        bundle::pack(&workshop, &planned, &names[0], &args.output)?
+    };
+    if printer.json {
+        return printer.data_json(&summary);
+    }
+    printer.data(format_args!(
+        "{}: {}, with {} of the project and {} ({})",
+        args.output.display(),
+        summary.target,
+        counted(summary.project_files, "file"),
+        counted(summary.downloads, "download"),
+        format_size(summary.bytes, DECIMAL)
+    ))
 }

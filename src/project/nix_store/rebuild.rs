@@ -1,11 +1,11 @@
 //! Has real Nix run some steps of a plan afresh, as an audit's second builder.
 
 use std::collections::BTreeMap;
-use std::io::{BufReader, ErrorKind};
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use miette::{IntoDiagnostic, Result, WrapErr, ensure, miette};
+use miette::{IntoDiagnostic, Result, WrapErr, ensure};
 use nix_derivation::NixHash;
 use serde_json::{Value, json};
 
@@ -51,20 +51,17 @@ impl Workshop<'_> {
     ) -> Result<BTreeMap<NodeId, NixOutput>> {
         self.hand_to_nix(plan, given)?;
         let scratch = self.store.scratch()?;
-        let expression = write_expression(scratch.path(), plan, steps, given).into_diagnostic()?;
-        let mut instantiate = Command::new("nix-instantiate");
-        instantiate
-            .args(["--argstr", "project"])
-            .arg(&self.project.dir);
-        let listed = instantiate.arg(expression).output().into_diagnostic()?;
+        let expression = write_expression(scratch.path(), &self.project.dir, plan, steps, given)
+            .into_diagnostic()?;
+        let listed = nix(&["eval", "--json", "--file"]).arg(expression).output();
+        let listed = listed.map_err(not_started)?;
         let said = String::from_utf8_lossy(&listed.stderr);
         ensure!(
             listed.status.success(),
-            "`nix-instantiate` failed: {}",
+            "`nix eval` failed: {}",
             said.trim()
         );
-        let derivations = String::from_utf8_lossy(&listed.stdout);
-        let derivations: Vec<_> = derivations.lines().collect();
+        let derivations: Vec<String> = serde_json::from_slice(&listed.stdout).into_diagnostic()?;
 
         let (at_once, jobs) = (
             self.executor().settings().jobs.to_string(),
@@ -121,15 +118,8 @@ impl Workshop<'_> {
 impl NixOutput {
     /// Copies it out of Nix's store, wherever that is, to a place that does not exist yet.
     pub fn copy_to(&self, place: &Path) -> Result<()> {
-        let mut dump = Command::new("nix");
-        dump.args(["--extra-experimental-features", "nix-command"]);
-        dump.args(["store", "dump-path", &self.path]);
-        let mut child = match dump.stdout(Stdio::piped()).spawn() {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Err(miette!("`nix` is not on PATH, though `nix-store` is"));
-            }
-            child => child.into_diagnostic()?,
-        };
+        let mut dump = nix(&["store", "dump-path", &self.path]);
+        let mut child = dump.stdout(Stdio::piped()).spawn().map_err(not_started)?;
         let archive = child.stdout.take().expect("a pipe was asked for");
         let read = store::read_nar(BufReader::new(archive), place).into_diagnostic();
         child.wait().into_diagnostic()?;
@@ -137,8 +127,20 @@ impl NixOutput {
     }
 }
 
+fn nix(arguments: &[&str]) -> Command {
+    let mut command = Command::new("nix");
+    command.args(["--extra-experimental-features", "nix-command"]);
+    command.args(arguments);
+    command
+}
+
+fn not_started(error: std::io::Error) -> miette::Report {
+    miette::Report::from_err(error).wrap_err("cannot run `nix`, which must be on PATH")
+}
+
 fn write_expression(
     folder: &Path,
+    project: &Path,
     plan: &Plan,
     steps: &[NodeId],
     given: &BTreeMap<NodeId, Output>,
@@ -152,6 +154,7 @@ fn write_expression(
     }
     let results = given.iter().map(|(id, output)| (id, output.hash));
     document["results"] = json!(results.collect::<BTreeMap<_, _>>());
+    document["project"] = serde_json::to_value(project)?;
     document["audited"] = json!(steps);
     for (path, text) in NIX_LOADER {
         crate::draft::write(&folder.join(path), text.as_bytes())?;

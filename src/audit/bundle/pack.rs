@@ -1,0 +1,186 @@
+//! Writes a bundle. The same project gives the same bytes, whoever writes it and when.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, BufWriter, Read};
+use std::path::{Component, Path, PathBuf};
+
+use miette::{IntoDiagnostic, Result};
+
+use super::{Entry, Error, INDEX, Index, Place, Summary, VERSION};
+use crate::audit::{self, scope};
+use crate::digest::Digest;
+use crate::draft::Draft;
+use crate::manifest::MANIFEST_FILE;
+use crate::plan::{NodeId, Plan, Recipe, Recorded, Results};
+use crate::project::spec_host::source_dirs;
+use crate::project::{LOCK_FILE, Planned, RESULTS_FILE, Workshop};
+use crate::{PLATFORM, store};
+
+/// Each entry, and the plain file that holds its bytes.
+struct Contents<'a> {
+    entries: BTreeMap<Entry, PathBuf>,
+    /// For the files that exist only for the bundle.
+    scratch: &'a Path,
+}
+
+/// Writes a target's bundle. If no result is recorded or stored, it builds the target for one.
+pub fn pack(
+    workshop: &Workshop<'_>,
+    planned: &Planned,
+    target: &str,
+    to: &Path,
+) -> Result<Summary> {
+    let (plan, scratch) = (&planned.plan, workshop.store.scratch()?);
+    let mut contents = Contents {
+        entries: BTreeMap::new(),
+        scratch: scratch.path(),
+    };
+    // Any spec's `%(…)` runs in the tools root, whether the target's build needs that or not.
+    let closure = plan
+        .graph
+        .closure([&plan.targets[target].view, &plan.tools]);
+    for (name, file) in project_files(workshop, planned, &closure)? {
+        contents.add(Place::Project, name, &file)?;
+    }
+    let results = claimed_results(workshop, plan, target)?;
+    for (name, text) in [
+        (LOCK_FILE, planned.lock.to_text()),
+        (RESULTS_FILE, results.to_text()),
+    ] {
+        let file = scratch.path().join(name);
+        fs_err::write(&file, text).into_diagnostic()?;
+        contents.add(Place::Project, name.to_owned(), &file)?;
+    }
+
+    let is_download =
+        |id: &&NodeId| matches!(plan.graph[id].recipe, Recipe::Download(_) | Recipe::Git(_));
+    let downloads: Vec<_> = closure.into_iter().filter(is_download).cloned().collect();
+    let fetched = workshop.build(plan, &downloads)?.outputs;
+    for id in &downloads {
+        let path = workshop.store.real_path(&fetched[id].path);
+        if contents.add(Place::Downloads, plan.graph[id].name.clone(), &path)? != fetched[id].hash {
+            return Err(audit::Error::DamagedInput { path }.into());
+        }
+    }
+
+    let index = Index {
+        version: VERSION,
+        platform: PLATFORM.to_owned(),
+        target: target.to_owned(),
+        entries: contents.entries.keys().cloned().collect(),
+    };
+    write(&index, &contents, to).into_diagnostic()?;
+    Ok(index.summary())
+}
+
+/// Every spec, since any may provide what another needs, and the target's own sources and patches.
+fn project_files(
+    workshop: &Workshop<'_>,
+    planned: &Planned,
+    closure: &[&NodeId],
+) -> Result<BTreeMap<String, PathBuf>> {
+    let project = &workshop.project;
+    if let Some(spec) = planned.spec_files.first().filter(|_| !project.is_saved) {
+        return Err(Error::Outside(spec.clone()).into());
+    }
+    let locals = closure
+        .iter()
+        .filter_map(|id| match &planned.plan.graph[id].recipe {
+            Recipe::Local(local) => Some(project.dir.join(&local.path)),
+            _ => None,
+        });
+    let locals: BTreeSet<_> = locals.collect();
+    let mut files = &locals | &planned.spec_files;
+    files.insert(project.dir.join(MANIFEST_FILE));
+    // The plan names a source by where it really is, and its spec may find it through a link.
+    let real: BTreeSet<_> = files
+        .iter()
+        .filter_map(|it| it.canonicalize().ok())
+        .collect();
+    for folder in planned.spec_files.iter().flat_map(|spec| source_dirs(spec)) {
+        let found = fs_err::read_dir(folder).into_iter().flatten().flatten();
+        let leads_to_one =
+            |it: &PathBuf| it.is_file() && it.canonicalize().is_ok_and(|it| real.contains(&it));
+        files.extend(found.map(|it| it.path()).filter(leads_to_one));
+    }
+    let folders: Vec<_> = locals.iter().filter(|it| it.is_dir()).collect();
+    files.retain(|file| !folders.iter().any(|it| file.starts_with(it) && file != *it));
+    let named = |file: PathBuf| match name_in(&project.dir, &file) {
+        Some(name) => Ok((name, file)),
+        None => Err(Error::Outside(file).into()),
+    };
+    files.into_iter().map(named).collect()
+}
+
+fn name_in(project: &Path, file: &Path) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in file.strip_prefix(project).ok()?.components() {
+        match part {
+            Component::ParentDir => drop(parts.pop()?),
+            Component::Normal(name) => parts.push(name.to_str()?),
+            _ => {}
+        }
+    }
+    Some(parts.join("/"))
+}
+
+/// The output of each step below the view, which itself can have no recorded result.
+fn claimed_results(workshop: &Workshop<'_>, plan: &Plan, target: &str) -> Result<Results> {
+    let (graph, view) = (&plan.graph, &plan.targets[target].view);
+    let goals: Vec<_> = graph.needs(view).into_iter().cloned().collect();
+    let mut known = workshop.executor().dry_run(graph, &goals)?.outputs;
+    if !goals.iter().all(|id| known.contains_key(id)) {
+        known = workshop.build(plan, &goals)?.outputs;
+    }
+    known.retain(|id, _| scope::is_step(graph, id));
+    let steps = known.into_iter().map(|(id, it)| {
+        let (name, output) = (graph[&id].name.clone(), it.hash);
+        (it.key, Recorded { name, output })
+    });
+    Ok(Results {
+        steps: steps.collect(),
+    })
+}
+
+impl Contents<'_> {
+    /// Returns the hash of what was added.
+    fn add(&mut self, place: Place, name: String, from: &Path) -> Result<Digest> {
+        let (folder, mut file) = (from.is_dir(), from.to_owned());
+        if folder {
+            file = self.scratch.join(format!("{}.nar", self.entries.len()));
+            store::write_nar(from, fs_err::File::create(&file).into_diagnostic()?)?;
+        }
+        let sha256 = fs_err::File::open(&file)
+            .and_then(Digest::of_reader)
+            .into_diagnostic()?;
+        let entry = Entry {
+            place,
+            name,
+            folder,
+            size: fs_err::metadata(&file).into_diagnostic()?.len(),
+            sha256,
+        };
+        self.entries.insert(entry, file);
+        Ok(sha256)
+    }
+}
+
+fn write(index: &Index, contents: &Contents<'_>, to: &Path) -> io::Result<()> {
+    let mut archive = tar::Builder::new(BufWriter::with_capacity(1 << 20, Draft::new(to)?));
+    let mut append = |path: &str, size: u64, bytes: &mut dyn Read| {
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(tar::EntryType::Regular);
+        header.set_mode(0o644);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(1);
+        header.set_size(size);
+        archive.append_data(&mut header, path, bytes.take(size))
+    };
+    let text = serde_json::to_vec_pretty(index)?;
+    append(INDEX, text.len() as u64, &mut &text[..])?;
+    for (entry, file) in &contents.entries {
+        append(&entry.path(), entry.size, &mut fs_err::File::open(file)?)?;
+    }
+    archive.into_inner()?.into_inner()?.finish()
+}

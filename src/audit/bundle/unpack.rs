@@ -1,0 +1,173 @@
+//! Puts a bundle's downloads into a store, and its project into a new folder.
+
+use std::collections::BTreeSet;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use miette::{IntoDiagnostic, Result};
+use serde::Deserialize;
+
+use super::{Entry, Error, INDEX, Index, Place, Summary, VERSION};
+use crate::PLATFORM;
+use crate::digest::Digest;
+use crate::store::{self, Store, StorePath};
+
+/// Room for the index of about a hundred thousand entries.
+const LARGEST_INDEX: u64 = 32 << 20;
+/// Room for a header, a long name and the padding before them.
+const LARGEST_HEADER: u64 = 16 << 10;
+
+/// Unpacks a bundle, checking each entry against the index. `folder` must be new or empty.
+pub fn unpack(file: &Path, store: &Store, folder: &Path) -> Result<Summary> {
+    let is_free = !folder.exists() || folder.read_dir().is_ok_and(|mut it| it.next().is_none());
+    miette::ensure!(is_free, Error::Occupied(folder.to_owned()));
+    let refused = |problem: String| Error::Refused {
+        file: file.to_owned(),
+        problem,
+    };
+    let allowance = std::cell::Cell::new(LARGEST_HEADER);
+    let bytes = BufReader::with_capacity(1 << 20, fs_err::File::open(file).into_diagnostic()?);
+    let mut archive = tar::Archive::new(Rationed(bytes, &allowance));
+    let mut members = archive.entries().into_diagnostic()?;
+    // The plain file of this name that must come next.
+    let mut next = |name: &str| {
+        allowance.set(LARGEST_HEADER);
+        let member = members.next()?.ok()?;
+        allowance.set(member.size());
+        let is_plain = member.header().entry_type() == tar::EntryType::Regular;
+        (is_plain && *member.path_bytes() == *name.as_bytes()).then_some(member)
+    };
+
+    let index = next(INDEX).ok_or_else(|| Error::NotABundle(file.to_owned()))?;
+    let index = read_index(index, file)?;
+    check(&index).map_err(refused)?;
+    let (scratch, path) = (store.scratch()?, |entry: &Entry| {
+        format!("{:?}", entry.path())
+    });
+    let project = scratch.path().join("project");
+    fs_err::create_dir(&project).into_diagnostic()?;
+    for entry in &index.entries {
+        let member = next(&entry.path()).filter(|it| it.size() == entry.size);
+        let mut member =
+            member.ok_or_else(|| refused(format!("{} is not there as listed", path(entry))))?;
+        let received = scratch.path().join("received");
+        let mut copy = fs_err::File::create(&received).into_diagnostic()?;
+        io::copy(&mut member, &mut copy).into_diagnostic()?;
+        let open = || fs_err::File::open(&received).into_diagnostic();
+        if Digest::of_reader(open()?).into_diagnostic()? != entry.sha256 {
+            return Err(refused(format!("{} does not have its listed hash", path(entry))).into());
+        }
+
+        let made = match entry.place {
+            Place::Project => project.join(&entry.name),
+            Place::Downloads => scratch.path().join("download"),
+        };
+        fs_err::create_dir_all(made.parent().unwrap_or(&made)).into_diagnostic()?;
+        if entry.folder {
+            let read = store::read_nar(BufReader::new(open()?), &made);
+            // Only a NAR in Nix's own form has the hash of the tree that it gives.
+            if read.is_err() || made.is_symlink() || store::nar_hash(&made)? != entry.sha256 {
+                return Err(refused(format!("{} is no archive of a folder", path(entry))).into());
+            }
+        } else {
+            fs_err::rename(&received, &made).into_diagnostic()?;
+        }
+        if entry.place == Place::Downloads {
+            let address = if entry.folder {
+                StorePath::nar
+            } else {
+                StorePath::flat
+            };
+            store::normalise(&made)?;
+            store.insert(&made, &address(&entry.name, &entry.sha256))?;
+        }
+    }
+    allowance.set(LARGEST_HEADER);
+    if members.next().is_some() {
+        return Err(refused("it holds more than its index lists".to_owned()).into());
+    }
+    copy_out(&project, folder)?;
+    Ok(index.summary())
+}
+
+/// A reader that gives no more than it has been allowed, since `tar` holds a long name in memory
+/// whatever its size.
+struct Rationed<'a, R>(R, &'a std::cell::Cell<u64>);
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = (&mut self.0).take(self.1.get()).read(buffer)?;
+        self.1.set(self.1.get() - count as u64);
+        Ok(count)
+    }
+}
+
+fn read_index(member: tar::Entry<'_, impl Read>, file: &Path) -> Result<Index, Error> {
+    #[derive(Deserialize)]
+    struct Header {
+        version: u32,
+    }
+    let refused = |problem: &dyn std::fmt::Display| Error::Refused {
+        file: file.to_owned(),
+        problem: format!("{INDEX}: {problem}"),
+    };
+    if member.size() > LARGEST_INDEX {
+        return Err(refused(&format_args!(
+            "it has more than {LARGEST_INDEX} bytes"
+        )));
+    }
+    let text = io::read_to_string(member).map_err(|error| refused(&error))?;
+    let Header { version: found } = serde_json::from_str(&text).map_err(|error| refused(&error))?;
+    if found > VERSION {
+        let file = file.to_owned();
+        return Err(Error::Newer { file, found });
+    }
+    serde_json::from_str(&text).map_err(|error| refused(&error))
+}
+
+/// Makes sure that each entry has a place of its own, inside, and that no link can lead to it.
+fn check(index: &Index) -> Result<(), String> {
+    if index.platform != PLATFORM {
+        return Err(format!(
+            "it is for {:?}, and this is {PLATFORM}",
+            index.platform
+        ));
+    }
+    if index.target.contains(char::is_control) {
+        return Err(format!("{:?} is no target's name", index.target));
+    }
+    let mut taken = BTreeSet::new();
+    for Entry { place, name, .. } in &index.entries {
+        let is_allowed = match place {
+            Place::Downloads => !name.is_empty() && store::store_name(name) == *name,
+            // git would run what a planted configuration names.
+            Place::Project => {
+                let mut parts = name.split('/');
+                !name.contains('\0')
+                    && parts.all(|part| !["", ".", "..", ".git"].contains(&part))
+                    && taken.insert(Path::new(name))
+            }
+        };
+        if !is_allowed {
+            return Err(format!("an entry may not be named {name:?}"));
+        }
+    }
+    let is_nested = |name: &&&Path| name.ancestors().skip(1).any(|up| taken.contains(up));
+    match taken.iter().find(is_nested) {
+        Some(name) => Err(format!(
+            "{} lies within another entry",
+            name.to_string_lossy().escape_debug()
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Copies, since the store may be on another disk.
+fn copy_out(project: &Path, folder: &Path) -> Result<()> {
+    fs_err::create_dir_all(folder).into_diagnostic()?;
+    for entry in fs_err::read_dir(project).into_diagnostic()? {
+        let entry = entry.into_diagnostic()?;
+        store::copy_tree(&entry.path(), &folder.join(entry.file_name()))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! A report as one HTML page, which loads nothing and runs no script.
+
+use maud::{Markup, html};
+
+use super::text::{NO_CLAIMED_FILES, some_of};
+use super::{Report, Sample, Step, Verdict, dag, name_of};
+use crate::diff;
+
+const STYLE: &str = include_str!("page.css");
+
+pub(super) fn class_of(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Identical => "identical",
+        Verdict::Sampled => "sampled",
+        Verdict::NotRebuilt => "not-rebuilt",
+        Verdict::Unclaimed => "unclaimed",
+        Verdict::Follows => "follows",
+        Verdict::Differs => "differs",
+    }
+}
+
+fn badge(verdict: Verdict) -> Markup {
+    html! { span.badge.(class_of(verdict)) { (verdict) } }
+}
+
+impl Report {
+    /// The whole page.
+    pub fn html(&self) -> String {
+        let overall = if self.passed {
+            Verdict::Identical
+        } else {
+            Verdict::Differs
+        };
+        let differing = self.steps.iter().filter(|it| it.contradicted().is_some());
+        let body = html! {
+            header.banner.(class_of(overall)) {
+                h1 { (self.headline()) }
+                p {
+                    (self.effort()) "."
+                    @if self.strict { " What builds normally pin was varied too." }
+                }
+            }
+            h2 { "Steps" }
+            p.legend {
+                @for (verdict, count) in self.counts() {
+                    span.badge.(class_of(verdict)) { (count) " " (verdict) }
+                }
+            }
+            div.wide { (dag::draw(self)) }
+            @for step in differing.filter(|it| it.verdict == Verdict::Differs) {
+                (difference(step))
+            }
+            @if let Some(sample) = &self.sample { (sampled(sample)) }
+            h2 { "Outputs" }
+            div.wide { (self.outputs()) }
+            @if !self.variations.is_empty() {
+                h2 { "Variations" }
+                (self.variation_table())
+            }
+        };
+        diff::page(&format!("Audit of {}", self.target), STYLE, body)
+    }
+
+    fn outputs(&self) -> Markup {
+        let number = |step: &Step| self.steps.iter().position(|it| it.id == step.id);
+        html! {
+            table.facts {
+                tr { th { "Step" } th { "Verdict" } th { "Rebuilt" } th { "Compared with" } th.number { "CPU" } }
+                @for step in self.notable() {
+                    tr id={"step-" (number(step).unwrap_or_default())} {
+                        td { code { (step.name) } }
+                        td { (badge(step.verdict)) }
+                        td { @if let Some(hash) = step.output { code title=(hash) { (format!("{hash:.12}")) } } }
+                        td { (step.sources()) }
+                        td.number { @if let Some(seconds) = step.cpu_seconds { (format!("{seconds:.1} s")) } }
+                    }
+                }
+            }
+        }
+    }
+
+    fn variation_table(&self) -> Markup {
+        html! {
+            table.facts {
+                @for it in &self.variations {
+                    tr {
+                        td { (name_of(it.what)) }
+                        td {
+                            @if it.varied { span.badge.identical { "varied" } }
+                            @else { span.badge.unclaimed { "not varied" } }
+                        }
+                        td { (it.how) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn difference(step: &Step) -> Markup {
+    html! {
+        h2 { code { (step.name) } " differs" }
+        table.facts.hashes {
+            @for claim in &step.claims {
+                tr { td { "A: " (claim.source) } td { code { (claim.output) } } }
+            }
+            @if let Some(output) = step.output {
+                tr { td { "B: rebuilt" } td { code { (output) } } }
+            }
+        }
+        @if !step.culprits.is_empty() {
+            h3 { "What changes its files" }
+            div.culprits {
+                @for culprit in &step.culprits {
+                    section {
+                        h4 { (culprit.blame) }
+                        ul { @for file in some_of(&culprit.files) { li { code { (file) } } } }
+                        @if let Some(cure) = culprit.blame.cure() { p { "Cure: " (cure) } }
+                    }
+                }
+            }
+        }
+        h3 { "How they differ" }
+        @match &step.differences {
+            Some(differences) => (differences.html()),
+            None => p { (NO_CLAIMED_FILES) },
+        }
+    }
+}
+
+fn sampled(sample: &Sample) -> Markup {
+    html! {
+        h2 { "Sample" }
+        p { (sample.summary()) "." }
+        @for it in &sample.units {
+            p {
+                (badge(it.verdict())) " " code { (it.source) } " in " code { (it.step) }
+                @if let Some(problem) = &it.problem { ": " (problem) }
+            }
+            @if let Some(differences) = &it.differences { (differences.html()) }
+        }
+    }
+}

@@ -1,0 +1,34 @@
+# `--with cures` builds the same file as it should be built.
+%bcond cures 0
+
+Name:           audit-hip
+Version:        1
+Release:        1
+Summary:        The usual fault of a HIP build, and its cure
+License:        Apache-2.0
+BuildRequires:  cmake
+BuildRequires:  gcc-c++
+BuildRequires:  ninja-build
+BuildRequires:  rocm-hip-devel
+
+%global debug_package %{nil}
+%global __os_install_post %{nil}
+%undefine _auto_set_build_flags
+
+%description
+%{summary}.
+
+%build
+cat >unit.hip <<'END'
+#include <hip/hip_runtime.h>
+static __device__ float factor = 2;
+__global__ void scale(float *x) { *x *= factor; }
+void *address() { return &factor; }
+END
+hipcc --offload-arch=gfx1100 -c unit.hip -o unit.o %{!?with_cures:-fuse-cuid=random}
+
+%install
+install -D -m 644 -t %{buildroot}%{_datadir}/hip unit.o
+
+%files
+%{_datadir}/hip
