@@ -10,6 +10,7 @@ mod compile_client;
 mod completions;
 mod debug;
 mod diff;
+mod disk;
 mod doctor;
 mod eval;
 mod export;
@@ -25,6 +26,7 @@ mod prep;
 mod printer;
 mod progress;
 mod push;
+mod quantity;
 mod request;
 mod run;
 mod sbom;
@@ -171,7 +173,7 @@ pub fn main_with(built_in: Option<BuiltIn>) -> ExitCode {
     let context = Context {
         progress: Progress::new(&printer),
         printer: printer.clone(),
-        store_dir: global.store,
+        store_dir: global.store.clone(),
         built_in,
     };
     let done = enter(global.directory).and_then(|()| run(command, &context));
@@ -180,7 +182,8 @@ pub fn main_with(built_in: Option<BuiltIn>) -> ExitCode {
     match done {
         Ok(()) => ExitCode::SUCCESS,
         Err(report) => {
-            printer.diagnostic(report.as_ref());
+            let store = global.store.or_else(|| Store::default_dir().ok());
+            printer.diagnostic(disk::with_cure(report, store.as_deref()).as_ref());
             ExitCode::FAILURE
         }
     }

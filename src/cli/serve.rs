@@ -5,13 +5,10 @@ use std::path::{Path, PathBuf};
 use miette::Result;
 use serde_json::json;
 
-use super::{Context, Printer};
+use super::{Context, Printer, quantity};
 use crate::cache::Storage;
 use crate::manifest::{CacheSetting, CacheUrl};
 use crate::server::{self, Event, Settings, TokenError, Tokens};
-
-#[path = "quantity.rs"]
-mod quantity;
 
 const READ_VARIABLE: &str = "SPECNIX_READ_TOKEN";
 const WRITE_VARIABLE: &str = "SPECNIX_WRITE_TOKEN";

@@ -1,13 +1,17 @@
 //! `specnix store`
 
+use std::time::Duration;
+
 use humansize::{DECIMAL, format_size};
 use miette::{Result, miette};
 use rayon::prelude::*;
 use serde_json::json;
 
 use super::progress::counted;
-use super::{Context, Printer};
-use crate::store::{Exclusive, Store, StorePath};
+use super::{Context, Printer, quantity};
+use crate::store::{Exclusive, Limits, Store, StorePath};
+
+const WAITING: &str = "waiting for another specnix to finish with the store";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -18,30 +22,44 @@ pub(super) struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Show what the store holds
+    #[command(after_help = "Example:\n  specnix store info --json")]
     Info,
     /// Hash every path again
+    #[command(after_help = "Example:\n  specnix store verify --repair")]
     Verify {
         /// Delete damaged paths and those that link to them, so that builds make them again
         #[arg(long)]
         repair: bool,
     },
-    /// Delete every path that no result link needs
-    Gc {
-        /// List the paths that would go, and delete nothing
-        #[arg(long)]
-        dry_run: bool,
-        /// Also delete cached compiles and package indexes
-        #[arg(long, conflicts_with = "dry_run")]
-        caches: bool,
-    },
+    /// Delete paths that no result link and no running build needs
+    #[command(
+        after_help = "Examples:\n  specnix store gc --dry-run\n  specnix store gc --older-than 30d --max-size 50GB"
+    )]
+    Gc(GcArgs),
+}
+
+#[derive(clap::Args)]
+struct GcArgs {
+    /// Delete only the paths, and the cached compiles, that were not used for AGE, such as 12h or 30d
+    #[arg(long, value_name = "AGE", value_parser = quantity::age)]
+    older_than: Option<Duration>,
+    /// Delete the least recently used paths and cached compiles until all take SIZE, such as 50GB
+    #[arg(long, value_name = "SIZE", value_parser = quantity::size)]
+    max_size: Option<u64>,
+    /// List the paths that would go, and delete nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Also delete all cached compiles and package indexes, once no other specnix is running
+    #[arg(long, conflicts_with = "dry_run")]
+    caches: bool,
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let (store, printer) = (&context.store()?, &context.printer);
-    match args.action {
+    match &args.action {
         Action::Info => info(store, printer),
-        Action::Verify { repair } => verify(store, printer, repair),
-        Action::Gc { dry_run, caches } => gc(store, printer, dry_run, caches),
+        Action::Verify { repair } => verify(store, printer, *repair),
+        Action::Gc(args) => gc(store, printer, args),
     }
 }
 
@@ -115,34 +133,58 @@ fn verify(store: &Store, printer: &Printer, repair: bool) -> Result<()> {
     Ok(())
 }
 
-fn gc(store: &Store, printer: &Printer, dry_run: bool, caches: bool) -> Result<()> {
-    let exclusive = (!dry_run).then(|| exclusive(store, printer)).transpose()?;
-    let garbage = store.garbage()?;
-    if let Some(exclusive) = exclusive {
-        exclusive.delete(&garbage)?;
+fn gc(store: &Store, printer: &Printer, args: &GcArgs) -> Result<()> {
+    let limits = Limits {
+        age: args.older_than,
+        bytes: args.max_size,
+    };
+    let collection = if args.dry_run {
+        store.collectable(limits)?
+    } else {
+        store.collect(limits, || printer.status(WAITING))?
+    };
+    if args.caches {
+        let exclusive = exclusive(store, printer)?;
         exclusive.tidy()?;
-        if caches {
-            exclusive.delete_caches()?;
-        }
+        exclusive.delete_caches()?;
     }
+
+    let doomed = &collection.doomed;
     if printer.json {
-        printer.data_json(&garbage)?;
-    } else if dry_run || printer.verbose {
-        list(store, printer, &garbage.paths)?;
+        printer.data_json(&collection)?;
+    } else if args.dry_run || printer.verbose {
+        list(store, printer, &doomed.paths)?;
     }
+    let besides = match collection.compile_bytes {
+        _ if args.caches => ", and the caches".to_owned(),
+        0 => String::new(),
+        bytes => format!(", and {} of cached compiles", size(bytes)),
+    };
     printer.status(format_args!(
-        "{} {} ({}){}",
-        if dry_run { "would delete" } else { "deleted" },
-        counted(garbage.paths.len(), "path"),
-        size(garbage.bytes),
-        if caches { ", and the caches" } else { "" },
+        "{} {} ({}){besides}",
+        if args.dry_run {
+            "would delete"
+        } else {
+            "deleted"
+        },
+        counted(doomed.paths.len(), "path"),
+        size(doomed.bytes),
     ));
+    if collection.running > 0 {
+        let running = counted(collection.running, "running command");
+        printer.status(format_args!("kept what is in use by {running}"));
+    }
+    if !args.caches && limits.bytes.is_some_and(|it| collection.kept_bytes > it) {
+        printer.warning(format_args!(
+            "result links and running commands still need {}; `specnix store info` lists the links",
+            size(collection.kept_bytes)
+        ));
+    }
     Ok(())
 }
 
 fn exclusive<'a>(store: &'a Store, printer: &Printer) -> Result<Exclusive<'a>> {
-    Ok(store
-        .exclusive(|| printer.status("waiting for another specnix to finish with the store"))?)
+    Ok(store.exclusive(|| printer.status(WAITING))?)
 }
 
 fn list(store: &Store, printer: &Printer, paths: &[StorePath]) -> Result<()> {

@@ -3,7 +3,10 @@
 //! Everything arrives by a rename, and every lock is the kernel's, so a process may be killed at
 //! any moment. docs/sandbox.md shows the layout.
 
+mod collect;
 mod error;
+mod inventory;
+mod lease;
 mod nar;
 mod nar_reader;
 mod path;
@@ -19,16 +22,19 @@ use std::sync::Arc;
 
 use fs_err::File;
 
+pub use collect::{Collection, Limits};
 pub use error::Error;
+pub use inventory::Doomed;
 pub use nar::{nar_hash, write_nar};
 pub use nar_reader::read_nar;
 pub use path::{STORE_DIR, StorePath, store_name};
 pub use records::Lock;
 pub use scratch::Scratch;
 pub use tree::{copy_tree, normalise, remove_tree};
-pub use upkeep::{Doomed, Exclusive, Summary};
+pub use upkeep::{Exclusive, Summary};
 
 use crate::draft;
+use lease::Lease;
 
 /// The version of the layout, kept in the file `format`.
 const FORMAT: u32 = 1;
@@ -46,8 +52,9 @@ const FOLDERS: [&str; 7] = [CACHE, LOCKS, LOGS, PATHS, RECORDS, ROOTS, SCRATCH];
 #[derive(Debug, Clone)]
 pub struct Store {
     dir: PathBuf,
-    /// Holds a shared lock, so that nothing is collected while the store is in use.
+    /// Holds a shared lock, so that no process takes the store for itself.
     in_use: Arc<File>,
+    lease: Arc<Lease>,
 }
 
 impl Store {
@@ -90,8 +97,8 @@ impl Store {
             fs_err::create_dir_all(dir.join(folder))?;
         }
         let in_use = File::open(format)?;
-        in_use.file().lock_shared()?;
         Ok(Self {
+            lease: Arc::new(Lease::take(&dir, &in_use)?),
             dir,
             in_use: Arc::new(in_use),
         })
@@ -107,9 +114,15 @@ impl Store {
         self.dir.join(PATHS).join(path.basename())
     }
 
-    /// Whether the store holds a path.
+    /// Whether the store holds a path. From now on no other process collects it.
     pub fn contains(&self, path: &StorePath) -> bool {
-        self.real_path(path).exists()
+        let real = self.real_path(path);
+        if self.lease.hold(path) {
+            // Setting the same times again notes the use, as the time of the inode's last change.
+            // It fails only if the path is absent or the store read-only.
+            tree::reset_time(&real).ok();
+        }
+        real.exists()
     }
 
     /// Moves a [normalised](normalise) file or folder out of a [`Scratch`] into its place.

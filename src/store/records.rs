@@ -1,12 +1,13 @@
 //! What the store knows about steps, by key: their outputs, their logs, and who is running them.
 
 use std::fs::TryLockError;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::PathBuf;
 
 use fs_err::File;
 use serde::{Deserialize, Serialize};
 
+use super::tree::unless_gone;
 use super::{Error, LOCKS, LOGS, RECORDS, Store};
 use crate::digest::Digest;
 use crate::draft;
@@ -26,13 +27,9 @@ struct Record {
 impl Store {
     /// The NAR hash that a step last gave. A damaged record counts as none: the step runs again.
     pub fn recorded(&self, key: &Digest) -> Result<Option<Digest>, Error> {
-        match fs_err::read(self.record_path(key)) {
-            Ok(bytes) => Ok(serde_json::from_slice(&bytes)
-                .ok()
-                .map(|record: Record| record.output)),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(error.into()),
-        }
+        let bytes = unless_gone(fs_err::read(self.record_path(key)))?;
+        let record = bytes.and_then(|bytes| serde_json::from_slice::<Record>(&bytes).ok());
+        Ok(record.map(|record| record.output))
     }
 
     /// Records that a step gave a good output with this name and NAR hash.

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use super::tree::sorted_names;
+use super::tree::{sorted_names, unless_gone};
 use super::{Error, PATHS, ROOTS, Store, StorePath};
 use crate::digest::Digest;
 use crate::draft;
@@ -40,12 +40,14 @@ impl Store {
         let folder = self.dir.join(ROOTS);
         let names = sorted_names(&folder)?.into_iter();
         names
-            .map(|name| self.read_root(folder.join(name)))
+            .filter_map(|name| self.read_root(folder.join(name)).transpose())
             .collect()
     }
 
-    fn read_root(&self, entry: PathBuf) -> Result<Root, Error> {
-        let bytes = fs_err::read(&entry)?;
+    fn read_root(&self, entry: PathBuf) -> Result<Option<Root>, Error> {
+        let Some(bytes) = unless_gone(fs_err::read(&entry))? else {
+            return Ok(None);
+        };
         let mut parts = bytes.splitn(2, |byte| *byte == 0);
         let link = PathBuf::from(OsStr::from_bytes(parts.next().unwrap_or_default()));
         let others = parts
@@ -57,7 +59,7 @@ impl Store {
             Some(path) => others.chain([path]).collect(),
             None => Vec::new(),
         };
-        Ok(Root { entry, link, keeps })
+        Ok(Some(Root { entry, link, keeps }))
     }
 
     fn path_behind(&self, link: &Path) -> Result<Option<StorePath>, Error> {

@@ -66,14 +66,6 @@ impl Store {
         Ok(())
     }
 
-    /// Keeps the store in use for as long as the program that this process becomes.
-    pub fn keep_across_exec(&self) -> std::io::Result<()> {
-        Ok(rustix::io::fcntl_setfd(
-            self.in_use.file(),
-            rustix::io::FdFlags::empty(),
-        )?)
-    }
-
     fn scratch_named(&self, name: &OsStr, owner: File) -> Scratch {
         Scratch {
             beside_paths: self.dir.join(PATHS).join(format!(".{}", name.display())),

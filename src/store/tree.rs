@@ -9,6 +9,7 @@ use std::path::Path;
 
 use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
+use rustix::path::Arg;
 
 use super::Error;
 
@@ -35,6 +36,14 @@ impl Kind {
         } else {
             Err(Error::SpecialFile(path.to_owned()))
         }
+    }
+}
+
+/// `None` in place of the error that there is no such file.
+pub(super) fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
     }
 }
 
@@ -88,7 +97,7 @@ fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs_err::set_permissions(path, Permissions::from_mode(mode))
 }
 
-fn reset_time(path: &Path) -> io::Result<()> {
+pub(super) fn reset_time(path: &Path) -> io::Result<()> {
     let one = Timespec {
         tv_sec: 1,
         tv_nsec: 0,
@@ -119,24 +128,49 @@ pub fn copy_tree(from: &Path, to: &Path) -> Result<(), Error> {
 /// Removes a file or folder, if it exists, whatever the modes in it and however deep it is.
 pub fn remove_tree(path: impl AsRef<Path>) -> io::Result<()> {
     let path = path.as_ref();
-    remove_at(CWD, path).map_err(|errno| naming("remove", path, errno))
+    remove_at(CWD, path, None).map_err(|errno| naming("remove", path, errno))
 }
 
-fn remove_at(parent: BorrowedFd<'_>, name: impl rustix::path::Arg + Copy) -> Result<(), Errno> {
-    match rustix::fs::unlinkat(parent, name, AtFlags::empty()) {
-        Err(Errno::ISDIR) => {}
-        Err(Errno::NOENT) => return Ok(()),
-        result => return result,
+/// The top of the tree that is being removed, and how many folders are open below it.
+type Depth<'a> = Option<(BorrowedFd<'a>, usize)>;
+
+fn remove_at(parent: BorrowedFd<'_>, name: impl Arg + Copy, depth: Depth<'_>) -> Result<(), Errno> {
+    let removed = match rustix::fs::unlinkat(parent, name, AtFlags::empty()) {
+        Err(Errno::ISDIR) => remove_folder_at(parent, name, depth),
+        result => result,
+    };
+    match removed {
+        // Another process may be removing the same tree.
+        Err(Errno::NOENT) => Ok(()),
+        result => result,
     }
+}
+
+fn remove_folder_at(
+    parent: BorrowedFd<'_>,
+    name: impl Arg + Copy,
+    depth: Depth<'_>,
+) -> Result<(), Errno> {
+    const MOST_OPEN: usize = 32;
     rustix::fs::chmodat(parent, name, Mode::RWXU, AtFlags::empty())?;
+    if let Some((top, MOST_OPEN)) = depth {
+        // Each level takes a descriptor, so what lies deeper moves up for a later pass.
+        return rustix::fs::renameat(parent, name, top, format!("{:016x}", fastrand::u64(..)));
+    }
     let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let folder = rustix::fs::openat(parent, name, flags, Mode::empty())?;
-    for entry in Dir::read_from(&folder)?.collect::<Result<Vec<_>, _>>()? {
-        if ![c".", c".."].contains(&entry.file_name()) {
-            remove_at(folder.as_fd(), entry.file_name())?;
+    let below = depth.map_or((folder.as_fd(), 0), |(top, open)| (top, open + 1));
+    loop {
+        for entry in Dir::read_from(&folder)?.collect::<Result<Vec<_>, _>>()? {
+            if ![c".", c".."].contains(&entry.file_name()) {
+                remove_at(folder.as_fd(), entry.file_name(), Some(below))?;
+            }
+        }
+        match rustix::fs::unlinkat(parent, name, AtFlags::REMOVEDIR) {
+            Err(Errno::NOTEMPTY) if depth.is_none() => {}
+            result => return result,
         }
     }
-    rustix::fs::unlinkat(parent, name, AtFlags::REMOVEDIR)
 }
 
 /// An error that names its file, as those of `fs_err` do.

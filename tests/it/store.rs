@@ -1,13 +1,14 @@
 //! The store's names, metadata and behaviour after a crash.
 
 use std::ffi::OsStr;
-use std::fs::Permissions;
+use std::fs::{FileTimes, Permissions};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use specnix::digest::Digest;
-use specnix::store::{self, Error, Store, StorePath};
+use specnix::store::{self, Error, Limits, Store, StorePath};
 
 fn file(path: &Path, text: &str, mode: u32) {
     fs_err::write(path, text).unwrap();
@@ -199,4 +200,52 @@ fn deleting_waits_until_no_other_build_has_the_store_open() {
     let mut other = Some(Store::open(folder.path()).unwrap());
     store.exclusive(|| other = None).unwrap();
     assert!(other.is_none());
+}
+
+#[test]
+fn what_another_user_of_the_store_has_asked_for_is_kept_with_all_that_it_links_to() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path()).unwrap();
+    let library = add(&store, "library", &[]);
+    let view = add(&store, "view", &[&library]);
+    add(&store, "unasked", &[]);
+    let other = Store::open(folder.path()).unwrap();
+    assert!(other.contains(&view));
+    add(&other, "new", &[]);
+
+    let collect = || store.collect(Limits::default(), || panic!("it has a lease"));
+    assert_eq!(names(&collect().unwrap().doomed.paths), ["unasked"]);
+    drop(other);
+    assert_eq!(collect().unwrap().doomed.paths.len(), 3);
+    assert_eq!(entries(&store.dir().join("paths")), 0);
+}
+
+#[test]
+fn limits_take_the_paths_and_compiles_that_were_used_longest_ago() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path()).unwrap();
+    let compiles = store.cache_dir("compile-1").unwrap();
+    for (name, hours) in [("stale", 72), ("recent", 2)] {
+        file(&compiles.join(name), name, 0o644);
+        let time = SystemTime::now() - Duration::from_hours(hours);
+        let times = FileTimes::new().set_accessed(time).set_modified(time);
+        let handle = std::fs::File::open(compiles.join(name)).unwrap();
+        handle.set_times(times).unwrap();
+    }
+    let library = add(&store, "library", &[]);
+    let view = add(&store, "view", &[&library]);
+    add(&store, "newer", &[]);
+    // A file's times move in ticks of the kernel's.
+    std::thread::sleep(Duration::from_millis(30));
+    assert!(Store::open(folder.path()).unwrap().contains(&view));
+
+    let collect = |age, bytes| store.collect(Limits { age, bytes }, || ()).unwrap();
+    let mut last = collect(Some(Duration::from_hours(24)), None);
+    assert!(last.doomed.paths.is_empty() && !compiles.join("stale").exists());
+    assert!(compiles.join("recent").exists());
+    for expected in [&[][..], &["newer"], &["view"], &["library"]] {
+        last = collect(None, Some(last.kept_bytes - 1));
+        assert_eq!(names(&last.doomed.paths), expected);
+    }
+    assert_eq!(last.kept_bytes, 0);
 }
