@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::Instant;
 
 use super::transfer::{Setback, Transport, is_local};
 use super::{Addresses, Download, Error, Failure, GitCommit, GitTree, Origin, Patience, git};
@@ -15,6 +16,8 @@ const LONGEST_INDEX: u64 = GIB;
 const LONGEST_SOURCE: u64 = 32 * GIB;
 /// A file that outgrows its pin is read this much further, so that its hash can be shown.
 const OVERRUN: u64 = 16 << 20;
+/// A server that sends less than this, in the time that it may stay silent, has stalled as well.
+const LEAST_PROGRESS: u64 = 1 << 10;
 
 /// Downloads files and git trees. Many threads may share one.
 #[derive(Debug)]
@@ -174,6 +177,7 @@ impl Fetcher {
         };
         let (mut hasher, mut size) = (Hasher::default(), 0);
         let mut buffer = vec![0; 128 << 10];
+        let mut milestone = (Instant::now(), 0);
         let outcome = loop {
             let bytes = match body.read(&mut buffer) {
                 Ok(0) => {
@@ -192,6 +196,12 @@ impl Fetcher {
             if size > order.longest {
                 let allowed = order.pinned.map_or(order.longest, |pinned| pinned.size);
                 break Err(Failure::TooLong(allowed));
+            }
+            if size >= milestone.1 + LEAST_PROGRESS {
+                milestone = (Instant::now(), size);
+            } else if milestone.0.elapsed() > self.transport.patience.stall {
+                let slow = io::Error::new(io::ErrorKind::TimedOut, "the answer only trickles in");
+                break Err(Failure::Connection(slow));
             }
             hasher.update(bytes);
             sink.write_all(bytes)?;

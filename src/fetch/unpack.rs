@@ -1,11 +1,13 @@
 //! Unpacks `.deb` and `.conda` packages.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::fs::Permissions;
 use std::io::{self, BufReader, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
+use liblzma::stream::{CONCATENATED, Stream};
 use tar::EntryType;
 
 use super::PackageFormat;
@@ -16,6 +18,13 @@ const MERGED: [&str; 6] = ["bin", "sbin", "lib", "lib32", "lib64", "libx32"];
 const ALLOWANCE: u64 = 256 << 20;
 const EXPANSION: u64 = 500;
 const MOST_ENTRIES: usize = 1_000_000;
+/// What describes one entry is read into memory whole.
+const MOST_HEADER_BYTES: u64 = 1 << 20;
+/// Every path is remembered.
+const MOST_PATH_BYTES: usize = 64 << 20;
+const MOST_LEVELS: usize = 256;
+/// Four times what `xz -9` needs.
+const MOST_XZ_MEMORY: u64 = 256 << 20;
 
 /// A package that could not be unpacked.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -71,7 +80,7 @@ pub enum UnpackProblem {
 ///    only whether its owner may run it is kept.
 ///
 /// Refused are paths that climb, entries below a link, two entries for one place, devices and
-/// pipes, and more than 256 MiB plus 500 times the package's size.
+/// pipes, more than 256 MiB plus 500 times the package's size, and what would take much memory.
 pub fn unpack(format: PackageFormat, archive: &Path, into: &Path) -> Result<(), UnpackError> {
     let unpack = || {
         let file = fs_err::File::open(archive)?;
@@ -83,6 +92,7 @@ pub fn unpack(format: PackageFormat, archive: &Path, into: &Path) -> Result<(), 
             folders: HashSet::from([PathBuf::new()]),
             leaves: HashMap::new(),
             written: 0,
+            path_bytes: 0,
             limit,
         };
         match format {
@@ -104,7 +114,11 @@ fn unpack_deb(file: fs_err::File, tree: Tree<'_>) -> Result<(), UnpackProblem> {
         return match name.strip_prefix("data.tar") {
             None => continue,
             Some("") => tree.fill(member),
-            Some(".xz") => tree.fill(liblzma::read::XzDecoder::new_multi_decoder(member)),
+            Some(".xz") => {
+                let stream = Stream::new_stream_decoder(MOST_XZ_MEMORY, CONCATENATED);
+                let stream = stream.map_err(io::Error::from)?;
+                tree.fill(liblzma::read::XzDecoder::new_stream(member, stream))
+            }
             Some(".zst") => tree.fill(zstd::Decoder::new(member)?),
             Some(".gz") => tree.fill(flate2::read::MultiGzDecoder::new(member)),
             Some(_) => Err(UnpackProblem::Compression(name)),
@@ -130,21 +144,27 @@ struct Tree<'a> {
     /// Files with their modes, and links.
     leaves: HashMap<PathBuf, Option<u32>>,
     written: u64,
+    path_bytes: usize,
     limit: u64,
 }
 
 impl Tree<'_> {
     fn fill(mut self, tarball: impl Read) -> Result<(), UnpackProblem> {
-        // Long names and skipped entries are bounded here, and files by their stated sizes.
-        let mut archive =
-            tar::Archive::new(BufReader::with_capacity(128 << 10, tarball).take(self.limit));
+        // All that is read is bounded here, and files also by their stated sizes.
+        let ration = Cell::new(MOST_HEADER_BYTES);
+        let mut archive = tar::Archive::new(Rationed {
+            inner: BufReader::with_capacity(128 << 10, tarball).take(self.limit),
+            left: &ration,
+        });
         for (count, entry) in archive.entries()?.enumerate() {
             if count >= MOST_ENTRIES {
                 return Err(UnpackProblem::TooLarge(self.limit));
             }
+            ration.set(u64::MAX);
             self.add(entry?)?;
+            ration.set(MOST_HEADER_BYTES);
         }
-        if archive.into_inner().limit() == 0 {
+        if archive.into_inner().inner.limit() == 0 {
             return Err(UnpackProblem::TooLarge(self.limit));
         }
         Ok(())
@@ -208,8 +228,21 @@ impl Tree<'_> {
             if self.leaves.contains_key(folder) {
                 return Err(UnpackProblem::Collides(place.to_owned()));
             }
+            self.count(folder)?;
             fs_err::create_dir(self.root.join(folder))?;
             self.folders.insert(folder.to_owned());
+        }
+        Ok(())
+    }
+
+    /// Counts what is about to be made. One entry can imply many folders.
+    fn count(&mut self, place: &Path) -> Result<(), UnpackProblem> {
+        self.path_bytes += place.as_os_str().len();
+        if self.path_bytes > MOST_PATH_BYTES {
+            return Err(absurd("its paths are over 64 MiB long in all").into());
+        }
+        if self.folders.len() + self.leaves.len() > MOST_ENTRIES {
+            return Err(UnpackProblem::TooLarge(self.limit));
         }
         Ok(())
     }
@@ -220,6 +253,7 @@ impl Tree<'_> {
             return Err(UnpackProblem::Collides(place));
         }
         self.make_folder(place.parent().expect("only the root has none"))?;
+        self.count(&place)?;
         let path = self.root.join(&place);
         self.leaves.insert(place, mode);
         Ok(path)
@@ -246,7 +280,30 @@ impl Tree<'_> {
     }
 }
 
+/// Fails once its ration is used up.
+struct Rationed<'a, R> {
+    inner: R,
+    left: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.inner.read(buffer)?;
+        let left = self.left.get().checked_sub(length as u64);
+        let left = left.ok_or_else(|| absurd("an entry's name or header is over 1 MiB long"))?;
+        self.left.set(left);
+        Ok(length)
+    }
+}
+
+fn absurd(what: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, what)
+}
+
 fn normalised(name: &Path) -> Result<PathBuf, UnpackProblem> {
+    if name.components().nth(MOST_LEVELS).is_some() {
+        return Err(absurd("a path in it is over 256 folders deep").into());
+    }
     let components = name.components().filter(|part| *part != Component::CurDir);
     let checked = components.map(|part| match part {
         Component::Normal(part) => Ok(part),

@@ -75,7 +75,7 @@ pub enum Error {
 
     #[error("the index of `{name}` expired on {until}")]
     #[diagnostic(help(
-        "use a fresher mirror, or, for a snapshot, add `allow-expired = true` under \
+        "check this machine's clock, use a fresher mirror, or, for a snapshot, add `allow-expired = true` under \
          [repositories.{name}] in specnix.toml"
     ))]
     Expired { name: String, until: String },

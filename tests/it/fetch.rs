@@ -53,7 +53,7 @@ fn told(error: &Error) -> String {
 }
 
 #[test]
-fn overload_a_cut_and_a_stall_are_each_tried_again() {
+fn overload_a_cut_a_stall_and_a_trickle_are_each_tried_again() {
     let server = Server::start();
     server.serve("/moved", BYTES);
     let replies = [
@@ -61,6 +61,7 @@ fn overload_a_cut_and_a_stall_are_each_tried_again() {
         Reply::Status(429),
         Reply::Cut(BYTES.into()),
         Reply::Stall(BYTES.into()),
+        Reply::Trickle,
         Reply::Redirect("/moved".into()),
     ];
     server.reply("/pool/g++.deb", &replies);

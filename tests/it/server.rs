@@ -15,6 +15,8 @@ pub(crate) enum Reply {
     Cut(Vec<u8>),
     /// Promises these bytes, sends half, and waits for the client to hang up.
     Stall(Vec<u8>),
+    /// Sends a byte now and then, until the client hangs up.
+    Trickle,
     /// Sends bytes until the client hangs up.
     Endless,
 }
@@ -87,7 +89,7 @@ fn answer(mut stream: &TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
     let (status, header) = match &reply {
         Reply::Status(status) => (*status, "Content-Length: 0".to_owned()),
         Reply::Redirect(to) => (302, format!("Location: {to}")),
-        Reply::Endless => (200, "Server: endless".to_owned()),
+        Reply::Endless | Reply::Trickle => (200, "Server: endless".to_owned()),
         Reply::Body(body) | Reply::Cut(body) | Reply::Stall(body) => {
             (200, format!("Content-Length: {}", body.len()))
         }
@@ -101,6 +103,10 @@ fn answer(mut stream: &TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
         Reply::Cut(body) | Reply::Stall(body) => stream.write_all(&body[..body.len() / 2])?,
         Reply::Endless => loop {
             stream.write_all(&[0; 8192])?;
+        },
+        Reply::Trickle => loop {
+            stream.write_all(&[0])?;
+            std::thread::sleep(std::time::Duration::from_millis(200));
         },
         Reply::Status(_) | Reply::Redirect(_) => {}
     }

@@ -36,7 +36,7 @@ fn tarball(entries: &[Entry<'_>]) -> Vec<u8> {
     tarball.into_inner().unwrap()
 }
 
-fn deb(member: &str, data: &[u8]) -> Vec<u8> {
+pub(crate) fn deb(member: &str, data: &[u8]) -> Vec<u8> {
     let mut deb = ar::Builder::new(Vec::new());
     for (name, bytes) in [("debian-binary", &b"2.0\n"[..]), (member, data)] {
         deb.append(&ar::Header::new(name.into(), bytes.len() as u64), bytes)
