@@ -1,1 +1,84 @@
-//! Packages finished outputs.
+//! Packages a target's bytes as RPMs, an OCI image or an archive, and its sources as source RPMs.
+//!
+//! Nothing is compiled for an export's sake, and no clock, user or path of this machine enters one,
+//! so two exports of one build are the same file. Nothing is signed.
+
+mod archive;
+mod elf;
+mod error;
+mod hashed;
+mod image;
+mod package;
+mod tarball;
+
+use std::path::{Path, PathBuf};
+
+use miette::Result;
+use serde::Serialize;
+
+pub use error::Error;
+
+use crate::plan::{NodeId, Plan, PlannedTarget, Recipe, Run, SpecBuild};
+use crate::project::Workshop;
+
+/// One target of a plan, and the folder to write it to.
+pub struct Export<'a> {
+    /// Builds what the store lacks.
+    pub workshop: &'a Workshop<'a>,
+    /// The plan.
+    pub plan: &'a Plan,
+    /// The target's name in it.
+    pub name: &'a str,
+    /// It is made if need be. Files of the same names in it are replaced.
+    pub folder: &'a Path,
+}
+
+/// What an export wrote.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Exported {
+    /// The files.
+    pub files: Vec<PathBuf>,
+    /// What those who pass them on should know.
+    pub notes: Vec<String>,
+}
+
+impl Export<'_> {
+    fn target(&self) -> &PlannedTarget {
+        &self.plan.targets[self.name]
+    }
+
+    /// Builds nodes, and returns where each is on this machine.
+    fn build(&self, goals: &[NodeId]) -> Result<Vec<PathBuf>> {
+        let outputs = self.workshop.build(self.plan, goals)?.outputs;
+        let place = |id| self.workshop.store.real_path(&outputs[id].path);
+        Ok(goals.iter().map(place).collect())
+    }
+
+    fn script(&self, step: &NodeId) -> &Run {
+        match &self.plan.graph[step].recipe {
+            Recipe::Run(run) => run,
+            _ => unreachable!("a build is a script"),
+        }
+    }
+
+    /// The time that a spec's build was given, in seconds since 1970. It ends in 2106, as rpm's does.
+    fn time_of(&self, build: &NodeId) -> u32 {
+        let time = &self.script(build).env["SOURCE_DATE_EPOCH"];
+        time.parse().unwrap_or(u32::MAX)
+    }
+
+    /// An unnamed file on the disk that the export goes to.
+    fn spool(&self) -> std::io::Result<std::fs::File> {
+        fs_err::create_dir_all(self.folder)?;
+        tempfile::tempfile_in(self.folder)
+    }
+}
+
+/// How a build differs from what its spec alone would give.
+fn departures(build: &SpecBuild) -> Vec<String> {
+    let replaced = build.replacements.iter().map(ToString::to_string);
+    let reduced = build.reduced.iter();
+    let reduced = reduced.map(|it| format!("This is a reduced build: {it}"));
+    let caveat = build.unit.source.target.caveat.clone();
+    replaced.chain(reduced).chain(caveat).collect()
+}

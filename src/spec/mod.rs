@@ -14,6 +14,7 @@ pub mod limits;
 mod macros;
 mod model;
 mod options;
+mod packaging;
 mod parse;
 mod requirement;
 #[cfg(test)]
@@ -27,6 +28,7 @@ pub use file::SpecFile;
 pub use host::{Host, HostError, Isolated, ShellOutput};
 pub use model::*;
 pub use options::{BadDefine, Options, Profile, UnknownProfile, split_define};
+pub use packaging::{ChangelogEntry, Declared, Packaging, Scriptlet, TagLine};
 pub use requirement::{Comparison, Operator, Requirement, RequirementError};
 pub use version::{compare_evr, vercmp};
 pub use warning::{Warning, WarningKind};
@@ -57,15 +59,24 @@ pub fn evaluate(
     options: &Options,
     host: &mut dyn Host,
 ) -> Result<Evaluated, Error> {
+    Ok(evaluate_with_packaging(file, options, host)?.0)
+}
+
+/// Evaluates a spec, and also keeps what only its exported packages hold.
+pub fn evaluate_with_packaging(
+    file: &SpecFile,
+    options: &Options,
+    host: &mut dyn Host,
+) -> Result<(Evaluated, Packaging), Error> {
     let mut expander = macros::Expander::new(host);
     let result = options
         .apply(&mut expander)
         .and_then(|()| parse::parse(file, options, &mut expander));
     match result {
-        Ok(spec) => Ok(Evaluated {
-            spec,
-            warnings: expander.into_warnings(),
-        }),
+        Ok((spec, packaging)) => {
+            let warnings = expander.into_warnings();
+            Ok((Evaluated { spec, warnings }, packaging))
+        }
         Err(kind) => Err(expander.locate(kind)),
     }
 }

@@ -1,8 +1,8 @@
-//! `%changelog`, of which a build needs only the newest date.
+//! `%changelog`. A build needs only the newest date.
 
-use super::sections::Heading;
+use super::sections::{Heading, prose_lines};
 use super::{Parser, Result};
-use crate::spec::WarningKind;
+use crate::spec::{ChangelogEntry, WarningKind};
 
 const MONTHS: [&str; 12] = [
     "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec",
@@ -18,8 +18,24 @@ impl Parser<'_, '_> {
         if self.spec.changelog_time.is_none() {
             self.expander.warn(WarningKind::BadChangelog);
         }
-        self.skip_section()
+        let rest = self.section_text()?;
+        let entries = &mut self.packaging.changelog;
+        for line in [newest.text.as_str()].into_iter().chain(prose_lines(&rest)) {
+            if let Some(time) = entry_time(line) {
+                let (author, text) = (author(line), String::new());
+                entries.push(ChangelogEntry { time, author, text });
+            } else if let Some(entry) = entries.last_mut() {
+                entry.text.extend([line, "\n"]);
+            }
+        }
+        Ok(())
     }
+}
+
+/// What follows the date, which has two more words if it gives a time of day.
+fn author(line: &str) -> String {
+    let words: Vec<_> = line[1..].split_ascii_whitespace().collect();
+    words[if words[3].contains(':') { 6 } else { 4 }..].join(" ")
 }
 
 /// Reads `* Wed Jan 01 2025 …`, which means noon, or `* Wed Jan 1 10:30:00 UTC 2025 …`.

@@ -12,14 +12,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::diagnostic::brief;
 use super::macros::Expander;
-use super::{ErrorKind, Line, Options, Package, Spec, SpecFile, WarningKind};
+use super::{Declared, ErrorKind, Line, Options, Package, Packaging, Spec, SpecFile, WarningKind};
 use reader::{ReadLine, Reader};
 use sections::{Heading, Part};
 
 type Result<T = ()> = std::result::Result<T, ErrorKind>;
 
 /// Reads a whole spec.
-pub(super) fn parse(file: &SpecFile, options: &Options, expander: &mut Expander) -> Result<Spec> {
+pub(super) fn parse(
+    file: &SpecFile,
+    options: &Options,
+    expander: &mut Expander,
+) -> Result<(Spec, Packaging)> {
     let build_root = expander.expand("%{?buildroot}")?;
     expander.set("_docdir", "%{_defaultdocdir}");
     expander.set("_licensedir", "%{_defaultlicensedir}");
@@ -46,6 +50,7 @@ struct Parser<'a, 'host> {
     reader: Reader,
     cpu: &'a str,
     spec: Spec,
+    packaging: Packaging,
     /// The main package, then the others.
     packages: Vec<Draft>,
     /// Where in `packages` each name is.
@@ -66,6 +71,7 @@ struct Parser<'a, 'host> {
 #[derive(Default)]
 struct Draft {
     package: Package,
+    declared: Declared,
     /// The tags that hold one value.
     values: BTreeMap<&'static str, String>,
     described: bool,
@@ -81,6 +87,7 @@ impl<'a, 'host> Parser<'a, 'host> {
             reader: Reader::new(file)?,
             cpu,
             spec: Spec::default(),
+            packaging: Packaging::default(),
             packages: vec![Draft::default()],
             package_names: BTreeMap::new(),
             heading: None,
@@ -173,7 +180,7 @@ impl<'a, 'host> Parser<'a, 'host> {
         Ok(())
     }
 
-    fn finish(mut self, options: &Options) -> Result<Spec> {
+    fn finish(mut self, options: &Options) -> Result<(Spec, Packaging)> {
         let arch = self.expander.expand("%{_target_cpu}")?;
         self.spec.unsupported_arch = self.unsupported_arch(&arch);
         self.spec.scripts = self.scripts.into_lines();
@@ -200,6 +207,7 @@ impl<'a, 'host> Parser<'a, 'host> {
                 }
             }
             self.spec.packages.push(package);
+            self.packaging.packages.push(draft.declared);
         }
         self.expander.place = None;
         for text in &options.expansions {
@@ -209,7 +217,7 @@ impl<'a, 'host> Parser<'a, 'host> {
         }
         self.spec.used_overrides = self.expander.used_overrides();
         self.spec.included = std::mem::take(&mut self.expander.included);
-        Ok(self.spec)
+        Ok((self.spec, self.packaging))
     }
 
     fn unsupported_arch(&self, package_arch: &str) -> Option<String> {

@@ -7,7 +7,7 @@ use super::{Draft, Parser, Result};
 use crate::spec::diagnostic::brief;
 use crate::spec::requirement::illegal_part;
 use crate::spec::{
-    Dependency, ErrorKind, Operator, Requirement, RequirementError, Source, WarningKind,
+    Dependency, ErrorKind, Operator, Requirement, RequirementError, Source, TagLine, WarningKind,
 };
 
 impl Parser<'_, '_> {
@@ -31,6 +31,11 @@ impl Parser<'_, '_> {
     }
 
     fn tag(&mut self, tag: &Tag, line: usize) -> Result {
+        self.draft().declared.tags.push(TagLine {
+            name: tag.name,
+            detail: tag.detail.into(),
+            value: tag.value.into(),
+        });
         match tag.kind {
             Kind::Ignored => {}
             Kind::Translated if !matches!(tag.detail, "" | "C") => {}

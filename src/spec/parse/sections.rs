@@ -5,7 +5,7 @@ use super::tags::{FileKind, NAME_CHARACTERS};
 use super::{Draft, Parser, Result};
 use crate::spec::diagnostic::brief;
 use crate::spec::macros::Arguments;
-use crate::spec::{ErrorKind, Line, Requirement, Section};
+use crate::spec::{ErrorKind, Line, Requirement, Scriptlet, Section};
 
 /// A kind of section.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -159,9 +159,16 @@ impl Parser<'_, '_> {
     }
 
     pub(super) fn description(&mut self, heading: &Heading) -> Result {
-        let package = self.package_of(heading, &heading.options("l:n:")?)?;
-        self.packages[package].described = true;
-        self.skip_section()
+        let arguments = heading.options("l:n:")?;
+        let package = self.package_of(heading, &arguments)?;
+        let text = self.section_text()?;
+        let draft = &mut self.packages[package];
+        draft.described = true;
+        if arguments.values('l').all(|language| language == "C") {
+            let lines: Vec<_> = prose_lines(&text).collect();
+            draft.declared.description = lines.join("\n").trim_end().into();
+        }
+        Ok(())
     }
 
     pub(super) fn files(&mut self, heading: &Heading) -> Result {
@@ -183,14 +190,15 @@ impl Parser<'_, '_> {
         Ok(())
     }
 
-    /// Checks a scriptlet or a trigger, and drops it: nothing is ever installed.
+    /// Reads a scriptlet or a trigger. Only an exported package holds it.
     pub(super) fn scriptlet(&mut self, heading: &Heading) -> Result {
         let mut own = heading.arguments.as_str();
+        let mut watches = Vec::new();
         if heading.part == Part::Trigger {
             let split = own.split_once("--");
-            let (before, watched) =
+            let (before, list) =
                 split.ok_or_else(|| heading.error("needs `--` and what it watches"))?;
-            Requirement::parse_list(watched)?;
+            watches = Requirement::parse_list(list)?;
             own = before;
         }
         let arguments =
@@ -199,25 +207,52 @@ impl Parser<'_, '_> {
         if heading.part == Part::Scriptlet {
             self.only_once(heading, package)?;
         }
-        match arguments.values('p').last() {
+        let last = |letter| arguments.values(letter).last().map(String::from);
+        let body = match arguments.values('p').last() {
             Some("<lua>") => self.lua_scriptlet(),
             Some(program) if !program.starts_with('/') => {
                 Err(heading.error("needs an absolute path or `<lua>` after `-p`"))
             }
-            _ => self.skip_section(),
-        }
-    }
-
-    fn lua_scriptlet(&mut self) -> Result {
-        let start = self.expander.place.clone();
-        let mut code = String::new();
-        while let Some(read) = self.body_line()? {
-            code.push_str(&read.line.text);
-            code.extend(read.ended.then_some('\n'));
-        }
-        let end = std::mem::replace(&mut self.expander.place, start);
-        self.expander.check_lua(code)?;
-        self.expander.place = end;
+            _ => self.section_text(),
+        }?;
+        self.packages[package].declared.scriptlets.push(Scriptlet {
+            section: heading.name,
+            line: heading.line,
+            program: last('p'),
+            file: last('f'),
+            expands_macros: arguments.has('e'),
+            expands_query: arguments.has('q'),
+            priority: last('P'),
+            watches,
+            body: body.trim_end().into(),
+        });
         Ok(())
     }
+
+    fn lua_scriptlet(&mut self) -> Result<String> {
+        let start = self.expander.place.clone();
+        let code = self.section_text()?;
+        let end = std::mem::replace(&mut self.expander.place, start);
+        self.expander.check_lua(code.clone())?;
+        self.expander.place = end;
+        Ok(code)
+    }
+
+    /// The rest of the current section.
+    pub(super) fn section_text(&mut self) -> Result<String> {
+        let mut text = String::new();
+        while let Some(read) = self.body_line()? {
+            text.push_str(&read.line.text);
+            text.extend(read.ended.then_some('\n'));
+        }
+        Ok(text)
+    }
+}
+
+/// The lines of a description or a changelog. Of a comment, rpm leaves an empty one.
+pub(super) fn prose_lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(|line| {
+        let is_comment = line.trim_start().starts_with('#');
+        if is_comment { "" } else { line.trim_end() }
+    })
 }

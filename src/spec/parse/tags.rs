@@ -2,6 +2,7 @@
 
 use super::Result;
 use crate::spec::diagnostic::brief;
+use crate::spec::packaging::list_words;
 use crate::spec::{ErrorKind, Operator};
 
 /// What a tag's value is.
@@ -42,7 +43,7 @@ pub(super) enum Relation {
     Requires,
     Provides,
     Obsoletes,
-    /// Checked and dropped: nothing is installed. Its entries combine as the operator says.
+    /// Of no use to a build. Its entries combine as the operator says.
     Other(Operator),
 }
 
@@ -158,10 +159,7 @@ impl<'a> Tag<'a> {
             return Err(ErrorKind::bad_tag(tag.name, "has no value"));
         }
         if QUALIFIED.contains(&tag.name) {
-            let mut words = tag
-                .detail
-                .split([',', ' ', '\t'])
-                .filter(|word| !word.is_empty());
+            let mut words = list_words(tag.detail);
             if let Some(word) = words.find(|word| !QUALIFIERS.contains(word)) {
                 let problem = format!(
                     "has no qualifier `{}`; use {}",
@@ -214,9 +212,7 @@ impl<'a> Tag<'a> {
 
     /// The value as a list.
     pub(super) fn words(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.value
-            .split([' ', '\t', ','])
-            .filter(|word| !word.is_empty())
+        list_words(self.value)
     }
 }
 

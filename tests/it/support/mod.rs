@@ -142,11 +142,24 @@ impl Project {
     /// The binary, set to run here.
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_specnix"));
+        self.set_up(&mut command, arguments);
+        command
+    }
+
+    /// Has a program such as `env` run the binary here.
+    pub(crate) fn through<'a>(
+        &self,
+        program: &'a mut Command,
+        arguments: &[&str],
+    ) -> &'a mut Command {
+        self.set_up(program.arg(env!("CARGO_BIN_EXE_specnix")), arguments)
+    }
+
+    fn set_up<'a>(&self, command: &'a mut Command, arguments: &[&str]) -> &'a mut Command {
         command.args(arguments).current_dir(self.dir());
         command
             .env("SPECNIX_STORE", &self.store)
-            .env("NO_COLOR", "1");
-        command
+            .env("NO_COLOR", "1")
     }
 
     pub(crate) fn run(&self, arguments: &[&str]) -> Ran {
@@ -159,20 +172,22 @@ impl Project {
     }
 }
 
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        Self {
+            code: output.status.code(),
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        }
+    }
+}
+
 impl Ran {
     pub(crate) fn of(command: &mut Command) -> Self {
-        let Output {
-            status,
-            stdout,
-            stderr,
-        } = command
-            .output()
-            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
-        Self {
-            code: status.code(),
-            stdout: String::from_utf8_lossy(&stdout).into_owned(),
-            stderr: String::from_utf8_lossy(&stderr).into_owned(),
-        }
+        let output = command.output();
+        output
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"))
+            .into()
     }
 
     #[track_caller]

@@ -1,0 +1,30 @@
+//! RPMs, in the format of rpm 4. The `rpm` crate lays the headers out.
+//!
+//! Its builder is not used: it cannot make a source package, and holds a whole payload in memory.
+
+mod binary;
+mod cpio;
+mod dependencies;
+mod evaluated;
+mod files;
+mod generated;
+mod header;
+mod scriptlets;
+mod source;
+mod source_spec;
+
+use std::path::PathBuf;
+
+use super::{Error, Export, Exported};
+
+impl Export<'_> {
+    /// Adds a file to those written, unless that would replace one of them.
+    fn next_file(&self, exported: &mut Exported, name: &str) -> Result<PathBuf, Error> {
+        let file = self.folder.join(name);
+        if exported.files.contains(&file) {
+            return Err(Error::SameFile(file));
+        }
+        exported.files.push(file.clone());
+        Ok(file)
+    }
+}
