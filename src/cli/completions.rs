@@ -1,12 +1,22 @@
 //! `specnix completions`
 
+use clap::CommandFactory;
 use miette::Result;
 
-use super::Context;
+use super::{Cli, Context};
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Examples:
+  source <(specnix completions bash)
+  specnix completions fish > ~/.config/fish/completions/specnix.fish")]
+pub(super) struct Args {
+    /// The shell
+    shell: clap_complete::Shell,
+}
 
-pub(super) fn run(_args: &Args, _context: &Context) -> Result<()> {
-    miette::bail!("this command is not written yet")
+pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "specnix", &mut script);
+    let script = String::from_utf8_lossy(&script);
+    context.printer.data(script.trim_end())
 }

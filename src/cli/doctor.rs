@@ -4,10 +4,13 @@ use std::process::Command;
 
 use humansize::{DECIMAL, format_size};
 use miette::{IntoDiagnostic, Result, miette};
+use rustix::fs::{Access, access};
+use rustix::io::Errno;
 use serde::Serialize;
 
 use super::Context;
 use super::progress::counted;
+use crate::enter::{self, Driver};
 use crate::fetch::{Addresses, Fetcher};
 use crate::manifest::Config;
 use crate::project::Project;
@@ -15,11 +18,9 @@ use crate::sandbox;
 
 /// The repositories that every project, or every CUDA project, downloads from.
 const REPOSITORIES: [&str; 2] = ["debian", "conda-forge"];
-/// Programs that builds can do without, and what each is for.
-const OPTIONAL_PROGRAMS: [(&str, &str); 2] = [
-    ("git", "sources that are git repositories"),
-    ("nix", "`nix build` and `specnix fetch --nix`"),
-];
+/// The oldest CUDA that a built-in target uses.
+const CUDA: &str = "12.6";
+const AMD_DEVICE: &str = "/dev/kfd";
 
 #[derive(Serialize)]
 struct Finding {
@@ -34,6 +35,8 @@ struct Finding {
 enum State {
     Ok,
     Absent,
+    /// Builds work, and something else will not.
+    Warning,
     Problem,
 }
 
@@ -48,7 +51,18 @@ pub(super) fn run(context: &Context) -> Result<()> {
         }
         Err(report) => findings.push(Finding::of("mirrors", Err(report))),
     }
-    findings.extend(OPTIONAL_PROGRAMS.map(|(program, purpose)| optional(program, purpose)));
+    findings.extend([
+        optional(
+            "git",
+            "sources that are git repositories, and `specnix prep`",
+        ),
+        optional(
+            "nix",
+            "`nix build`, `specnix fetch --nix` and remote builders",
+        ),
+    ]);
+    findings.extend(nix_settings());
+    findings.extend([gpus(), nvidia_driver()]);
 
     let printer = &context.printer;
     if printer.json {
@@ -108,19 +122,103 @@ fn mirror(fetcher: &Fetcher, repository: &str) -> Result<String> {
 }
 
 fn optional(program: &'static str, purpose: &str) -> Finding {
-    match Command::new(program).arg("--version").output() {
-        Ok(output) if output.status.success() => Finding::of(
-            program,
-            Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
-        ),
-        _ => Finding {
-            state: State::Absent,
-            ..Finding::of(program, Ok(format!("needed only for {purpose}")))
-        },
+    match printed_by(program, &["--version"]) {
+        Some(version) => Finding::of(program, Ok(version)),
+        None => Finding::absent(program, purpose),
     }
 }
 
+fn printed_by(program: &str, arguments: &[&str]) -> Option<String> {
+    let output = Command::new(program).args(arguments).output().ok()?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    output.status.success().then(|| text.trim().to_owned())
+}
+
+fn nix_settings() -> Option<Finding> {
+    // Later versions call it `config show`, and still know this name.
+    let show = [
+        "--extra-experimental-features",
+        "nix-command",
+        "show-config",
+    ];
+    let settings = printed_by("nix", &show)?;
+    let holds = |name: &str, word: &str| {
+        let mut pairs = settings.lines().filter_map(|line| line.split_once(" = "));
+        pairs.any(|(it, value)| it == name && value.split(' ').any(|it| it == word))
+    };
+    let wanted = [
+        (
+            holds("experimental-features", "flakes"),
+            "flakes are off",
+            "extra-experimental-features = nix-command flakes",
+        ),
+        (
+            !holds("sandbox", "false"),
+            "its sandbox is off",
+            "sandbox = true",
+        ),
+    ];
+    let lacking = wanted.into_iter().filter(|(is_set, ..)| !is_set);
+    let (faults, lines): (Vec<_>, Vec<_>) = lacking.map(|(_, fault, line)| (fault, line)).unzip();
+    let verdict = if faults.is_empty() {
+        Ok("flakes and the sandbox are on".to_owned())
+    } else {
+        let cure = format!("add to nix.conf:\n{}", lines.join("\n"));
+        Err(miette!(help = cure, "{}", faults.join(", and ")))
+    };
+    Some(Finding::advice("nix.conf", verdict))
+}
+
+fn gpus() -> Finding {
+    let verdict = match enter::native_arches() {
+        Err(enter::Error::NoGpu) => {
+            return Finding::absent("gpu", "running GPU code, and `--arch native`");
+        }
+        Err(error) => Err(error.into()),
+        Ok(_) if access(AMD_DEVICE, Access::WRITE_OK) == Err(Errno::ACCESS) => Err(miette!(
+            help = "join the group that owns it, usually `render`, and log in again",
+            "you may not open {AMD_DEVICE}"
+        )),
+        Ok(arches) => Ok(arches
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(", ")),
+    };
+    Finding::advice("gpu", verdict)
+}
+
+fn nvidia_driver() -> Finding {
+    let Some(driver) = Driver::find() else {
+        return Finding::absent("libcuda", "running CUDA programs");
+    };
+    let verdict = match driver.too_old_for(CUDA) {
+        Some(why) => Err(miette!("{why}")),
+        None => Ok(driver.main_library().display().to_string()),
+    };
+    Finding::advice("libcuda", verdict)
+}
+
 impl Finding {
+    fn absent(subject: &'static str, purpose: &str) -> Self {
+        Self {
+            state: State::Absent,
+            ..Self::of(subject, Ok(format!("needed only for {purpose}")))
+        }
+    }
+
+    /// A finding about something that builds do not need.
+    fn advice(subject: &'static str, result: Result<String>) -> Self {
+        Self {
+            state: if result.is_ok() {
+                State::Ok
+            } else {
+                State::Warning
+            },
+            ..Self::of(subject, result)
+        }
+    }
+
     fn of(subject: &'static str, result: Result<String>) -> Self {
         let (state, detail, cure) = match result {
             Ok(detail) => (State::Ok, detail, None),
@@ -142,6 +240,7 @@ impl Finding {
         let state = match self.state {
             State::Ok => "ok",
             State::Absent => "absent",
+            State::Warning => "warning",
             State::Problem => "PROBLEM",
         };
         let cure = self.cure.iter().flat_map(|cure| cure.lines());

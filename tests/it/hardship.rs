@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use specnix::store::{self, Store};
 
 use crate::server::{Reply, Server};
+use crate::support::nix::Nix;
 use crate::support::{Project, Ran, nonce, shared_store, small_spec};
 
 /// A project with a store of its own, which borrows a build root from the shared one by links.
@@ -66,7 +67,7 @@ impl Drop for Isolated {
 
 /// The deadline only keeps a broken test from hanging.
 #[track_caller]
-fn wait_until(mut condition: impl FnMut() -> bool) {
+pub(crate) fn wait_until(mut condition: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_mins(2);
     while !condition() {
         assert!(Instant::now() < deadline, "it never happened");
@@ -92,12 +93,7 @@ fn after_changing_namespaces(project: &Project, script: &str, arguments: &[&str]
         &format!("{script}; exec \"$@\""),
         "sh",
     ]);
-    command.arg(env!("CARGO_BIN_EXE_specnix")).args(arguments);
-    Ran::of(
-        command
-            .current_dir(project.dir())
-            .env("SPECNIX_STORE", &project.store),
-    )
+    Ran::of(project.through(&mut command, arguments))
 }
 
 #[test]
@@ -292,5 +288,25 @@ fn doctor_finds_the_store_and_the_sandbox_in_order() {
     for (index, subject) in ["store", "sandbox", "debian"].into_iter().enumerate() {
         assert_eq!(findings[index]["subject"], subject);
         assert_eq!(findings[index]["state"], "ok");
+    }
+}
+
+#[test]
+fn doctor_warns_of_an_old_driver_and_of_nixs_settings_and_still_succeeds() {
+    let project =
+        Project::new("[mirrors]\ndebian = 'file:///debian'\nconda-forge = 'file:///conda'\n");
+    project.write("driver/libcuda.so.470.256.02", b"\x7fELF\x02");
+    symlink("libcuda.so.470.256.02", project.path("driver/libcuda.so.1")).unwrap();
+    let mut env = Command::new("env");
+    env.env("LD_LIBRARY_PATH", project.path("driver"));
+    project.through(env.arg("NIX_CONFIG=sandbox = false"), &["doctor"]);
+    let printed = Nix::new().around(env).succeeded().stdout;
+    for words in [
+        "warning libcuda",
+        "needs 525",
+        "warning nix.conf",
+        "sandbox = true",
+    ] {
+        assert!(printed.contains(words), "{printed}");
     }
 }

@@ -32,4 +32,5 @@ mod sources;
 mod specs;
 mod store;
 mod support;
+mod terminal;
 mod unpack;
