@@ -144,7 +144,7 @@ fn serve(server: &Arc<tiny_http::Server>, folder: PathBuf) -> Arc<AtomicUsize> {
     requests
 }
 
-fn copy_programs(names: &[&str], layer: &Path) {
+pub(crate) fn copy_programs(names: &[&str], layer: &Path) {
     let programs: Vec<_> = names.iter().map(|name| format!("/bin/{name}")).collect();
     let listing = Command::new("ldd").args(&programs).output().unwrap().stdout;
     for word in String::from_utf8(listing).unwrap().split_whitespace() {

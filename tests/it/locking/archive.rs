@@ -1,5 +1,6 @@
 //! Small repositories in a temporary folder: a signed apt archive, and a conda channel.
 
+use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::Write as _;
 use std::path::PathBuf;
@@ -16,7 +17,7 @@ use specnix::fetch::{Addresses, Fetcher};
 use specnix::manifest::{Manifest, Mirrors};
 use specnix::resolve::{Asked, Error, Lock, Resolver, Update, Want};
 
-pub(super) struct Archive {
+pub(crate) struct Archive {
     folder: tempfile::TempDir,
     key: SignedSecretKey,
     /// Lines for the manifest's `[repositories.bookworm]`, and any tables after it.
@@ -29,6 +30,8 @@ pub(super) struct Archive {
     pub contents: String,
     /// The next `Sources` index.
     pub sources: String,
+    /// The files of the packages that have one, by name.
+    pub debs: BTreeMap<String, Vec<u8>>,
 }
 
 pub(super) fn key(seed: u64) -> SignedSecretKey {
@@ -41,7 +44,7 @@ pub(super) fn key(seed: u64) -> SignedSecretKey {
 
 impl Archive {
     /// An archive whose bookworm has these packages, as [`Self::publish`] takes them.
-    pub(super) fn with(packages: &[&str]) -> Self {
+    pub(crate) fn with(packages: &[&str]) -> Self {
         let archive = Self {
             folder: tempfile::tempdir().unwrap(),
             key: key(1),
@@ -50,18 +53,19 @@ impl Archive {
             release_fields: String::new(),
             contents: String::new(),
             sources: String::new(),
+            debs: BTreeMap::new(),
         };
         archive.publish("bookworm", packages);
         archive.publish("trixie", &["busybox-static 1.37"]);
         archive
     }
 
-    pub(super) fn path(&self, path: &str) -> PathBuf {
+    pub(crate) fn path(&self, path: &str) -> PathBuf {
         self.folder.path().join(path)
     }
 
     /// Writes a suite. A package is `name version; Field: value; …`. `shell` is always there.
-    pub(super) fn publish(&self, suite: &str, packages: &[&str]) {
+    pub(crate) fn publish(&self, suite: &str, packages: &[&str]) {
         self.publish_signed(suite, packages, &self.key);
     }
 
@@ -71,7 +75,12 @@ impl Archive {
             let mut fields = package.split("; ");
             let identity = fields.next().unwrap();
             let (name, version) = identity.split_once(' ').unwrap();
-            let (size, hash) = (identity.len(), Digest::of(identity));
+            let mut deb = identity.as_bytes();
+            if let Some(real) = self.debs.get(name) {
+                self.write(&format!("debian/pool/{name}_{version}.deb"), real);
+                deb = real;
+            }
+            let (size, hash) = (deb.len(), Digest::of(deb));
             writeln!(index, "Package: {name}\nVersion: {version}").unwrap();
             fields.for_each(|field| writeln!(index, "{field}").unwrap());
             writeln!(index, "Filename: pool/{name}_{version}.deb").unwrap();
@@ -127,7 +136,7 @@ impl Archive {
         fs_err::write(self.path(path), bytes).unwrap();
     }
 
-    pub(super) fn public_key(&self) -> String {
+    pub(crate) fn public_key(&self) -> String {
         let key = self.key.to_public_key();
         key.to_armored_string(ArmorOptions::default()).unwrap()
     }

@@ -1,6 +1,6 @@
 //! Locking, against small repositories that the tests write and sign.
 
-mod archive;
+pub(crate) mod archive;
 mod closure;
 mod indexes;
 mod names;

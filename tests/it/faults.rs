@@ -1,1 +1,0 @@
-//! Kills, full disks and bad mirrors.
