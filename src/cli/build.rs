@@ -7,6 +7,7 @@ use humansize::{DECIMAL, format_size};
 use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
 
+use super::builders::show_shares;
 use super::debug::DebugArgs;
 use super::progress::counted;
 use super::push::{PushArgs, show_pushed};
@@ -35,6 +36,9 @@ pub(super) struct Args {
     /// Say what would be downloaded and built, and build nothing
     #[arg(long)]
     dry_run: bool,
+    /// Also put the results into the Nix store, so that `nix build` builds nothing
+    #[arg(long, conflicts_with = "dry_run")]
+    to_nix: bool,
     /// Upload each result to the first cache as it finishes
     #[arg(long, conflicts_with = "dry_run", help_heading = "Caches")]
     push: bool,
@@ -92,6 +96,10 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         let joined = plan.graph[&target.view].recipe.inputs().into_iter();
         let kept = joined.chain(target.payloads.values()).map(path_of);
         workshop.store.add_root(link, kept)?;
+    }
+    for name in names.iter().filter(|_| args.to_nix) {
+        let path = workshop.result_to_nix(plan, name, &outcome)?;
+        printer.status(format_args!("Nix has {name} at {path}"));
     }
     report(printer, &request, &outcome, &links, sent.as_ref())?;
     refusal.map_or(Ok(()), |refusal| Err(refusal.into()))
@@ -171,6 +179,8 @@ fn report(
             counted(taken.compile_steps, "compile step"),
         ));
     }
+    let shares = workshop.shares();
+    show_shares(printer, &shares);
 
     let mut described = Vec::new();
     for (name, link) in names.iter().zip(links) {
@@ -196,6 +206,7 @@ fn report(
             "targets": described,
             "steps": {"built": built, "reused": reused, "downloaded": downloaded},
             "device_compiles": outcome.device_compiles,
+            "builders": shares,
             "cache": taken,
             "push": pushed,
         }))?;

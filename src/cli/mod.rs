@@ -2,6 +2,7 @@
 
 mod audit;
 mod build;
+mod builders;
 mod built_in;
 mod bundle;
 mod cache;
@@ -165,7 +166,10 @@ pub fn main() -> ExitCode {
 
 /// As [`main`], with targets that can be built outside any project.
 pub fn main_with(built_in: Option<BuiltIn>) -> ExitCode {
-    if let Some(code) = compile_client::run_if_asked().or_else(run::continue_if_asked) {
+    if let Some(code) = compile_client::run_if_asked()
+        .or_else(builders::run_if_asked)
+        .or_else(run::continue_if_asked)
+    {
         return code;
     }
     let Cli { command, global } = Cli::parse();

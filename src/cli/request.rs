@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use clap::Args;
 use miette::{IntoDiagnostic, Result};
 
+use super::builders::BuilderArgs;
 use super::cache_options::{CacheArgs, CacheChoice};
 use super::macros::MacroArgs;
 use super::native::ArchArg;
@@ -27,6 +28,8 @@ pub(super) struct WorkArgs {
     /// Run every compile whole, as Nix does, and cache none
     #[arg(long)]
     no_compile_cache: bool,
+    #[command(flatten)]
+    remote: BuilderArgs,
     #[command(flatten)]
     caches: CacheArgs,
 }
@@ -79,7 +82,7 @@ impl WorkArgs {
         let caches = self.caches.choose(&project, self.offline)?;
         let mut workshop = Workshop::new(project, context.store()?, options, &context.progress)?;
         workshop.set_caches(caches.open_all(&context.printer)?);
-        Ok(workshop)
+        self.remote.add_to(workshop, context)
     }
 }
 
