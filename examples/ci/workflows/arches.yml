@@ -59,6 +59,6 @@ jobs:
         env:
           SPECNIX_CACHE_KEY: ${{ secrets.SPECNIX_CACHE_KEY }}
           SPECNIX_CACHE_TOKEN: ${{ secrets.SPECNIX_CACHE_TOKEN }}
-        run: specnix build "$TARGET" --cache "$CACHE" --push --json >report.json
+        run: specnix build "$TARGET" --cache "$CACHE" --push --results-only --json >report.json
       - name: Check that no device code was compiled
         run: jq -e '.device_compiles | .run + .whole == 0' report.json
