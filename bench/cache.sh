@@ -3,8 +3,8 @@
 #
 # Usage: bench/cache.sh SPECNIX [ROUNDS]
 #
-# The content is the compilers of a CUDA root. Both tools move the same paths. Needs port
-# $NGINX_PORT (18080) of loopback.
+# The content is some folders of a CUDA root's /usr, or $BENCH_FOLDERS. Both tools move the same
+# paths. It needs port $NGINX_PORT (18080) of loopback.
 specnix=$(realpath "$1")
 rounds=${2:-3}
 # shellcheck source=bench/lib.sh
@@ -19,7 +19,7 @@ echo "machine 127.0.0.1 login nix password $SPECNIX_WRITE_TOKEN" >netrc
 
 cp "$repository/specnix.lock" .
 printf "[targets.big]\nspec = 'big.spec'\n" >specnix.toml
-cat >big.spec <<'END'
+cat >big.spec <<END
 Name: big
 Version: 1
 Release: 1
@@ -29,8 +29,8 @@ BuildRequires: gcc-c++ cuda-nvcc-12-6
 %description
 %install
 mkdir -p %{buildroot}/usr/share/big
-for folder in bin include lib local; do
-    tar -cf %{buildroot}/usr/share/big/$folder.tar -C /usr $folder
+for folder in ${BENCH_FOLDERS:-bin include lib local}; do
+    tar -cf %{buildroot}/usr/share/big/\$folder.tar -C /usr \$folder
 done
 %files
 /usr/share/big
