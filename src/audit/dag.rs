@@ -15,8 +15,9 @@ const GAP: usize = 14;
 const ROW: usize = 84;
 const LONGEST_LABEL: usize = 36;
 
-/// One step, or all the packages that have one verdict.
+/// One step, all the packages that have one verdict, or a gap that an edge passes through.
 struct Shape {
+    /// Empty for a gap.
     label: String,
     verdict: Verdict,
     /// The step to link to, by its place in the report.
@@ -28,16 +29,32 @@ struct Shape {
 }
 
 impl Shape {
-    fn shown(&self) -> String {
-        match self.label.char_indices().nth(LONGEST_LABEL) {
-            Some((end, _)) => format!("{}…", &self.label[..end]),
-            None => self.label.clone(),
+    fn new(label: String, verdict: Verdict) -> Self {
+        Self {
+            label,
+            verdict,
+            step: None,
+            is_build: false,
+            needs: BTreeSet::new(),
+            row: 0,
+            left: 0,
         }
     }
 
+    /// A long name loses its middle, since two may differ only at their ends. Names are ASCII.
+    fn shown(&self) -> String {
+        let (length, kept) = (self.label.len(), LONGEST_LABEL / 2);
+        if length <= LONGEST_LABEL {
+            return self.label.clone();
+        }
+        format!("{}…{}", &self.label[..kept], &self.label[length - kept..])
+    }
+
     fn width(&self) -> usize {
-        let characters = self.shown().chars().count();
-        characters.max(self.verdict.to_string().len()) * CHARACTER + 2 * PADDING
+        match self.shown().chars().count() {
+            0 => 0,
+            count => count.max(self.verdict.to_string().len()) * CHARACTER + 2 * PADDING,
+        }
     }
 
     fn middle(&self) -> usize {
@@ -52,6 +69,7 @@ impl Shape {
 pub(super) fn draw(report: &Report) -> Markup {
     let mut shapes = shapes(report);
     drop_implied_edges(&mut shapes);
+    put_in_rows(&mut shapes);
     let width = arrange(&mut shapes);
     let height = shapes.iter().map(Shape::top).max().unwrap_or_default() + HEIGHT + GAP;
     html! {
@@ -62,7 +80,7 @@ pub(super) fn draw(report: &Report) -> Markup {
                     path.edge.bad[from.verdict.is_difference()] d=(curve(from, to)) {}
                 }
             }
-            @for shape in &shapes {
+            @for shape in shapes.iter().filter(|it| !it.label.is_empty()) {
                 @match shape.step {
                     Some(step) => a href={"#step-" (step)} { (boxed(shape)) },
                     None => (boxed(shape)),
@@ -86,23 +104,13 @@ fn boxed(shape: &Shape) -> Markup {
 
 fn curve(from: &Shape, to: &Shape) -> String {
     let (start, end) = (from.top() + HEIGHT, to.top());
-    let (x, to_x, bend) = (from.middle(), to.middle(), end - (ROW - HEIGHT) / 2);
-    // A long edge runs straight down until the gap above its end.
-    let turn = end - (ROW - HEIGHT);
-    format!("M{x} {start}V{turn}C{x} {bend} {to_x} {bend} {to_x} {end}")
+    let (x, to_x, bend) = (from.middle(), to.middle(), start.midpoint(end));
+    let through = if to.label.is_empty() { HEIGHT } else { 0 };
+    format!("M{x} {start}C{x} {bend} {to_x} {bend} {to_x} {end}v{through}")
 }
 
 /// Each comes after its needs.
 fn shapes(report: &Report) -> Vec<Shape> {
-    let shape = |label, verdict| Shape {
-        label,
-        verdict,
-        step: None,
-        is_build: false,
-        needs: BTreeSet::new(),
-        row: 0,
-        left: 0,
-    };
     let (mut shapes, mut places) = (Vec::new(), BTreeMap::new());
     let mut packages = BTreeMap::<_, Vec<_>>::new();
     for step in report.steps.iter().filter(|it| it.kind == Kind::Unpack) {
@@ -114,7 +122,7 @@ fn shapes(report: &Report) -> Vec<Shape> {
             _ => format!("{} packages", ids.len()),
         };
         places.extend(ids.into_iter().map(|id| (id, shapes.len())));
-        shapes.push(shape(label, verdict));
+        shapes.push(Shape::new(label, verdict));
     }
     let listed: BTreeSet<_> = report.notable().map(|it| &it.id).collect();
     for (number, step) in report.steps.iter().enumerate() {
@@ -124,7 +132,7 @@ fn shapes(report: &Report) -> Vec<Shape> {
                 step: listed.contains(&step.id).then_some(number),
                 is_build: step.kind == Kind::Build,
                 needs: step.needs.iter().map(|it| places[it]).collect(),
-                ..shape(step.name.clone(), step.verdict)
+                ..Shape::new(step.name.clone(), step.verdict)
             });
         }
     }
@@ -142,13 +150,32 @@ fn drop_implied_edges(shapes: &mut [Shape]) {
     }
 }
 
-/// Puts each shape into the row below its lowest need, and near its needs. Returns the width.
+/// Puts each shape into the row below its lowest need. An edge that crosses a row gets a gap in
+/// it, or it would seem to come from whatever box it passed behind.
+fn put_in_rows(shapes: &mut Vec<Shape>) {
+    for index in 0..shapes.len() {
+        let needs = std::mem::take(&mut shapes[index].needs);
+        let below = needs.iter().map(|it| shapes[*it].row + 1);
+        shapes[index].row = below.max().unwrap_or_default();
+        for mut need in needs {
+            for row in shapes[need].row + 1..shapes[index].row {
+                shapes.push(Shape {
+                    row,
+                    needs: [need].into(),
+                    ..Shape::new(String::new(), shapes[need].verdict)
+                });
+                need = shapes.len() - 1;
+            }
+            shapes[index].needs.insert(need);
+        }
+    }
+}
+
+/// Orders each row so that shapes are near their needs. Returns the width.
 fn arrange(shapes: &mut [Shape]) -> usize {
     let mut rows = BTreeMap::<_, Vec<_>>::new();
-    for index in 0..shapes.len() {
-        let below = shapes[index].needs.iter().map(|it| shapes[*it].row + 1);
-        shapes[index].row = below.max().unwrap_or_default();
-        rows.entry(shapes[index].row).or_default().push(index);
+    for (index, shape) in shapes.iter().enumerate() {
+        rows.entry(shape.row).or_default().push(index);
     }
     let span = |shapes: &[Shape], row: &[usize]| -> usize {
         row.iter().map(|it| shapes[*it].width() + GAP).sum()

@@ -12,6 +12,7 @@ mod error;
 mod judge;
 mod page;
 mod report;
+mod sample;
 mod scope;
 mod search;
 mod second;
@@ -20,6 +21,7 @@ mod variations;
 mod verdicts;
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
 use miette::Result;
 
@@ -46,6 +48,13 @@ pub enum Method {
     Strict,
     /// By real Nix.
     Nix,
+    /// From the compile cache, of which some units are compiled again.
+    Sample {
+        /// How many.
+        count: NonZeroUsize,
+        /// Decides which.
+        seed: u64,
+    },
 }
 
 /// What to audit, and how.
@@ -84,7 +93,11 @@ impl Audit<'_> {
         let given = self.gather(&scope)?;
         let claims = self.claims(&mut scope)?;
         let mut report = Report::new(self, builder);
-        self.rebuild(&scope, &given, &claims, &mut report)?;
+        if let Method::Sample { count, seed } = self.method {
+            self.sample(&scope, &claims, count.get(), seed, &mut report)?;
+        } else {
+            self.rebuild(&scope, &given, &claims, &mut report)?;
+        }
         let is_confirmed =
             |step: &Step| matches!(step.verdict, Verdict::Identical | Verdict::Sampled);
         report.passed = report.steps.iter().all(|step| {

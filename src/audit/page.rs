@@ -134,7 +134,7 @@ fn sampled(sample: &Sample) -> Markup {
         p { (sample.summary()) "." }
         @for it in &sample.units {
             p {
-                (badge(it.verdict())) " " code { (it.source) } " in " code { (it.step) }
+                (badge(it.verdict())) " " code { (it.unit.source) } " in " code { (it.unit.step) }
                 @if let Some(problem) = &it.problem { ": " (problem) }
             }
             @if let Some(differences) = &it.differences { (differences.html()) }

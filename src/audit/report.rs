@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::{Audit, Method};
 use crate::build::Vary;
+use crate::build::compile::UnitName;
 use crate::diff;
 use crate::digest::Digest;
 use crate::plan::NodeId;
@@ -182,10 +183,9 @@ pub struct Sample {
 /// One of them.
 #[derive(Debug, Clone, Serialize)]
 pub struct SampledUnit {
-    /// Its step.
-    pub step: String,
-    /// Its source.
-    pub source: String,
+    /// Which.
+    #[serde(flatten)]
+    pub unit: UnitName,
     /// Whether the compiler gave what the cache holds.
     pub identical: bool,
     /// Why it gave nothing, if so.

@@ -75,6 +75,18 @@ impl Second {
         Ok(())
     }
 
+    /// Makes its caches, the compile cache among them, those of another store.
+    pub(super) fn share_caches(&self, with: &Store) -> Result<()> {
+        let caches = |store: &Store| {
+            store
+                .cache_dir("audit-logs")
+                .map(|it| it.with_file_name(""))
+        };
+        let here: PathBuf = caches(&self.store)?.components().collect();
+        store::remove_tree(&here).into_diagnostic()?;
+        fs_err::os::unix::fs::symlink(caches(with)?, here).into_diagnostic()
+    }
+
     /// A private folder on the same disk.
     pub(super) fn spare(&self) -> &std::path::Path {
         self.scratch.path()

@@ -199,7 +199,7 @@ impl Display for Report {
         if let Some(sample) = &self.sample {
             writeln!(f, "\n{}:", sample.summary())?;
             for it in &sample.units {
-                let (source, step) = (printable(&it.source), &it.step);
+                let (source, step) = (printable(&it.unit.source), &it.unit.step);
                 writeln!(f, "  {:9}  {source} in {step}", it.verdict())?;
                 it.problem.iter().try_for_each(|why| indented(f, why))?;
                 it.differences.iter().try_for_each(|it| indented(f, it))?;

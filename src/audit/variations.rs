@@ -48,22 +48,22 @@ impl Audit<'_> {
 
     fn how(&self, what: Vary) -> String {
         match what {
-            Vary::Time => "the clock ran on, and `date` was 400 days ahead".to_owned(),
+            Vary::Time => "the clock ran on, and the date command was 400 days ahead".to_owned(),
             Vary::JobCount => {
                 let usual = self.workshop.executor().settings().jobs;
-                format!("{} jobs, for {usual}", self.other_job_count())
+                format!("{} jobs, not {usual}", self.other_job_count())
             }
-            Vary::User => format!("started by user {OTHER_USER}, for root"),
+            Vary::User => format!("started by user {OTHER_USER}, not root"),
             Vary::Umask => {
                 let OtherUmask { before, now } = &OtherUmask::set();
-                format!("{:03o}, for {:03o}", now.bits(), before.bits())
+                format!("{:03o}, not {:03o}", now.bits(), before.bits())
             }
             Vary::StoreLocation => "a new store in another folder".to_owned(),
             Vary::DirectoryOrder => "folders were listed backwards".to_owned(),
-            Vary::BuildPath => format!("{OTHER_BUILD_PATH}, for /build"),
-            Vary::HostName => format!("{OTHER_HOST_NAME}, for localhost"),
+            Vary::BuildPath => format!("{OTHER_BUILD_PATH}, not /build"),
+            Vary::HostName => format!("{OTHER_HOST_NAME}, not localhost"),
             Vary::ProcessIds => format!("{SPENT_PROCESS_IDS} higher"),
-            Vary::HashSeeds => format!("PYTHONHASHSEED={OTHER_HASH_SEED}, for 0"),
+            Vary::HashSeeds => format!("PYTHONHASHSEED={OTHER_HASH_SEED}, not 0"),
         }
     }
 

@@ -127,6 +127,7 @@ impl Script<'_> {
                     layers: &layers,
                     mounts: &request.mounts,
                     folder: &self.scratch.join("run"),
+                    sampler: self.session.executor.sampler,
                 };
                 self.run_with_compiles(&service, guest, request.clone())?
             }

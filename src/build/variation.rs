@@ -12,6 +12,8 @@ use std::sync::{Arc, LazyLock};
 use regex::bytes::Regex;
 use serde::Serialize;
 
+use super::compile::Sampler;
+use super::script::JOBS_VARIABLE;
 use super::{Error, Events, Executor, Settings};
 use crate::digest::Digest;
 use crate::sandbox::{self, Disguise, Mount, Request, Root, Running, Streams};
@@ -134,7 +136,7 @@ impl Variation {
         streams: Streams,
     ) -> Result<Running, Error> {
         let mut request = request.clone();
-        if let Some(jobs) = request.env.get_mut("SPECNIX_JOBS")
+        if let Some(jobs) = request.env.get_mut(JOBS_VARIABLE)
             && self.has(Vary::JobCount)
         {
             *jobs = Self::other_job_count(jobs.parse().unwrap_or(1)).to_string();
@@ -251,6 +253,20 @@ impl<'a> Executor<'a> {
             variation: Some(variation),
             ..Self::new(store, self.fetcher, settings, events)
         }
+    }
+
+    /// This executor, for a second store, showing the sampler each compile that is cached. It uses
+    /// no builder, since one of those may be what is in doubt.
+    #[must_use]
+    pub fn for_sampling(
+        mut self,
+        store: &'a Store,
+        given: BTreeMap<Digest, Digest>,
+        sampler: &'a Sampler,
+    ) -> Self {
+        (self.store, self.sampler) = (store, Some(sampler));
+        (self.settings.expected, self.builders) = (given, None);
+        self
     }
 }
 

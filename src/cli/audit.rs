@@ -1,6 +1,7 @@
 //! `specnix audit`
 
 use std::io::Write;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, Result, WrapErr};
@@ -29,6 +30,12 @@ pub(super) struct Args {
     /// Have Nix do the rebuild
     #[arg(long, group = "method")]
     with_nix: bool,
+    /// Build from the compile cache, and compile only N of its units again
+    #[arg(long, group = "method", value_name = "N", conflicts_with_all = ["key", "push", "no_compile_cache"])]
+    sample: Option<NonZeroUsize>,
+    /// Draw the units that this number drew before [default: a random one]
+    #[arg(long, requires = "sample", value_name = "NUMBER")]
+    seed: Option<u64>,
     /// Also rebuild all that the target rests on, down to the downloads
     #[arg(long)]
     deep: bool,
@@ -115,10 +122,15 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
 
 impl Args {
     fn method(&self) -> Method {
-        match (self.strict, self.with_nix) {
-            (true, _) => Method::Strict,
-            (_, true) => Method::Nix,
-            _ => Method::Rebuild,
+        match self.sample {
+            Some(count) => Method::Sample {
+                count,
+                // Small enough to be read out, and to survive any reader of JSON.
+                seed: self.seed.unwrap_or_else(|| fastrand::u32(..).into()),
+            },
+            None if self.strict => Method::Strict,
+            None if self.with_nix => Method::Nix,
+            None => Method::Rebuild,
         }
     }
 }
@@ -131,7 +143,7 @@ fn conclude(report: Report, method: Method) -> Result<()> {
         Method::Rebuild | Method::Nix => {
             Some("`specnix audit --strict` finds which variation causes a difference")
         }
-        Method::Strict => None,
+        Method::Strict | Method::Sample { .. } => None,
     };
     let target = report.target;
     Err(audit::Error::Failed { target, advice }.into())

@@ -19,6 +19,7 @@ mod link_size;
 mod pool;
 pub mod protocol;
 mod remote;
+mod sample;
 mod session;
 mod share;
 mod snapshot;
@@ -37,6 +38,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
 pub(super) use client::Client;
 pub use history::{Miss, misses};
+pub use sample::{Recompiled, Sampler, UnitName};
 pub(super) use session::{Guest, Session};
 pub use share::{CompilePush, Compiles};
 pub use tally::{Counts, Tally};

@@ -34,6 +34,8 @@ pub(in crate::build) struct Guest<'a> {
     pub(in crate::build) mounts: &'a [Mount],
     /// A folder that does not exist yet, and that it cannot reach.
     pub(in crate::build) folder: &'a Path,
+    /// Is shown each unit, in an audit by sample.
+    pub(in crate::build) sampler: Option<&'a super::Sampler>,
 }
 
 /// The engine's side of one package step.
@@ -46,6 +48,7 @@ pub(in crate::build) struct Session<'a> {
     name: &'a str,
     mounts: Vec<Mount>,
     listener: UnixListener,
+    sampler: Option<&'a super::Sampler>,
     pub(super) tally: Mutex<Tally>,
     report: Mutex<fs_err::File>,
     progress: &'a (dyn Fn(&Tally) + Sync),
@@ -79,6 +82,7 @@ impl<'a> Session<'a> {
             name: guest.name,
             mounts: service.client.install(guest.folder)?,
             listener,
+            sampler: guest.sampler,
             tally: Mutex::new(Tally::new(service.cache.note(&guest.name))),
             report: Mutex::new(fs_err::File::create(report)?),
             progress,
@@ -200,6 +204,9 @@ impl<'a> Session<'a> {
         let about = (&unit.call.cwd, source, &command.output);
         *lock(&unit.history) = cache.note(&about).unwrap_or_default();
         let compiled = unit.compile(command)?;
+        if let Some(sampler) = self.sampler {
+            sampler.see(self.name, unit, command, &compiled);
+        }
         if compiled.ran {
             let arches = compiled.arches.iter().filter(|(_, ran)| *ran);
             self.add_to_report(&Miss {

@@ -3,6 +3,7 @@
 mod bundles;
 mod causes;
 mod claims;
+mod planted;
 
 use std::collections::BTreeSet;
 

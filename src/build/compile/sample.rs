@@ -1,0 +1,119 @@
+//! Compiles some cached units again, whole, and holds the cache's objects to what that gives.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Mutex;
+
+use serde::Serialize;
+
+use super::job::Job;
+use super::unit::{Compiled, Unit};
+use super::{Declined, lock};
+use crate::gpu::compile::Command;
+
+/// Tells one compile of a build from the others, and is the same each time the build runs.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct UnitName {
+    /// The step that it belongs to.
+    pub step: String,
+    /// The folder that the compiler runs in.
+    pub folder: String,
+    /// The source, as the command names it.
+    pub source: String,
+    /// The object, if the command names it.
+    pub object: Option<String>,
+}
+
+/// What came of compiling a unit again.
+#[derive(Debug)]
+pub enum Recompiled {
+    /// It gave the cache's files.
+    Same,
+    /// It gave another file.
+    Differs {
+        /// The cache's bytes.
+        cached: Vec<u8>,
+        /// The compiler's.
+        fresh: Vec<u8>,
+    },
+    /// It gave nothing, for this reason.
+    Failed(String),
+}
+
+/// Notes each unit that comes from the cache, and compiles those again that were drawn.
+#[derive(Debug, Default)]
+pub struct Sampler {
+    drawn: BTreeSet<UnitName>,
+    cached: Mutex<BTreeSet<UnitName>>,
+    recompiled: Mutex<BTreeMap<UnitName, Recompiled>>,
+}
+
+impl Sampler {
+    /// A sampler that compiles these units again.
+    pub fn of(drawn: BTreeSet<UnitName>) -> Self {
+        Self {
+            drawn,
+            ..Self::default()
+        }
+    }
+
+    /// The units that came from the cache, wholly or for some arches.
+    pub fn cached(&self) -> BTreeSet<UnitName> {
+        lock(&self.cached).clone()
+    }
+
+    /// Takes what came of each drawn unit that the build has reached.
+    pub fn take_recompiled(&self) -> BTreeMap<UnitName, Recompiled> {
+        std::mem::take(&mut lock(&self.recompiled))
+    }
+
+    pub(super) fn see(&self, step: &str, unit: &Unit<'_>, command: &Command, compiled: &Compiled) {
+        let name = UnitName {
+            step: step.to_owned(),
+            folder: unit.call.cwd.clone(),
+            source: command.source.clone().unwrap_or_default(),
+            object: command.output.clone(),
+        };
+        if self.drawn.contains(&name) {
+            let found = recompile(unit, command, compiled)
+                .unwrap_or_else(|why| Recompiled::Failed(why.to_string()));
+            let mut recompiled = lock(&self.recompiled);
+            // A name may come twice, as configure's probes do. A bad result must not be replaced.
+            if matches!(recompiled.get(&name), None | Some(Recompiled::Same)) {
+                recompiled.insert(name, found);
+            }
+        } else if !compiled.ran || compiled.arches.iter().any(|(_, ran)| !ran) {
+            lock(&self.cached).insert(name);
+        }
+    }
+}
+
+/// Runs the caller's command as one job, which is never looked up.
+fn recompile(
+    unit: &Unit<'_>,
+    command: &Command,
+    compiled: &Compiled,
+) -> Result<Recompiled, Declined> {
+    let job = Job {
+        label: "the whole compiler".into(),
+        args: [std::slice::from_ref(&unit.call.wrapper), &unit.call.args].concat(),
+        env: unit.env.clone(),
+        object: command.output.clone(),
+        is_last: true,
+        ..Job::default()
+    };
+    let fresh = unit.run(&job, &|_| Ok(()))?.reply.files;
+    for (path, cached) in &compiled.reply.files {
+        // A depfile's path is as the command spells it, and the others are resolved.
+        let name = Path::new(path).file_name();
+        let fresh = fresh
+            .iter()
+            .find(|(it, _)| Path::new(it).file_name() == name);
+        let fresh = fresh.map(|(_, bytes)| &bytes[..]).unwrap_or_default();
+        if fresh != cached {
+            let (cached, fresh) = (cached.clone(), fresh.to_vec());
+            return Ok(Recompiled::Differs { cached, fresh });
+        }
+    }
+    Ok(Recompiled::Same)
+}
