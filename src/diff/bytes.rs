@@ -1,18 +1,17 @@
 //! Compares two runs of bytes that hold no further container.
 
-use std::fmt::Write;
+use std::ops::{Range, RangeInclusive};
 
-use super::pairing::{Pairing, Side};
-use super::report::lossy;
+use super::excerpt::{hex_near, text_near};
+use super::pairing::Pairing;
 use super::{Cause, Finding, marks};
 
 /// Shorter runs of printable bytes arise by chance, and longer ones are data.
-const STRING_LENGTHS: std::ops::RangeInclusive<usize> = 4..=(64 << 10);
+const STRING_LENGTHS: RangeInclusive<usize> = 4..=(64 << 10);
 /// Past this many lines or strings, known causes are not looked for beside an unknown one.
 const MOST_RECORDS: usize = 2_000_000;
 /// The most unpaired ones that are searched for marks.
 const MOST_SEARCHED: usize = 20_000;
-const EXCERPT: usize = 120;
 
 /// What the bytes are.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,9 +53,26 @@ pub(super) fn compare(bytes: [&[u8]; 2], form: Form) -> Vec<Finding> {
 
 /// As [`compare`], and addresses that have only moved give no finding.
 pub(super) fn compare_moved(bytes: [&[u8]; 2], form: Form, moved: Moved<'_>) -> Compared {
-    let mut findings = Vec::new();
-    let stop = walk(bytes, form, moved, &mut findings);
-    let rest = stop.and_then(|at| unexplained(bytes, at, form, &mut findings));
+    let (mut findings, mut stop) = walk(bytes, form, moved, &[Vec::new(), Vec::new()]);
+    if stop.is_none() && (findings.is_empty() || form == Form::Data) {
+        let unknown_at = None;
+        return Compared {
+            findings,
+            unknown_at,
+        };
+    }
+    let records = Records::compare(bytes, form);
+    // Strings that only changed places look to the walk as if their marks had changed.
+    if records.were_searched && (stop.is_some() || records.are_all_paired) {
+        findings.clone_from(&records.findings);
+    }
+    if findings.is_empty() {
+        stop = stop.or(Some([common_prefix(bytes[0], bytes[1]); 2]));
+    } else if form == Form::Data {
+        // A linker puts a string of another length elsewhere.
+        (_, stop) = walk(bytes, form, moved, &records.marked);
+    }
+    let rest = stop.and_then(|at| unexplained(bytes, at, form, &records));
     let unknown_at = stop.filter(|_| rest.is_some()).map(|[at, _]| at);
     findings.splice(..0, rest);
     Compared {
@@ -66,36 +82,61 @@ pub(super) fn compare_moved(bytes: [&[u8]; 2], form: Form, moved: Moved<'_>) -> 
 }
 
 /// Goes through both sides in step, for as long as every difference is accounted for.
+///
+/// Returns the causes that it met, and where it stopped. It steps over what is in `skipped`.
 fn walk(
     [a, b]: [&[u8]; 2],
     form: Form,
     moved: Moved<'_>,
-    findings: &mut Vec<Finding>,
-) -> Option<[usize; 2]> {
+    skipped: &[Vec<Range<usize>>; 2],
+) -> (Vec<Finding>, Option<[usize; 2]>) {
+    let mut findings = Vec::new();
     let (mut i, mut j) = (0, 0);
     let mut has_shifted = false;
+    let mut skips = skipped.each_ref().map(|it| it.iter().peekable());
     loop {
-        let same = common_prefix(&a[i..], &b[j..]);
+        let [end_a, end_b] = skips
+            .each_mut()
+            .map(|it| it.peek().map_or(usize::MAX, |it| it.start));
+        let same = common_prefix(
+            &a[i..end_a.clamp(i, a.len())],
+            &b[j..end_b.clamp(j, b.len())],
+        );
         (i, j) = (i + same, j + same);
-        if i == a.len() && j == b.len() {
-            return None;
+        let here = [(0, i), (1, j)].map(|(side, at)| skips[side].next_if(|it| it.start <= at));
+        if here != [None, None] {
+            i = here[0].map_or(i, |it| it.end.max(i));
+            j = here[1].map_or(j, |it| it.end.max(j));
+            has_shifted = true;
+            continue;
         }
-        let before = a[i - same..i].iter().rev().take_while(is_printable).count();
-        let after = [&a[i..], &b[j..]].map(|it| it.iter().take_while(is_printable).count());
-        let zeros = [&a[i..], &b[j..]].map(|it| it.iter().take_while(|&&it| it == 0).count());
-        let strings = [&a[i - before..i + after[0]], &b[j - before..j + after[1]]];
-
-        let [step_a, step_b] = if let Some(width) = moved([i, j]) {
-            [width; 2]
-        } else if form != Form::Code && after != [0, 0] && blame(strings, findings) {
-            has_shifted |= after[0] != after[1];
-            after
-        } else if has_shifted && zeros != [0, 0] {
-            // A string of another length changes the padding of all that is aligned after it.
-            zeros
-        } else {
-            return Some([i, j]);
+        if i == a.len() && j == b.len() {
+            return (findings, None);
+        }
+        if let Some(width) = moved([i, j]) {
+            (i, j) = (i + width, j + width);
+            continue;
+        }
+        let run = |is_in: fn(u8) -> bool| {
+            [&a[i..], &b[j..]].map(|it| it.iter().take_while(|it| is_in(**it)).count())
         };
+        let before = a[i - same..i]
+            .iter()
+            .rev()
+            .take_while(|it| is_printable(**it))
+            .count();
+        let (after, zeros) = (run(is_printable), run(|it| it == 0));
+        let strings = [&a[i - before..i + after[0]], &b[j - before..j + after[1]]];
+        let [step_a, step_b] =
+            if form != Form::Code && after != [0, 0] && blame(strings, &mut findings) {
+                has_shifted |= after[0] != after[1];
+                after
+            } else if has_shifted && zeros != [0, 0] {
+                // A string of another length changes the padding of all that is aligned after it.
+                zeros
+            } else {
+                return (findings, Some([i, j]));
+            };
         (i, j) = (i + step_a, j + step_b);
     }
 }
@@ -108,9 +149,8 @@ fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     whole + rest.take_while(|(a, b)| a == b).count()
 }
 
-#[expect(clippy::trivially_copy_pass_by_ref, reason = "iterators pass it so")]
-fn is_printable(byte: &&u8) -> bool {
-    matches!(**byte, b'\t' | b' '..=b'~' | 0x80..=0xf4)
+fn is_printable(byte: u8) -> bool {
+    matches!(byte, b'\t' | b' '..=b'~' | 0x80..=0xf4)
 }
 
 /// Notes the causes that account for two strings, each once. Returns whether some do.
@@ -129,27 +169,67 @@ fn blame(strings: [&[u8]; 2], findings: &mut Vec<Finding>) -> bool {
     true
 }
 
-/// Looks for known causes past the point where the sides part, and describes what is left.
+/// The lines or strings of two sides, compared with no regard to their order.
+#[derive(Default)]
+struct Records<'a> {
+    findings: Vec<Finding>,
+    /// On each side, in order, those that the findings account for.
+    marked: [Vec<Range<usize>>; 2],
+    /// On each side, those that have no counterpart.
+    alone: [Vec<&'a [u8]>; 2],
+    were_searched: bool,
+    are_all_paired: bool,
+}
+
+impl<'a> Records<'a> {
+    fn compare(bytes: [&'a [u8]; 2], form: Form) -> Self {
+        let lists = bytes.map(|bytes| records(bytes, form));
+        let mut pairing = Pairing::new(lists.each_ref().map(Vec::as_slice)).by(|it| *it);
+        let mut found = Self {
+            were_searched: lists.iter().all(|it| it.len() < MOST_RECORDS)
+                && pairing.alone().count() <= MOST_SEARCHED,
+            ..Self::default()
+        };
+        if found.were_searched {
+            pairing = pairing.by(|it| marks::masked(it));
+        }
+        for (side, record) in pairing.alone() {
+            found.alone[side as usize].push(*record);
+        }
+        for pair in pairing.pairs().filter(|[a, b]| a != b) {
+            let is_marked = blame(pair.map(|it| *it), &mut found.findings);
+            for (side, &record) in pair.into_iter().enumerate() {
+                if is_marked {
+                    found.marked[side].push(range_in(bytes[side], record));
+                } else {
+                    found.alone[side].push(record);
+                }
+            }
+        }
+        found.marked[1].sort_by_key(|it| it.start);
+        found.are_all_paired = found.were_searched && found.alone.iter().all(Vec::is_empty);
+        found
+    }
+}
+
+/// Where a slice of `whole` lies in it.
+pub(super) fn range_in(whole: &[u8], part: &[u8]) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
+}
+
+/// Describes what no mark accounts for.
 fn unexplained(
     bytes: [&[u8]; 2],
     at: [usize; 2],
     form: Form,
-    findings: &mut Vec<Finding>,
+    records: &Records<'_>,
 ) -> Option<Finding> {
-    let records = bytes.map(|bytes| records(bytes, form));
-    let mut pairing = Pairing::new(records.each_ref().map(Vec::as_slice)).by(|it| *it);
-    if pairing.alone().count() <= MOST_SEARCHED {
-        pairing = pairing.by(|it| marks::masked(it));
-    }
-    let mut all_paired = pairing.is_complete() && records.iter().all(|it| it.len() < MOST_RECORDS);
-    for [a, b] in pairing.pairs().filter(|[a, b]| a != b) {
-        all_paired &= blame([a, b], findings);
-    }
     let texts = || [0, 1].map(|side| text_near(bytes[side], at[side]));
     let line = || memchr::memchr_iter(b'\n', &bytes[0][..at[0]]).count() + 1;
     Some(match form {
-        Form::Strings if all_paired => return None,
-        Form::Text if all_paired => {
+        Form::Strings if records.are_all_paired => return None,
+        Form::Text if records.are_all_paired => {
             let detail = format!("the same lines in another order, from line {}", line());
             Finding::new(Cause::MemberOrder, detail).showing(texts())
         }
@@ -158,10 +238,9 @@ fn unexplained(
             Finding::new(Cause::Unknown, detail).showing(texts())
         }
         Form::Strings => {
-            let first = |side| pairing.alone().find(|it| it.0 == side);
-            let shown = |side| first(side).map_or_else(String::new, |it| text_near(it.1, 0));
-            let detail = format!("{} strings are on one side only", pairing.alone().count());
-            Finding::new(Cause::Unknown, detail).showing([Side::A, Side::B].map(shown))
+            let shown = |alone: &Vec<&[u8]>| text_near(alone.first().unwrap_or(&&[][..]), 0);
+            let finding = Finding::new(Cause::Unknown, "it holds other strings");
+            finding.showing(records.alone.each_ref().map(shown))
         }
         Form::Data | Form::Code => unknown_bytes(bytes, at),
     })
@@ -175,9 +254,9 @@ fn records(bytes: &[u8], form: Form) -> Vec<&[u8]> {
             strings.take(MOST_RECORDS).collect()
         }
         Form::Data => {
-            let runs = bytes.split(|byte| !is_printable(&byte));
-            // What is left of a date or a path is never this short, and most noise is.
-            let strings = runs.filter(|it| it.len() >= 8 && it.is_ascii());
+            let runs = bytes.split(|&byte| !is_printable(byte));
+            // A date or a path is never this short, and most noise is.
+            let strings = runs.filter(|it| it.len() >= 6 && str::from_utf8(it).is_ok());
             strings.take(MOST_RECORDS).collect()
         }
         Form::Code => Vec::new(),
@@ -197,39 +276,6 @@ fn unknown_bytes([a, b]: [&[u8]; 2], at: [usize; 2]) -> Finding {
         format!("{amount}, from offset {:#x}", at[0]),
     )
     .showing(excerpts)
-}
-
-/// The line around an offset, cut to a readable length.
-fn text_near(bytes: &[u8], at: usize) -> String {
-    let line_start = memchr::memrchr(b'\n', &bytes[..at]).map_or(0, |it| it + 1);
-    let line_end = memchr::memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |it| at + it);
-    let start = line_start.max(at.saturating_sub(EXCERPT / 2));
-    let end = line_end.min(start + EXCERPT);
-    let cut = |is_cut| if is_cut { "…" } else { "" };
-    format!(
-        "{}{}{}",
-        cut(start > line_start),
-        lossy(&bytes[start..end]),
-        cut(end < line_end)
-    )
-}
-
-/// A row of a hex dump.
-fn hex_near(bytes: &[u8], at: usize) -> String {
-    let start = (at - at % 8).saturating_sub(8);
-    let row = &bytes[start..bytes.len().min(start + 24)];
-    let mut text = format!("{start:#06x} ");
-    for byte in row {
-        write!(text, " {byte:02x}").expect("a string takes any text");
-    }
-    let shown = |&byte: &u8| {
-        if matches!(byte, b' '..=b'~') {
-            char::from(byte)
-        } else {
-            '.'
-        }
-    };
-    format!("{text}  {}", row.iter().map(shown).collect::<String>())
 }
 
 #[cfg(test)]
@@ -262,6 +308,10 @@ mod tests {
     fn lines_in_another_order_are_told_from_other_lines() {
         assert_eq!(causes(b"a.o\nb.o\n", b"b.o\na.o\n"), [Cause::MemberOrder]);
         assert_eq!(causes(b"a.o\nb.o\n", b"c.o\na.o\n"), [Cause::Unknown]);
+        assert_eq!(
+            causes(b"/b/x\n/b/y\n", b"/b/y\n/b/x\n"),
+            [Cause::MemberOrder]
+        );
         assert_eq!(causes(b"a.o\n", b"a.o"), [Cause::Unknown]);
     }
 }

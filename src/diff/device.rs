@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::bytes::{self, Form};
 use super::limits::{Damage, Failure, Scope, both};
 use super::pairing::{Pairing, Side};
-use super::report::{as_follower, fold};
+use super::report::{as_follower, fold, readable_name};
 use super::{Cause, Finding, elf, marks, ptx};
 use crate::gpu::{self, Arch, ImageKind, ListedImage};
 
@@ -74,7 +74,7 @@ pub(super) fn compare(bytes: [&[u8]; 2], scope: &Scope) -> Result<Vec<Finding>, 
         let shown = both(first, |image| {
             let names = image.kernel_names(scope)?;
             let name = names.first().map_or("no kernel", String::as_str);
-            Ok::<_, Damage>(format!("{}: {name}", image.listed.arch))
+            Ok::<_, Damage>(format!("{}: {}", image.listed.arch, readable_name(name)))
         })?;
         let finding = Finding::new(Cause::KernelOrder, "the images stand in another order");
         findings.push(finding.showing(shown));

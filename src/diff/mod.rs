@@ -13,6 +13,7 @@ mod compressed;
 mod contents;
 mod device;
 mod elf;
+mod excerpt;
 mod html;
 mod limits;
 mod marks;

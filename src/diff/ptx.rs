@@ -7,7 +7,7 @@ use regex::bytes::{Captures, Regex};
 use super::bytes::{self, Form};
 use super::limits::{Failure, both};
 use super::pairing::Pairing;
-use super::report::{as_follower, fold};
+use super::report::{as_follower, fold, readable_name};
 use super::{Cause, Finding, marks};
 use crate::gpu::{self, ImageKind, Kernel};
 
@@ -28,7 +28,7 @@ pub(super) fn compare(texts: [&[u8]; 2]) -> Result<Vec<Finding>, Failure> {
         .filter(|_| pairing.is_complete());
     if let Some(first) = order {
         let finding = Finding::new(Cause::KernelOrder, "the kernels stand in another order");
-        findings.push(finding.showing(first.map(|it| it.name.clone())));
+        findings.push(finding.showing(first.map(|it| readable_name(&it.name))));
     }
     findings.extend(
         pairing
@@ -67,9 +67,9 @@ fn outside(text: &[u8], kernels: &[Kernel<'_>]) -> Vec<u8> {
     let mut rest = Vec::new();
     let mut end = 0;
     for kernel in kernels {
-        let start = kernel.code.as_ptr().addr() - text.as_ptr().addr();
-        rest.extend(text.get(end..start).unwrap_or_default());
-        end = start + kernel.code.len();
+        let range = bytes::range_in(text, kernel.code);
+        rest.extend(text.get(end..range.start).unwrap_or_default());
+        end = range.end;
     }
     rest.extend(&text[end..]);
     rest

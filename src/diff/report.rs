@@ -88,9 +88,7 @@ impl Report {
         });
         for Finding { place, .. } in &mut findings {
             for name in place.kernel.iter_mut().chain(&mut place.symbol) {
-                if let Some(readable) = demangled(name) {
-                    *name = readable;
-                }
+                *name = readable_name(name);
             }
         }
         Self {
@@ -177,6 +175,11 @@ pub(super) fn as_follower(first: &mut Finding, later: Finding) {
 /// A name from a file, as text.
 pub(super) fn lossy(name: &[u8]) -> String {
     String::from_utf8_lossy(name).into_owned()
+}
+
+/// A symbol's name as the source has it.
+pub(super) fn readable_name(name: &str) -> String {
+    demangled(name).unwrap_or_else(|| name.to_owned())
 }
 
 fn demangled(name: &str) -> Option<String> {

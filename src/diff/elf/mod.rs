@@ -14,7 +14,7 @@ use object::elf;
 use super::bytes::{self, Form};
 use super::limits::{Failure, Scope, both};
 use super::pairing::Pairing;
-use super::report::{as_follower, fold, lossy};
+use super::report::{as_follower, fold, lossy, readable_name};
 use super::{Cause, Finding, device, marks};
 use crate::gpu;
 use addresses::Addresses;
@@ -43,7 +43,15 @@ impl Role {
                 .iter()
                 .any(|it| section.name.starts_with(it.as_bytes()))
         };
-        let is_loaded = section.flags.contains(elf::SHF_ALLOC);
+        // Until it is linked, a cubin gives its data sections types of NVIDIA's own.
+        let holds_data = starts(&[".nv.constant", ".nv.global"])
+            || [
+                elf::SHT_NULL,
+                elf::SHT_PROGBITS,
+                elf::SHT_NOBITS,
+                elf::SHT_NOTE,
+            ]
+            .contains(&section.kind);
         let is_gpu = gpu::is_code_section(section.name) || gpu::is_container(section.stored);
         if is_gpu && !section.stored.is_empty() {
             Self::DeviceCode
@@ -58,15 +66,8 @@ impl Role {
             || (section.kind == elf::SHT_NOBITS && !section.flags.contains(elf::SHF_WRITE))
         {
             Self::Description
-        } else if starts(&[
-            ".eh_frame",
-            ".gcc_except_table",
-            ".sframe",
-            ".relro_padding",
-        ]) || !matches!(
-            section.kind,
-            elf::SHT_NULL | elf::SHT_PROGBITS | elf::SHT_NOBITS | elf::SHT_NOTE
-        ) && !(is_loaded && starts(&[".nv.constant", ".nv.global"]))
+        } else if !holds_data
+            || starts(&[".eh_frame", ".gcc_except_table", ".sframe", ".relro_pad"])
         {
             Self::Table
         } else {
@@ -190,7 +191,7 @@ impl Tally {
         let key = |it: &Finding| {
             it.cause
                 .is_mark()
-                .then(|| (it.cause, it.place.arch.clone()))
+                .then(|| (it.cause, it.place.arch.clone(), it.place.image.clone()))
         };
         let mut findings = fold(self.findings, key, as_follower);
         let first = findings.first_mut()?;
@@ -218,5 +219,5 @@ fn function_order(files: &[Elf<'_>; 2]) -> Option<Finding> {
         .first_out_of_order()
         .filter(|_| pairing.is_complete())?;
     let finding = Finding::new(Cause::MemberOrder, "the same functions in another order");
-    Some(finding.showing(first.map(|it| lossy(it))))
+    Some(finding.showing(first.map(|it| readable_name(&lossy(it)))))
 }

@@ -41,7 +41,7 @@ date_and_constant() {
         gcc -O1 -fno-inline -DANSWER="$(pick 42 43)" -DWHERE=__DATE__ -o "$out" /tmp/main.c
 }
 date_in_text() { LC_ALL=C date -d "@$(pick 1000 1798216118)" +'# Made on %c' >"$out"; }
-date_in_gzip() { cp /tmp/main.c . && touch -d "@$(pick 1000 2000)" main.c && gzip <main.c >"$out"; }
+date_in_gzip() { cp /tmp/main.c . && touch -d "@$(pick 1000 2000)" main.c && gzip -c main.c >"$out"; }
 date_in_ar() { cp /tmp/*.o . && touch -d "@$(pick 1000 2000)" ./*.o && ar rcU "$out" ./*.o; }
 date_in_ar_cured() { cp /tmp/*.o . && touch -d "@$(pick 1000 2000)" ./*.o && ar rcD "$out" ./*.o; }
 
@@ -62,7 +62,7 @@ build_id() { program -DWHERE='""' -Wl,--build-id=uuid /tmp/main.c; }
 build_id_cured() { program -DWHERE='""' -Wl,--build-id=sha1 /tmp/main.c; }
 
 owner() { tar -C /tmp --mtime=@0 --owner="$(pick ann:1 bob:2)" -cf "$out" one.o two.o; }
-compression() { $(pick bzip2 zstd) <'/tmp/main.c' >"$out"; }
+compression() { $(pick bzip2 zstd) </tmp/main.c >"$out"; }
 
 nested() {
     gcc -O1 -fno-inline -DANSWER="$(pick 42 43)" -DWHERE='""' -c /tmp/main.c

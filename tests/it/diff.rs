@@ -1,1 +1,0 @@
-//! `specnix diff`.
