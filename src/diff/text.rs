@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use super::{Finding, Place, Report};
+use crate::gpu;
 
 /// Template arguments can fill a screen. JSON and the page have names whole.
 const LONGEST_LINE: usize = 300;
@@ -43,8 +44,7 @@ impl<'a> Group<'a> {
                 cause,
                 side,
                 &place.image,
-                &place.kernel,
-                &place.symbol,
+                Entry(vec![finding]).name(),
             );
             let position = *positions.entry(key).or_insert(entries.len());
             match entries.get_mut(position) {
@@ -88,11 +88,19 @@ impl<'a> Entry<'a> {
         Some(format!("{image} for {}", arches.join(", ")))
     }
 
-    /// The kernel or other symbol, and the word for it.
+    /// The kernel, symbol or section of GPU code, and the word for it.
     pub(super) fn name(&self) -> Option<(&'static str, &'a str)> {
         let place = &self.first().place;
         let kernel = place.kernel.as_deref().map(|it| ("kernel", it));
-        kernel.or_else(|| Some(("symbol", place.symbol.as_deref()?)))
+        let symbol = place.symbol.as_deref().map(|it| ("symbol", it));
+        let is_inner =
+            |name: &&str| place.image.is_some() && !gpu::is_code_section(name.as_bytes());
+        let section = place
+            .section
+            .as_deref()
+            .filter(is_inner)
+            .map(|it| ("section", it));
+        kernel.or(symbol).or(section)
     }
 
     pub(super) fn detail(&self) -> String {

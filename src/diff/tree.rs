@@ -117,22 +117,18 @@ fn joined_file(store: &Path, link: &Path, target: &Path) -> Option<PathBuf> {
         .then(|| inside.to_owned())
 }
 
-/// A changed debug file also changes the build id of its program, and the links named after that.
+/// A program and its debug file share a build id, and links are named after it.
 fn without_build_id_echoes(findings: Vec<Finding>) -> Vec<Finding> {
-    let base = |it: &Finding| {
-        it.place
-            .file
-            .rsplit('/')
-            .next()
-            .unwrap_or_default()
-            .to_owned()
+    let program = |it: &Finding| {
+        let name = it.place.file.rsplit('/').next().unwrap_or_default();
+        name.strip_suffix(".debug").unwrap_or(name).to_owned()
     };
     let explained = findings.iter().filter(|it| it.cause != Cause::BuildId);
-    let debug_files: HashSet<_> = explained.map(base).collect();
+    let explained: HashSet<_> = explained.map(program).collect();
     let (echoes, mut rest): (Vec<_>, Vec<_>) =
         findings.into_iter().partition(|it| match it.cause {
             Cause::Missing => it.place.file.contains(".build-id/"),
-            Cause::BuildId => debug_files.contains(&format!("{}.debug", base(it))),
+            Cause::BuildId => explained.contains(&program(it)),
             _ => false,
         });
     let Some(first) = rest.iter_mut().find(|it| it.place.section.is_some()) else {

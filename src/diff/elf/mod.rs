@@ -63,7 +63,7 @@ impl Role {
             || starts(&[".debug", ".gdb_index", ".gnu_debugdata", ".nv_debug", ".nv.info"])
             || starts(&[".nv.merc", ".nv.capmerc"])
             // A debug file keeps the sizes of the sections that it lacks.
-            || (section.kind == elf::SHT_NOBITS && !section.flags.contains(elf::SHF_WRITE))
+            || (section.kind == elf::SHT_NOBITS && !starts(&[".bss", ".tbss", ".nv."]))
         {
             Self::Description
         } else if !holds_data

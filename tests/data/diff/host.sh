@@ -62,7 +62,7 @@ build_id() { program -DWHERE='""' -Wl,--build-id=uuid /tmp/main.c; }
 build_id_cured() { program -DWHERE='""' -Wl,--build-id=sha1 /tmp/main.c; }
 
 owner() { tar -C /tmp --mtime=@0 --owner="$(pick ann:1 bob:2)" -cf "$out" one.o two.o; }
-compression() { $(pick bzip2 zstd) </tmp/main.c >"$out"; }
+compression() { command "$(pick bzip2 zstd)" </tmp/main.c >"$out"; }
 
 nested() {
     gcc -O1 -fno-inline -DANSWER="$(pick 42 43)" -DWHERE='""' -c /tmp/main.c

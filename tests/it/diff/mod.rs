@@ -11,36 +11,13 @@ use specnix::diff::{self, Report};
 
 use crate::support::Project;
 
-const MANIFEST: &str = r#"
-[repositories.sid-rocm]
-allow-expired = true
-
-[repositories.experimental]
-allow-expired = true
-
-[targets.host]
-spec = "pairs.spec"
-define = { tools = "host" }
-
-[targets.cuda]
-spec = "pairs.spec"
-define = { tools = "cuda" }
-add-requires = ["cuda-nvcc-12-6", "cuda-cudart-devel-12-6"]
-
-[targets.hip]
-spec = "pairs.spec"
-define = { tools = "hip" }
-base = "sid-rocm"
-add-requires = ["cmake", "ninja-build", "rocm-hip-devel"]
-"#;
-
 /// The two sides of a pair such as `cuda/constant`, which `tests/data/diff/cuda.sh` makes.
 fn pair(name: &str) -> [PathBuf; 2] {
     const TOOLS: [&str; 3] = ["host", "cuda", "hip"];
     static BUILT: [OnceLock<PathBuf>; 3] = [const { OnceLock::new() }; 3];
     let (tools, name) = name.split_once('/').unwrap();
     let built = BUILT[TOOLS.iter().position(|it| *it == tools).unwrap()].get_or_init(|| {
-        let project = Project::new(MANIFEST);
+        let project = Project::new("");
         project.copy("tests/data/diff", ".");
         let report = project.build(&[tools, "--no-compile-cache"]);
         Path::new(report["targets"][0]["path"].as_str().unwrap()).join("share/pairs")

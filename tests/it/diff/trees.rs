@@ -99,3 +99,26 @@ fn names_and_contents_stay_text_in_the_page_and_the_terminal() {
         assert!(!page.contains(markup), "{markup}");
     }
 }
+
+#[test]
+fn a_debug_file_and_its_links_do_not_drown_a_changed_function() {
+    let script = "echo 'int answer(void) { return %{answer}; }' >answer.c\n\
+                  gcc -O1 -g -shared -fPIC -Wl,--build-id -o libanswer.so answer.c && rm answer.c";
+    let spec = small_spec("answer", "BuildRequires: gcc", script);
+    let spec = spec.replace("%install", "%prep\n%setup -q -c -T\n%build\n%install");
+    let project = Project::of_specs(&[("answer", &spec)]);
+    for answer in ["42", "43"] {
+        project.build(&[
+            "answer",
+            "--define",
+            &format!("answer {answer}"),
+            "-o",
+            answer,
+        ]);
+    }
+    assert!(project.path("42/lib/debug/.build-id").exists());
+    assert_eq!(
+        findings(&project, "42", "43"),
+        ["share/answer/libanswer.so unknown"]
+    );
+}
