@@ -1,1 +1,23 @@
-//! Signed provenance, and bills of materials.
+//! Says what a result was made from: signed provenance, and bills of materials.
+//!
+//! An [`Inventory`] is read from a plan, and every document is written from one. None holds a time,
+//! a mirror or a path of the machine.
+
+mod cyclonedx;
+mod envelope;
+mod error;
+mod inventory;
+mod keeper;
+mod licence;
+mod part;
+mod provenance;
+mod purl;
+mod spdx;
+mod statement;
+mod verify;
+
+pub use envelope::Envelope;
+pub use error::Error;
+pub use inventory::Inventory;
+pub use keeper::{Keeper, Kept};
+pub use verify::{Verified, verify};

@@ -10,11 +10,13 @@ use serde_json::json;
 use super::builders::show_shares;
 use super::debug::DebugArgs;
 use super::progress::counted;
+use super::provenance::{self, ProvenanceArgs};
 use super::push::{PushArgs, show_pushed};
 use super::request::{Request, TargetArgs, show_notices};
 use super::{Context, Printer};
+use crate::attest::Kept;
 use crate::build::{FromCache, Outcome};
-use crate::cache::Pusher;
+use crate::cache::{Pusher, Storage};
 use crate::draft;
 use crate::plan::{NodeId, Plan, Recipe};
 use crate::project::{Planned, Push, PushError, PushOrder, Pushed, Workshop};
@@ -48,6 +50,8 @@ pub(super) struct Args {
     settings: TargetArgs,
     #[command(flatten)]
     debug: DebugArgs,
+    #[command(flatten)]
+    provenance: ProvenanceArgs,
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
@@ -82,12 +86,17 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         .collect();
     links.iter().try_for_each(|link| check_replaceable(link))?;
 
-    let (outcome, sent, refusal) = match destination {
+    let pusher = destination.as_ref().and_then(|(_, it)| it.as_ref().ok());
+    let pending = args
+        .provenance
+        .prepare(workshop, (plan, &lock), names, pusher)?;
+
+    let (outcome, sent, delivery) = match destination {
         None => (workshop.build(plan, &goals)?, None, None),
         Some((setting, pusher)) => {
             let order = args.pushing.order(plan, &lock, names, &setting);
-            let (outcome, sent, refusal) = build_and_push(printer, workshop, order, pusher)?;
-            (outcome, Some(sent), refusal)
+            let (outcome, sent, delivery) = build_and_push(printer, workshop, order, pusher)?;
+            (outcome, Some(sent), delivery)
         }
     };
     let path_of = |id| &outcome.outputs[id].path;
@@ -101,8 +110,20 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         let path = workshop.result_to_nix(plan, name, &outcome)?;
         printer.status(format_args!("Nix has {name} at {path}"));
     }
-    report(printer, &request, &outcome, &links, sent.as_ref())?;
-    refusal.map_or(Ok(()), |refusal| Err(refusal.into()))
+    let statements = pending.sign(printer, &outcome.outputs)?;
+    let refusal = delivery.map_or(Ok(()), |storage| {
+        let result = storage.and_then(|it| provenance::push(printer, &it, &statements));
+        result.or_else(|error| unless_outage(workshop, error))
+    });
+    report(
+        printer,
+        &request,
+        &outcome,
+        &links,
+        &statements,
+        sent.as_ref(),
+    )?;
+    Ok(refusal?)
 }
 
 /// The views of these targets, and the paths that they link to, without which they are of no use.
@@ -114,34 +135,39 @@ pub(super) fn goals_of(plan: &Plan, names: &[String]) -> Vec<NodeId> {
 
 /// A cache that is out of reach costs a warning. One that refuses a result fails the command, but
 /// only once the result is linked.
+fn unless_outage(workshop: &Workshop, error: PushError) -> Result<(), PushError> {
+    if !error.source.is_outage() {
+        return Err(error);
+    }
+    workshop.caches().give_up(&error.cache, &error.source);
+    Ok(())
+}
+
+/// The cache that has taken everything, or why it has not. `None` if it was never in reach.
+type Delivery = Option<Result<Storage, PushError>>;
+
 fn build_and_push(
     printer: &Printer,
     workshop: &Workshop,
     order: PushOrder,
     pusher: Result<Pusher, PushError>,
-) -> Result<(Outcome, Pushed, Option<PushError>)> {
+) -> Result<(Outcome, Pushed, Delivery)> {
     let goals = goals_of(order.plan, order.targets);
-    let unless_outage = |error: PushError| {
-        if !error.source.is_outage() {
-            return Some(error);
-        }
-        workshop.caches().give_up(&error.cache, &error.source);
-        None
-    };
     match pusher {
         Ok(pusher) => {
+            let storage = pusher.storage().clone();
             let mut push = Push::new(workshop, order, pusher)?;
             let outcome = push.build(&goals)?;
             let (report, failure) = push.finish();
             show_pushed(printer, &report);
-            Ok((outcome, report, failure.and_then(unless_outage)))
+            Ok((outcome, report, Some(failure.map_or(Ok(storage), Err))))
         }
         Err(error) => {
             let nothing = Pushed {
                 cache: error.cache.clone(),
                 ..Pushed::default()
             };
-            unless_outage(error).map_or(Ok(()), Err)?;
+            unless_outage(workshop, error)?;
             Ok((workshop.build(order.plan, &goals)?, nothing, None))
         }
     }
@@ -152,6 +178,7 @@ fn report(
     request: &Request,
     outcome: &Outcome,
     links: &[PathBuf],
+    statements: &[Kept],
     pushed: Option<&Pushed>,
 ) -> Result<()> {
     let Request {
@@ -183,7 +210,7 @@ fn report(
     show_shares(printer, &shares);
 
     let mut described = Vec::new();
-    for (name, link) in names.iter().zip(links) {
+    for (index, (name, link)) in names.iter().zip(links).enumerate() {
         let target = &plan.targets[name];
         let path = workshop.store.real_path(&outputs[&target.view].path);
         if !printer.json {
@@ -199,7 +226,13 @@ fn report(
             .map(|(_, it)| it)
             .collect();
         let path = path.display().to_string();
-        described.push(json!({"name": name, "path": path, "payloads": payloads, "builds": builds}));
+        described.push(json!({
+            "name": name,
+            "path": path,
+            "payloads": payloads,
+            "builds": builds,
+            "provenance": statements.get(index).map(|it| it.file.display().to_string()),
+        }));
     }
     if printer.json {
         printer.data_json(&json!({

@@ -7,6 +7,7 @@ use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
 
 use super::build::goals_of;
+use super::provenance::{self, ProvenanceArgs};
 use super::push::{PushArgs, show_pushed};
 use super::request::{TargetArgs, show_notices};
 use super::{Context, Printer, serve};
@@ -47,6 +48,8 @@ struct PushCommand {
     settings: TargetArgs,
     #[command(flatten)]
     push: PushArgs,
+    #[command(flatten)]
+    provenance: ProvenanceArgs,
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
@@ -96,8 +99,13 @@ fn push(args: &PushCommand, context: &Context) -> Result<()> {
     caches.put_first(&args.url)?;
     let (setting, pusher) = args.push.open(printer, caches, &mut workshop)?;
     let order = args.push.order(plan, lock, &names, &setting);
-    let mut push = Push::new(&workshop, order, pusher?)?;
-    push.build(&goals_of(plan, &names))?;
+    let pusher = pusher?;
+    let storage = pusher.storage().clone();
+    let pending = args
+        .provenance
+        .prepare(&workshop, (plan, lock), &names, Some(&pusher))?;
+    let mut push = Push::new(&workshop, order, pusher)?;
+    let outcome = push.build(&goals_of(plan, &names))?;
     // The results are worth pushing even if a source has gone for good.
     let lacking = push.lacking_downloads()?;
     if let Err(error) = workshop.build(plan, &lacking) {
@@ -110,5 +118,7 @@ fn push(args: &PushCommand, context: &Context) -> Result<()> {
     if printer.json {
         printer.data_json(&report)?;
     }
-    failure.map_or(Ok(()), |error| Err(error.into()))
+    failure.map_or(Ok(()), Err)?;
+    let statements = pending.sign(printer, &outcome.outputs)?;
+    Ok(provenance::push(printer, &storage, &statements)?)
 }

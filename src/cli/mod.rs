@@ -26,6 +26,7 @@ mod native;
 mod prep;
 mod printer;
 mod progress;
+mod provenance;
 mod push;
 mod quantity;
 mod request;

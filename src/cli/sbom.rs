@@ -1,12 +1,53 @@
 //! `specnix sbom`
 
-use miette::Result;
+use std::path::PathBuf;
+
+use miette::{IntoDiagnostic, Result};
 
 use super::Context;
+use super::request::TargetArgs;
+use crate::attest::Inventory;
+use crate::draft;
+use crate::project::Planned;
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "\
+It is read from the lock and the specs, so the target need not be built.
 
-pub(super) fn run(_args: &Args, _context: &Context) -> Result<()> {
-    miette::bail!("this command is not written yet")
+Examples:
+  specnix sbom kineto-cu126 -o kineto.cdx.json
+  specnix sbom cutlass-cu126 --arch 90a --format spdx")]
+pub(super) struct Args {
+    /// A target of the project, or a FILE.spec
+    target: String,
+    /// CycloneDX 1.6 or SPDX 2.3, each as JSON
+    #[allow(clippy::doc_markdown, reason = "this is help text")]
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Cyclonedx)]
+    format: Format,
+    /// Write to FILE, not to standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    settings: TargetArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Cyclonedx,
+    Spdx,
+}
+
+pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
+    let targets = std::slice::from_ref(&args.target);
+    let (workshop, Planned { plan, lock, .. }, names) = args.settings.planned(context, targets)?;
+    let inventory = Inventory::of(&workshop.project, &plan, &lock, &names[0])?;
+    let document = match args.format {
+        Format::Cyclonedx => inventory.cyclonedx(),
+        Format::Spdx => inventory.spdx(),
+    };
+    match &args.output {
+        Some(file) => draft::write(file, format!("{document:#}\n")).into_diagnostic(),
+        None if context.printer.json => context.printer.data_json(&document),
+        None => context.printer.data(format_args!("{document:#}")),
+    }
 }

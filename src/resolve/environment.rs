@@ -213,6 +213,14 @@ impl Lock {
         Ok(environment)
     }
 
+    /// Every pinned package, with the name of the base or toolkit that pins it.
+    pub fn packages(&self) -> impl Iterator<Item = (&str, Package)> {
+        self.sets.iter().flat_map(move |(set, pins)| {
+            let names = pins.packages.keys();
+            names.map(move |name| (set.as_str(), self.package(set, name.clone())))
+        })
+    }
+
     fn package(&self, set: &str, name: String) -> Package {
         let set = &self.sets[set];
         let pin = &set.packages[&name];

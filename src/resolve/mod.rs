@@ -32,6 +32,7 @@ pub use environment::{Environment, NotLocked, Package, Toolkit};
 pub use error::Error;
 pub use lock::{BUILTINS_VERSION, Generated, Lock, LockError};
 pub use names::is_toolkit_requirement;
+pub use repositories::taking_expired_indexes;
 pub use resolver::{Asked, Resolver, Update, Want};
 pub use rocm::Rocm;
 pub use unresolved::Unresolved;

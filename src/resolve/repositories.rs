@@ -1,6 +1,6 @@
 //! The built-in repositories, with the manifest's additions and changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Error;
 use super::unresolved::near_matches;
@@ -14,6 +14,16 @@ pub(super) struct Repositories(BTreeMap<String, Repository>);
 pub(super) struct Described<'a> {
     pub name: &'a str,
     pub settings: &'a Repository,
+}
+
+/// The repositories for which an index past its date is taken: their own, or one that they draw on.
+pub fn taking_expired_indexes(manifest: &BTreeMap<String, Repository>) -> BTreeSet<String> {
+    let all = Repositories::new(manifest);
+    let takes_one = |name: &&String| {
+        let mut suites = all.suites(name).into_iter().flatten();
+        suites.any(|(suite, _)| suite.settings.allow_expired == Some(true))
+    };
+    all.0.keys().filter(takes_one).cloned().collect()
 }
 
 impl Repositories {

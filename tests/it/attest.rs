@@ -1,1 +1,314 @@
-//! Provenance and bills of materials.
+//! Provenance, its verification, and bills of materials.
+
+use std::path::Path;
+use std::process::Command;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use fs_err as fs;
+use serde_json::{Value, json};
+use specnix::attest::{self, Envelope};
+use specnix::cache::SecretKey;
+
+use crate::support::{Project, Ran, copy, repository, small_spec};
+
+const MANIFEST: &str = r#"
+[sources.stand-in]
+path = "stand-in.txt"
+replaces = "https://upstream.test/notes.txt"
+why = "the original is gone"
+
+[targets.noted]
+spec = "noted.spec"
+sources = { Source0 = "stand-in" }
+override = { word = "overridden" }
+reduced = "only one note"
+"#;
+
+const STATEMENT: &str = "noted.intoto.jsonl";
+
+/// A project whose target has a replacement, a patch, an override and a reduction.
+fn noted() -> Project {
+    let project = Project::new(MANIFEST);
+    let preamble = "URL: https://home.test\nSource0: https://upstream.test/notes.txt\nPatch0: fix.patch\n\
+                    %global word own";
+    let install = "cp %{SOURCE0} notes\npatch notes %{PATCH0}\necho %{word} >word";
+    let spec = small_spec("noted", preamble, install).replace("MIT", "GPLv2+ and BSD");
+    project.write("noted.spec", spec);
+    project.write("stand-in.txt", "old\n");
+    project.write("fix.patch", "--- a\n+++ b\n@@ -1 +1 @@\n-old\n+new\n");
+    project
+}
+
+/// Builds it, and signs with `team.secret`.
+fn signed() -> Project {
+    let project = noted();
+    project.run(&["cache", "keygen", "team"]).succeeded();
+    project.build(&["noted", "--sign", "team.secret", "--provenance", STATEMENT]);
+    project
+}
+
+fn verify(project: &Project, path: &str, statement: &str) -> Ran {
+    project.run(&[
+        "verify",
+        path,
+        "--statement",
+        statement,
+        "--trust",
+        "team.public",
+    ])
+}
+
+fn statement_in(envelope: &str) -> Value {
+    let envelope: Value = serde_json::from_str(envelope).unwrap();
+    let payload = BASE64_STANDARD.decode(envelope["payload"].as_str().unwrap());
+    serde_json::from_slice(&payload.unwrap()).unwrap()
+}
+
+fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
+    let mut items = list.as_array().unwrap().iter();
+    items
+        .find(|it| it["name"] == name)
+        .unwrap_or_else(|| panic!("no {name}"))
+}
+
+#[test]
+fn the_statement_lists_what_was_changed_and_how_each_input_was_authenticated() {
+    let project = signed();
+    let statement = statement_in(&project.read(STATEMENT));
+    let definition = &statement["predicate"]["buildDefinition"];
+    let build = &definition["externalParameters"]["builds"][0];
+    assert_eq!(
+        build["replacements"][0]["replaces"],
+        "https://upstream.test/notes.txt"
+    );
+    assert_eq!(build["override"], json!({"word": "overridden"}));
+    assert_eq!(build["reduced"], "only one note");
+    let patch = specnix::digest::Digest::of(project.read("fix.patch"));
+    assert_eq!(
+        build["patches"],
+        json!([{"name": "fix.patch", "sha256": patch}])
+    );
+    for (name, role, authentication) in [
+        ("noted.spec", "spec", "project-file"),
+        ("fix.patch", "patch", "project-file"),
+        ("stand-in.txt", "source", "project-file"),
+        ("libc6", "prebuilt", "signed-index"),
+    ] {
+        let found = &named(&definition["resolvedDependencies"], name)["annotations"];
+        assert_eq!(
+            [&found["role"], &found["authentication"]],
+            [role, authentication]
+        );
+    }
+    let step = &statement["predicate"]["runDetails"]["byproducts"][0];
+    assert_eq!(step["annotations"]["origin"], "built");
+
+    let said = verify(&project, "result", STATEMENT).succeeded().stdout;
+    for text in [
+        "signed by team:",
+        "the original is gone",
+        "only one note",
+        "fix.patch",
+    ] {
+        assert!(said.contains(text), "{said}");
+    }
+}
+
+#[test]
+fn every_build_is_signed_by_its_store_unless_a_key_is_named() {
+    let project = noted();
+    // Other tests sign their own result with other keys.
+    let built = project.build(&["noted", "--define", "word unshared"]);
+    let kept = built["targets"][0]["provenance"].as_str().unwrap();
+    let said = project.run(&["verify", "result"]).succeeded().stdout;
+    assert!(said.contains("signed by local-store:"), "{said}");
+
+    project.run(&["cache", "keygen", "team"]).succeeded();
+    verify(&project, "result", kept).failed_with(&["not signed by a trusted key", "local-store:"]);
+    let modified = || fs::metadata(kept).unwrap().modified().unwrap();
+    let before = modified();
+    project.build(&["noted", "--define", "word unshared"]);
+    assert_eq!(modified(), before);
+}
+
+#[test]
+fn a_changed_byte_of_the_output_fails() {
+    let project = signed();
+    let view = fs::canonicalize(project.path("result")).unwrap();
+    let statement = statement_in(&project.read(STATEMENT));
+    let linked = statement["subject"][0]["annotations"]["references"].as_object();
+    let mut names: Vec<_> = linked.unwrap().keys().map(String::as_str).collect();
+    names.push(view.file_name().unwrap().to_str().unwrap());
+    fs::create_dir(project.path("copy")).unwrap();
+    for name in &names {
+        copy(&view.with_file_name(name), &project.path("copy").join(name));
+    }
+    let copied = |end| {
+        format!(
+            "copy/{}",
+            names.iter().find(|it| it.ends_with(end)).unwrap()
+        )
+    };
+    let (view, package) = (copied("-noted"), copied("-noted-1"));
+    Ran::of(
+        Command::new("chmod")
+            .args(["-R", "u+w"])
+            .arg(project.path("copy")),
+    )
+    .succeeded();
+    let file = format!("{package}/usr/share/noted/notes");
+    for path in [&view, &package, &file] {
+        verify(&project, path, STATEMENT).succeeded();
+    }
+
+    project.edit(&file, "new", "nex");
+    verify(&project, &file, STATEMENT).failed_with(&["is not what the statement describes"]);
+    for path in [&view, &package] {
+        verify(&project, path, STATEMENT).failed_with(&["usr/share/noted/notes"]);
+    }
+    fs::remove_dir_all(project.path(&package)).unwrap();
+    verify(&project, &view, STATEMENT).failed_with(&["which is missing"]);
+}
+
+#[test]
+fn a_changed_byte_of_the_statement_fails() {
+    let project = signed();
+    let trusted = [SecretKey::read(&project.path("team.secret"))
+        .unwrap()
+        .public()];
+    let passes = |bytes: &[u8]| {
+        project.write("changed", bytes);
+        let envelopes = Envelope::read_all(&project.path("changed"));
+        envelopes
+            .and_then(|it| attest::verify(&project.path("result"), &it, &trusted))
+            .is_ok()
+    };
+    let good = project.read(STATEMENT).trim_end().as_bytes().to_vec();
+    assert!(passes(&good));
+    // Every byte around the payload, and some of the payload.
+    let mut random = fastrand::Rng::with_seed(4);
+    let within = std::iter::repeat_with(|| random.usize(..good.len())).take(20);
+    for at in (0..70).chain(good.len() - 190..good.len()).chain(within) {
+        let mut bad = good.clone();
+        bad[at] ^= 1;
+        assert!(!passes(&bad), "byte {at}");
+    }
+}
+
+#[test]
+fn an_unsigned_or_newer_statement_is_refused_and_one_saved_on_windows_is_not() {
+    let project = signed();
+    let good = project.read(STATEMENT);
+    let check = |text: String| {
+        project.write("other", text);
+        verify(&project, "result", "other")
+    };
+    let mut envelope: Value = serde_json::from_str(&good).unwrap();
+    check(format!("\u{feff}{envelope:#}\n\n").replace('\n', "\r\n")).succeeded();
+    check(statement_in(&good).to_string()).failed_with(&["not a signed statement"]);
+
+    let newer = statement_in(&good)
+        .to_string()
+        .replace("specnix:build:v1", "specnix:build:v2");
+    let key = SecretKey::read(&project.path("team.secret")).unwrap();
+    let signed = format!(
+        "DSSEv1 28 application/vnd.in-toto+json {} {newer}",
+        newer.len()
+    );
+    envelope["payload"] = BASE64_STANDARD.encode(newer).into();
+    check(envelope.to_string()).failed_with(&["signature of team does not fit"]);
+    let signature = key.sign(signed.as_bytes()).to_bytes();
+    envelope["signatures"][0]["sig"] = BASE64_STANDARD.encode(signature).into();
+    check(envelope.to_string()).failed_with(&["format version 2"]);
+    envelope["signatures"] = json!([]);
+    check(envelope.to_string()).failed_with(&["has no signature"]);
+}
+
+#[test]
+fn a_push_carries_the_statement_signed_with_its_key() {
+    let project = signed();
+    let push = [
+        "cache",
+        "push",
+        "cache",
+        "noted",
+        "--key",
+        "team.secret",
+        "--results-only",
+    ];
+    project.run(&push).succeeded();
+    let view = fs::read_link(project.path("result")).unwrap();
+    let view = view.file_name().unwrap().display();
+    let pushed = format!("cache/specnix/1/files/provenance/{view}/team.intoto.jsonl");
+    verify(&project, "result", &pushed).succeeded();
+}
+
+#[test]
+fn an_sbom_is_the_same_anywhere_and_names_no_host() {
+    for format in ["cyclonedx", "spdx"] {
+        let sbom = || {
+            noted()
+                .run(&["sbom", "noted", "--format", format])
+                .succeeded()
+                .stdout
+        };
+        let text = sbom();
+        assert_eq!(text, sbom());
+        assert!(!text.contains("://") && !text.contains(".test"), "{text}");
+        assert!(text.contains("Source0 is replaced by stand-in.txt"));
+    }
+}
+
+#[test]
+fn real_sboms_have_package_urls_licences_and_arches_and_all_pass_their_validators() {
+    let project = signed();
+    let own = Project::own();
+    let mut documents = vec!["provenance".to_owned(), STATEMENT.to_owned()];
+    for format in ["cyclonedx", "spdx"] {
+        for (source, target) in [(&own, "kineto-cu126"), (&project, "noted")] {
+            let file = format!("{target}.{format}");
+            let ran = source
+                .run(&["sbom", target, "--format", format])
+                .succeeded();
+            project.write(&file, ran.stdout);
+            documents.extend([format.to_owned(), file]);
+        }
+    }
+
+    let sbom: Value = serde_json::from_str(&project.read("kineto-cu126.cyclonedx")).unwrap();
+    for (name, purl, scope) in [
+        ("cuda-cupti", "pkg:conda/cuda-cupti@12.6.", "required"),
+        ("g++", "pkg:deb/debian/g%2B%2B@4:12", "excluded"),
+        (
+            "pytorch",
+            "pkg:deb/debian/pytorch@2.6.0%2Bdfsg-",
+            "required",
+        ),
+        (
+            "nvidia-cutlass",
+            "pkg:pypi/nvidia-cutlass@3.6.0.0",
+            "required",
+        ),
+    ] {
+        let component = named(&sbom["components"], name);
+        assert!(
+            component["purl"].as_str().unwrap().starts_with(purl),
+            "{component}"
+        );
+        assert_eq!(component["scope"], scope, "{name}");
+    }
+    let kineto = named(&sbom["components"], "kineto");
+    assert_eq!(kineto["licenses"][0]["expression"], "BSD-3-Clause AND MIT");
+    let properties = named(&sbom["components"], "kineto-selftest")["properties"].as_array();
+    assert!(
+        properties
+            .unwrap()
+            .contains(&json!({"name": "specnix:gpu-arch", "value": "sm_90"}))
+    );
+
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("validators");
+    Ran::of(Command::new(repository("tests/tools/get-validators.sh")).arg(&folder)).succeeded();
+    let mut validate = Command::new(folder.join("bin/python"));
+    validate.arg(repository("tests/tools/validate-attestations.py"));
+    Ran::of(validate.args(documents).current_dir(project.dir())).succeeded();
+}

@@ -68,7 +68,7 @@ pub struct Replacement {
 
 impl Sources {
     /// Each remote part, with the supply that it belongs to.
-    pub(super) fn remotes(&self) -> impl Iterator<Item = (&Supply, &Remote)> {
+    pub fn remotes(&self) -> impl Iterator<Item = (&Supply, &Remote)> {
         let cloned = self.clones.iter().map(|(_, supply)| supply);
         self.files.values().chain(cloned).flat_map(|supply| {
             supply

@@ -1,0 +1,121 @@
+//! DSSE, the signed envelope that in-toto statements travel in.
+
+use std::io::Read;
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+use super::Error;
+use crate::cache::{PublicKey, SecretKey};
+
+const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
+const LARGEST_FILE: u64 = 256 << 20;
+
+/// A statement and its signatures. Only a trusted key gets the statement out.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Envelope {
+    payload_type: String,
+    payload: String,
+    signatures: Vec<Signature>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Signature {
+    /// The public key, as `name:base64`.
+    keyid: String,
+    sig: String,
+}
+
+impl Envelope {
+    pub(super) fn seal(payload: &[u8], key: &SecretKey) -> Self {
+        let signature = key.sign(&signed_bytes(PAYLOAD_TYPE, payload));
+        Self {
+            payload_type: PAYLOAD_TYPE.to_owned(),
+            payload: BASE64_STANDARD.encode(payload),
+            signatures: vec![Signature {
+                keyid: key.public().to_string(),
+                sig: BASE64_STANDARD.encode(signature.to_bytes()),
+            }],
+        }
+    }
+
+    /// One line of an in-toto bundle.
+    pub(super) fn to_line(&self) -> String {
+        serde_json::to_string(self).expect("an envelope is plain text") + "\n"
+    }
+
+    /// Reads a file of one or more envelopes.
+    pub fn read_all(file: &Path) -> Result<Vec<Self>, Error> {
+        let invalid = |problem: &str| Error::NotEnvelope {
+            file: file.to_owned(),
+            problem: problem.to_owned(),
+        };
+        let mut bytes = Vec::new();
+        let mut limited = fs_err::File::open(file)?.take(LARGEST_FILE);
+        limited.read_to_end(&mut bytes)?;
+        if limited.limit() == 0 {
+            return Err(invalid("it is larger than 256 MiB"));
+        }
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let envelopes = serde_json::Deserializer::from_slice(text).into_iter();
+        match envelopes.collect::<Result<Vec<_>, _>>() {
+            Ok(envelopes) if envelopes.is_empty() => Err(invalid("it is empty")),
+            Ok(envelopes) => Ok(envelopes),
+            Err(error) => Err(invalid(&error.to_string())),
+        }
+    }
+
+    /// The statement, and the trusted key that has signed it.
+    pub(super) fn open<'k>(
+        &self,
+        trusted: &'k [PublicKey],
+    ) -> Result<(Vec<u8>, &'k PublicKey), Error> {
+        if self.signatures.is_empty() {
+            return Err(Error::Unsigned);
+        }
+        let by_trusted = self.signatures.iter().find_map(|signature| {
+            let key = trusted
+                .iter()
+                .find(|key| key.to_string() == signature.keyid)?;
+            Some((signature, key))
+        });
+        let Some((signature, key)) = by_trusted else {
+            let signer = |it: &Signature| it.keyid.escape_debug().take(200).collect();
+            let signers = self.signatures.iter().take(5).map(signer).collect();
+            return Err(Error::Untrusted { signers });
+        };
+        let decoded = [&self.payload, &signature.sig].map(|it| BASE64_STANDARD.decode(it));
+        let payload = match decoded {
+            [Ok(payload), Ok(signature)]
+                if key.verify_raw(&signed_bytes(&self.payload_type, &payload), &signature) =>
+            {
+                payload
+            }
+            _ => {
+                let signer = key.name().to_owned();
+                return Err(Error::Altered { signer });
+            }
+        };
+        if self.payload_type != PAYLOAD_TYPE {
+            return Err(Error::Foreign(format!(
+                "its type is {:?}",
+                self.payload_type
+            )));
+        }
+        Ok((payload, key))
+    }
+}
+
+/// DSSE's pre-authentication encoding. Its prefix keeps a signature from standing for anything else
+/// that the key signs.
+fn signed_bytes(payload_type: &str, payload: &[u8]) -> Vec<u8> {
+    let head = format!(
+        "DSSEv1 {} {payload_type} {} ",
+        payload_type.len(),
+        payload.len()
+    );
+    [head.as_bytes(), payload].concat()
+}

@@ -1,0 +1,126 @@
+//! Keeps each result's signed statement in the store, and the store's own key.
+
+use std::collections::BTreeMap;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use super::statement::{Hash, Statement, Subject, file_hashes};
+use super::{Envelope, Error, Inventory};
+use crate::build::Output;
+use crate::cache::{Object, SecretKey};
+use crate::digest::Digest;
+use crate::draft;
+use crate::plan::NodeId;
+use crate::store::{Store, StorePath, nar_hash, store_name};
+
+/// The name of a store's own key. It says that the key is nobody's in particular.
+const OWN_KEY: &str = "local-store";
+const ENDING: &str = ".intoto.jsonl";
+
+/// The statements of one store.
+pub struct Keeper<'a>(pub &'a Store);
+
+/// A signed statement.
+#[derive(Debug, Clone)]
+pub struct Kept {
+    /// Where the store has it, until the result is signed anew.
+    pub file: PathBuf,
+    /// Its envelope, as one line of an in-toto bundle.
+    pub line: String,
+    /// Where a cache has it.
+    pub object: Object,
+}
+
+impl Keeper<'_> {
+    /// The key that signs when the user names none. It is made at its first use.
+    pub fn own_key(&self) -> Result<SecretKey, Error> {
+        let file = self.key_file("secret");
+        if !file.exists() {
+            // A temporary file is for its owner alone, and of two builds one wins.
+            let mut fresh = tempfile::NamedTempFile::new_in(self.0.dir())?;
+            writeln!(fresh, "{}", SecretKey::generate(OWN_KEY)?.to_text())?;
+            fresh.as_file().sync_all()?;
+            if let Err(lost) = fresh.persist_noclobber(&file)
+                && lost.error.kind() != ErrorKind::AlreadyExists
+            {
+                return Err(lost.error.into());
+            }
+        }
+        let key = SecretKey::read(&file)?;
+        if !self.key_file("public").exists() {
+            draft::write(&self.key_file("public"), format!("{}\n", key.public()))?;
+        }
+        Ok(key)
+    }
+
+    fn key_file(&self, half: &str) -> PathBuf {
+        self.0.dir().join(format!("{OWN_KEY}.{half}"))
+    }
+
+    /// Signs a built target's statement, unless the store has that very one.
+    pub fn sign(
+        &self,
+        inventory: &Inventory<'_>,
+        outputs: &BTreeMap<NodeId, Output>,
+        key: &SecretKey,
+    ) -> Result<Kept, Error> {
+        let mut statement = inventory.provenance(outputs, self.0)?;
+        let view = &outputs[&inventory.target.view].path;
+        let file = self.place_of(view)?;
+        let name = format!(
+            "provenance/{}/{}{ENDING}",
+            view.basename(),
+            store_name(key.name())
+        );
+        let object = Object::File(name);
+        // The files' hashes follow from the packages', so a build with nothing to do reads none.
+        let subject = Digest::of_json(&(&statement, key.public()));
+        let stamp = |line: &str| format!("{subject} {}\n", Digest::of(line));
+        let stamp_file = file.with_extension("stamp");
+        if let (Ok(line), Ok(kept)) = (
+            fs_err::read_to_string(&file),
+            fs_err::read_to_string(&stamp_file),
+        ) && stamp(&line) == kept
+        {
+            return Ok(Kept { file, line, object });
+        }
+
+        for package in inventory.packages_of_result() {
+            self.add_files(&mut statement, &outputs[package])?;
+        }
+        let line = Envelope::seal(&statement.to_bytes(), key).to_line();
+        draft::write(&file, &line)?;
+        draft::write(&stamp_file, stamp(&line))?;
+        Ok(Kept { file, line, object })
+    }
+
+    fn add_files(&self, statement: &mut Statement, package: &Output) -> Result<(), Error> {
+        let folder = self.0.real_path(&package.path);
+        let (files, whole) = rayon::join(|| file_hashes(&folder), || nar_hash(&folder));
+        if whole? != package.hash {
+            return Err(Error::Damaged(folder));
+        }
+        statement
+            .subject
+            .extend(files?.into_iter().map(|(path, hash)| Subject {
+                name: format!("{}/{}", package.path.name(), path.display()),
+                digest: Hash::Sha256(hash),
+                annotations: None,
+            }));
+        Ok(())
+    }
+
+    /// The statement of the last build that gave the result at this path.
+    pub fn statement_about(&self, result: &Path) -> Result<PathBuf, Error> {
+        let real = fs_err::canonicalize(result)?;
+        let view = real.file_name().and_then(StorePath::from_basename);
+        let file = view.map(|it| self.place_of(&it)).transpose()?;
+        file.filter(|it| it.exists())
+            .ok_or_else(|| Error::NotKept(result.to_owned()))
+    }
+
+    fn place_of(&self, view: &StorePath) -> Result<PathBuf, Error> {
+        let name = format!("{}{ENDING}", view.basename());
+        Ok(self.0.cache_dir("provenance")?.join(name))
+    }
+}

@@ -1,0 +1,287 @@
+//! One thing that went into a result: a package, a source or a patch.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::licence::Licence;
+use super::purl::purl;
+use super::statement::Hash;
+use crate::PLATFORM;
+use crate::fetch::{Download, GitTree, Origin, PackageFormat};
+use crate::gpu::Arch;
+use crate::manifest::{Remote, without_credentials};
+use crate::plan::{Local, NodeId, SpecBuild};
+use crate::resolve::Package;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Role {
+    /// A package built from a spec.
+    Built,
+    /// A package that came as binaries.
+    Prebuilt,
+    Source,
+    Patch,
+}
+
+/// What made a hash trustworthy when it was pinned. Every use checks the bytes against that hash.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Authentication {
+    /// An index that one of the repository's keys has signed.
+    SignedIndex,
+    /// The same, from a repository whose index may be past its date.
+    SignedIndexMaybeExpired,
+    /// An index that only the connection to the mirror vouched for.
+    UnsignedIndex,
+    /// Nothing: the hash is that of the first download.
+    FirstDownload,
+    /// A commit id, whose signature is not checked.
+    GitCommit,
+    /// It is a file of the project.
+    ProjectFile,
+}
+
+pub(super) struct Part<'a> {
+    pub role: Role,
+    pub name: String,
+    pub version: Option<String>,
+    pub licence: Option<Licence>,
+    pub purl: String,
+    /// How it came in. A built package has none.
+    pub pin: Option<Pin>,
+    /// Where a built package comes from.
+    pub build: Option<&'a SpecBuild>,
+    pub arches: BTreeSet<Arch>,
+    pub made_from: Vec<&'a NodeId>,
+}
+
+pub(super) struct Pin {
+    pub hash: Hash,
+    /// A repository's name and a path in it, an address of the lock, or a path in the project.
+    pub location: String,
+    pub authentication: Authentication,
+}
+
+impl<'a> Part<'a> {
+    fn pinned(name: &str, version: Option<&str>, purl: String, pin: Pin) -> Self {
+        Self {
+            role: Role::Source,
+            name: name.to_owned(),
+            version: version.map(str::to_owned),
+            licence: None,
+            purl,
+            pin: Some(pin),
+            build: None,
+            arches: BTreeSet::new(),
+            made_from: Vec::new(),
+        }
+    }
+
+    pub(super) fn built(name: &str, build: &'a SpecBuild, arches: BTreeSet<Arch>) -> Self {
+        let spec = &build.unit.source.spec;
+        // A package of debug files is not in the spec.
+        let own = spec.packages.iter().find(|it| it.name == name);
+        let package = own.unwrap_or(&spec.packages[0]);
+        let version = format!("{}-{}", package.version, spec.release);
+        let list = arches
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(",");
+        let qualifiers = [("gpu_arches", list.as_str()), ("platform", PLATFORM)];
+        Self {
+            role: Role::Built,
+            name: name.to_owned(),
+            purl: purl("generic", name, Some(&version), &qualifiers),
+            version: Some(version),
+            licence: Licence::of(&package.license),
+            pin: None,
+            build: Some(build),
+            arches,
+            made_from: Vec::new(),
+        }
+    }
+
+    /// `set` is the base or the toolkit that pins it, and `signed` how a base's index was taken.
+    pub(super) fn prebuilt(set: &str, package: &Package, signed: Authentication) -> Self {
+        let Package {
+            name,
+            version,
+            download,
+            ..
+        } = package;
+        let (repository, path) = match &download.origin {
+            Origin::Repository { repository, path } => (repository.as_str(), path.as_str()),
+            Origin::Url { .. } => ("", ""),
+        };
+        let stem = path.rsplit_once('.').map_or(path, |(stem, _)| stem);
+        let last = |separator| stem.rsplit(separator).next().unwrap_or_default();
+        let (purl, authentication) = match package.format {
+            PackageFormat::Deb => {
+                let qualifiers = [("arch", last('_')), ("distro", set)];
+                (
+                    purl(&debian_kind(repository), name, Some(version), &qualifiers),
+                    signed,
+                )
+            }
+            PackageFormat::Conda => {
+                let qualifiers = [
+                    ("build", last('-')),
+                    ("channel", repository),
+                    ("subdir", path.split('/').next().unwrap_or_default()),
+                    ("type", "conda"),
+                ];
+                (
+                    purl("conda", name, Some(version), &qualifiers),
+                    Authentication::UnsignedIndex,
+                )
+            }
+        };
+        Self {
+            role: Role::Prebuilt,
+            licence: package.licence.as_deref().and_then(Licence::of),
+            ..Self::pinned(name, Some(version), purl, Pin::of(download, authentication))
+        }
+    }
+
+    /// A source that is called `file` here, and that a spec or the manifest asks for as `remote`.
+    pub(super) fn download(
+        file: &str,
+        download: &Download,
+        remote: Option<&Remote>,
+        signed: impl Fn(&str) -> Authentication,
+    ) -> Self {
+        let location = download.origin.to_string();
+        let own_name = location.rsplit('/').next().unwrap_or_default();
+        let pin = |authentication| Pin::of(download, authentication);
+        match remote {
+            Some(Remote::Debian {
+                repository,
+                package,
+                ..
+            }) => {
+                let version = debian_source_version(own_name);
+                let qualifiers = [
+                    ("arch", "source"),
+                    ("distro", repository),
+                    ("file_name", own_name),
+                ];
+                let mirror = location.split(':').next().unwrap_or_default();
+                let purl = purl(&debian_kind(mirror), package, version, &qualifiers);
+                Self::pinned(package, version, purl, pin(signed(repository)))
+            }
+            Some(Remote::Pypi {
+                project, version, ..
+            }) => {
+                let name = project.to_lowercase().replace('_', "-");
+                let purl = purl("pypi", &name, Some(version), &[("file_name", own_name)]);
+                // Its index may list a hash, but need not, and is not signed.
+                Self::pinned(
+                    project,
+                    Some(version),
+                    purl,
+                    pin(Authentication::FirstDownload),
+                )
+            }
+            _ => {
+                let checksum = format!("sha256:{}", download.sha256);
+                let qualifiers = [("checksum", checksum.as_str()), ("download_url", &location)];
+                let purl = purl("generic", file, None, &qualifiers);
+                Self::pinned(file, None, purl, pin(Authentication::FirstDownload))
+            }
+        }
+    }
+
+    pub(super) fn git(name: &str, tree: &GitTree) -> Self {
+        let pin = Pin {
+            hash: Hash::NarSha256(tree.sha256),
+            location: format!("git+{}@{}", without_credentials(&tree.url), tree.commit),
+            authentication: Authentication::GitCommit,
+        };
+        let purl = purl(
+            "generic",
+            name,
+            Some(&tree.commit),
+            &[("vcs_url", &pin.location)],
+        );
+        Self::pinned(name, Some(&tree.commit), purl, pin)
+    }
+
+    pub(super) fn local(name: &str, local: &Local, location: String) -> Self {
+        let (hash, checksum) = if local.folder {
+            (Hash::NarSha256(local.sha256), String::new())
+        } else {
+            (
+                Hash::Sha256(local.sha256),
+                format!("sha256:{}", local.sha256),
+            )
+        };
+        let pin = Pin {
+            hash,
+            location,
+            authentication: Authentication::ProjectFile,
+        };
+        Self::pinned(
+            name,
+            None,
+            purl("generic", name, None, &[("checksum", &checksum)]),
+            pin,
+        )
+    }
+
+    /// What an SBOM has no field for, as names and values.
+    pub(super) fn properties(&self) -> Vec<(&'static str, String)> {
+        let mut properties = vec![("role", word(self.role))];
+        if let Some(pin) = &self.pin {
+            properties.push(("location", pin.location.clone()));
+            properties.push(("authentication", word(pin.authentication)));
+            if let Hash::NarSha256(hash) = pin.hash {
+                properties.push(("nar-sha256", hash.to_string()));
+            }
+        }
+        if let Some(build) = self.build {
+            properties.extend(self.arches.iter().map(|it| ("gpu-arch", it.to_string())));
+            properties.extend(build.reduced.iter().map(|it| ("reduced", it.clone())));
+            // The address that the spec names is not in the lock. Provenance has it.
+            properties.extend(build.replacements.iter().map(|it| {
+                (
+                    "replacement",
+                    format!("{} is replaced by {}", it.tag, it.with.join(" + ")),
+                )
+            }));
+        }
+        properties
+    }
+}
+
+impl Pin {
+    fn of(download: &Download, authentication: Authentication) -> Self {
+        Self {
+            hash: Hash::Sha256(download.sha256),
+            location: download.origin.to_string(),
+            authentication,
+        }
+    }
+}
+
+fn word(variant: impl Serialize) -> String {
+    let value = serde_json::to_value(variant).expect("a variant is a word");
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+/// The namespace is the vendor, for which a mirror's name stands: `debian`, `debian-security`.
+fn debian_kind(mirror: &str) -> String {
+    let vendor = mirror.split(|it: char| !it.is_ascii_alphanumeric()).next();
+    format!("deb/{}", vendor.unwrap_or_default().to_lowercase())
+}
+
+/// From a name such as `pytorch_2.6.0-7.debian.tar.xz`.
+fn debian_source_version(file: &str) -> Option<&str> {
+    let (_, rest) = file.split_once('_')?;
+    let endings = [".debian.", ".orig", ".diff.", ".dsc", ".tar."];
+    endings
+        .iter()
+        .find_map(|ending| Some(rest.split_once(ending)?.0))
+}

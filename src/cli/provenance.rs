@@ -1,0 +1,107 @@
+//! The signed statement that `build` makes of each result, and that a push carries.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use miette::{IntoDiagnostic, Result};
+
+use super::Printer;
+use crate::attest::{Inventory, Keeper, Kept};
+use crate::build::Output;
+use crate::cache::{LARGEST_SMALL_OBJECT, Pusher, SecretKey, Storage};
+use crate::draft;
+use crate::plan::{NodeId, Plan};
+use crate::project::{PushError, Workshop};
+use crate::resolve::Lock;
+
+/// How to sign, and where to write.
+#[derive(clap::Args)]
+pub(super) struct ProvenanceArgs {
+    /// Write each target's signed provenance to FILE, one a line
+    #[arg(long, value_name = "FILE", help_heading = "Provenance")]
+    provenance: Option<PathBuf>,
+    /// Sign it with the secret key in FILE [default: the push's key, or the store's own]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "SPECNIX_SIGN",
+        help_heading = "Provenance"
+    )]
+    sign: Option<PathBuf>,
+}
+
+/// Statements that wait for their results.
+pub(super) struct Pending<'a> {
+    args: &'a ProvenanceArgs,
+    keeper: Keeper<'a>,
+    inventories: Vec<Inventory<'a>>,
+    /// The user's key, if they have named one.
+    key: Option<SecretKey>,
+}
+
+impl ProvenanceArgs {
+    /// Reads the key and the specs, so that a mistake shows before the build and not after.
+    pub(super) fn prepare<'a>(
+        &'a self,
+        workshop: &'a Workshop<'_>,
+        (plan, lock): (&'a Plan, &'a Lock),
+        names: &'a [String],
+        pusher: Option<&Pusher>,
+    ) -> Result<Pending<'a>> {
+        let inventory = |name: &'a String| Inventory::of(&workshop.project, plan, lock, name);
+        let chosen = self.sign.as_deref().map(SecretKey::read).transpose()?;
+        Ok(Pending {
+            args: self,
+            keeper: Keeper(&workshop.store),
+            inventories: names.iter().map(inventory).collect::<Result<_, _>>()?,
+            key: chosen.or_else(|| pusher.map(|it| it.key().clone())),
+        })
+    }
+}
+
+impl Pending<'_> {
+    /// Signs a statement for each target. Unless one was asked for, a failure is a warning.
+    pub(super) fn sign(
+        self,
+        printer: &Printer,
+        outputs: &BTreeMap<NodeId, Output>,
+    ) -> Result<Vec<Kept>> {
+        let is_asked_for = self.key.is_some() || self.args.provenance.is_some();
+        let key = self.key.map_or_else(|| self.keeper.own_key(), Ok);
+        let signed = key.and_then(|key| {
+            let each = self.inventories.iter();
+            each.map(|it| self.keeper.sign(it, outputs, &key)).collect()
+        });
+        let statements: Vec<Kept> = match signed {
+            Err(error) if !is_asked_for => {
+                printer.warning(format_args!("the result has no provenance: {error}"));
+                return Ok(Vec::new());
+            }
+            signed => signed?,
+        };
+        if let Some(file) = &self.args.provenance {
+            let lines: String = statements.iter().map(|it| it.line.as_str()).collect();
+            draft::write(file, lines).into_diagnostic()?;
+        }
+        Ok(statements)
+    }
+}
+
+/// Puts statements into a cache that has their results.
+pub(super) fn push(
+    printer: &Printer,
+    storage: &Storage,
+    statements: &[Kept],
+) -> Result<(), PushError> {
+    for Kept { line, object, .. } in statements {
+        if line.len() as u64 > LARGEST_SMALL_OBJECT {
+            printer.warning(format_args!(
+                "{object} lists too many files for a cache; pass it on with `--provenance FILE`"
+            ));
+        } else if let Err(source) = storage.write(object, line.as_bytes()) {
+            let cache = storage.to_string();
+            return Err(PushError { cache, source });
+        }
+    }
+    Ok(())
+}
