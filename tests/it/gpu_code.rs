@@ -84,6 +84,26 @@ fn every_image_has_the_name_and_the_bytes_that_cuobjdump_extracts() {
 }
 
 #[test]
+fn cubins_and_ptx_name_the_same_kernels_and_a_bare_cubin_states_its_arch() {
+    for toolkit in TOOLKITS {
+        for (file, count) in [("plain.o", 9), ("packed.o", 1)] {
+            let file = read(toolkit, file);
+            let mut names = BTreeSet::new();
+            for image in gpu::list_images(&file).unwrap() {
+                let contents = image.contents().unwrap();
+                let kernels = gpu::kernels(image.kind, &contents).unwrap();
+                assert_eq!(kernels.len(), count, "{} {}", image.arch, image.kind);
+                names.extend(kernels.into_iter().map(|kernel| kernel.name));
+                if image.kind == ImageKind::Cubin {
+                    assert_eq!(gpu::list_images(&contents).unwrap()[0].arch, image.arch);
+                }
+            }
+            assert_eq!(names.len(), count);
+        }
+    }
+}
+
+#[test]
 fn the_samples_hold_cubins_in_every_compression() {
     let mut seen = BTreeSet::new();
     for toolkit in TOOLKITS {

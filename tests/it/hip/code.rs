@@ -1,6 +1,7 @@
 //! The reader of bundles and code objects, against LLVM's tools.
 
 use std::collections::BTreeSet;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -81,15 +82,19 @@ fn compressed_bundles_of_each_version_are_read_and_a_later_one_is_refused_by_num
         (&second[..5], &third[..5]),
         (&b"CCOB\x02"[..], &b"CCOB\x03"[..])
     );
-    // No clang here writes the first, which lacks the second's total size.
-    let first = [b"CCOB\x01\0", &second[6..8], &second[12..]].concat();
+    // No clang here writes the first, which lacks the second's total size, or uses zlib.
+    let plain = zstd::decode_all(&second[24..]).unwrap();
+    let mut first = [b"CCOB\x01\0\0\0", &second[12..24]].concat();
+    let mut packer = flate2::read::ZlibEncoder::new(&*plain, flate2::Compression::fast());
+    packer.read_to_end(&mut first).unwrap();
     let section = [&first[..], &second, &third].join(&[0; 5][..]);
     let images = gpu::list_images(&section).unwrap();
     let found = images
         .iter()
         .filter(|it| *it.contents().unwrap() == expected);
     let found: Vec<_> = found.map(|it| (it.unit, it.compression)).collect();
-    assert_eq!(found, [0, 1, 2].map(|unit| (unit, Compression::Zstd)));
+    let (zlib, zstd) = (Compression::Zlib, Compression::Zstd);
+    assert_eq!(found, [(0, zlib), (1, zstd), (2, zstd)]);
 
     third[4] = 4;
     let refused = gpu::list_images(&third);
