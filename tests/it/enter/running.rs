@@ -25,16 +25,6 @@ fn bash(project: &Project, script: &str) -> Command {
     project.command(&["run", "plain", "bash", "-ec", script])
 }
 
-/// The same command, started by another.
-fn through(wrapper: &[&str], inner: &Command) -> Command {
-    let mut command = Command::new(wrapper[0]);
-    command.args(&wrapper[1..]).arg(inner.get_program());
-    command.args(inner.get_args());
-    command.envs(inner.get_envs().filter_map(|(name, it)| Some((name, it?))));
-    command.current_dir(inner.get_current_dir().unwrap());
-    command
-}
-
 #[test]
 fn a_result_runs_without_the_compiler_and_the_shell_compiles_against_it() {
     let project = greeter();
@@ -60,17 +50,15 @@ fn the_command_keeps_its_user_variables_and_folder_but_not_the_hosts_files() {
     let elsewhere = tempfile::tempdir_in("/var/tmp").unwrap();
     let script = "echo $(id -u) $MINE ${CPATH-none} \"$PWD\" >seen; touch ~/file; \
                   test -e /usr/share/plain/file; test ! -e \"$OTHER\"; test ! -e /usr/bin/git";
-    let mut command = bash(&project, script);
+    // Root takes another way in than a plain user does.
+    let mut command = Command::new("unshare");
+    command.args(["--map-user=4321", "--map-group=4321"]);
+    project.through(&mut command, &["run", "plain", "bash", "-ec", script]);
     command.env("MINE", "kept").env("CPATH", "/opt/include");
     command
         .env("OTHER", elsewhere.path())
         .env("HOME", "/home/some one");
-    // Root takes another way in than a plain user does.
-    Ran::of(&mut through(
-        &["unshare", "--map-user=4321", "--map-group=4321"],
-        &command,
-    ))
-    .succeeded();
+    Ran::of(&mut command).succeeded();
     let here = project.dir().display();
     assert_eq!(project.read("seen"), format!("4321 kept none {here}\n"));
 
@@ -111,8 +99,9 @@ fn status_signals_input_and_the_terminal_are_the_commands_own() {
         "[[ $- == *m* ]] && : </dev/tty && exit 5\nexit 1\n",
     );
     let in_terminal = "SHELL=/bin/sh exec script -qec \"'$0' $*\" /dev/null <typed";
-    let shell = project.command(&["shell", "plain"]);
-    let ran = Ran::of(&mut through(&["sh", "-c", in_terminal], &shell));
+    let mut terminal = Command::new("sh");
+    terminal.args(["-c", in_terminal]);
+    let ran = Ran::of(project.through(&mut terminal, &["shell", "plain"]));
     assert_eq!(ran.code, Some(5), "{}", ran.stdout);
     assert!(ran.stdout.contains("[plain] "), "{}", ran.stdout);
 }
