@@ -10,6 +10,11 @@ use crate::digest::{Digest, Hasher};
 use crate::store;
 
 const ZSTD_LEVEL: i32 = 3;
+/// Large programs repeat each other over long distances. On 524 MB of compilers, the fastest level
+/// with a search that far back gives level 3's size in 56% of its time.
+const LARGE_ZSTD_LEVEL: i32 = 1;
+/// 32 MiB, which each reader of a large archive must hold, the server's checks among them.
+const LARGE_WINDOW_LOG: u32 = 25;
 /// A smaller path is one job for zstd in any case.
 const BYTES_WORTH_THREADS: u64 = 8 << 20;
 /// Each takes about 20 MB.
@@ -78,10 +83,17 @@ pub fn content_bytes(path: &Path) -> io::Result<u64> {
 
 /// Writes the compressed archive of a path. Measures the archive, and then what was written.
 pub(super) fn pack(path: &Path, out: impl Write) -> Result<(Measure, Measure), Error> {
-    let mut encoder = zstd::Encoder::new(Meter::new(out), ZSTD_LEVEL)?;
     let is_large = content_bytes(path)? >= BYTES_WORTH_THREADS;
+    let level = if is_large {
+        LARGE_ZSTD_LEVEL
+    } else {
+        ZSTD_LEVEL
+    };
+    let mut encoder = zstd::Encoder::new(Meter::new(out), level)?;
     let _turn = is_large.then(|| PROCESSORS.lock());
     if is_large {
+        encoder.long_distance_matching(true)?;
+        encoder.window_log(LARGE_WINDOW_LOG)?;
         let processors = thread::available_parallelism().map_or(1, usize::from);
         encoder.multithread(u32::try_from(processors).unwrap_or(1).min(MOST_THREADS))?;
     }

@@ -24,7 +24,7 @@ use crate::digest::{Digest, Hasher};
 
 /// Each upload holds a thread and under a megabyte. Others wait their turn.
 pub(super) const MOST_AT_ONCE: usize = 96;
-/// Each check holds a decompressor's window or a set of records, of up to 8 MiB as a rule.
+/// Each check holds a set of records or a decompressor's window, of up to 32 MiB as a rule.
 pub(super) const MOST_CHECKS_AT_ONCE: usize = 4;
 const LARGEST_NARINFO: u64 = 1 << 20;
 const LONGEST_STALL: Duration = Duration::from_mins(1);
