@@ -1,7 +1,8 @@
 //! One file with all that a target is built from, for a machine with no network.
 //!
 //! It is a tar archive of plain files: an index, then each entry that the index lists, in its
-//! order. A folder is there as its NAR. So unpacking acts on no link, mode or name of the archive's.
+//! order. A folder is there as its NAR. Unpacking goes by the index alone, and not by
+//! the archive's own names, links and modes.
 
 mod pack;
 mod unpack;
@@ -49,6 +50,9 @@ struct Entry {
     size: u64,
     /// Of a file's bytes, or of a folder's NAR.
     sha256: Digest,
+    /// If set, it is empty, and stands for a link to the project's entry of this name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    link: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -39,8 +39,15 @@ pub fn pack(
     let closure = plan
         .graph
         .closure([&plan.targets[target].view, &plan.tools]);
-    for (name, file) in project_files(workshop, planned, &closure)? {
-        contents.add(Place::Project, name, &file)?;
+    let files = project_files(workshop, planned, &closure)?;
+    let project = fs_err::canonicalize(&workshop.project.dir).into_diagnostic()?;
+    for (name, file) in &files {
+        // A source's real name is in its step's key, so a link to one must stay a link.
+        let real = name_in(&project, &fs_err::canonicalize(file).into_diagnostic()?);
+        match real.filter(|real| real != name && files.contains_key(real)) {
+            Some(real) => contents.add_link(name.clone(), real),
+            None => drop(contents.add(Place::Project, name.clone(), file)?),
+        }
     }
     let results = claimed_results(workshop, plan, target)?;
     for (name, text) in [
@@ -143,6 +150,18 @@ fn claimed_results(workshop: &Workshop<'_>, plan: &Plan, target: &str) -> Result
 }
 
 impl Contents<'_> {
+    fn add_link(&mut self, name: String, to: String) {
+        let entry = Entry {
+            place: Place::Project,
+            name,
+            folder: false,
+            size: 0,
+            sha256: Digest::of(""),
+            link: Some(to),
+        };
+        self.entries.insert(entry, "/dev/null".into());
+    }
+
     /// Returns the hash of what was added.
     fn add(&mut self, place: Place, name: String, from: &Path) -> Result<Digest> {
         let (folder, mut file) = (from.is_dir(), from.to_owned());
@@ -159,6 +178,7 @@ impl Contents<'_> {
             folder,
             size: fs_err::metadata(&file).into_diagnostic()?.len(),
             sha256,
+            link: None,
         };
         self.entries.insert(entry, file);
         Ok(sha256)

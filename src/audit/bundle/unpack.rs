@@ -63,7 +63,10 @@ pub fn unpack(file: &Path, store: &Store, folder: &Path) -> Result<Summary> {
             Place::Downloads => scratch.path().join("download"),
         };
         fs_err::create_dir_all(made.parent().unwrap_or(&made)).into_diagnostic()?;
-        if entry.folder {
+        if let Some(to) = &entry.link {
+            let up = "../".repeat(entry.name.matches('/').count());
+            fs_err::os::unix::fs::symlink(up + to, &made).into_diagnostic()?;
+        } else if entry.folder {
             let read = store::read_nar(BufReader::new(open()?), &made);
             // Only a NAR in Nix's own form has the hash of the tree that it gives.
             if read.is_err() || made.is_symlink() || store::nar_hash(&made)? != entry.sha256 {
@@ -150,6 +153,17 @@ fn check(index: &Index) -> Result<(), String> {
         };
         if !is_allowed {
             return Err(format!("an entry may not be named {name:?}"));
+        }
+    }
+    for Entry {
+        place, name, link, ..
+    } in &index.entries
+    {
+        let is_inside = |to: &String| *place == Place::Project && taken.contains(Path::new(to));
+        if link.as_ref().is_some_and(|to| !is_inside(to)) {
+            return Err(format!(
+                "the link {name:?} leads to no entry of the project"
+            ));
         }
     }
     let is_nested = |name: &&&Path| name.ancestors().skip(1).any(|up| taken.contains(up));

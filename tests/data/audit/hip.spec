@@ -19,13 +19,8 @@ BuildRequires:  rocm-hip-devel
 %{summary}.
 
 %build
-cat >unit.hip <<'END'
-#include <hip/hip_runtime.h>
-static __device__ float factor = 2;
-__global__ void scale(float *x) { *x *= factor; }
-void *address() { return &factor; }
-END
-hipcc --offload-arch=gfx1100 -c unit.hip -o unit.o %{!?with_cures:-fuse-cuid=random}
+echo '__attribute__((device)) float factor = 2;' >unit.hip
+hipcc --offload-arch=gfx1100 -nogpuinc -nogpulib -c unit.hip -o unit.o %{!?with_cures:-fuse-cuid=random}
 
 %install
 install -D -m 644 -t %{buildroot}%{_datadir}/hip unit.o

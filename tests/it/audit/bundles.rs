@@ -153,6 +153,9 @@ fn a_damaged_or_hostile_bundle_is_refused_and_leaves_no_project() {
         archive(1, &listed, &[member, member]),
         "more than its index lists",
     );
+    let mut link = listed.clone();
+    link[0]["link"] = "../outside".into();
+    refused(archive(1, &link, &[member]), "leads to no entry");
     let mut folder = listed.clone();
     folder[0]["folder"] = true.into();
     refused(

@@ -123,7 +123,7 @@ fn nvccs_temporary_names_and_an_order_of_kernels_are_named() {
 
 #[test]
 fn a_hip_unit_id_is_named() {
-    let project = project_of("hip", "base = 'trixie'");
+    let project = project_of("hip", "base = 'sid-rocm'");
     let report = audit(&project, &["faults"], false);
     assert_eq!(
         causes(step(&report, "build"), "unit.o"),

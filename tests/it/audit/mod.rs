@@ -54,11 +54,6 @@ fn step<'a>(report: &'a Value, kind: &str) -> &'a Value {
 /// The causes that are given for the differences in the files whose name ends so.
 fn causes<'a>(step: &'a Value, file: &str) -> BTreeSet<&'a str> {
     let findings = items(&step["differences"]["findings"]);
-    let here = findings.filter(|it| {
-        it["place"]["file"]
-            .as_str()
-            .unwrap_or_default()
-            .ends_with(file)
-    });
+    let here = findings.filter(|it| it["file"].as_str().unwrap().ends_with(file));
     here.map(|it| it["cause"].as_str().unwrap()).collect()
 }

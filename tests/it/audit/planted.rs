@@ -1,6 +1,6 @@
-//! A wrong object in the compile cache.
+//! A wrong object in a team's compile cache, under a trusted key.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use specnix::digest::Digest;
@@ -22,8 +22,9 @@ fn project() -> Project {
 }
 
 /// Makes each record that gives this object give one with another constant, as whoever can write
-/// to the cache, or holds a trusted key, could. Every hash in the cache still holds.
-fn plant(store: &Path, object: &[u8]) {
+/// to the cache, or holds a trusted key, could. Every hash in the cache still holds. Returns the
+/// records' files.
+fn plant(store: &Path, object: &[u8]) -> Vec<PathBuf> {
     let mut wrong = object.to_vec();
     let returns = |code: &[u8]| code[0] == 0xb8 && code[5] == 0xc3;
     wrong[object.windows(6).position(returns).unwrap() + 1] ^= 1;
@@ -35,7 +36,7 @@ fn plant(store: &Path, object: &[u8]) {
     let cache = store.join("cache/compile-1");
     let blob = cache.join("blobs").join(&bad[..2]).join(&bad[2..]);
     specnix::draft::write(&blob, zstd::bulk::compress(&wrong, 1).unwrap()).unwrap();
-    let mut planted = 0;
+    let mut planted = Vec::new();
     for file in walkdir::WalkDir::new(cache.join("records"))
         .into_iter()
         .flatten()
@@ -44,10 +45,10 @@ fn plant(store: &Path, object: &[u8]) {
         if let Some((_, json)) = text.split_once('\n').filter(|_| text.contains(&good)) {
             let json = json.replace(&good, &bad);
             fs_err::write(file.path(), format!("{}\n{json}", Digest::of(&json))).unwrap();
-            planted += 1;
+            planted.push(file.into_path());
         }
     }
-    assert_ne!(planted, 0);
+    planted
 }
 
 fn units(report: &Value) -> Vec<(&str, bool)> {
@@ -67,12 +68,20 @@ fn it_is_found_by_an_audit_and_by_a_sample_that_draws_it() {
 
     let object = || fs_err::read(project.path("result/share/small/check.o")).unwrap();
     let good = object();
-    plant(&project.store, &good);
+    let planted = plant(&project.store, &good);
+    project.run(&["cache", "keygen", "team"]).succeeded();
+    project
+        .run(&["cache", "push", "./cache", "small", "--key", "team.secret"])
+        .succeeded();
+    for record in planted {
+        fs_err::remove_file(record).unwrap();
+    }
+    let trusting = ["small", "--cache", "./cache", "--trust", "team.public"];
     project.edit("small.spec", ": first", ": second");
-    project.build(&["small"]);
+    project.build(&trusting);
     assert_ne!(object(), good);
 
-    let report = audit(&project, &["small", "--strict"], false);
+    let report = audit(&project, &[&trusting[..], &["--strict"]].concat(), false);
     let culprit = &step(&report, "build")["culprits"][0];
     assert_eq!(culprit["blame"], "claim");
     assert_eq!(
@@ -84,7 +93,8 @@ fn it_is_found_by_an_audit_and_by_a_sample_that_draws_it() {
     let mut outcomes = std::collections::BTreeSet::new();
     for seed in 0..40 {
         let seed = seed.to_string();
-        let ran = project.run(&["audit", "--json", "small", "--sample", "2", "--seed", &seed]);
+        let sampling = ["audit", "--json", "--sample", "2", "--seed", &seed];
+        let ran = project.run(&[&sampling[..], &trusting].concat());
         let report: Value = serde_json::from_str(&ran.stdout).unwrap();
         let units = units(&report);
         assert_eq!(units.len(), 2);
