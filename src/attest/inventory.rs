@@ -11,6 +11,7 @@ use crate::plan::{Graph, Node, NodeId, Plan, PlannedTarget, Recipe, SpecBuild};
 use crate::project::Project;
 use crate::resolve::sources::Pin;
 use crate::resolve::{Lock, Package, taking_expired_indexes};
+use crate::spec::Source;
 
 /// All that one target is made from.
 ///
@@ -133,7 +134,7 @@ impl<'a> Build<'a> {
         planned: &'a SpecBuild,
     ) -> Result<Self, Error> {
         let source = &planned.unit.source;
-        let names = source.spec.patches.values().map(|it| it.file_name());
+        let names = source.spec.patches.values().map(Source::file_name);
         let patches = names.filter_map(|name| match &graph[step].recipe {
             Recipe::Run(run) => Some((name, run.inputs.get(&format!("sources/{name}"))?)),
             _ => None,
