@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use miette::Result;
 use serde_json::json;
 
-use super::Context;
 use super::request::{Request, TargetArgs};
-use crate::project::{Project, downloads_of};
+use super::{Context, list};
+use crate::project::downloads_of;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -28,7 +28,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let printer = &context.printer;
     let only_supplies = args.targets.is_empty();
     let searched = if only_supplies {
-        Project::current()?.manifest.targets.into_keys().collect()
+        list::manifest(context)?.targets.into_keys().collect()
     } else {
         args.targets.clone()
     };

@@ -6,9 +6,8 @@ use miette::Result;
 use serde_json::{Value, json};
 
 use super::request::TargetArgs;
-use super::{Context, Printer};
+use super::{Context, Printer, list};
 use crate::plan::{NodeId, Plan, Recipe};
-use crate::project::Project;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -40,7 +39,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let printer = &context.printer;
     let targets = match &args.target {
         Some(target) => vec![target.clone()],
-        None => Project::current()?.manifest.targets.into_keys().collect(),
+        None => list::manifest(context)?.targets.into_keys().collect(),
     };
     let request = args.settings.plan(context, &targets)?;
     let (plan, names) = (&request.plan, &request.names);

@@ -4,18 +4,25 @@ use miette::{IntoDiagnostic, Result};
 use serde_json::json;
 
 use super::Context;
+use crate::manifest::Manifest;
 use crate::project::Project;
+
+/// The current project's manifest or, outside any, that of the built-in targets.
+pub(super) fn manifest(context: &Context) -> Result<Manifest> {
+    let here = std::env::current_dir().into_diagnostic()?;
+    match context.built_in {
+        Some(built_in) if Project::around(&here)?.is_none() => {
+            let notice = "there is no project here, so these are the built-in targets";
+            context.printer.status(notice);
+            built_in.manifest()
+        }
+        _ => Ok(Project::current()?.manifest),
+    }
+}
 
 pub(super) fn run(context: &Context) -> Result<()> {
     let printer = &context.printer;
-    let here = std::env::current_dir().into_diagnostic()?;
-    let manifest = match context.built_in {
-        Some(built_in) if Project::around(&here)?.is_none() => {
-            printer.status("there is no project here, so these are the built-in targets");
-            built_in.manifest()?
-        }
-        _ => Project::current()?.manifest,
-    };
+    let manifest = manifest(context)?;
     let choices: Vec<_> = manifest.choices().collect();
     let width = choices.iter().map(|it| it.name.len()).max().unwrap_or(0);
     let mut described = Vec::new();

@@ -38,8 +38,8 @@ fn both_releases_have_fedoras_names_and_see_no_gpu() {
 }
 
 #[test]
-fn graph_shows_both_chains() {
-    let graph = Project::own().run(&["graph", "--dot"]).succeeded().stdout;
+fn graph_shows_both_chains_of_the_built_in_targets() {
+    let graph = Project::empty().run(&["graph", "--dot"]).succeeded().stdout;
     let edges = graph.lines().filter_map(|line| line.split_once(" -> "));
     let edges: Vec<_> = edges.collect();
     for (from, to) in [
