@@ -32,8 +32,7 @@ fn the_merge_holds_every_file_under_both_executors() {
          run-gfx1100, run-gfx90a:xnack+, run-gfx90a:xnack-, shared"
     );
 
-    project.copy("flake.nix", "flake.nix");
-    project.run(&["lock"]).succeeded();
+    project.run(&["init"]).succeeded();
     let nix = Nix::new();
     nix.around(project.command(&["fetch", "--nix", "a"]))
         .succeeded();
