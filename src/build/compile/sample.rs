@@ -94,9 +94,14 @@ fn recompile(
     command: &Command,
     compiled: &Compiled,
 ) -> Result<Recompiled, Declined> {
+    let mut args = [std::slice::from_ref(&unit.call.wrapper), &unit.call.args].concat();
+    if unit.is_clang() {
+        // Or it would write the object under a random name, and a job may rename nothing.
+        args.push("-fno-temp-file".into());
+    }
     let job = Job {
         label: "the whole compiler".into(),
-        args: [std::slice::from_ref(&unit.call.wrapper), &unit.call.args].concat(),
+        args,
         env: unit.env.clone(),
         object: command.output.clone(),
         is_last: true,

@@ -119,6 +119,12 @@ fn nvccs_temporary_names_and_an_order_of_kernels_are_named() {
     assert_eq!(causes(build, "temporary.o"), ["nvcc-temporary-name"].into());
     assert_eq!(causes(build, "kernels.cubin"), ["kernel-order"].into());
     audit(&project, &["faults", "--with", "cures"], true);
+    // Compiled whole, each unit is also the object that the cache joined from its steps.
+    audit(
+        &project,
+        &["faults", "--with", "cures", "--sample", "9"],
+        true,
+    );
 }
 
 #[test]
@@ -130,6 +136,12 @@ fn a_hip_unit_id_is_named() {
         ["hip-unit-id"].into()
     );
     audit(&project, &["faults", "--with", "cures"], true);
+    // Compiled whole, each unit is also the object that the cache joined from its steps.
+    audit(
+        &project,
+        &["faults", "--with", "cures", "--sample", "9"],
+        true,
+    );
 }
 
 #[test]
