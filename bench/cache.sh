@@ -38,9 +38,9 @@ END
 timed "$specnix" cache keygen bench
 payload=$("$specnix" build -q --json big | jq -r '.targets[0].payloads.big')
 
-# Usage: empty FOLDER. A cache's top stays, as a server may be using it.
+# Usage: empty FOLDER. Its folders stay, as a server may be using them.
 empty() {
-    [ ! -e "$1" ] || { chmod -R u+w "$1" && find "$1" -mindepth 1 -name .incoming -prune -o -type f -delete; }
+    [ ! -e "$1" ] || { chmod -R u+w "$1" && find "$1" -type f -delete; }
     rm -rf "$XDG_CACHE_HOME"
     sync
 }
