@@ -9,7 +9,7 @@ specnix=$(realpath "$1")
 rounds=${2:-3}
 # shellcheck source=bench/lib.sh
 . "$(dirname "$0")/lib.sh"
-need curl jq
+need curl
 use_nix sid
 "$repository/tests/tools/unpack.sh" nginx "$repository/target/tmp/nginx"
 cd "$work"
@@ -36,7 +36,7 @@ done
 /usr/share/big
 END
 timed "$specnix" cache keygen bench
-payload=$("$specnix" build -q --json big | jq -r '.targets[0].payloads.big')
+timed "$specnix" build big
 
 # Usage: empty FOLDER. Its folders stay, as a server may be using them.
 empty() {
@@ -55,7 +55,7 @@ serve() {
 push_ours() { "$specnix" cache push "$ours_url" big --key bench.secret --private --results-only; }
 push_theirs() { nix copy --netrc-file "$work/netrc" --to "$theirs_url?compression=zstd" "${paths[@]}"; }
 pull_ours() { "$specnix" --store pulled build big -o pulled-result --cache "$ours_url" --trust bench.public; }
-pull_theirs() { nix copy --from "$theirs_url" --to "$work/pulled" "$payload"; }
+pull_theirs() { nix copy --from "$theirs_url" --to "$work/pulled" "${wanted[@]}"; }
 
 # Usage: compare VERB WHERE. Runs both tools in turn, from nothing each time.
 compare() {
@@ -74,23 +74,24 @@ compare() {
     rm {ours,theirs}.{wall,cpu}
 }
 
+content_of() { nix-store --query --size "$@" | awk '{ sum += $1 } END { printf "%.0f", sum / 1e6 }'; }
 size_of() { du -sb "$1/nar" | awk '{ print $1 / 1e6 }'; }
 
-# Nix gets the paths from a first push, which holds the build's output and its payload.
+# A first push and pull tell which paths specnix moves. Nix moves the same.
 ours_url=$work/ours theirs_url=file://$work/theirs
 timed push_ours
 mapfile -t paths < <(grep -l '^CA: ' ours/*.narinfo | xargs sed -n 's/^StorePath: //p')
 timed nix copy --from "file://$work/ours" "${paths[@]}"
-one=$(nix-store --query --size "$payload")
-all=$(nix-store --query --size "${paths[@]}" | awk '{ sum += $1 } END { printf "%.0f", sum }')
+timed pull_ours
+mapfile -t wanted < <(find pulled/paths -mindepth 1 -maxdepth 1 -printf '/nix/store/%f\n')
 
 for place in 'a folder' 'our server'; do
     if [ "$place" = 'our server' ]; then
         serve ours && ours_url=$url
         serve theirs && theirs_url=$url
     fi
-    megabytes=$((all / 1000000)) && compare push "$place"
-    megabytes=$((one / 1000000)) && compare pull "$place"
+    megabytes=$(content_of "${paths[@]}") && compare push "$place"
+    megabytes=$(content_of "${wanted[@]}") && compare pull "$place"
 done
 row 'cache size' 'nix copy, zstd' "$(size_of ours)" "$(size_of theirs)" MB 'at most 1.05'
 

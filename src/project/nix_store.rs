@@ -145,7 +145,7 @@ fn nix_store_fed(
         child => child?,
     };
     let mut input = child.stdin.take().expect("a pipe was asked for");
-    let (fed, output) = std::thread::scope(|scope| {
+    let (written, output) = std::thread::scope(|scope| {
         let feeding = scope.spawn(move || feed(&mut input));
         let output = child.wait_with_output();
         (feeding.join().expect("feeding does not panic"), output)
@@ -157,7 +157,7 @@ fn nix_store_fed(
             message: String::from_utf8_lossy(&output.stderr).trim().to_owned(),
         });
     }
-    fed?;
+    written?;
     Ok(String::from_utf8_lossy(&output.stdout)
         .lines()
         .map(str::to_owned)

@@ -205,7 +205,7 @@ impl Seat<'_> {
             None => {
                 let address = &load.share.address;
                 let text =
-                    format!("the builder {address} failed, so its steps run elsewhere: {why}");
+                    format!("the builder {address} failed, so its steps run elsewhere:\n  {why}");
                 (self.builders.warn)(&text);
                 load.rest = Some((Instant::now(), FIRST_REST));
             }

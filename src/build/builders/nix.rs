@@ -133,16 +133,16 @@ impl Courier {
         });
         fs_err::write(&description, text.to_string())?;
 
-        let link = work.path().join("result");
+        let result = work.path().join("result");
         let mut nix = depot.nix("build", "order.nix");
         nix.args(["--print-build-logs", "--builders", &machine.entry]);
         nix.args(["--argstr", "description"]).arg(&description);
-        nix.arg("--out-link").arg(&link);
+        nix.arg("--out-link").arg(&result);
         let built = follow(nix.stderr(Stdio::piped()).spawn()?, line, stopped);
         depot.remove_inputs_of(&name)?;
         built?;
 
-        let folder = depot.real(&fs_err::read_link(link)?);
+        let folder = depot.real(&fs_err::read_link(result)?);
         let report = beneath(&folder, Path::new(REPORT)).and_then(fs_err::read);
         let report = report.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
         Ok(Delivery {
@@ -282,17 +282,18 @@ fn follow(mut nix: Child, line: &dyn Fn(&str), stopped: &dyn Fn() -> bool) -> Re
         return Ok(());
     }
     said.truncate(MOST_LINES);
-    Err(Trouble::There(format!("\n  {}", said.join("\n  "))))
+    Err(Trouble::There(said.join("\n  ")))
 }
 
 /// Whether a line of Nix's says more than what it is about to do.
 fn is_telling(line: &str) -> bool {
-    const ROUTINE: [&str; 6] = [
+    const ROUTINE: [&str; 7] = [
         "this derivation",
         "/nix/store/",
         "building ",
         "copying ",
         "waiting ",
+        "Output paths",
         "Warning: Permanently added",
     ];
     let line = line.trim();

@@ -81,9 +81,9 @@ impl Unit<'_> {
         let scratch = self.snapshot.scratch()?;
         let within = |path: &Path| path.strip_prefix(&scratch).unwrap_or(path).to_owned();
         let mut folders = vec![Snapshot::place(TEMPORARY_FOLDER)];
-        let mut sent = BTreeSet::new();
+        let mut packed = BTreeSet::new();
         for mount in &mut request.mounts {
-            sent.insert(mount.target.display().to_string());
+            packed.insert(mount.target.display().to_string());
             mount.source = within(&mount.source);
             folders.push(mount.source.clone());
         }
@@ -95,7 +95,7 @@ impl Unit<'_> {
         let temporary = home.join("tmp");
         let mut pack = |parcel: &mut Parcel| {
             folders.iter().try_for_each(|it| parcel.add_folder(it))?;
-            sent.extend(self.pack_known_files(parcel)?);
+            packed.extend(self.pack_known_files(parcel)?);
             parcel.add_tree(&within(&temporary), &temporary)
         };
         let Some(delivery) = seat.run(order, &mut pack, &|_| (), &|| self.is_stopped())? else {
@@ -108,10 +108,10 @@ impl Unit<'_> {
         }
         // Each name of a folder that was listed has an entry of its own.
         let was_sent = |(path, entry): (&String, &Entry)| {
-            matches!(entry, Entry::Absent | Entry::Names(_)) || sent.contains(path)
+            matches!(entry, Entry::Absent | Entry::Names(_)) || packed.contains(path)
         };
         let holds = trace.entries.iter().all(was_sent)
-            && trace.outputs.is_disjoint(&sent)
+            && trace.outputs.is_disjoint(&packed)
             && !(calls.iter()).any(|(_, path)| path.contains(char::REPLACEMENT_CHARACTER));
         if !holds {
             seat.count(|share| share.redone += 1);
@@ -151,7 +151,7 @@ impl Unit<'_> {
 
     /// Returns the paths that it added.
     fn pack_known_files(&self, parcel: &mut Parcel) -> io::Result<BTreeSet<String>> {
-        let mut sent = BTreeSet::new();
+        let mut packed = BTreeSet::new();
         for (path, found) in self.snapshot.answers() {
             let name = Snapshot::place(&path);
             let modified = found.modified.unsigned_abs();
@@ -168,9 +168,9 @@ impl Unit<'_> {
                 Entry::Folder => Some(parcel.add_folder(&name)),
                 Entry::Link(target) => Some(parcel.add_link(&name, target)),
             };
-            sent.extend(added.transpose()?.map(|()| path));
+            packed.extend(added.transpose()?.map(|()| path));
         }
-        Ok(sent)
+        Ok(packed)
     }
 }
 
