@@ -13,7 +13,7 @@ use crate::project::Workshop;
 
 #[derive(clap::Args, Default)]
 pub(super) struct BuilderArgs {
-    /// Also run steps on Nix's remote builders, such as 'ssh-ng://host x86_64-linux - 16' or
+    /// Also run steps on Nix's remote builders, such as `ssh-ng://host x86_64-linux - 16` or
     /// @/etc/nix/machines
     #[arg(long, value_name = "LIST", conflicts_with = "offline")]
     builders: Option<String>,
