@@ -10,6 +10,10 @@ use std::time::Duration;
 /// Besides its root and mounts it gets a minimal `/dev`, a read-only `/proc`, a loopback
 /// interface and, unless a mount takes that place, an empty `/tmp` in memory.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[allow(
+    clippy::unsafe_derive_deserialize,
+    reason = "its fields are public, so no `unsafe` relies on their values"
+)]
 pub struct Request {
     /// The program's path inside the sandbox. `PATH` is not searched.
     pub program: PathBuf,
