@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 use super::hashed::Hashed;
 use crate::digest::Digest;
 
-/// Higher levels take twice the time for a few hundredths of the size.
+/// Higher levels cost much time and save little.
 const GZIP_LEVEL: u32 = 4;
 const BUFFER_BYTES: usize = 128 << 10;
 

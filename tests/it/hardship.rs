@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use specnix::store::{self, Store};
 
 use crate::server::{Reply, Server};
+use crate::support::case::Case;
 use crate::support::nix::Nix;
 use crate::support::{Project, Ran, nonce, shared_store, small_spec};
 
@@ -279,6 +280,32 @@ fn a_result_survives_collection_and_damage_to_it_is_found_and_repaired() {
         .succeeded()
         .said(&["deleted 2 paths"]);
     assert!(!project.path("result").exists());
+}
+
+#[test]
+fn compiles_are_cached_in_a_store_with_an_odd_path_until_a_limit_takes_them() {
+    let script = format!(
+        "echo 'int v{};' >/build/a.c; gcc -c /build/a.c -o file",
+        nonce()
+    );
+    // This puts the compiler among the paths to borrow.
+    let case = Case::gcc();
+    case.build("true");
+    let isolated = Isolated::new(&case.requires, &script);
+    let project = &isolated.0;
+    project.build(&["it"]);
+    let gc = |limit: &[&str]| {
+        project
+            .run(&[&["store", "gc", "--json"], limit].concat())
+            .json()
+    };
+    assert_eq!(gc(&[])["compile_bytes"], 0);
+    assert_eq!(gc(&["--older-than", "1 day"])["compile_bytes"], 0);
+    assert!(gc(&["--max-size", "0"])["compile_bytes"].as_u64() > Some(0));
+    // The folders that one collection has emptied go with the next.
+    gc(&[]);
+    assert!(!project.store.join("cache/compile-1").exists());
+    assert!(project.path("result/share/it/file").exists());
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::files::{Content, Entry};
 use crate::digest::Digest;
 use crate::export::hashed::Hashed;
 
-/// Fedora's 19 takes twenty times as long for a tenth of the size.
+/// Far quicker than Fedora's 19, for a somewhat larger file.
 pub(super) const ZSTD_LEVEL: i32 = 7;
 const ALIGNMENT: u64 = 4;
 

@@ -150,3 +150,23 @@ fn the_library_of_another_spec_comes_along() {
     let requires = printed(&project, "rpm -qp --requires out/greeter-1*");
     assert!(requires.contains(soname.unwrap()), "{requires}");
 }
+
+#[test]
+fn the_builds_of_a_per_arch_target_make_one_package() {
+    let script = "touch shared %{amdgpu_targets}";
+    let spec = small_spec("it", "%global amdgpu_targets gfx1100", script);
+    let project = Project::of_specs(&[("it", &spec)]);
+    project.edit("specnix.toml", "spec =", "per-arch = true\nspec =");
+    for format in ["rpm", "srpm"] {
+        let files = export(&project, &[format, "it", "--arch", "gfx1100,gfx90a"]);
+        assert_eq!(files.len(), 1);
+    }
+    let script =
+        "rpm -qpl *.x86_64.rpm | xargs basename -a; rpm -qp --qf '%{description}' *.src.rpm";
+    let told = printed(&project, script);
+    assert!(told.starts_with("it\ngfx1100\ngfx90a\nshared\n"), "{told}");
+    assert!(
+        told.ends_with("GPU architectures: gfx90a, gfx1100"),
+        "{told}"
+    );
+}

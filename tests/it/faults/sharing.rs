@@ -69,3 +69,20 @@ fn gc_waits_for_an_earlier_version_which_cannot_say_what_it_needs() {
     assert!(gc.wait().unwrap().success());
     assert!(world.entries("paths").is_empty());
 }
+
+#[test]
+fn gc_leaves_a_running_program_its_root_until_it_ends() {
+    let world = World::new();
+    let script = "echo inside >&2; read -r; grep -c letters /usr/share/it/file";
+    let mut run = world
+        .project
+        .command(&["run", "it", "-j2", "--", "bash", "-c", script]);
+    let mut run = spawn(run.stdin(Stdio::piped()));
+    hear(&mut run, "inside");
+    let gc = || world.project.run(&["store", "gc"]).succeeded();
+    gc().said(&["1 running command"]);
+    let ran = Ran::from(run.wait_with_output().unwrap()).succeeded();
+    assert_eq!(ran.stdout, "32768\n");
+    gc();
+    assert!(world.entries("paths").is_empty());
+}
