@@ -43,7 +43,11 @@ pub(super) fn lock(args: &Args, context: &Context, project: Project) -> Result<(
         Some(names) => to_record(&project, names)?,
     };
     let mut workshop = args.work.workshop(context, project)?;
-    let locked = workshop.lock(&update, &record)?;
+    let mut locked = workshop.lock(&update, &record)?;
+    if args.check && locked.only_adds {
+        printer.status("an earlier specnix wrote the plan; `specnix lock` would add to the flake");
+        locked.files.clear();
+    }
     show_warnings(printer, &locked.plan);
     for file in &locked.outside {
         printer.warning(format_args!(

@@ -12,6 +12,7 @@ use super::native::ArchArg;
 use super::{Context, Printer};
 use crate::plan::Plan;
 use crate::project::{Adjustments, LOCK_FILE, Options, Planned, Project, Workshop};
+use crate::resolve::BUILTINS_VERSION;
 
 /// How to go about locking and building.
 #[derive(Args, Default)]
@@ -126,6 +127,13 @@ impl TargetArgs {
         let (project, choices) = choose(&adjustments)?;
         let workshop = self.work.workshop(context, project)?;
         let planned = workshop.plan(&choices)?;
+        if let Some(version) = planned.other_builtins {
+            context.printer.warning(format_args!(
+                "{LOCK_FILE} was made with version {version} of specnix's macros and wrappers, and \
+                 this specnix has version {BUILTINS_VERSION}, so it can reuse nothing that was built \
+                 with that lock; use your team's specnix, or move everyone on with `specnix lock`"
+            ));
+        }
         if workshop.project.is_saved && !planned.unlocked.is_empty() {
             context.printer.warning(format_args!(
                 "{} pins that this needs are not in {LOCK_FILE}, so another machine may get \

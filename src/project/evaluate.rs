@@ -8,11 +8,13 @@ use miette::{IntoDiagnostic, Result};
 
 use super::Project;
 use super::files::shown;
-use super::spec_host::{ConfinedHost, ShellRoot, read_spec, source_dirs};
+use super::offers::Offers;
+use super::provides::names_of;
+use super::spec_host::{ConfinedHost, ShellRoot, read_limited, source_dirs};
 use crate::gpu::{self, ArchList};
 use crate::plan::{TargetSpec, recipe};
 use crate::resolve::sources::{Request, Sources};
-use crate::spec;
+use crate::spec::{self, Spec, SpecFile};
 
 /// Gives the layers of the pinned root that runs `%(…)`. It is called only if a spec has one.
 pub(super) type ToolLayers<'a> = &'a dyn Fn() -> Result<Vec<PathBuf>>;
@@ -21,6 +23,7 @@ pub(super) struct Evaluator<'a> {
     project: &'a Project,
     tool_layers: ToolLayers<'a>,
     exact_sources: bool,
+    pub(super) offers: Offers,
     files: BTreeSet<PathBuf>,
     done: BTreeMap<(String, Option<ArchList>), Rc<TargetSpec>>,
 }
@@ -30,13 +33,27 @@ impl<'a> Evaluator<'a> {
         project: &'a Project,
         tool_layers: ToolLayers<'a>,
         exact_sources: bool,
+        offers: Offers,
     ) -> Self {
         Self {
             project,
             tool_layers,
             exact_sources,
+            offers,
             files: BTreeSet::new(),
             done: BTreeMap::new(),
+        }
+    }
+
+    /// The names that a target's packages provide. Its spec is evaluated only if it has changed.
+    pub(super) fn provided_by(&mut self, name: &str) -> Result<BTreeSet<String>> {
+        let target = &self.project.manifest.targets[name];
+        let path = self.project.dir.join(&target.spec);
+        let bytes = read_limited(Path::new(&shown(&path))).into_diagnostic()?;
+        self.files.insert(path);
+        match self.offers.get(self.offers.key(target, &bytes)) {
+            Some(names) => Ok(names),
+            None => Ok(provided(&self.evaluate(name, None)?.spec)),
         }
     }
 
@@ -64,10 +81,15 @@ impl<'a> Evaluator<'a> {
 
         let path = self.project.dir.join(&target.spec);
         let shown_path = shown(&path);
-        let file = read_spec(Path::new(&shown_path)).into_diagnostic()?;
+        let bytes = read_limited(Path::new(&shown_path)).into_diagnostic()?;
+        let file = SpecFile::new(&shown_path, &bytes);
         let shell = ShellRoot::Layers(Box::new(self.tool_layers));
         let mut host = ConfinedHost::new(shell, source_dirs(&path));
         let evaluated = spec::evaluate(&file, &options, &mut host)?;
+        if arches.is_none() && !host.was_asked_for_file {
+            let key = self.offers.key(&target, &bytes);
+            self.offers.insert(key, provided(&evaluated.spec));
+        }
         self.files.insert(path.clone());
         let included = evaluated.spec.included.iter();
         self.files.extend(included.filter_map(|it| host.find(it)));
@@ -96,8 +118,13 @@ impl<'a> Evaluator<'a> {
         })?)
     }
 
-    /// Every spec that was evaluated, and the files that they included.
+    /// Every spec that was read, and the files that they included.
     pub(super) fn files(&self) -> BTreeSet<PathBuf> {
         self.files.clone()
     }
+}
+
+fn provided(spec: &Spec) -> BTreeSet<String> {
+    let packages = spec.packages.iter();
+    packages.flat_map(|it| names_of(&spec.name, it)).collect()
 }

@@ -78,7 +78,7 @@ struct Contents {
 }
 
 impl<'a, 'e> Linker<'a, 'e> {
-    /// Evaluates every target, since any of them may provide a requirement.
+    /// Looks at every target, since any of them may provide a requirement.
     pub(super) fn new(
         evaluator: &'a mut Evaluator<'e>,
         manifest: &'a Manifest,
@@ -86,11 +86,11 @@ impl<'a, 'e> Linker<'a, 'e> {
     ) -> Result<Self> {
         let mut offers = BTreeMap::<_, BTreeSet<_>>::new();
         for target in manifest.targets.keys() {
-            let spec = &evaluator.evaluate(target, None)?.spec;
-            for name in spec.packages.iter().flat_map(|it| names_of(&spec.name, it)) {
+            for name in evaluator.provided_by(target)? {
                 offers.entry(name).or_default().insert(target.clone());
             }
         }
+        evaluator.offers.save()?;
         Ok(Self {
             evaluator,
             manifest,

@@ -6,7 +6,7 @@ use std::path::{Component, Path};
 use miette::{IntoDiagnostic, Result};
 
 use super::files::{self, NIX_LOADER};
-use super::{LOCK_FILE, PLAN_FILE, Planned, RESULTS_FILE, Workshop};
+use super::{LOCK_FILE, PLAN_FILE, Planned, RESULTS_FILE, Workshop, upgrade};
 use crate::digest::Digest;
 use crate::manifest::Choice;
 use crate::plan::{Plan, PlanInputs, Recipe, Recorded, Results};
@@ -26,6 +26,9 @@ pub struct Locked {
     pub outside: Vec<String>,
     /// The new text of each file that differs from the one on disk, by its path in the project.
     pub files: BTreeMap<&'static str, String>,
+    /// Whether those on disk are up to date as an earlier release wrote them, so that the new ones
+    /// only add to the flake.
+    pub only_adds: bool,
 }
 
 impl Workshop<'_> {
@@ -62,6 +65,7 @@ impl Workshop<'_> {
             }
         }
         Ok(Locked {
+            only_adds: upgrade::only_adds(&self.project.dir, &files)?,
             changes: Lock::changes(&previous, &planned.lock),
             will_rebuild: fingerprints.into_keys().collect(),
             plan: planned.plan,

@@ -11,12 +11,14 @@ mod link;
 mod locking;
 mod nix_paths;
 mod nix_store;
+mod offers;
 mod open;
 mod planning;
 mod provides;
 mod push;
 pub mod spec_host;
 mod supply;
+mod upgrade;
 mod workshop;
 
 pub use files::{LOCK_FILE, PLAN_FILE, RESULTS_FILE};

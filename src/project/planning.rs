@@ -9,6 +9,7 @@ use miette::{Diagnostic, IntoDiagnostic, Result};
 
 use super::evaluate::Evaluator;
 use super::link::Linker;
+use super::offers::Offers;
 use super::{LOCK_FILE, Workshop, files};
 use crate::digest::Digest;
 use crate::manifest::Choice;
@@ -29,6 +30,8 @@ pub struct Planned {
     pub spec_files: BTreeSet<PathBuf>,
     /// The pins that the project's own lock lacks.
     pub unlocked: Vec<Change>,
+    /// The version of the built-in macros and wrappers in that lock, if it is not this program's.
+    pub other_builtins: Option<u32>,
 }
 
 #[derive(Debug, thiserror::Error, Diagnostic)]
@@ -49,6 +52,7 @@ impl Workshop<'_> {
 
         let mut planned =
             self.plan_from(previous.as_ref().unwrap_or(&own), &Update::None, choices)?;
+        planned.other_builtins = own.other_builtins();
         planned.unlocked = Lock::changes(&own, &planned.lock);
         planned.unlocked.retain(|change| change.new.is_some());
         if previous.as_ref() != Some(&planned.lock) {
@@ -91,7 +95,9 @@ impl Workshop<'_> {
             }
             Ok(layers.get().cloned().unwrap_or_default())
         };
-        let mut evaluator = Evaluator::new(&self.project, &tool_layers, self.options.exact_sources);
+        let offers = Offers::open(&self.store, &self.project.dir)?;
+        let exact = self.options.exact_sources;
+        let mut evaluator = Evaluator::new(&self.project, &tool_layers, exact, offers);
 
         let mut generated = previous.generated.clone();
         let mut rounds = BTreeMap::new();
@@ -138,6 +144,7 @@ impl Workshop<'_> {
                 plan: planner.finish(),
                 spec_files: evaluator.files(),
                 unlocked: Vec::new(),
+                other_builtins: None,
                 lock,
             });
         }

@@ -35,6 +35,8 @@ pub struct ConfinedHost<'a> {
     time_left: Duration,
     /// A `%define` runs its command at every use. With nothing to change, once is enough.
     outputs: HashMap<String, ShellOutput>,
+    /// Whether the spec has asked for a file, even one that is not there.
+    pub(super) was_asked_for_file: bool,
 }
 
 /// Why a command or a file is refused.
@@ -67,7 +69,7 @@ pub fn read_spec(path: &Path) -> std::io::Result<SpecFile> {
     Ok(SpecFile::new(path.to_string_lossy(), read_limited(path)?))
 }
 
-fn read_limited(path: &Path) -> std::io::Result<Vec<u8>> {
+pub(super) fn read_limited(path: &Path) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(1 << 14);
     let mut file = fs_err::File::open(path)?.take(spec::limits::FILE_BYTES as u64 + 1);
     file.read_to_end(&mut bytes)?;
@@ -83,6 +85,7 @@ impl<'a> ConfinedHost<'a> {
             readable_dirs,
             time_left: SHELL_TOTAL_TIME,
             outputs: HashMap::new(),
+            was_asked_for_file: false,
         }
     }
 
@@ -164,6 +167,7 @@ impl Host for ConfinedHost<'_> {
     }
 
     fn read(&mut self, path: &str) -> Result<Vec<u8>, HostError> {
+        self.was_asked_for_file = true;
         let file = self
             .find(path)
             .ok_or_else(|| Error::NotReadable { path: path.into() })?;

@@ -76,6 +76,24 @@ fn a_change_that_leaves_the_bytes_alone_stops_there() {
 }
 
 #[test]
+fn an_edit_to_what_another_spec_provides_is_seen_also_in_a_file_that_it_includes() {
+    for edited in ["base.spec", "names.inc"] {
+        let project = Project::of_specs(&[
+            ("base", &small_spec("base", "%include names.inc\n#here", "")),
+            ("user", &small_spec("user", "BuildRequires: gawk", "")),
+        ]);
+        project.write("names.inc", "#here\n");
+        if edited == "base.spec" {
+            project.edit(edited, "%include names.inc", "");
+        }
+        let graph = || project.run(&["graph", "user"]).succeeded().stdout;
+        assert!(!graph().contains("base-1"));
+        project.edit(edited, "#here", "Provides: gawk");
+        assert!(graph().contains("base-1"), "{edited}");
+    }
+}
+
+#[test]
 fn a_cycle_is_printed_whole() {
     let spec = |name, needs| small_spec(name, &format!("BuildRequires: {needs}"), "");
     let project = Project::of_specs(&[
