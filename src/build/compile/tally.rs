@@ -14,6 +14,9 @@ static SHARE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^\[ *(\d{1,9})(?:%|/(\d{1,9}))\] ").expect("the pattern is valid")
 });
 
+/// Units differ a thousandfold in cost, so a few say nothing of more than this many times as many.
+const MOST_EXTRAPOLATED: u32 = 200;
+
 /// How many things were compiled, and how many came from the cache.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Counts {
@@ -77,7 +80,8 @@ impl Tally {
     pub fn time_left(&self, now: Instant) -> Option<Duration> {
         let compiled = u32::try_from(self.units.run + self.whole).ok()?;
         let pace = (now - self.work_began?).checked_div(compiled)?;
-        pace.checked_mul(self.left()?.try_into().ok()?)
+        let left = u32::try_from(self.left()?).ok()?;
+        (left / MOST_EXTRAPOLATED < compiled).then(|| pace.checked_mul(left))?
     }
 
     /// Adds the device compiles to a build's.
@@ -135,5 +139,7 @@ mod tests {
         assert_eq!(tally.time_left(at(25)), Some(Duration::from_mins(5)));
         tally.read_line("[10/16] Building CUDA object k.cu.o");
         assert_eq!(tally.left(), Some(6));
+        tally.read_line("[10/37635] Building CUDA object k.cu.o");
+        assert_eq!(tally.time_left(at(25)), None);
     }
 }
