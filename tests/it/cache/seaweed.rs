@@ -66,9 +66,11 @@ impl Seaweed {
         let open = |url: String| Storage::open(&CacheSetting::at(url.parse().unwrap())).unwrap();
         let filer = open(format!("http://127.0.0.1:{}/buckets/team/ready", ports[2]));
         let bucket = open(seaweed.web_url("ready"));
+        // A small file needs no volume, and a new server makes none for its first 15 seconds.
+        let large = vec![b'x'; 5 << 20];
         for _ in 0..120 {
-            if filer.write(&Object::CacheInfo, &[b'x'; 4096]).is_ok()
-                && matches!(bucket.read(&Object::CacheInfo), Ok(Some(_)))
+            if filer.write(&Object::CacheInfo, &large).is_ok()
+                && matches!(bucket.size(&Object::CacheInfo), Ok(Some(_)))
             {
                 return seaweed;
             }
