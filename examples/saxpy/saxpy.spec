@@ -1,4 +1,4 @@
-# `--arch` wins over this list.
+# `--arch` wins over this list, with a value such as "80;90", quotes included.
 %global gpu_target_arch 80
 %global cuda_home /usr/local/cuda-12.6
 
@@ -22,7 +22,7 @@ Requires:       cuda-cudart-12-6
 cp %{SOURCE0} .
 
 %build
-for arch in $(echo '%{gpu_target_arch}' | tr ';' ' '); do
+for arch in $(echo %{gpu_target_arch} | tr ';' ' '); do
     gencode="$gencode -gencode arch=compute_$arch,code=sm_$arch"
 done
 %{cuda_home}/bin/nvcc $gencode -c saxpy.cu
