@@ -54,12 +54,14 @@ fn after_a_kill_at_any_moment_the_store_verifies_and_the_next_run_gives_the_same
                 remove_tree(project.path("result")).unwrap();
             }
             // The first cycle has no kill, and shows how long each command takes.
-            if let Some(duration) = durations[index] {
+            if let Some(duration) = &mut durations[index] {
                 let mut victim = spawn(&mut project.command(arguments));
                 std::thread::sleep(duration.mul_f64(random.f64()));
                 victim.kill().unwrap();
                 let ended = victim.wait().unwrap();
                 kills[index] += u64::from(ended.signal().is_some());
+                // The machine's load changes, so the estimate follows the hits and misses.
+                *duration = duration.mul_f64(if ended.success() { 0.6 } else { 1.05 });
                 assert!(ended.success() || ended.signal().is_some(), "{arguments:?}");
                 wait_until(|| !world.is_in_use());
                 world.assert_sound();

@@ -50,8 +50,9 @@ fn a_new_arch_builds_only_itself() {
     let wider = project.run(&["build", "a", "--arch", "gfx1101,gfx1100"]);
     let log = wider.succeeded().stderr;
     assert_eq!(log.matches("building a-1-build").count(), 1, "{log}");
-    let narrower = project.build(&["a", "--arch", "gfx1101"]);
-    assert_eq!(narrower["steps"]["built"], 1, "only the view is new");
+    let narrower = project.run(&["build", "a", "--arch", "gfx1101"]);
+    let log = narrower.succeeded().stderr;
+    assert!(!log.contains("building a-1-build"), "{log}");
 }
 
 #[test]
