@@ -171,12 +171,21 @@ fn nix_build(nix: &Nix, project: &Project, target: &str, url: &str, options: &[&
     // Older Nix takes no space in a flake's path.
     let flake = tempfile::tempdir().unwrap();
     copy(project.dir(), flake.path());
-    let mut command = Command::new("nix");
-    command
-        .args(["build", "--json", "--no-link", "--substituters", url])
-        .args(["--trusted-public-keys", &project.read("team.public")])
-        .args(options)
-        .arg(format!("path:{}#{target}", flake.path().display()));
-    let built: Value = nix.around(command).json();
+    let attempt = || {
+        let mut command = Command::new("nix");
+        command
+            .args(["build", "--json", "--no-link", "--substituters", url])
+            .args(["--trusted-public-keys", &project.read("team.public")])
+            .args(["--max-silent-time", "60"])
+            .args(options)
+            .arg(format!("path:{}#{target}", flake.path().display()));
+        nix.around(command)
+    };
+    // Nix 2.26's own downloader can hang for good when it starts beside a substitution.
+    let mut ran = attempt();
+    if ran.stderr.contains("timed out after") {
+        ran = attempt();
+    }
+    let built: Value = ran.json();
     nix.real(&built[0]["outputs"]["out"])
 }
