@@ -69,7 +69,7 @@ compare() {
         done
     done
     cpus=("$(median ours.cpu)" "$(median theirs.cpu)")
-    row "cache $1, $2, $megabytes MB" 'nix copy, zstd' "$(median ours.wall)" "$(median theirs.wall)" s 'at most 0.67'
+    row "cache $1, $2, $megabytes MB" 'nix copy, zstd' "$(median ours.wall)" "$(median theirs.wall)" s '≤ 0.67'
     echo "  the client's CPU seconds: ${cpus[0]} and ${cpus[1]}"
     rm {ours,theirs}.{wall,cpu}
 }
@@ -83,17 +83,20 @@ timed push_ours
 mapfile -t paths < <(grep -l '^CA: ' ours/*.narinfo | xargs sed -n 's/^StorePath: //p')
 timed nix copy --from "file://$work/ours" "${paths[@]}"
 timed pull_ours
-mapfile -t wanted < <(find pulled/paths -mindepth 1 -maxdepth 1 -printf '/nix/store/%f\n')
+wanted=()
+for path in "${paths[@]}"; do [ ! -e "pulled/paths/${path##*/}" ] || wanted+=("$path"); done
 
 for place in 'a folder' 'our server'; do
     if [ "$place" = 'our server' ]; then
         serve ours && ours_url=$url
         serve theirs && theirs_url=$url
     fi
-    megabytes=$(content_of "${paths[@]}") && compare push "$place"
-    megabytes=$(content_of "${wanted[@]}") && compare pull "$place"
+    megabytes=$(content_of "${paths[@]}")
+    compare push "$place"
+    megabytes=$(content_of "${wanted[@]}")
+    compare pull "$place"
 done
-row 'cache size' 'nix copy, zstd' "$(size_of ours)" "$(size_of theirs)" MB 'at most 1.05'
+row 'cache size' 'nix copy, zstd' "$(size_of ours)" "$(size_of theirs)" MB '≤ 1.05'
 
 # These are the settings of Debian's own nginx.conf, less its log.
 port=${NGINX_PORT:-18080}
@@ -123,5 +126,5 @@ rate() { awk "BEGIN { print $downloads * ${file% *} / 1e9 / $1 }"; }
 for clients in 1 8; do
     rm -f from_*.times
     race $((2 * rounds + 1)) from_ours from_nginx
-    row "cache serve, $((${file% *} / 1000000)) MB to $clients at once" nginx "$(rate "$ours")" "$(rate "$theirs")" GB/s 'at least 0.8'
+    row "cache serve, $((${file% *} / 1000000)) MB to $clients at once" nginx "$(rate "$ours")" "$(rate "$theirs")" GB/s '≥ 0.8'
 done

@@ -15,6 +15,12 @@ clean_up() {
 }
 trap clean_up EXIT
 
+# skip WHY: ends a benchmark that lacks an input. Its rows stay as they are.
+skip() {
+    echo "skipped: $1" >&2
+    exit 77
+}
+
 # need PACKAGE...: installs the Debian packages that are missing.
 need() {
     "$repository/tests/tools/install.sh" "$@" >/dev/null
@@ -74,6 +80,14 @@ echo %{?content} >%{buildroot}/usr/share/$1
 %files
 /usr/share/$1
 END
+}
+
+# kineto_project: makes and enters a project whose one target is kineto's library, with no lock.
+kineto_project() {
+    cp -R "$repository/derivations/kineto" "$work/project"
+    cd "$work/project"
+    sed -n '/^\[sources.kineto\]/,/^$/p' "$repository/specnix.toml" >specnix.toml
+    printf '[targets.kineto]\nspec = "kineto.spec"\nsources = { Source0 = "kineto" }\n' >>specnix.toml
 }
 
 # pinned_packages SET: the packages of a set in the lock on standard input.

@@ -5,10 +5,7 @@
 . "$(dirname "$0")/lib.sh"
 specnix=$(realpath "$1")
 
-cp -R "$repository/derivations/kineto" "$work/project"
-cd "$work/project"
-sed -n '/^\[sources.kineto\]/,/^$/p' "$repository/specnix.toml" >specnix.toml
-printf '[targets.kineto]\nspec = "kineto.spec"\nsources = { Source0 = "kineto" }\n' >>specnix.toml
+kineto_project
 timed "$specnix" lock
 mapfile -t packages < <(pinned_packages bookworm <specnix.lock)
 
@@ -25,4 +22,4 @@ timed "${apt[@]}" update
 in_specnix() { rm -r specnix.lock derivations && "$specnix" lock --offline; }
 in_apt() { "${apt[@]}" -s install --no-install-recommends "${packages[@]}"; }
 race 10 in_specnix in_apt
-row "Lock kineto from cached indexes" "\`apt-get -s install\`" "$ours" "$theirs" s 0.5
+row "Lock kineto from cached indexes" "\`apt-get -s install\`" "$ours" "$theirs" s '≤ 0.5'

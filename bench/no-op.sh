@@ -12,4 +12,4 @@ timed "$specnix" build --to-nix kineto-cu126 -o "$work/ours"
 in_specnix() { "$specnix" build kineto-cu126 -o "$work/ours"; }
 in_nix() { nix build .#kineto-cu126 --max-jobs 0 -o "$work/theirs"; }
 race 30 in_specnix in_nix
-row "\`build kineto-cu126\` with nothing to do" "\`nix build\` 2.34" "$ours" "$theirs" s 0.5
+row "\`build kineto-cu126\` with nothing to do" "\`nix build\` 2.34" "$ours" "$theirs" s '≤ 0.5'

@@ -24,6 +24,6 @@ timed mmdebstrap --variant=custom --include="${packages[*]}" bookworm "$work/roo
     "deb [trusted=yes] copy://$work/archive ./"
 theirs=$wall
 timed "$specnix" build --offline first
-row "A root of ${#packages[@]} downloaded packages" mmdebstrap "$wall" "$theirs" s 0.33
+row "A root of ${#packages[@]} downloaded packages" mmdebstrap "$wall" "$theirs" s '≤ 0.33'
 timed "$specnix" build --offline second
-row "A second root that shares them" mmdebstrap "$wall" "$theirs" s 0.02
+row "A second root that shares them" mmdebstrap "$wall" "$theirs" s '≤ 0.02'

@@ -51,7 +51,7 @@ compare() {
     "$2" "$3"
     local smaller=$cpu
     "$2" $(($3 * 10))
-    row "$1 (in $megabytes MB)" "itself, on a tenth" "$cpu" "$smaller" "CPU s" "10; 500 MB"
+    row "$1 (in $megabytes MB)" "itself, on a tenth" "$cpu" "$smaller" "CPU s" '≈ 10; 500 MB'
 }
 
 compare "Plan 1000 specs" plan 100

@@ -19,4 +19,4 @@ in_rpmbuild() {
         rpmbuild -bb --nodeps --define "_topdir $work/rpm" --define "_dbpath $work/db" trivial.spec
 }
 race 20 in_specnix in_rpmbuild
-row "A trivial spec, warm" "rpmbuild in bubblewrap" "$ours" "$theirs" s 1
+row "A trivial spec, warm" "rpmbuild in bubblewrap" "$ours" "$theirs" s '≤ 1'
