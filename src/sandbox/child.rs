@@ -4,24 +4,23 @@
 //! the forked child, which enters the namespaces and waits; process 1, which builds the root,
 //! reaps and reports; and the program.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_long, c_uint};
+use std::ffi::{CString, c_char, c_int, c_long, c_uint};
 use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::ptr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{io, ptr};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{self, CWD, FileType, Mode, OFlags};
+use rustix::fs::Mode;
 use rustix::io::{Errno, Result};
-use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
-use rustix::net::{self, AddressFamily, SendFlags, SocketType};
+use rustix::net::{self, SendFlags};
 use rustix::process::{self, DumpableBehavior, Resource, Rlimit, WaitOptions};
 
+use super::action::{Action, change, check};
 use super::report::Report;
-use super::setup::{Action, NEW_ROOT};
 use super::{Exit, Finished, Usage};
 
 const LAST_SIGNAL: c_int = 64;
@@ -152,53 +151,6 @@ impl Child {
     }
 }
 
-/// Carries out an action that changes what this process sees. It must have one thread.
-pub(super) fn change(action: &Action) -> Result<()> {
-    match action {
-        // SAFETY: takes no pointer, and this process has one thread.
-        Action::EnterNamespaces(flags) => check(unsafe { libc::unshare(*flags) }),
-        Action::MapIds { file, text } => {
-            let file = fs::open(*file, OFlags::WRONLY, Mode::empty())?;
-            rustix::io::write(file, text.as_bytes()).map(drop)
-        }
-        Action::NameHost => name_host(),
-        Action::EnterStage(stage) => {
-            let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
-            mount::mount_change(c"/", private)?;
-            mount::mount(
-                c"tmpfs",
-                &**stage,
-                c"tmpfs",
-                MountFlags::NOSUID,
-                c"mode=755",
-            )?;
-            process::chdir(&**stage)
-        }
-        Action::Create { path, folder } => create(path, *folder),
-        Action::Link { path, to } => fs::symlink(&**to, &**path),
-        Action::Mount {
-            kind,
-            at,
-            flags,
-            options,
-        } => mount::mount(*kind, &**at, *kind, *flags, &**options),
-        Action::Bind {
-            source,
-            at,
-            writable,
-        } => bind(source, at, *writable),
-        Action::EnterRoot => {
-            process::chdir(NEW_ROOT)?;
-            // This stacks the old root on the new one, which saves a folder to put it in.
-            process::pivot_root(c".", c".")?;
-            mount::unmount(c".", UnmountFlags::DETACH)
-        }
-        Action::ChangeFolder(path) => process::chdir(&**path),
-        // The others start or end processes, which only a sandbox's own child does.
-        _ => Err(Errno::INVAL),
-    }
-}
-
 fn detach(keep: BorrowedFd<'_>) -> Result<()> {
     // At once, so that the caller's locks and other sandboxes' lifelines are not held open.
     let keep = keep.as_raw_fd().unsigned_abs();
@@ -213,64 +165,6 @@ fn detach(keep: BorrowedFd<'_>) -> Result<()> {
         unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
     Ok(())
-}
-
-fn name_host() -> Result<()> {
-    rustix::system::sethostname(b"localhost")?;
-    rustix::system::setdomainname(b"(none)")?;
-    let socket = net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
-    // SAFETY: all zeros are a valid `ifreq`.
-    let mut interface: libc::ifreq = unsafe { mem::zeroed() };
-    for (to, from) in interface.ifr_name.iter_mut().zip(b"lo") {
-        *to = from.cast_signed();
-    }
-    interface.ifr_ifru.ifru_flags = libc::IFF_UP.try_into().map_err(|_| Errno::INVAL)?;
-    // SAFETY: this request reads one `ifreq`.
-    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS, &raw const interface) })
-}
-
-fn create(path: &CStr, folder: bool) -> Result<()> {
-    let created = if folder {
-        fs::mkdir(path, Mode::from_raw_mode(0o755))
-    } else {
-        fs::mknodat(
-            CWD,
-            path,
-            FileType::RegularFile,
-            Mode::from_raw_mode(0o444),
-            0,
-        )
-    };
-    match created {
-        // Before the root is entered, a link could lead to the host's files.
-        Err(Errno::EXIST) => match FileType::from_raw_mode(fs::lstat(path)?.st_mode) {
-            FileType::Symlink => Err(Errno::LOOP),
-            _ => Ok(()),
-        },
-        other => other,
-    }
-}
-
-fn bind(source: &CStr, at: &CStr, writable: bool) -> Result<()> {
-    mount::mount_bind_recursive(source, at)?;
-    // Unlike a remount, this reaches the mounts below, and leaves locked flags alone.
-    let attributes = libc::mount_attr {
-        attr_set: libc::MOUNT_ATTR_NOSUID | if writable { 0 } else { libc::MOUNT_ATTR_RDONLY },
-        attr_clr: 0,
-        propagation: 0,
-        userns_fd: 0,
-    };
-    // SAFETY: the path ends in a NUL, and the size is that of the structure.
-    check(unsafe {
-        libc::syscall(
-            libc::SYS_mount_setattr,
-            libc::AT_FDCWD,
-            at.as_ptr(),
-            libc::AT_RECURSIVE,
-            &raw const attributes,
-            size_of_val(&attributes),
-        )
-    })
 }
 
 /// Capabilities need no dropping: the user is not the namespace's root, so `exec` clears them.
@@ -384,11 +278,4 @@ fn close_range(first: c_uint, last: c_uint) -> Result<()> {
 fn exit() -> ! {
     // SAFETY: ends the process without running the caller's exit handlers.
     unsafe { libc::_exit(0) }
-}
-
-pub(super) fn check(returned: impl Into<c_long>) -> Result<()> {
-    match returned.into() {
-        -1 => Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO)),
-        _ => Ok(()),
-    }
 }

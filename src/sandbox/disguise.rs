@@ -10,8 +10,8 @@ use rustix::fs::{FileType, Gid, Uid, fchown, fstat};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use rustix::{stdio, thread};
 
-use super::setup::{self, Action};
-use super::{Error, Request, Running, Streams, USER_ID, listings, watch};
+use super::action::Action;
+use super::{Error, Request, Running, Streams, USER_ID, listings, setup, watch};
 
 /// What differs from an ordinary sandbox. The default is nothing.
 #[derive(Debug, Clone, Default)]

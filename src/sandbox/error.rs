@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use miette::Diagnostic;
 
-use super::setup::Action;
+use super::action::Action;
 
 /// A sandbox that could not be started or followed to its end.
 #[derive(Debug, thiserror::Error, Diagnostic)]

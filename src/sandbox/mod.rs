@@ -3,6 +3,8 @@
 //! A [`Request`] becomes a list of set-up actions (`setup`), which a forked child carries out
 //! (`child`) while the caller holds a [`Running`]. There is no weaker mode to fall back on.
 
+#[allow(unsafe_code, reason = "makes system calls that have no safe wrapper")]
+mod action;
 #[allow(
     unsafe_code,
     reason = "forks, and makes system calls that have no safe wrapper"

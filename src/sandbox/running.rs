@@ -8,9 +8,9 @@ use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Stdio};
 use std::sync::Arc;
 use std::thread;
 
+use super::action::Action;
 use super::report::{Message, Report};
-use super::setup::{self, Action};
-use super::{Error, Finished, Request, Root, child};
+use super::{Error, Finished, Request, Root, child, setup};
 
 /// The standard streams of a sandboxed process: the only descriptors that it inherits.
 #[derive(Debug)]

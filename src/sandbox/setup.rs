@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, OsStr, c_int};
-use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use rustix::mount::MountFlags;
 use rustix::process::{getegid, geteuid};
 
+use super::action::{Action, NEW_ROOT};
 use super::{Error, Mount, Request, Root, USER_ID, Visit};
 
 /// Those of a sandbox, beside its user namespace.
@@ -22,8 +22,6 @@ const NAMESPACES: c_int = libc::CLONE_NEWNS
 /// The root is put together on a tmpfs that covers this folder. Every host has it, and no source
 /// lies below it once links are resolved.
 const STAGE: &CStr = c"/proc";
-/// Below the stage: the folder that becomes `/`.
-pub(super) const NEW_ROOT: &CStr = c"root";
 /// Below the stage: the topmost layer, which holds the mount points.
 const SKELETON: &str = "skeleton";
 
@@ -46,59 +44,6 @@ const HOST_TOOLS: [&str; 7] = [
     "/sbin",
     "/usr",
 ];
-
-/// One step on the way from a forked child to the sandboxed program.
-#[derive(Debug)]
-pub(super) enum Action {
-    /// Closes the caller's descriptors and leaves its terminal and signal handlers.
-    Detach,
-    EnterNamespaces(c_int),
-    MapIds {
-        file: &'static CStr,
-        text: String,
-    },
-    /// Forks. The child is process 1 of the sandbox, and goes on.
-    BecomeInit,
-    /// Sets the host name and brings loopback up.
-    NameHost,
-    /// Keeps mounts from reaching the host, and enters a new tmpfs at this folder.
-    EnterStage(CString),
-    /// Creates a mount point, or accepts one that is there and is no link.
-    Create {
-        path: CString,
-        folder: bool,
-    },
-    Link {
-        path: CString,
-        to: CString,
-    },
-    Mount {
-        kind: &'static CStr,
-        at: CString,
-        flags: MountFlags,
-        options: CString,
-    },
-    Bind {
-        source: CString,
-        at: CString,
-        writable: bool,
-    },
-    EnterRoot,
-    /// Forks. Process 1 stays behind to reap and to report; the child goes on.
-    BecomeProgram,
-    ChangeFolder(CString),
-    DropPrivileges {
-        address_space: Option<u64>,
-    },
-    Disguise(super::disguise::Change),
-    /// Installs this seccomp filter, for a [`Watcher`](super::Watcher).
-    Watch(Vec<libc::sock_filter>),
-    /// The first argument is the program.
-    Execute {
-        args: Vec<CString>,
-        env: Vec<CString>,
-    },
-}
 
 /// What is mounted at a path of the sandbox.
 enum Content {
@@ -393,37 +338,4 @@ fn resolve(source: &Path) -> Result<PathBuf, Error> {
 fn c_string(text: impl AsRef<OsStr>) -> Result<CString, Error> {
     let text = text.as_ref();
     CString::new(text.as_bytes()).map_err(|_| Error::NulByte(text.to_owned()))
-}
-
-/// Completes "the sandbox could not …".
-impl fmt::Display for Action {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let inside = |staged: &CStr| {
-            let staged = staged.to_string_lossy();
-            let (_, path) = staged.split_once('/').unwrap_or_default();
-            format!("/{path}")
-        };
-        match self {
-            Self::Detach => write!(f, "close the caller's files"),
-            Self::EnterNamespaces(_) => write!(f, "create its namespaces"),
-            Self::MapIds { file, .. } => write!(f, "write {}", file.to_string_lossy()),
-            Self::BecomeInit | Self::BecomeProgram => write!(f, "start a process"),
-            Self::NameHost => write!(f, "set up its host name and loopback interface"),
-            Self::EnterStage(_) => write!(f, "mount a tmpfs"),
-            Self::Create { path, .. } => write!(f, "create the mount point {}", inside(path)),
-            Self::Link { to, .. } => write!(f, "link to {}", to.to_string_lossy()),
-            Self::Mount { kind, at, .. } => {
-                write!(f, "mount {} at {}", kind.to_string_lossy(), inside(at))
-            }
-            Self::Bind { source, at, .. } => {
-                write!(f, "mount {} at {}", source.to_string_lossy(), inside(at))
-            }
-            Self::EnterRoot => write!(f, "enter its root"),
-            Self::ChangeFolder(path) => write!(f, "enter {}", path.to_string_lossy()),
-            Self::DropPrivileges { .. } => write!(f, "drop its privileges"),
-            Self::Disguise(change) => change.fmt(f),
-            Self::Watch(_) => write!(f, "have its use of files watched (seccomp)"),
-            Self::Execute { args, .. } => write!(f, "run {}", args[0].to_string_lossy()),
-        }
-    }
 }

@@ -13,8 +13,8 @@ use std::process::Command;
 use rustix::process::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
 
-use super::setup::{self, Action};
-use super::{Error, Mount, USER_ID, child};
+use super::action::{Action, change};
+use super::{Error, Mount, USER_ID, setup};
 
 /// The first argument of the process that carries a visit out.
 const MARKER: &str = "--continue-visit";
@@ -71,7 +71,7 @@ impl Visit {
         let mut actions = self.namespaces();
         actions.extend(setup::root_of(self)?);
         for action in &actions {
-            child::change(action).map_err(|errno| Error::of(action, errno.raw_os_error()))?;
+            change(action).map_err(|errno| Error::of(action, errno.raw_os_error()))?;
         }
         for name in &self.dropped_variables {
             command.env_remove(name);
@@ -88,7 +88,7 @@ impl Visit {
             let mut actions = setup::namespaces(libc::CLONE_NEWNS | apart, USER_ID, USER_ID);
             actions.push(Action::NameHost);
             actions
-        } else if user == 0 && child::change(&Action::EnterNamespaces(libc::CLONE_NEWNS)).is_ok() {
+        } else if user == 0 && change(&Action::EnterNamespaces(libc::CLONE_NEWNS)).is_ok() {
             // In a user namespace root would lose others' files, and the GPU's counters.
             Vec::new()
         } else {

@@ -22,8 +22,8 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags,
 };
 
-use super::setup::{self, Action};
-use super::{Error, Request, Running, Streams};
+use super::action::Action;
+use super::{Error, Request, Running, Streams, setup};
 
 /// What a program is about to do with a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -313,7 +313,7 @@ pub(super) fn install(filter: &[sock_filter], more_flags: libc::c_ulong) -> rust
     let mode = libc::SECCOMP_SET_MODE_FILTER;
     // SAFETY: reads one program, whose instructions are in `filter`.
     let fd = unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) };
-    super::child::check(fd)?;
+    super::action::check(fd)?;
     // SAFETY: the descriptor is new, so nothing else owns it.
     let listener = unsafe { OwnedFd::from_raw_fd(fd.try_into().map_err(|_| Errno::BADF)?) };
     let fds = [listener.as_fd()];

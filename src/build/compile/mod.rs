@@ -19,6 +19,7 @@ mod link_size;
 mod pool;
 pub mod protocol;
 mod remote;
+mod run;
 mod sample;
 mod session;
 mod share;
