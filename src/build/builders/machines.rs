@@ -79,8 +79,9 @@ impl Machine {
             slots.ok_or(format!("`{text}` is no number of slots up to {MOST_SLOTS}"))
         })?;
         let speed = field(4).map_or(Ok(1.0), |text| {
-            let speed = text.parse().ok().filter(|speed| *speed > 0.0);
-            speed.ok_or(format!("the speed `{text}` is no number above 0"))
+            let speed = text.parse().ok().filter(|speed| *speed >= 0.0);
+            let speed = speed.map(|speed| if speed > 0.0 { speed } else { 1.0 });
+            speed.ok_or(format!("the speed `{text}` is no number of 0 or more"))
         })?;
         let has_platform = field(1).is_none_or(|all| all.split(',').any(|one| one == PLATFORM));
         let fits = has_platform && slots > 0 && field(6).is_none();
@@ -90,6 +91,17 @@ impl Machine {
             speed,
             entry: fields.join(" "),
         }))
+    }
+
+    /// Nix has one set of slots for each store, however often that is listed.
+    fn join(self, machines: &mut Vec<Self>) {
+        let store = self.entry.split(' ').next();
+        let mut known = machines.iter_mut();
+        match known.find(|it| it.entry.split(' ').next() == store) {
+            Some(known) if known.slots < self.slots => *known = self,
+            Some(_) => {}
+            None => machines.push(self),
+        }
     }
 }
 
@@ -116,10 +128,9 @@ fn read(
                     read(&text, file, depth + 1, machines)?;
                 }
                 None => {
-                    let machine = Machine::parse(entry).map_err(invalid)?;
-                    // Nix counts a machine's slots once, however often it is listed.
-                    let is_new = |new: &Machine| machines.iter().all(|it| it.entry != new.entry);
-                    machines.extend(machine.filter(is_new));
+                    if let Some(machine) = Machine::parse(entry).map_err(invalid)? {
+                        machine.join(machines);
+                    }
                 }
             }
         }
@@ -145,6 +156,16 @@ mod tests {
             Machine::list("mac aarch64-darwin"),
             Err(MachinesError::NoneFits)
         ));
+    }
+
+    #[test]
+    fn as_in_nix_entries_of_one_store_share_their_slots_and_speed_0_is_1() {
+        assert_eq!(
+            slots("a - - 2; a - - 4; a x86_64-linux - 3"),
+            [("a".into(), 4)]
+        );
+        let speed = Machine::list("a - - 1 0").unwrap()[0].speed;
+        assert_eq!(speed.to_string(), "1");
     }
 
     #[test]

@@ -118,7 +118,7 @@ impl Builders {
         self.machines.iter().map(|machine| machine.slots).sum()
     }
 
-    /// A free slot of the builder with the least load for its speed, which is Nix's own rule.
+    /// A free slot of the builder with the least load for its speed, this step included.
     pub(super) fn free_seat(&self) -> Option<Seat<'_>> {
         self.choose(&mut self.loads())
     }
