@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{CacheSetting, Mirrors, TrustSetting, without_credentials};
+use super::{CacheSetting, Document, Mirrors, TrustSetting, without_credentials};
 
 /// `specnix/config.toml` in the XDG configuration folder.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -56,13 +56,11 @@ impl Config {
             return Ok(Self::default());
         }
         let text = fs_err::read_to_string(path).map_err(ConfigError::Unreadable)?;
-        let mut config: Self = toml::from_str(&text).map_err(|error| {
-            let before = &text[..error.span().map_or(0, |span| span.start)];
-            ConfigError::Invalid {
-                path: path.to_owned(),
-                line: before.matches('\n').count() + 1,
-                reason: without_credentials(error.message()),
-            }
+        let config = Document::parse("", &text).and_then(Document::read);
+        let mut config: Self = config.map_err(|flaw| ConfigError::Invalid {
+            path: path.to_owned(),
+            line: flaw.line(),
+            reason: without_credentials(&flaw.problem),
         })?;
         let folder = path.parent().unwrap_or(path);
         let caches = config.caches.into_iter();

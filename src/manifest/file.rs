@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,7 +10,8 @@ use serde::Deserialize;
 use toml::{Table, Value};
 
 use super::{
-    CacheSetting, Choice, Mirrors, Names, Repository, SourceSetting, Target, TrustSetting,
+    CacheSetting, Choice, Document, Flaw, Mirrors, Names, Repository, SourceSetting, Target,
+    TrustSetting,
 };
 use crate::gpu::{Arch, ArchList, Toolchains};
 
@@ -90,6 +90,22 @@ pub enum ManifestError {
     },
 }
 
+impl ManifestError {
+    fn invalid(flaw: Flaw, cure: &str) -> Self {
+        Self::Invalid {
+            problem: flaw.problem,
+            text: Arc::new(flaw.text),
+            span: flaw.span,
+            cure: cure.to_owned(),
+        }
+    }
+
+    fn syntax(flaw: Flaw) -> Self {
+        let cure = "write this line as plain TOML, with LF or CRLF line ends; docs/manifest.md lists the keys";
+        Self::invalid(flaw, cure)
+    }
+}
+
 impl Manifest {
     /// Reads and checks a manifest.
     pub fn read(path: &Path) -> Result<Self, ManifestError> {
@@ -106,8 +122,8 @@ impl Manifest {
             Err(error) => {
                 let text = &String::from_utf8_lossy(&bytes[..=error.valid_up_to()]);
                 let at = error.valid_up_to();
-                let file = File { name: &name, text };
-                Err(file.error("this is not UTF-8", Some(at..at), "save the file as UTF-8"))
+                let flaw = Flaw::new(&name, text, "this is not UTF-8", Some(at..at));
+                Err(ManifestError::invalid(flaw, "save the file as UTF-8"))
             }
         }
     }
@@ -116,23 +132,23 @@ impl Manifest {
     pub fn parse(name: &str, text: &str) -> Result<Self, ManifestError> {
         // The parser would keep a CR in a string of several lines.
         let text = &text.replace("\r\n", "\n");
-        let file = File { name, text };
-        let mut table: Table = toml::from_str(text).map_err(|error| file.toml_error(&error))?;
-        if let Some(found) = table.get("version").and_then(Value::as_integer)
+        let syntax = ManifestError::syntax;
+        let document = Document::parse(name, text).map_err(syntax)?;
+        if let Some(found) = document.version().map_err(syntax)?
             && found > VERSION
         {
             let file = name.to_owned();
             return Err(ManifestError::Newer { file, found });
         }
-        let mut manifest: Self = toml::from_str(text).map_err(|error| file.toml_error(&error))?;
+        let mut manifest: Self = document.clone().read().map_err(syntax)?;
+        let mut table: Table = document.clone().read().map_err(syntax)?;
+        let file = File(document);
 
         let written = table.get("targets").and_then(Value::as_table);
         for (name, target) in &mut manifest.targets {
             let written = written.expect("the targets were just read from this table");
-            *target = file
-                .inherit(written, &mut vec![name])?
-                .try_into()
-                .map_err(|error| file.toml_error(&error))?;
+            let merged = file.inherit(written, &mut vec![name])?.try_into::<Target>();
+            *target = merged.map_err(|it| syntax(file.0.flaw(it.message(), None)))?;
         }
         for (name, target) in &manifest.targets {
             file.check_target(name, target, &manifest)?;
@@ -161,36 +177,19 @@ fn variant_name(target: &str, arch: Arch) -> String {
 }
 
 /// The text being read, for errors that point into it.
-struct File<'a> {
-    name: &'a str,
-    text: &'a str,
-}
+struct File<'a>(Document<'a>);
 
 impl File<'_> {
-    fn error(&self, problem: &str, span: Option<Range<usize>>, cure: &str) -> ManifestError {
-        ManifestError::Invalid {
-            problem: problem.to_owned(),
-            text: Arc::new(NamedSource::new(self.name, self.text.to_owned())),
-            span: span.map(SourceSpan::from),
-            cure: cure.to_owned(),
-        }
-    }
-
-    fn toml_error(&self, error: &toml::de::Error) -> ManifestError {
-        let cure = "write this line as plain TOML, with LF or CRLF line ends; docs/manifest.md lists the keys";
-        self.error(error.message(), error.span(), cure)
-    }
-
     /// An error at a target's setting, or at its name if it inherits or lacks the setting.
     fn target_error(&self, name: &str, key: &str, problem: &str, cure: &str) -> ManifestError {
         let span = || {
-            let document = toml::de::DeTable::parse(self.text).ok()?;
-            let targets = document.get_ref().get("targets")?.get_ref().as_table()?;
+            let targets = self.0.table().get("targets")?.get_ref().as_table()?;
             let (heading, target) = targets.get_key_value(name)?;
             let setting = target.get_ref().get(key);
             Some(setting.map_or(heading.span(), toml::Spanned::span))
         };
-        self.error(&format!("target `{name}` {problem}"), span(), cure)
+        let problem = format!("target `{name}` {problem}");
+        ManifestError::invalid(self.0.flaw(&problem, span()), cure)
     }
 
     /// The settings of the last target in `chain`, over those of the targets that it extends.
@@ -232,13 +231,12 @@ impl File<'_> {
             return Ok(());
         };
         let span = || {
-            let document = toml::de::DeTable::parse(self.text).ok()?;
-            let cache = document.get_ref().get("caches")?.get_ref().get(index)?;
+            let cache = self.0.table().get("caches")?.get_ref().get(index)?;
             Some(cache.get_ref().get(key)?.span())
         };
         let problem = format!("`{key}` is about a user's secrets, so a project may not set it");
         let cure = "repeat this cache in ~/.config/specnix/config.toml, and set it there";
-        Err(self.error(&problem, span(), cure))
+        Err(ManifestError::invalid(self.0.flaw(&problem, span()), cure))
     }
 
     fn check_target(

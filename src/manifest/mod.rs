@@ -2,6 +2,7 @@
 
 mod caches;
 mod config;
+mod document;
 mod file;
 mod mirrors;
 mod one_or_many;
@@ -11,6 +12,7 @@ mod target;
 
 pub use caches::{Bucket, CacheSetting, CacheUrl, InvalidCacheUrl, TrustSetting};
 pub use config::{Config, ConfigError};
+pub(crate) use document::{Document, Flaw};
 pub use file::{MANIFEST_FILE, Manifest, ManifestError};
 pub use mirrors::*;
 pub use repositories::*;

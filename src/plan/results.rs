@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::{Graph, NodeId, Recipe};
 use crate::PLATFORM;
 use crate::digest::Digest;
+use crate::manifest::{Document, Flaw};
 
 const VERSION: u32 = 1;
 
@@ -61,21 +62,18 @@ pub enum ResultsError {
 impl Results {
     /// Parses the file's text; `file` is for messages.
     pub fn parse(file: &str, text: &str) -> Result<Self, ResultsError> {
-        #[derive(Deserialize)]
-        struct Header {
-            version: u32,
-        }
-        let invalid = |error: toml::de::Error| ResultsError::Invalid {
-            problem: error.message().to_owned(),
-            text: Arc::new(NamedSource::new(file, text.to_owned())),
-            span: error.span().map(SourceSpan::from),
+        let invalid = |flaw: Flaw| ResultsError::Invalid {
+            problem: flaw.problem,
+            text: Arc::new(flaw.text),
+            span: flaw.span,
         };
-        let Header { version: found } = toml::from_str(text).map_err(invalid)?;
+        let document = Document::parse(file, text).map_err(invalid)?;
+        let found = document.version().map_err(invalid)?;
         if found > VERSION {
             let file = file.to_owned();
             return Err(ResultsError::Newer { file, found });
         }
-        toml::from_str(text).map_err(invalid)
+        document.read().map_err(invalid)
     }
 
     /// The file's text: a line a step, sorted by name.

@@ -11,7 +11,7 @@ use super::sources::SourcePins;
 use crate::PLATFORM;
 use crate::digest::Digest;
 use crate::fetch::{Download, Origin, PackageFormat};
-use crate::manifest::Names;
+use crate::manifest::{Document, Flaw, Names};
 
 /// The format that this program reads and writes.
 const VERSION: u32 = 1;
@@ -122,14 +122,10 @@ pub(super) struct Pin {
 }
 
 #[derive(Deserialize)]
-struct Header {
-    version: u32,
-}
-
-#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Written {
-    version: u32,
+    #[serde(rename = "version")]
+    _version: u32,
     platform: String,
     builtins: Option<u32>,
     #[serde(default)]
@@ -183,22 +179,17 @@ impl Lock {
 
     /// Reads a lock. `file` names it in errors.
     pub fn parse(file: &str, text: &str) -> Result<Self, LockError> {
-        let syntax = |error: toml::de::Error| LockError::Syntax {
-            message: error.message().to_owned(),
-            text: NamedSource::new(file, text.to_owned()),
-            span: error.span().map(SourceSpan::from),
+        let syntax = |flaw: Flaw| LockError::Syntax {
+            message: flaw.problem,
+            text: flaw.text,
+            span: flaw.span,
         };
-        let file = file.to_owned();
-        let written = toml::from_str::<Written>(text);
-        // Another format may not fit this one's types, and its number says more than that misfit.
-        let found = match &written {
-            Ok(written) => written.version,
-            Err(_) => toml::from_str::<Header>(text).map_err(syntax)?.version,
-        };
+        let document = Document::parse(file, text).map_err(syntax)?;
+        let (file, found) = (file.to_owned(), document.version().map_err(syntax)?);
         if found != VERSION {
             return Err(LockError::Version { file, found });
         }
-        let written = written.map_err(syntax)?;
+        let written: Written = document.read().map_err(syntax)?;
         if written.platform != PLATFORM {
             let found = written.platform;
             return Err(LockError::Platform { file, found });
