@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::Error;
@@ -13,8 +13,10 @@ const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 const LARGEST_FILE: u64 = 256 << 20;
 
 /// A statement and its signatures. Only a trusted key gets the statement out.
+///
+/// Other tools may sign it too, and DSSE lets them add fields of their own.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 pub struct Envelope {
     payload_type: String,
     payload: String,
@@ -22,9 +24,9 @@ pub struct Envelope {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 struct Signature {
-    /// The public key, as `name:base64`.
+    /// The public key, as `name:base64`. Another tool may leave it out.
+    #[serde(default)]
     keyid: String,
     sig: String,
 }
@@ -76,29 +78,25 @@ impl Envelope {
         if self.signatures.is_empty() {
             return Err(Error::Unsigned);
         }
-        let by_trusted = self.signatures.iter().find_map(|signature| {
-            let key = trusted
-                .iter()
-                .find(|key| key.to_string() == signature.keyid)?;
-            Some((signature, key))
-        });
-        let Some((signature, key)) = by_trusted else {
+        let claim = |key: &'k PublicKey| {
+            let id = key.to_string();
+            Some((key, self.signatures.iter().find(|it| it.keyid == id)?))
+        };
+        let claims: Vec<_> = trusted.iter().filter_map(claim).collect();
+        let Some((first, _)) = claims.first() else {
             let signer = |it: &Signature| it.keyid.escape_debug().take(200).collect();
             let signers = self.signatures.iter().take(5).map(signer).collect();
             return Err(Error::Untrusted { signers });
         };
-        let decoded = [&self.payload, &signature.sig].map(|it| BASE64_STANDARD.decode(it));
-        let payload = match decoded {
-            [Ok(payload), Ok(signature)]
-                if key.verify_raw(&signed_bytes(&self.payload_type, &payload), &signature) =>
-            {
-                payload
-            }
-            _ => {
-                let signer = key.name().to_owned();
-                return Err(Error::Altered { signer });
-            }
+        let altered = || Error::Altered {
+            signer: first.name().to_owned(),
         };
+        let payload = decode(&self.payload).ok_or_else(altered)?;
+        let signed = signed_bytes(&self.payload_type, &payload);
+        let fits = |(key, signature): &&(&PublicKey, &Signature)| {
+            decode(&signature.sig).is_some_and(|it| key.verify_raw(&signed, &it))
+        };
+        let (key, _) = claims.iter().find(fits).ok_or_else(altered)?;
         if self.payload_type != PAYLOAD_TYPE {
             return Err(Error::Foreign(format!(
                 "its type is {:?}",
@@ -107,6 +105,12 @@ impl Envelope {
         }
         Ok((payload, key))
     }
+}
+
+/// DSSE allows both alphabets.
+fn decode(text: &str) -> Option<Vec<u8>> {
+    let standard = BASE64_STANDARD.decode(text);
+    standard.or_else(|_| BASE64_URL_SAFE.decode(text)).ok()
 }
 
 /// DSSE's pre-authentication encoding. Its prefix keeps a signature from standing for anything else
