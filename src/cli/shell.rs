@@ -34,7 +34,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let mut entry = if args.build {
         enter::in_build(workshop, plan, target, args.fresh)?
     } else {
-        enter::with_result(workshop, plan, &target.develop, &args.place.share)?
+        let root = enter::shell_root(plan, target);
+        enter::with_result(workshop, plan, &root, &args.place.share)?
     };
     let mut command = args.command.clone();
     if command.is_empty() {

@@ -20,6 +20,7 @@ pub use driver::Driver;
 pub use error::Error;
 pub use native::native_arches;
 pub use prep::{Prepared, prep};
+pub(crate) use using::shell_root;
 pub use using::{only_program, with_result};
 pub use working_copy::use_working_copy;
 

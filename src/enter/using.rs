@@ -6,7 +6,7 @@ use miette::{IntoDiagnostic, Result};
 
 use super::host::HOST;
 use super::{Driver, Entry, Error};
-use crate::plan::{NodeId, Plan, UserRoot};
+use crate::plan::{NodeId, Plan, PlannedTarget, Recipe, Run, UserRoot};
 use crate::project::Workshop;
 use crate::sandbox::{Mount, Visit};
 
@@ -50,6 +50,26 @@ pub fn with_result(
         ));
     }
     Ok(entry)
+}
+
+/// A target's root to compile in, with the names that its build had for ROCm's programs.
+///
+/// Their layer goes lowest, since it also holds stand-ins that hide the GPU from a build.
+pub(crate) fn shell_root(plan: &Plan, target: &PlannedTarget) -> UserRoot {
+    let (graph, mut root) = (&plan.graph, target.develop.clone());
+    if let Recipe::Run(Run {
+        root: Some(built_in),
+        ..
+    }) = &graph[&target.build].recipe
+    {
+        let is_layout = |id: &&NodeId| {
+            graph[*id].name.starts_with("rocm-")
+                && matches!(&graph[*id].recipe, Recipe::Run(run) if run.env.contains_key("llvm"))
+        };
+        let layers = graph[built_in].recipe.inputs().into_iter();
+        root.base.extend(layers.filter(is_layout).cloned());
+    }
+    root
 }
 
 /// The one program of a target's packages, which is what `run` starts if it is given none.

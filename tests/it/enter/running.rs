@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::support::case::Case;
 use crate::support::{Project, Ran, small_spec};
 
 /// A program that needs a library of another spec.
@@ -42,6 +43,18 @@ fn a_result_runs_without_the_compiler_and_the_shell_compiles_against_it() {
     project
         .run(&["run", "libgreet"])
         .failed_with(&["has no program"]);
+}
+
+#[test]
+fn a_rocm_shell_has_fedoras_names_and_the_programs_that_find_the_gpu() {
+    let case = Case::hip("trixie");
+    case.write("true");
+    let script = "amdclang++ -dumpversion; cd /usr/lib64/rocm/llvm/bin; head -c4 amdgpu-arch";
+    let ran = case
+        .project
+        .run(&["shell", &case.name, "sh", "-ec", script]);
+    let said = ran.succeeded().stdout;
+    assert!(said.starts_with("17.") && said.ends_with("ELF"), "{said}");
 }
 
 #[test]
