@@ -69,18 +69,16 @@ impl Events for Progress {
 
 impl View {
     fn new(printer: &Printer, forecast: &Forecast) -> Self {
-        let bytes = forecast.download_bytes() + forecast.fetch_bytes();
+        let (fetched, downloaded) = (forecast.fetch_bytes(), forecast.download_bytes());
         if !forecast.fetch.is_empty() {
-            let (paths, size) = (forecast.fetch.len(), format_size(bytes, DECIMAL));
-            let paths = counted(paths, "path");
+            let paths = counted(forecast.fetch.len(), "path");
+            let size = format_size(fetched, DECIMAL);
             printer.status(format_args!("fetching {paths} ({size}) from the cache"));
         }
         if !forecast.download.is_empty() {
             let files = counted(forecast.download.len(), "file");
-            printer.status(format_args!(
-                "downloading {files} ({})",
-                format_size(bytes, DECIMAL)
-            ));
+            let size = format_size(downloaded, DECIMAL);
+            printer.status(format_args!("downloading {files} ({size})"));
         }
         let total = |label: &str, template, length| {
             let bar = bar(label, template, length);
@@ -92,7 +90,7 @@ impl View {
         };
         Self {
             printer: printer.clone(),
-            downloads: total("downloads", DOWNLOAD_BAR, bytes),
+            downloads: total("downloads", DOWNLOAD_BAR, fetched + downloaded),
             steps: total("steps", STEPS_BAR, forecast.build.len() as u64),
             running: BTreeMap::new(),
             received: BTreeMap::new(),

@@ -23,15 +23,19 @@ fn snapshot(store: &Store, folder: &Path) -> Result<Digest, Error> {
     if !folder.is_dir() || history::walk(folder).next().is_none() {
         return Err(Error::NoWorkingCopy(folder.to_owned()));
     }
+    let folder = fs_err::canonicalize(folder)?;
+    // It may also be the other way round, as for the kept folder of a failed build.
+    let holds_store = store.dir().starts_with(&folder);
     // With its own `result` link in it, a working copy would change with every build.
     let is_source = |path: &Path| {
         let link = fs_err::read_link(path).unwrap_or_default();
-        !path.starts_with(store.dir()) && !link.starts_with(store.dir())
+        let is_store = holds_store && path.starts_with(store.dir());
+        !is_store && !link.starts_with(store.dir())
     };
     let scratch = store.scratch()?;
     let copy = scratch.path().join("copy");
     fs_err::create_dir(&copy)?;
-    history::copy(&fs_err::canonicalize(folder)?, &copy, is_source)?;
+    history::copy(&folder, &copy, is_source)?;
     store::normalise(&copy)?;
     let hash = store::nar_hash(&copy)?;
     store.insert(&copy, &StorePath::nar(recipe::WORKING_COPY, &hash))?;

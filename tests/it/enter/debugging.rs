@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::{Project, Ran, nonce};
+use crate::support::{Project, Ran, copy, nonce};
 
 const SPEC: &str = "\
 Name: @name@
@@ -145,6 +145,13 @@ fn prep_gives_a_commit_for_each_patch_and_editing_one_file_recompiles_one_unit()
     git(&project, &["update-ref", "refs/tags/unread", "HEAD"]);
     let again = project.build(&["demo", "--source", "tree"]);
     assert_eq!(again["steps"]["built"], 1, "only the view is new");
+    let stored = tempfile::tempdir_in(project.store.join("cache")).unwrap();
+    copy(&project.path("tree"), stored.path());
+    let from_store = project.build(&["demo", "--source", stored.path().to_str().unwrap()]);
+    assert_eq!(
+        from_store["targets"][0]["path"],
+        again["targets"][0]["path"]
+    );
     let mistyped = project.run(&["build", "demo", "--source", "tre"]);
     mistyped.failed_with(&["specnix prep"]);
 }
