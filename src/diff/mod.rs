@@ -30,6 +30,7 @@ use std::path::Path;
 pub use cause::Cause;
 pub use html::{STYLE, page};
 pub use report::{Finding, Place, Report};
+pub(crate) use text::Tame;
 
 use blob::Blob;
 use limits::Scope;

@@ -115,7 +115,7 @@ impl<'a> Entry<'a> {
 }
 
 /// Text from a file, made safe for a terminal.
-struct Tame<'a>(&'a str);
+pub(crate) struct Tame<'a>(pub(crate) &'a str);
 
 impl fmt::Display for Tame<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

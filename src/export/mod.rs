@@ -1,6 +1,6 @@
 //! Packages a target's bytes as RPMs, an OCI image or an archive, and its sources as source RPMs.
 //!
-//! Nothing is compiled for an export's sake, and no clock, user or path of this machine enters one,
+//! An export holds the bytes of an ordinary build, and no clock, user or path of this machine enters one,
 //! so two exports of one build are the same file. Nothing is signed.
 
 mod archive;

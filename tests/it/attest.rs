@@ -195,33 +195,62 @@ fn a_changed_byte_of_the_statement_fails() {
     }
 }
 
-#[test]
-fn an_unsigned_or_newer_statement_is_refused_and_one_saved_on_windows_is_not() {
-    let project = signed();
-    let good = project.read(STATEMENT);
-    let check = |text: String| {
-        project.write("other", text);
-        verify(&project, "result", "other")
-    };
-    let mut envelope: Value = serde_json::from_str(&good).unwrap();
-    check(format!("\u{feff}{envelope:#}\n\n").replace('\n', "\r\n")).succeeded();
-    check(statement_in(&good).to_string()).failed_with(&["not a signed statement"]);
+/// A released statement of [`noted`], with `team.public` and the file `notes` of the result.
+fn released() -> (Project, Value) {
+    let project = Project::of_sample("provenance-1.tar.zst");
+    let envelope = serde_json::from_str(&project.read(STATEMENT)).unwrap();
+    (project, envelope)
+}
 
-    let newer = statement_in(&good)
+fn verify_notes(project: &Project, statement: &str) -> Ran {
+    project.write("other", statement);
+    verify(project, "notes", "other")
+}
+
+#[test]
+fn a_released_statement_verifies_also_after_windows_or_another_signer_has_had_it() {
+    let (project, mut envelope) = released();
+    let said = verify(&project, "notes", STATEMENT).succeeded().stdout;
+    assert!(said.contains("the original is gone"), "{said}");
+    let windows = format!("\u{feff}{envelope:#}\n\n").replace('\n', "\r\n");
+    verify_notes(&project, &windows).succeeded();
+
+    let mut own = envelope["signatures"][0].take();
+    let url_safe = own["sig"]
+        .as_str()
+        .unwrap()
+        .replace('+', "-")
+        .replace('/', "_");
+    assert_ne!(own["sig"], url_safe);
+    own["sig"] = url_safe.into();
+    envelope["signatures"] = json!([{"sig": "AAAA", "cert": "of another tool"}, own]);
+    envelope["novelty"] = true.into();
+    verify_notes(&project, &envelope.to_string()).succeeded();
+}
+
+#[test]
+fn an_unsigned_or_newer_statement_is_refused() {
+    let (project, mut envelope) = released();
+    let check = |value: &Value| verify_notes(&project, &value.to_string());
+    let statement = statement_in(&project.read(STATEMENT));
+    check(&statement).failed_with(&["not a signed statement"]);
+
+    let newer = statement
         .to_string()
         .replace("specnix:build:v1", "specnix:build:v2");
-    let key = SecretKey::read(&project.path("team.secret")).unwrap();
+    envelope["payload"] = BASE64_STANDARD.encode(&newer).into();
+    check(&envelope).failed_with(&["signature of team does not fit"]);
+    let key = SecretKey::generate("team").unwrap();
     let signed = format!(
         "DSSEv1 28 application/vnd.in-toto+json {} {newer}",
         newer.len()
     );
-    envelope["payload"] = BASE64_STANDARD.encode(newer).into();
-    check(envelope.to_string()).failed_with(&["signature of team does not fit"]);
-    let signature = key.sign(signed.as_bytes()).to_bytes();
-    envelope["signatures"][0]["sig"] = BASE64_STANDARD.encode(signature).into();
-    check(envelope.to_string()).failed_with(&["format version 2"]);
+    let signature = BASE64_STANDARD.encode(key.sign(signed.as_bytes()).to_bytes());
+    envelope["signatures"] = json!([{"keyid": key.public().to_string(), "sig": signature}]);
+    project.write("team.public", key.public().to_string());
+    check(&envelope).failed_with(&["format version 2"]);
     envelope["signatures"] = json!([]);
-    check(envelope.to_string()).failed_with(&["has no signature"]);
+    check(&envelope).failed_with(&["has no signature"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Stored formats and their versions.
 //!
-//! Each archive in tests/data/formats holds a `project` and parts of its `store`, as a release
-//! left them after `specnix lock --results`. Its name starts with that release's `builtins`.
+//! Each `builtins-N-…` in tests/data/formats holds a `project` and parts of its `store`, as a
+//! release left them after `specnix lock --results`. N is that release's `builtins`.
 
 use std::path::Path;
 
@@ -15,10 +15,7 @@ const FIRST_RELEASE: &str = "builtins-1-cuda.tar.zst";
 
 /// A sample's project, with its store in the folder `stored`.
 fn sample(name: &str) -> Project {
-    let project = Project::empty();
-    let archive = fs_err::File::open(repository("tests/data/formats").join(name)).unwrap();
-    let mut archive = tar::Archive::new(zstd::Decoder::new(archive).unwrap());
-    archive.unpack(project.dir()).unwrap();
+    let project = Project::of_sample(name);
     copy(&project.path("project"), project.dir());
     remove_tree(project.path("project")).unwrap();
     project

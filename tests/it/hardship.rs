@@ -33,11 +33,6 @@ impl Isolated {
         Self(project)
     }
 
-    fn entries(&self, folder: &str) -> Vec<PathBuf> {
-        let entries = fs_err::read_dir(self.0.store.join(folder)).unwrap();
-        entries.map(|entry| entry.unwrap().path()).collect()
-    }
-
     fn start(&self, arguments: &[&str]) -> Child {
         let mut command = self.0.command(arguments);
         command
@@ -52,10 +47,10 @@ impl Isolated {
         assert!(build.try_wait().unwrap().is_none(), "it ended by itself");
         build.kill().unwrap();
         build.wait().unwrap();
-        assert!(!self.entries("tmp").is_empty());
+        assert!(!self.0.stored("tmp").is_empty());
         before_next();
         let report = self.0.build(&["it", "-j2"]);
-        assert_eq!(self.entries("tmp"), [] as [PathBuf; 0]);
+        assert_eq!(self.0.stored("tmp"), [] as [PathBuf; 0]);
         report
     }
 }
@@ -105,7 +100,7 @@ fn a_build_succeeds_after_a_kill_during_a_download() {
     let source = format!("Source0: {}", server.url("/data.txt"));
     let isolated = Isolated::new(&source, "cp %{SOURCE0} file");
     isolated.0.run(&["lock"]).succeeded();
-    for path in isolated.entries("paths") {
+    for path in isolated.0.stored("paths") {
         if path.to_string_lossy().ends_with("-data.txt") {
             store::remove_tree(path).unwrap();
         }
@@ -119,7 +114,7 @@ fn a_build_succeeds_after_a_kill_during_a_download() {
             .metadata()
             .is_ok_and(|it| it.is_file() && it.len() > 0)
     };
-    wait_until(|| isolated.entries("tmp").iter().any(has_bytes));
+    wait_until(|| isolated.0.stored("tmp").iter().any(has_bytes));
     let report = isolated.kill_then_build(build, || server.serve("/data.txt", body.clone()));
     assert_eq!(report["steps"]["downloaded"], 1);
     assert!(isolated.0.read("result/share/it/file") == body);
@@ -128,7 +123,7 @@ fn a_build_succeeds_after_a_kill_during_a_download() {
 #[test]
 fn a_build_succeeds_after_a_kill_during_an_unpack() {
     let isolated = Isolated::new("", &format!("echo {} | cat >file", nonce()));
-    let mut paths = isolated.entries("paths");
+    let mut paths = isolated.0.stored("paths");
     paths.retain(|path| path.to_string_lossy().contains("-coreutils-"));
     let (archives, unpacked): (Vec<_>, Vec<_>) = paths.iter().partition(|path| path.is_file());
     for path in &unpacked {
@@ -152,7 +147,8 @@ fn a_build_succeeds_after_a_kill_during_an_unpack() {
     let build = isolated.start(&["build", "it"]);
     wait_until(|| {
         isolated
-            .entries("tmp")
+            .0
+            .stored("tmp")
             .iter()
             .any(|it| it.join("out/usr").exists())
     });
@@ -239,9 +235,9 @@ fn a_result_survives_collection_and_damage_to_it_is_found_and_repaired() {
     let isolated = Isolated::new("", &format!("echo good >file; echo {} >other", nonce()));
     let project = &isolated.0;
     project.build(&["it"]);
-    let before = isolated.entries("paths").len();
+    let before = isolated.0.stored("paths").len();
     let garbage = project.run(&["store", "gc", "--dry-run", "--json"]).json();
-    assert_eq!(isolated.entries("paths").len(), before);
+    assert_eq!(isolated.0.stored("paths").len(), before);
     let collected = project.run(&["store", "gc", "--json"]).json();
     assert_eq!(collected, garbage);
 
@@ -254,7 +250,7 @@ fn a_result_survives_collection_and_damage_to_it_is_found_and_repaired() {
     assert_eq!(project.build(&["it", "--offline"])["steps"]["built"], 0);
 
     // A borrowed path is a link, and so would count as damaged.
-    for path in isolated.entries("paths") {
+    for path in isolated.0.stored("paths") {
         if let Ok(borrowed) = fs_err::read_link(&path) {
             fs_err::remove_file(&path).unwrap();
             store::copy_tree(&borrowed, &path).unwrap();

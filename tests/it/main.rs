@@ -20,6 +20,7 @@ mod hardship;
 mod hip;
 mod installed;
 mod kineto;
+mod layers;
 mod locking;
 mod manual;
 mod nix;

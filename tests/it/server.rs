@@ -10,6 +10,8 @@ use std::sync::{Arc, Mutex};
 pub(crate) enum Reply {
     Body(Vec<u8>),
     Status(u16),
+    /// Says that there are too many requests, and asks for a pause of so many seconds.
+    Busy(u64),
     Redirect(String),
     /// Promises these bytes, sends half, and hangs up.
     Cut(Vec<u8>),
@@ -88,6 +90,7 @@ fn answer(mut stream: &TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
     };
     let (status, header) = match &reply {
         Reply::Status(status) => (*status, "Content-Length: 0".to_owned()),
+        Reply::Busy(seconds) => (429, format!("Content-Length: 0\r\nRetry-After: {seconds}")),
         Reply::Redirect(to) => (302, format!("Location: {to}")),
         Reply::Endless | Reply::Trickle => (200, "Server: endless".to_owned()),
         Reply::Body(body) | Reply::Cut(body) | Reply::Stall(body) => {
@@ -108,7 +111,7 @@ fn answer(mut stream: &TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
             stream.write_all(&[0])?;
             std::thread::sleep(std::time::Duration::from_millis(200));
         },
-        Reply::Status(_) | Reply::Redirect(_) => {}
+        Reply::Status(_) | Reply::Busy(_) | Reply::Redirect(_) => {}
     }
     if matches!(reply, Reply::Stall(_)) {
         lines.next();

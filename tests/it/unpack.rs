@@ -27,7 +27,7 @@ fn header((kind, path, mode, text): Entry<'_>) -> tar::Header {
     header
 }
 
-fn tarball(entries: &[Entry<'_>]) -> Vec<u8> {
+pub(crate) fn tarball(entries: &[Entry<'_>]) -> Vec<u8> {
     let mut tarball = tar::Builder::new(Vec::new());
     for entry in entries {
         let content = if entry.0 == Regular { entry.3 } else { "" };

@@ -80,14 +80,37 @@ fn a_bundle_is_reproducible_and_is_all_that_a_deep_audit_needs() {
     }
 }
 
+/// The sample was written by a release, and then had Debian's packages taken out.
+#[test]
+fn a_released_bundle_opens_and_a_later_one_is_refused_by_its_number() {
+    let (sample, site) = (Project::of_sample("bundle-1.tar.zst"), Site::new());
+    let bundle = fs_err::read(sample.path("small.bundle")).unwrap();
+    let version = regex::bytes::Regex::new("\"version\": 1").unwrap();
+    site.unpack(version.replace(&bundle, b"\"version\": 7"))
+        .failed_with(&["has format version 7"]);
+
+    site.unpack(bundle).succeeded();
+    assert!(site.0.path("project/specs/note").is_symlink());
+    assert_eq!(site.0.read("project/specs/note"), "a source\n");
+    assert_eq!(site.0.read("project/tree/file"), "in a folder\n");
+    let info = site.0.run(&["store", "info", "--json"]).json();
+    assert_eq!(info["paths"], 1);
+    let dry_run = ["-C", "project", "--offline", "--dry-run", "small"];
+    let downloads = site.0.build(&dry_run)["download"].to_string();
+    assert!(
+        downloads.contains("libc6") && !downloads.contains("remote.txt"),
+        "{downloads}"
+    );
+}
+
 fn entry(place: &str, name: &str, bytes: &[u8]) -> Value {
     json!({"place": place, "name": name, "folder": false, "size": bytes.len(), "sha256": Digest::of(bytes)})
 }
 
 /// An archive of an index with these entries, and then of these members, named as they stand.
-fn archive(version: u32, entries: &[Value], members: &[(&str, tar::EntryType, &[u8])]) -> Vec<u8> {
+fn archive(entries: &[Value], members: &[(&str, tar::EntryType, &[u8])]) -> Vec<u8> {
     let index =
-        json!({"version": version, "platform": "x86_64-linux", "target": "t", "entries": entries});
+        json!({"version": 1, "platform": "x86_64-linux", "target": "t", "entries": entries});
     let index = index.to_string();
     let first = (
         "specnix-bundle.json",
@@ -120,49 +143,48 @@ fn a_damaged_or_hostile_bundle_is_refused_and_leaves_no_project() {
     );
 
     refused(b"not an archive".to_vec(), "is not a bundle");
-    refused(archive(2, &[], &[]), "has format version 2");
     for name in ["../a", "/a", "a/../../b", "", "./a", ".git/config"] {
         let member = (&*format!("project/{name}"), Regular, &b"one"[..]);
         refused(
-            archive(1, &[entry("project", name, b"one")], &[member]),
+            archive(&[entry("project", name, b"one")], &[member]),
             "may not be named",
         );
     }
     refused(
-        archive(1, &[entry("downloads", "a/b", b"")], &[]),
+        archive(&[entry("downloads", "a/b", b"")], &[]),
         "may not be named",
     );
     let nested = [entry("project", "a", b""), entry("project", "a/b", b"")];
-    refused(archive(1, &nested, &[]), "lies within another entry");
+    refused(archive(&nested, &[]), "lies within another entry");
     refused(
-        archive(1, &[listed[0].clone(), listed[0].clone()], &[]),
+        archive(&[listed[0].clone(), listed[0].clone()], &[]),
         "may not be named",
     );
     for kind in [Symlink, Link] {
         refused(
-            archive(1, &listed, &[("project/a", kind, b"one")]),
+            archive(&listed, &[("project/a", kind, b"one")]),
             "is not there as listed",
         );
     }
-    refused(archive(1, &listed, &[]), "is not there as listed");
+    refused(archive(&listed, &[]), "is not there as listed");
     refused(
-        archive(1, &listed, &[("project/a", Regular, b"two")]),
+        archive(&listed, &[("project/a", Regular, b"two")]),
         "its listed hash",
     );
     refused(
-        archive(1, &listed, &[member, member]),
+        archive(&listed, &[member, member]),
         "more than its index lists",
     );
     let mut link = listed.clone();
     link[0]["link"] = "../outside".into();
-    refused(archive(1, &link, &[member]), "leads to no entry");
+    refused(archive(&link, &[member]), "leads to no entry");
     let mut folder = listed.clone();
     folder[0]["folder"] = true.into();
     refused(
-        archive(1, &folder, &[("project/a.nar", Regular, b"one")]),
+        archive(&folder, &[("project/a.nar", Regular, b"one")]),
         "no archive of a folder",
     );
-    let whole = archive(1, &listed, &[member]);
+    let whole = archive(&listed, &[member]);
     refused(
         whole[..whole.len() - 1024 - 511].to_vec(),
         "its listed hash",

@@ -111,6 +111,13 @@ fn a_plain_audit_leaves_what_is_pinned_alone_and_says_what_it_varied() {
     assert_eq!(!causes(build, "/user").is_empty(), varied["user"]["varied"]);
 }
 
+fn assert_cured_twin_passes(project: &Project) {
+    let cured = ["faults", "--with", "cures"];
+    audit(project, &cured, true);
+    // Compiled whole, each unit is also the object that the cache joined from its steps.
+    audit(project, &[&cured[..], &["--sample", "9"]].concat(), true);
+}
+
 #[test]
 fn nvccs_temporary_names_and_an_order_of_kernels_are_named() {
     let project = project_of("cuda", "");
@@ -118,13 +125,7 @@ fn nvccs_temporary_names_and_an_order_of_kernels_are_named() {
     let build = step(&report, "build");
     assert_eq!(causes(build, "temporary.o"), ["nvcc-temporary-name"].into());
     assert_eq!(causes(build, "kernels.cubin"), ["kernel-order"].into());
-    audit(&project, &["faults", "--with", "cures"], true);
-    // Compiled whole, each unit is also the object that the cache joined from its steps.
-    audit(
-        &project,
-        &["faults", "--with", "cures", "--sample", "9"],
-        true,
-    );
+    assert_cured_twin_passes(&project);
 }
 
 #[test]
@@ -135,13 +136,7 @@ fn a_hip_unit_id_is_named() {
         causes(step(&report, "build"), "unit.o"),
         ["hip-unit-id"].into()
     );
-    audit(&project, &["faults", "--with", "cures"], true);
-    // Compiled whole, each unit is also the object that the cache joined from its steps.
-    audit(
-        &project,
-        &["faults", "--with", "cures", "--sample", "9"],
-        true,
-    );
+    assert_cured_twin_passes(&project);
 }
 
 #[test]

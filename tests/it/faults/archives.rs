@@ -1,13 +1,14 @@
-//! Packages that would take all memory or time. `unpack` tests those that would escape.
+//! Packages that would escape, or take all memory or time. `unpack` has more ways to escape.
 
 use std::io::{self, Read, Write};
 use std::process::Command;
 
-use tar::{EntryType, Header};
+use tar::EntryType::{self, Block, Char, Link, Regular, Symlink};
+use tar::Header;
 
 use super::{World, mirror};
 use crate::support::Ran;
-use crate::unpack::deb;
+use crate::unpack::{deb, tarball};
 
 fn header(kind: EntryType, size: u64) -> Header {
     let mut header = Header::new_gnu();
@@ -30,7 +31,7 @@ fn bloated(kind: EntryType) -> Vec<u8> {
 fn of_paths(paths: impl Iterator<Item = String>) -> Vec<u8> {
     let mut files = tar::Builder::new(zstd::Encoder::new(Vec::new(), 1).unwrap());
     for path in paths {
-        let mut header = header(EntryType::Regular, 0);
+        let mut header = header(Regular, 0);
         files.append_data(&mut header, path, io::empty()).unwrap();
     }
     deb(
@@ -55,8 +56,16 @@ fn greedy() -> Vec<u8> {
 #[test]
 fn they_are_refused_within_a_cap_on_memory_and_processor_time() {
     let long = format!("{}/", "a".repeat(200)).repeat(18);
+    let outside = tempfile::tempdir().unwrap();
+    let out = (Symlink, "out", 0o777, outside.path().to_str().unwrap());
+    let of = |entries: &[_]| deb("data.tar", &tarball(entries));
     for (package, words) in [
-        (bloated(EntryType::Regular), "unpacks to more than"),
+        (of(&[(Regular, "a/../../../x", 0o644, "")]), "outside"),
+        (of(&[(Link, "a", 0o644, "../../../format")]), "outside"),
+        (of(&[out, (Regular, "out/x", 0o644, "")]), "through a link"),
+        (of(&[(Char, "null", 0o666, "")]), "not a file"),
+        (of(&[(Block, "disk", 0o666, "")]), "not a file"),
+        (bloated(Regular), "unpacks to more than"),
         (bloated(EntryType::GNULongName), "header is over 1 MiB"),
         (bloated(EntryType::GNULongLink), "header is over 1 MiB"),
         (bloated(EntryType::XHeader), "header is over 1 MiB"),
@@ -76,6 +85,7 @@ fn they_are_refused_within_a_cap_on_memory_and_processor_time() {
         let build = world.project.through(&mut capped, &["build", "it", "-j2"]);
         Ran::of(build).failed_with(&["cannot unpack", words]);
         world.assert_sound();
-        assert!(world.entries("tmp").is_empty());
+        assert!(world.project.stored("tmp").is_empty());
     }
+    assert_eq!(fs_err::read_dir(outside.path()).unwrap().count(), 0);
 }

@@ -114,7 +114,7 @@ fn gc_removes_a_tree_deeper_than_the_descriptors_that_it_may_hold() {
             .through(limited.arg("--nofile=100"), &["store", "gc"]),
     )
     .succeeded();
-    assert!(world.entries("tmp").is_empty());
+    assert!(world.project.stored("tmp").is_empty());
 }
 
 #[test]

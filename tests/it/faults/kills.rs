@@ -73,7 +73,10 @@ fn after_a_kill_at_any_moment_the_store_verifies_and_the_next_run_gives_the_same
         outcome.extend(["specnix.lock", "derivations/plan.json"].map(|it| project.read(it)));
         assert_eq!(*reference.get_or_insert(outcome.clone()), outcome);
         for folder in ["paths", "tmp", "locks", "leases-1"] {
-            assert_eq!(world.entries(folder), [""; 0].map(std::path::PathBuf::from));
+            assert_eq!(
+                world.project.stored(folder),
+                [""; 0].map(std::path::PathBuf::from)
+            );
         }
     }
     #[expect(
@@ -116,5 +119,5 @@ fn ctrl_c_leaves_no_process_and_no_mount() {
     wait_until(|| !world.is_in_use());
     world.assert_sound();
     world.build();
-    assert!(world.entries("tmp").is_empty());
+    assert!(world.project.stored("tmp").is_empty());
 }

@@ -1,7 +1,12 @@
 //! A whole lock and build against a mirror that fails at random. `fetch` tests each way alone.
 
+use std::time::{Duration, Instant};
+
+use specnix::fetch::{Addresses, Fetcher, Origin, Patience};
+use specnix::manifest::Mirrors;
+
 use super::{MIRROR, World};
-use crate::server::Reply;
+use crate::server::{Reply, Server};
 
 #[test]
 fn setbacks_at_every_file_give_the_same_lock_and_result() {
@@ -43,4 +48,36 @@ fn a_lie_in_any_file_is_refused_and_not_remembered() {
         world.server.serve(path, bytes.clone());
         world.build();
     }
+}
+
+/// `lock` reads indexes and first downloads so, with no pin to check them by.
+#[test]
+fn an_unpinned_file_outlasts_a_stall_and_a_cut_and_waits_as_long_as_it_is_asked_to() {
+    let (server, bytes) = (Server::start(), World::data().into_bytes());
+    let fetcher = Fetcher::new(Addresses::only(&Mirrors::default()), false);
+    let fetcher = fetcher.with_patience(Patience {
+        first_pause: Duration::ZERO,
+        stall: Duration::from_secs(1),
+        ..Patience::default()
+    });
+    for (setback, seconds) in [
+        (Reply::Stall(bytes.clone()), 1),
+        (Reply::Cut(bytes.clone()), 0),
+        (Reply::Busy(2), 2),
+    ] {
+        server.reply("/file", &[setback, Reply::Body(bytes.clone())]);
+        let (url, start) = (server.url("/file"), Instant::now());
+        assert!(fetcher.get(&Origin::Url { url }).unwrap() == bytes);
+        assert!(start.elapsed() >= Duration::from_secs(seconds));
+    }
+}
+
+#[test]
+fn a_redirect_to_a_file_of_this_machine_is_not_followed() {
+    let world = World::new();
+    let own = tempfile::NamedTempFile::new().unwrap();
+    let to = format!("file://{}", own.path().display());
+    world.server.reply("/data.txt", &[Reply::Redirect(to)]);
+    world.project.run(&["lock"]).failed_with(&["data.txt"]);
+    assert!(!world.project.path("specnix.lock").exists());
 }

@@ -147,23 +147,21 @@ impl World {
     #[track_caller]
     fn assert_sound(&self) {
         self.project.run(&["store", "verify"]).succeeded();
-        let views = self.entries("paths").into_iter();
+        let views = self.project.stored("paths").into_iter();
         for view in views.filter(|path| path.to_string_lossy().ends_with("-it")) {
             assert!(view.join("share/it/file").exists(), "{}", view.display());
         }
-    }
-
-    fn entries(&self, folder: &str) -> Vec<PathBuf> {
-        let entries = fs_err::read_dir(self.project.store.join(folder));
-        let entries = entries.into_iter().flatten();
-        entries.map(|entry| entry.unwrap().path()).collect()
     }
 
     /// Starts a build with one job, and returns once it is held in the middle of `%install`.
     fn hold(&self, build: &mut Command) -> (Child, PathBuf) {
         let mut build = spawn(build.arg("-j1"));
         let held = || {
-            let folders = self.entries("tmp").into_iter().map(|it| it.join("build"));
+            let folders = self
+                .project
+                .stored("tmp")
+                .into_iter()
+                .map(|it| it.join("build"));
             folders.into_iter().find(|it| it.join("held").exists())
         };
         wait_until(|| {

@@ -64,10 +64,10 @@ fn gc_waits_for_an_earlier_version_which_cannot_say_what_it_needs() {
     hear(&mut earlier, "open");
     let mut gc = spawn(&mut world.project.command(&["store", "gc"]));
     hear(&mut gc, "waiting for another specnix");
-    assert_eq!(world.entries("paths").len(), 1);
+    assert_eq!(world.project.stored("paths").len(), 1);
     earlier.wait().unwrap();
     assert!(gc.wait().unwrap().success());
-    assert!(world.entries("paths").is_empty());
+    assert!(world.project.stored("paths").is_empty());
 }
 
 #[test]
@@ -84,5 +84,5 @@ fn gc_leaves_a_running_program_its_root_until_it_ends() {
     let ran = Ran::from(run.wait_with_output().unwrap()).succeeded();
     assert_eq!(ran.stdout, "32768\n");
     gc();
-    assert!(world.entries("paths").is_empty());
+    assert!(world.project.stored("paths").is_empty());
 }

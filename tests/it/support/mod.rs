@@ -107,6 +107,15 @@ impl Project {
         project
     }
 
+    /// What an archive of tests/data/formats holds.
+    pub(crate) fn of_sample(name: &str) -> Self {
+        let project = Self::empty();
+        let archive = fs_err::File::open(repository("tests/data/formats").join(name)).unwrap();
+        let mut archive = tar::Archive::new(zstd::Decoder::new(archive).unwrap());
+        archive.unpack(project.dir()).unwrap();
+        project
+    }
+
     pub(crate) fn dir(&self) -> &Path {
         self.folder.path()
     }
@@ -123,6 +132,13 @@ impl Project {
 
     pub(crate) fn read(&self, path: &str) -> String {
         fs_err::read_to_string(self.path(path)).unwrap()
+    }
+
+    /// What a folder of its store holds, if that exists.
+    pub(crate) fn stored(&self, folder: &str) -> Vec<PathBuf> {
+        let entries = fs_err::read_dir(self.store.join(folder));
+        let entries = entries.into_iter().flatten();
+        entries.map(|entry| entry.unwrap().path()).collect()
     }
 
     /// Replaces the first `old` in a file, which must hold it.
