@@ -4,6 +4,7 @@
 //! the machine's settings, until a file is asked for.
 
 mod addresses;
+mod compression;
 mod error;
 mod fetcher;
 mod git;
@@ -13,10 +14,12 @@ mod transfer;
 mod unpack;
 
 pub use addresses::Addresses;
+pub(crate) use compression::{ENDINGS, decompress};
 pub use error::{Attempts, Error, Failure};
 pub use fetcher::Fetcher;
 pub(crate) use git::RAW_BYTES;
 pub use git::{GitCommit, GitError};
 pub use pin::{Download, GitTree, Origin, PackageFormat};
 pub use transfer::Patience;
+pub(crate) use unpack::under_usr;
 pub use unpack::{UnpackError, UnpackProblem, unpack};

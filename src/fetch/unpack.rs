@@ -7,10 +7,9 @@ use std::io::{self, BufReader, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use liblzma::stream::{CONCATENATED, Stream};
 use tar::EntryType;
 
-use super::PackageFormat;
+use super::{ENDINGS, PackageFormat, decompress};
 
 /// The top-level folders of a `.deb` that move under `usr`.
 const MERGED: [&str; 6] = ["bin", "sbin", "lib", "lib32", "lib64", "libx32"];
@@ -23,8 +22,6 @@ const MOST_HEADER_BYTES: u64 = 1 << 20;
 /// Every path is remembered.
 const MOST_PATH_BYTES: usize = 64 << 20;
 const MOST_LEVELS: usize = 256;
-/// Four times what `xz -9` needs.
-const MOST_XZ_MEMORY: u64 = 256 << 20;
 
 /// A package that could not be unpacked.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -47,7 +44,7 @@ pub enum UnpackProblem {
     #[error("it holds no {0}")]
     NoFiles(&'static str),
     /// That member is compressed in an unknown way.
-    #[error("{0} is not compressed with xz, zstd or gzip")]
+    #[error("{0} is not compressed with xz, zstd, gzip, bzip2 or lzma")]
     Compression(String),
     /// An entry's path is absolute or holds `..`.
     #[error("{} would lie outside the package's folder", .0.display())]
@@ -113,14 +110,7 @@ fn unpack_deb(file: fs_err::File, tree: Tree<'_>) -> Result<(), UnpackProblem> {
         let name = String::from_utf8_lossy(member.header().identifier()).into_owned();
         return match name.strip_prefix("data.tar") {
             None => continue,
-            Some("") => tree.fill(member),
-            Some(".xz") => {
-                let stream = Stream::new_stream_decoder(MOST_XZ_MEMORY, CONCATENATED);
-                let stream = stream.map_err(io::Error::from)?;
-                tree.fill(liblzma::read::XzDecoder::new_stream(member, stream))
-            }
-            Some(".zst") => tree.fill(zstd::Decoder::new(member)?),
-            Some(".gz") => tree.fill(flate2::read::MultiGzDecoder::new(member)),
+            Some(ending) if ENDINGS.contains(&ending) => tree.fill(decompress(ending, member)?),
             Some(_) => Err(UnpackProblem::Compression(name)),
         };
     }
@@ -133,7 +123,13 @@ fn unpack_conda(file: fs_err::File, tree: Tree<'_>) -> Result<(), UnpackProblem>
     let index = members.file_names_raw().position(is_files);
     let index = index.ok_or(UnpackProblem::NoFiles("pkg-*.tar.zst"))?;
     let member = members.by_index(index).map_err(io::Error::from)?;
-    tree.fill(zstd::Decoder::new(member)?)
+    tree.fill(decompress(".zst", member)?)
+}
+
+/// Where a path of a `.deb`, with no leading slash, lies in a root, if it moves.
+pub(crate) fn under_usr(path: &str) -> Option<String> {
+    let (top, _) = path.split_once('/')?;
+    MERGED.contains(&top).then(|| format!("usr/{path}"))
 }
 
 /// The folder being filled. It remembers what it made, so it never asks the disk what a path is.

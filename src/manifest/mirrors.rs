@@ -61,6 +61,8 @@ impl Address {
             .expect("these schemes have paths")
             .pop_if_empty()
             .extend(path.split('/'));
+        // S3 reads a bare `+` as a space, so apt never sends one either.
+        url.set_path(&url.path().replace('+', "%2B"));
         Self(url)
     }
 
@@ -160,7 +162,7 @@ mod tests {
             let joined = address(base).join("../pool/g++_1~2 #.deb");
             assert_eq!(
                 joined.to_string(),
-                "https://a.test/m/pool/g++_1~2%20%23.deb"
+                "https://a.test/m/pool/g%2B%2B_1~2%20%23.deb"
             );
         }
     }

@@ -45,6 +45,8 @@ struct Record {
     build_number: u64,
     #[serde(default)]
     depends: Vec<String>,
+    #[serde(default)]
+    constrains: Vec<String>,
     license: Option<String>,
     sha256: Digest,
     size: u64,
@@ -67,19 +69,25 @@ impl Channel {
     ) -> Result<Self, Error> {
         let (name, mirror) = (repository.name, repository.mirror());
         let open = |subdir| {
-            let path = format!("{subdir}/repodata.json.zst");
-            let file = catalog::place(cache, mirror, &path);
-            let packed = match fetcher.get(&Origin::Repository {
-                repository: mirror.to_owned(),
-                path: path.clone(),
-            }) {
+            let path = format!("{subdir}/repodata.json");
+            let file = catalog::place(cache, mirror, &format!("{path}.zst"));
+            let get = |ending| {
+                let origin = Origin::Repository {
+                    repository: mirror.to_owned(),
+                    path: format!("{path}{ending}"),
+                };
+                fetcher.get(&origin).map(|packed| (ending, packed))
+            };
+            let (ending, packed) = match get(".zst") {
                 Err(offline @ fetch::Error::Offline(_)) => {
                     return Ok(Catalog::read(&file).ok_or(offline)?);
                 }
+                // A channel need only serve the plain file.
+                Err(fetch::Error::NotFound { .. }) => get("")?,
                 packed => packed?,
             };
             Catalog::of_index(&file, Digest::of(&packed), |filling| {
-                let text = zstd::Decoder::new(packed.as_slice())
+                let text = fetch::decompress(ending, packed.as_slice())
                     .and_then(|plain| io::read_to_string(plain.take(LONGEST_INDEX)))
                     .map_err(|cause| Error::unreadable(name, &path, cause))?;
                 if text.len() as u64 == LONGEST_INDEX {
@@ -134,15 +142,20 @@ impl Index for Release {
         let channel = &self.channel;
         let mut ranked = BTreeMap::new();
         for (path, record) in channel.records(name)? {
-            let relations = record.depends.iter().map(|text| relation(text));
-            let (markers, mut depends): (Vec<_>, Vec<_>) =
-                relations.partition(|it| it.name == RELEASE_MARKER);
-            let mut releases = markers.iter().filter_map(|it| it.constraint.as_ref());
+            let [mut depends, mut constrains] = [&record.depends, &record.constrains]
+                .map(|texts| texts.iter().map(|it| relation(it)).collect::<Vec<_>>());
+            let markers = depends.iter().chain(&constrains);
+            let markers = markers.filter(|it| it.name == RELEASE_MARKER);
+            let mut releases = markers.filter_map(|it| it.constraint.as_ref());
             if !releases.all(|releases| self.allows(releases, &self.version, None)) {
                 continue;
             }
             // Names such as `__glibc` describe the machine, and are not packages.
-            depends.retain(|it| !it.name.starts_with("__") && !channel.omit.contains(&it.name));
+            let is_followed = |Relation { name, .. }: &Relation| {
+                name != RELEASE_MARKER && !name.starts_with("__") && !channel.omit.contains(name)
+            };
+            depends.retain(is_followed);
+            constrains.retain(is_followed);
             let version = record.version.parse::<Version>();
             let version = version.map_err(|it| Error::unreadable(&channel.name, &path, it))?;
             // A later release's libnvjitlink would do, but NVIDIA's rpm of this name has its own.
@@ -158,6 +171,7 @@ impl Index for Release {
                 licence: record.license,
                 depends: depends.into_iter().map(|it| vec![it]).collect(),
                 conflicts: Vec::new(),
+                constrains,
                 provides: Vec::new(),
             };
             ranked.insert((Reverse(rank), path), candidate);
@@ -187,7 +201,7 @@ impl Index for Release {
 }
 
 fn relation(text: &str) -> Relation {
-    let end = text.find([' ', '<', '>', '=', '!', '~']);
+    let end = text.find([' ', '<', '>', '=', '!', '~', '[']);
     let (name, constraint) = text.split_at(end.unwrap_or(text.len()));
     Relation {
         name: name.to_owned(),

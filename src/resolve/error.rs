@@ -61,7 +61,8 @@ pub enum Error {
     #[error("the index of `{name}` has no good signature by one of the repository's keys")]
     #[diagnostic(help(
         "the index was altered, so try another address under [mirrors]; or the archive has a new \
-         key, which goes into `keys` under [repositories.{name}]"
+         key, which goes into `keys` under [repositories.{name}]; or it signs with SHA-1, which \
+         does not count"
     ))]
     BadSignature { name: String },
 
@@ -75,8 +76,8 @@ pub enum Error {
 
     #[error("the index of `{name}` expired on {until}")]
     #[diagnostic(help(
-        "check this machine's clock, use a fresher mirror, or, for a snapshot, add `allow-expired = true` under \
-         [repositories.{name}] in specnix.toml"
+        "check this machine's clock, use a fresher mirror, or, for a snapshot, add \
+         `allow-expired = true` under [repositories.{name}] in specnix.toml"
     ))]
     Expired { name: String, until: String },
 

@@ -33,6 +33,8 @@ pub(super) struct Candidate {
     /// Each dependency, as its alternatives.
     pub depends: Vec<Vec<Relation>>,
     pub conflicts: Vec<Relation>,
+    /// Bounds on packages that it does not need, for a root that has them anyway.
+    pub constrains: Vec<Relation>,
     /// Virtual names, as `name` or `name=version`.
     pub provides: Vec<String>,
 }

@@ -174,6 +174,12 @@ impl<'a> Solver<'a> {
         }
         edges.needs.sort();
         edges.conflicts = self.matches(&package.conflicts)?;
+        for bound in &package.constrains {
+            let other = self.current(&bound.name)?;
+            if other.is_some_and(|it| !meets(self.index, &bound.name, &it, bound)) {
+                edges.conflicts.push(bound.name.clone());
+            }
+        }
         edges.conflicts.retain(|other| other != name);
         edges.conflicts.sort();
         let edges = Rc::new(edges);
@@ -270,6 +276,7 @@ impl<'a> Solver<'a> {
             licence: pin.licence.clone(),
             depends: pin.needs.iter().map(alternatives).collect(),
             conflicts: conflicts.map(|it| relation(it, &BTreeMap::new())).collect(),
+            constrains: Vec::new(),
             provides: pin.provides.clone(),
         }
     }

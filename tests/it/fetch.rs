@@ -130,7 +130,7 @@ fn a_404_names_the_cures() {
     let error = download(&fetcher(&[server.url("")], false)).unwrap_err();
     assert!(matches!(error, Error::NotFound { .. }));
     for words in [
-        &server.url("/pool/g++.deb"),
+        &server.url("/pool/g%2B%2B.deb"),
         "snapshot",
         "specnix lock --update NAME",
     ] {

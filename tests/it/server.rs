@@ -79,10 +79,8 @@ fn answer(mut stream: &TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
     let reply = {
         let mut state = state.lock().unwrap();
         state.requests.push(head.clone());
-        match state
-            .replies
-            .get_mut(head.split([' ', '?']).nth(1).unwrap_or_default())
-        {
+        let path = head.split([' ', '?']).nth(1).unwrap_or_default();
+        match state.replies.get_mut(&path.replace("%2B", "+")) {
             Some(replies) if replies.len() > 1 => replies.remove(0),
             Some(replies) => replies[0].clone(),
             None => Reply::Status(404),

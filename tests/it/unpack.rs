@@ -3,6 +3,7 @@
 use std::io::{Cursor, Write};
 use std::os::unix::fs::MetadataExt;
 
+use liblzma::stream::{LzmaOptions, Stream};
 use specnix::fetch::{PackageFormat, UnpackProblem, unpack};
 use tar::EntryType::{self, Char, Directory, Fifo, Link, Regular, Symlink};
 
@@ -96,6 +97,11 @@ fn a_deb_is_merged_under_usr_whatever_its_compression() {
     ]);
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     gzip.write_all(&data).unwrap();
+    let mut bzip2 = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
+    bzip2.write_all(&data).unwrap();
+    let lzma = Stream::new_lzma_encoder(&LzmaOptions::new_preset(0).unwrap());
+    let mut lzma = liblzma::write::XzEncoder::new_stream(Vec::new(), lzma.unwrap());
+    lzma.write_all(&data).unwrap();
     let expected = [
         "etc/",
         "libexec/a 644 a",
@@ -106,6 +112,10 @@ fn a_deb_is_merged_under_usr_whatever_its_compression() {
     ];
     for package in [
         deb("data.tar", &data),
+        // GNU ar ends a member's name with a slash.
+        deb("data.tar/", &data),
+        deb("data.tar.bz2", &bzip2.finish().unwrap()),
+        deb("data.tar.lzma", &lzma.finish().unwrap()),
         deb("data.tar.gz", &gzip.finish().unwrap()),
         deb("data.tar.xz", &liblzma::encode_all(&data[..], 0).unwrap()),
         deb("data.tar.zst", &zstd::encode_all(&data[..], 1).unwrap()),

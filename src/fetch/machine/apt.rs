@@ -9,6 +9,9 @@ use crate::manifest::Address;
 
 const SUITES: &str = include_str!("../../../derivations/sources/debian-suites.txt");
 
+/// The words that turn a setting of apt off.
+const NO: [&str; 6] = ["no", "false", "without", "off", "disable", "0"];
+
 /// Debian serves security updates from an archive of their own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Archive {
@@ -77,7 +80,7 @@ fn paragraphs(text: &str) -> Vec<Entry> {
             fields.find_map(|(key, value)| key.eq_ignore_ascii_case(name).then_some(value))
         };
         let words = |name| field(name).unwrap_or_default().split_whitespace();
-        let disabled = words("Enabled").any(|word| word.eq_ignore_ascii_case("no"));
+        let disabled = words("Enabled").any(|word| NO.contains(&&*word.to_lowercase()));
         if disabled || !words("Types").any(|kind| kind == "deb") {
             continue;
         }
@@ -181,7 +184,7 @@ mod tests {
                     Suites: future\nComponents: main\nSigned-By: KEYRING\n\n\n\
                     types: deb\nuris: https://s.test/x\nsuites: trixie-security\n\
                     components: main\nsigned-by: KEYRING\n\n\
-                    Enabled: no\nTypes: deb\nURIs: https://off.test/debian\nSuites: trixie\n\
+                    Enabled: False\nTypes: deb\nURIs: https://off.test/debian\nSuites: trixie\n\
                     Components: main\n\n\
                     Types: deb\nURIs: https://v.test/debian\nSuites: trixie\nComponents: main\n\
                     Signed-By:\n -----BEGIN PGP PUBLIC KEY BLOCK-----\n .\n abc";

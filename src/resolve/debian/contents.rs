@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::io::{BufRead, BufReader};
 
 use super::Release;
+use crate::fetch::under_usr;
 use crate::resolve::Error;
 
 pub(in crate::resolve) const LIBRARY_FOLDER: &str = "lib/x86_64-linux-gnu/";
@@ -42,10 +43,7 @@ impl Contents {
                 continue;
             };
             let path = path.trim_ascii_end();
-            let moved = ["bin/", "sbin/", "lib/"]
-                .iter()
-                .any(|it| path.starts_with(it));
-            let merged = moved.then(|| format!("usr/{path}"));
+            let merged = under_usr(path);
             let path = merged.as_deref().unwrap_or(path);
             let asked = (is_program(path) || paths.contains(path)).then(|| path.to_owned());
             for name in asked.into_iter().chain(derived_name(path)) {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::stanza::name_in;
 use crate::resolve::catalog::{Catalog, Filling};
 
 const PARAGRAPH: &str = "package";
@@ -29,8 +30,7 @@ impl Listing {
             let name = outline.package;
             filling.add(PARAGRAPH, name, &text[outline.range]);
             for offer in outline.provides.split_terminator(',') {
-                let offer = offer.split_once('(').map_or(offer, |(name, _)| name);
-                filling.add(PROVIDER, offer.trim_ascii(), name);
+                filling.add(PROVIDER, name_in(offer), name);
             }
             if name.ends_with("-dev") {
                 filling.add(DEVELOPMENT, outline.source.unwrap_or(name), name);
@@ -77,32 +77,44 @@ impl Listing {
 fn outlines<'a>(text: &'a str, mut found: impl FnMut(Outline<'a>)) {
     let mut outline = Outline::default();
     let mut end = 0;
-    for line in text.split_inclusive('\n').chain(["\n"]) {
+    for field in fields(text).chain([""]) {
         let start = end;
-        end += line.len();
-        let value = |field: &str| line[field.len()..].trim_ascii();
-        match line.as_bytes() {
-            [b'\n'] | [b'\r', b'\n'] => {
-                let mut finished = std::mem::take(&mut outline);
-                (finished.range.end, outline.range.start) = (start, end);
-                if !finished.package.is_empty() {
-                    found(finished);
-                }
+        end += field.len();
+        let value = |name: &str| {
+            let (start, rest) = field.split_at_checked(name.len())?;
+            start.eq_ignore_ascii_case(name).then(|| rest.trim_ascii())
+        };
+        if field.trim_ascii_start().is_empty() {
+            let mut finished = std::mem::take(&mut outline);
+            (finished.range.end, outline.range.start) = (start, end);
+            if !finished.package.is_empty() {
+                found(finished);
             }
-            [b'P', b'a', ..] if line.starts_with("Package:") => outline.package = value("Package:"),
-            [b'P', b'r', b'o', ..] if line.starts_with("Provides:") => {
-                outline.provides = value("Provides:");
-            }
-            [b'P', b'r', b'i', ..] if line.starts_with("Priority:") => {
-                outline.favoured = !matches!(value("Priority:"), "optional" | "extra");
-            }
-            [b'S', b'o', ..] if line.starts_with("Source:") => {
-                outline.source = value("Source:").split(' ').next();
-            }
-            [b'E', ..] if line.starts_with("Essential:") => {
-                outline.essential = value("Essential:") == "yes";
-            }
-            _ => {}
+        } else if let Some(package) = value("Package:") {
+            outline.package = package;
+        } else if let Some(provides) = value("Provides:") {
+            outline.provides = provides;
+        } else if let Some(priority) = value("Priority:") {
+            outline.favoured = !matches!(priority, "optional" | "extra");
+        } else if let Some(source) = value("Source:") {
+            outline.source = source.split([' ', '(']).next();
+        } else if let Some(essential) = value("Essential:") {
+            outline.essential = essential == "yes";
         }
     }
+}
+
+/// Each field with the lines that continue it, and each blank line.
+fn fields(text: &str) -> impl Iterator<Item = &str> {
+    let is_blank = |line: &str| line.trim_ascii_start().is_empty();
+    let continues = move |line: &&str| line.starts_with([' ', '\t']) && !is_blank(line);
+    let (mut lines, mut end) = (text.split_inclusive('\n').peekable(), 0);
+    std::iter::from_fn(move || {
+        let (start, first) = (end, lines.next()?);
+        end += first.len();
+        while let Some(more) = lines.next_if(|line| !is_blank(first) && continues(line)) {
+            end += more.len();
+        }
+        Some(&text[start..end])
+    })
 }

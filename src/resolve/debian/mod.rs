@@ -43,8 +43,9 @@ impl<'a> Archive<'a> {
         let mut listings = Vec::new();
         for (position, (release, _)) in suites.iter().enumerate() {
             for component in &release.components {
-                let path = format!("{component}/binary-amd64/Packages");
-                listings.push((position, release.listing(&path)?));
+                for path in release.package_lists(component) {
+                    listings.push((position, release.listing(&path)?));
+                }
             }
         }
         Ok(Self {
@@ -92,11 +93,7 @@ impl<'a> Archive<'a> {
     ) -> Result<Vec<&str>, Arc<Error>> {
         let mut scans = self.contents.borrow_mut();
         for (position, (release, _)) in self.suites.iter().enumerate() {
-            let components = release.components.iter();
-            let indexes = components
-                .flat_map(|it| ["amd64", "all"].map(|cpu| format!("{it}/Contents-{cpu}")))
-                .filter(|index| release.listed(index).is_some());
-            for index in indexes {
+            for index in release.file_lists() {
                 let key = (position, index);
                 let lacks = |scan: &Scan| scan.as_ref().is_ok_and(|it| !it.covers(name));
                 if scans.get(&key).is_none_or(lacks) {
@@ -142,6 +139,8 @@ impl Index for Archive<'_> {
             let by_rank = left_rank.cmp(right_rank);
             by_rank.then(newest_first.unwrap_or(Ordering::Equal))
         });
+        // One file may stand in several lists.
+        ranked.dedup_by_key(|(_, it)| (it.sha256, it.repository.clone()));
         Ok(ranked.into_iter().map(|(_, candidate)| candidate).collect())
     }
 
@@ -175,6 +174,7 @@ fn candidate(stanza: &Stanza, mirror: &str) -> Result<Candidate, Error> {
         licence: None,
         depends: stanza.relations(&["Pre-Depends", "Depends"]),
         conflicts: stanza.relations(&["Conflicts", "Breaks"]).concat(),
+        constrains: Vec::new(),
         provides: provides.into_iter().map(offer).collect(),
     })
 }

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use pgp::composed::{CleartextSignedMessage, Deserializable as _, SignedPublicKey};
+use pgp::crypto::hash::HashAlgorithm::{Md5, Ripemd160, Sha1};
 
 use super::listing::Listing;
 use super::stanza::Stanza;
@@ -34,6 +35,8 @@ pub(in crate::resolve) struct Release<'a> {
     pub components: Vec<String>,
     folder: String,
     by_hash: bool,
+    /// Whether packages for every architecture may be listed in `binary-all` alone.
+    lists_all_apart: bool,
     files: HashMap<String, (Digest, u64)>,
     fetcher: &'a Fetcher,
     cache: PathBuf,
@@ -76,27 +79,48 @@ impl<'a> Release<'a> {
             components: components.map(str::to_owned).collect(),
             folder,
             by_hash: fields.get("Acquire-By-Hash") == Some("yes"),
+            lists_all_apart: fields.has_word("Architectures", "all") != Some(false)
+                && fields.has_word("No-Support-for-Architecture-all", "Packages") != Some(true),
             files: files.map(|it| (it.name, (it.sha256, it.size))).collect(),
             fetcher,
             cache: cache.to_owned(),
         })
     }
 
-    /// The smallest listed form of an index file.
-    pub(super) fn listed(&self, path: &str) -> Option<String> {
-        let forms = [".xz", ".gz", ""].map(|ending| format!("{path}{ending}"));
-        forms.into_iter().find(|it| self.files.contains_key(it))
+    /// The `Packages` files that hold a component's packages for amd64.
+    pub(super) fn package_lists(&self, component: &str) -> Vec<String> {
+        let [own, all] = ["amd64", "all"].map(|cpu| format!("{component}/binary-{cpu}/Packages"));
+        let reads_all = self.lists_all_apart && self.is_listed(&all);
+        match (self.is_listed(&own), reads_all) {
+            (true, true) => vec![own, all],
+            (false, true) => vec![all],
+            (_, false) => vec![own],
+        }
+    }
+
+    /// The `Contents` files. Some archives have them for the whole suite, not for each component.
+    pub(super) fn file_lists(&self) -> Vec<String> {
+        let listed_in = |folder: String| {
+            let indexes = ["amd64", "all"].map(|cpu| format!("{folder}Contents-{cpu}"));
+            indexes.into_iter().filter(|index| self.is_listed(index))
+        };
+        let folders = self.components.iter().map(|it| format!("{it}/"));
+        let mut indexes: Vec<_> = folders.flat_map(listed_in).collect();
+        if indexes.is_empty() {
+            indexes.extend(listed_in(String::new()));
+        }
+        indexes
+    }
+
+    fn is_listed(&self, path: &str) -> bool {
+        self.required(path).is_ok()
     }
 
     /// An index file's plain bytes. It is downloaded once, and its hash is checked on every use.
     pub(super) fn read(&self, path: &str) -> Result<Box<dyn Read>, Error> {
         let listed = self.required(path)?;
         let packed = io::Cursor::new(self.packed(&listed)?);
-        Ok(match &listed[path.len()..] {
-            ".xz" => Box::new(liblzma::bufread::XzDecoder::new(packed)),
-            ".gz" => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
-            _ => Box::new(packed),
-        })
+        Ok(fetch::decompress(&listed[path.len()..], packed)?)
     }
 
     /// The paragraphs of a `Packages` or `Sources` file.
@@ -118,8 +142,11 @@ impl<'a> Release<'a> {
         Ok(Listing(catalog))
     }
 
+    /// The best listed form of an index file.
     fn required(&self, path: &str) -> Result<String, Error> {
-        self.listed(path).ok_or_else(|| Error::NotListed {
+        let forms = fetch::ENDINGS.map(|ending| format!("{path}{ending}"));
+        let listed = forms.into_iter().find(|it| self.files.contains_key(it));
+        listed.ok_or_else(|| Error::NotListed {
             name: self.name.clone(),
             path: path.to_owned(),
         })
@@ -186,11 +213,13 @@ fn verify(repository: Described, signed: &[u8]) -> Result<String, Error> {
     };
     let text = message.signed_text();
     let is_good = |signature: &pgp::packet::Signature| {
-        keys.iter().any(|key| {
-            let mut subkeys = key.public_subkeys.iter();
-            signature.verify(key, text.as_bytes()).is_ok()
-                || subkeys.any(|key| signature.verify(key, text.as_bytes()).is_ok())
-        })
+        let is_weak = matches!(signature.hash_alg(), Some(Md5 | Sha1 | Ripemd160));
+        !is_weak
+            && keys.iter().any(|key| {
+                let mut subkeys = key.public_subkeys.iter();
+                signature.verify(key, text.as_bytes()).is_ok()
+                    || subkeys.any(|key| signature.verify(key, text.as_bytes()).is_ok())
+            })
     };
     // Debian signs with several keys; the last is the release's own, and the quickest to check.
     if message.signatures().iter().rev().any(is_good) {
@@ -231,17 +260,20 @@ fn keys(repository: Described) -> Result<Vec<SignedPublicKey>, Error> {
 fn check_identity(repository: Described, fields: &Stanza) -> Result<(), Error> {
     let (name, suite) = (repository.name.to_owned(), repository.suite().to_owned());
     let claims = [fields.get("Codename"), fields.get("Suite")];
-    if !claims.contains(&Some(&suite)) {
+    // As in apt, the index below `dists/stable/updates` may call itself `stable`.
+    let parent = suite.rsplit_once('/').map_or(&*suite, |(parent, _)| parent);
+    if !claims.contains(&Some(&suite)) && !claims.contains(&Some(parent)) {
         let found = claims.into_iter().flatten().next().unwrap_or_default();
         let found = found.to_owned();
         return Err(Error::OtherSuite { name, suite, found });
     }
-    let Some(until) = fields.get("Valid-Until") else {
+    let is_checked = repository.settings.allow_expired != Some(true);
+    let Some(until) = fields.get("Valid-Until").filter(|_| is_checked) else {
         return Ok(());
     };
     let end = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(until);
     let end = end.map_err(|cause| Error::unreadable(&name, "`Valid-Until`", cause))?;
-    if end < jiff::Timestamp::now() && repository.settings.allow_expired != Some(true) {
+    if end < jiff::Timestamp::now() {
         let until = until.to_owned();
         return Err(Error::Expired { name, until });
     }

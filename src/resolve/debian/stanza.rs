@@ -33,6 +33,11 @@ impl<'a> Stanza<'a> {
         self.fields.get_single(field).map(str::trim)
     }
 
+    /// Whether a field lists a word, if the field is there.
+    pub(super) fn has_word(&self, field: &str, word: &str) -> Option<bool> {
+        Some(self.get(field)?.split_whitespace().any(|it| it == word))
+    }
+
     /// A field that must be there.
     pub(super) fn parsed<T: std::str::FromStr>(&self, field: &str) -> Result<T, Error> {
         let value = self.get(field).and_then(|text| text.parse().ok());
@@ -74,18 +79,20 @@ impl<'a> Stanza<'a> {
     }
 }
 
-/// Reads `name:any (>= 1.0)`. Another architecture stays in the name, which then matches nothing.
-fn relation(text: &str) -> Relation {
-    let (name, constraint) = match text.split_once('(') {
-        Some((name, rest)) => (name, Some(rest.trim_end_matches([')', ' ']).trim())),
-        None => (text, None),
-    };
-    let name = match name.trim().split_once(':') {
+/// The name in `name:any (>= 1.0)`. Another architecture stays in it, and it then matches nothing.
+pub(super) fn name_in(relation: &str) -> &str {
+    let name = relation.split('(').next().unwrap_or(relation).trim_ascii();
+    match name.split_once(':') {
         Some((name, "any" | "native" | "amd64")) => name,
-        _ => name.trim(),
-    };
+        _ => name,
+    }
+}
+
+fn relation(text: &str) -> Relation {
+    let bracket = text.split_once('(');
+    let constraint = bracket.map(|(_, rest)| rest.trim_end().trim_end_matches(')').trim());
     Relation {
-        name: name.to_owned(),
+        name: name_in(text).to_owned(),
         constraint: constraint.map(str::to_owned),
     }
 }

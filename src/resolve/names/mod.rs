@@ -42,6 +42,8 @@ pub(super) struct Mapper<'a, 's> {
 pub(super) struct Mapped {
     pub answer: Answer,
     pub toolkit_bounds: Vec<(String, Bounds)>,
+    /// It only shows whether a requirement could be met, and so must rule out no version.
+    is_trial: bool,
 }
 
 /// Why a requirement has no answer.
@@ -116,7 +118,11 @@ impl Mapper<'_, '_> {
     }
 
     fn can_meet(&mut self, requirement: &Requirement) -> Result<bool, Miss> {
-        match self.add(requirement, &mut Mapped::default()) {
+        let mut trial = Mapped {
+            is_trial: true,
+            ..Mapped::default()
+        };
+        match self.add(requirement, &mut trial) {
             Err(failed @ Miss::Failed(_)) => Err(failed),
             outcome => Ok(outcome.is_ok()),
         }
@@ -167,7 +173,7 @@ impl Mapper<'_, '_> {
         for (position, term) in self.substitute(terms).split_whitespace().enumerate() {
             let bounds = if position == 0 { bounds } else { &unbounded };
             let needed = term.trim_end_matches('?');
-            match self.choose(needed, bounds)? {
+            match self.choose(needed, bounds, into.is_trial)? {
                 Some(package) => {
                     if package.contains('/') {
                         into.toolkit_bounds.push((package.clone(), bounds.clone()));
@@ -182,7 +188,19 @@ impl Mapper<'_, '_> {
     }
 
     /// The first of a term's packages that exists and is within the bounds.
-    fn choose(&mut self, term: &str, bounds: &Bounds) -> Result<Option<String>, Error> {
+    fn choose(
+        &mut self,
+        term: &str,
+        bounds: &Bounds,
+        is_trial: bool,
+    ) -> Result<Option<String>, Error> {
+        let mut hold = |name: &str, test: &dyn Fn(&Candidate) -> bool| {
+            if is_trial {
+                Ok(self.solver.options(name)?.iter().any(|it| test(it)))
+            } else {
+                self.solver.narrow(name, test)
+            }
+        };
         let admits = |version: &str| bounds.admit(upstream_version(version));
         for name in term.split('|') {
             if let Some((set, package)) = name.split_once('/') {
@@ -194,7 +212,7 @@ impl Mapper<'_, '_> {
                 }
                 continue;
             }
-            if self.solver.narrow(name, |it| admits(&it.version))? {
+            if hold(name, &|it| admits(&it.version))? {
                 return Ok(Some(name.to_owned()));
             }
             for provider in self.archive.providers(name) {
@@ -202,7 +220,7 @@ impl Mapper<'_, '_> {
                     let mut offers = it.provided(name);
                     offers.any(|version| bounds.is_empty() || version.is_some_and(admits))
                 };
-                if self.solver.narrow(provider, offers)? {
+                if hold(provider, &offers)? {
                     return Ok(Some(provider.to_owned()));
                 }
             }

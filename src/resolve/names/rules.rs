@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::table::{TABLE, debian_spelling};
 use super::{Mapper, Miss};
+use crate::fetch::under_usr;
 use crate::resolve::Error;
 use crate::resolve::debian::LIBRARY_FOLDER;
 use crate::resolve::index::Index as _;
@@ -178,14 +179,7 @@ impl Mapper<'_, '_> {
 /// Where Debian may keep a file of Fedora's: first the same place, without the leading slash.
 pub(super) fn places(path: &str) -> Vec<String> {
     let path = path.trim_start_matches('/');
-    let moved = ["bin/", "sbin/", "lib/", "lib64/"]
-        .iter()
-        .any(|it| path.starts_with(it));
-    let path = if moved {
-        format!("usr/{path}")
-    } else {
-        path.to_owned()
-    };
+    let path = under_usr(path).unwrap_or_else(|| path.to_owned());
     let others = [
         ("usr/bin/", "sbin/"),
         ("usr/sbin/", "bin/"),

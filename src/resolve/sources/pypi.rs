@@ -25,30 +25,53 @@ pub(super) fn release(
     project: &str,
     version: &str,
 ) -> Result<Vec<Link>, PinError> {
-    let words = project
-        .split(['-', '_', '.'])
-        .filter(|word| !word.is_empty());
-    let page = format!(
-        "simple/{}/",
-        words.collect::<Vec<_>>().join("-").to_lowercase()
-    );
+    let page = format!("simple/{}/", words(project).join("-"));
     match fetcher.get(&origin(&page)) {
-        Ok(html) => Ok(links(&String::from_utf8_lossy(&html), &page, version)),
+        Ok(html) => Ok(links(
+            &String::from_utf8_lossy(&html),
+            &page,
+            project,
+            version,
+        )),
         Err(fetch::Error::NotFound { .. }) => Ok(Vec::new()),
         Err(error) => Err(error.into()),
     }
 }
 
-fn links(html: &str, page: &str, version: &str) -> Vec<Link> {
-    let anchor = Regex::new(r#"(?i)<a\s(?:[^>]*?\s)?href\s*=\s*["']([^"']+)"#)
+/// What counts of a project's name: neither its letter case nor what stands between its words.
+fn words(project: &str) -> Vec<String> {
+    let words = project.split(['-', '_', '.']).filter(|it| !it.is_empty());
+    words.map(str::to_lowercase).collect()
+}
+
+fn links(html: &str, page: &str, project: &str, version: &str) -> Vec<Link> {
+    let anchor = Regex::new(r#"(?i)<a\s(?:[^>]*?\s)?href\s*=\s*("[^"]*"|'[^']*'|[^\s>]+)"#)
         .expect("the pattern is valid");
     let endings = ["-", ".tar.", ".tgz", ".zip"].map(|ending| format!("-{version}{ending}"));
-    let links = anchor
-        .captures_iter(html)
-        .filter_map(|found| Link::parse(&found[1], page));
-    links
-        .filter(|link| endings.iter().any(|ending| link.name().contains(ending)))
-        .collect()
+    // The version follows the name. A number in the name, or a wheel's build number, is not it.
+    let is_of_release = |link: &Link| {
+        let name = link.name();
+        name.match_indices('-').any(|(dash, _)| {
+            endings.iter().any(|it| name[dash..].starts_with(it))
+                && words(&name[..dash]) == words(project)
+        })
+    };
+    let hrefs = anchor.captures_iter(html);
+    let hrefs = hrefs.map(|found| unescaped(found[1].trim_matches(['"', '\''])));
+    let links = hrefs.filter_map(|href| Link::parse(&href, page));
+    links.filter(is_of_release).collect()
+}
+
+/// Undoes the escapes that HTML templates put into an address.
+fn unescaped(href: &str) -> String {
+    let escapes = [
+        ("&#43;", "+"),
+        ("&#x2F;", "/"),
+        ("&#x2f;", "/"),
+        ("&amp;", "&"),
+    ];
+    let undo = |href: String, (escape, plain)| href.replace(escape, plain);
+    escapes.into_iter().fold(href.to_owned(), undo)
 }
 
 impl Link {
@@ -66,7 +89,7 @@ impl Link {
             path: path[packages.unwrap_or(0)..]
                 .trim_start_matches('/')
                 .to_owned(),
-            within: packages.is_some() || url.scheme() == "file",
+            within: packages.is_some() || (url.scheme() == "file" && !url.has_host()),
             sha256: url
                 .fragment()
                 .and_then(|hash| hash.strip_prefix("sha256=")?.parse().ok()),
@@ -112,8 +135,11 @@ mod tests {
                     <A rel=x HREF='../../packages/packages/ef/a-b-1.0.tar.gz'>\n\
                     <a href=\"a_b-1.0-1%2Bx-py3-none-any.whl\">\n\
                     <a href=\"https://other.test/a-b-1.0.zip\">\n\
+                    <a href=\"//other.test/A.B-1.0.tgz\">\n\
+                    <a href=a_b-1.0-2&#43;y-py3-none-any.whl>\n\
+                    <a href=\"a_b-2.0-1.0-py3-none-any.whl\">\n\
                     <a href=\"a-b-1.0.1.tar.gz\"><a href=\"a-b-11.0.tar.gz\">";
-        let found = links(html, "simple/a-b/", "1.0");
+        let found = links(html, "simple/a-b/", "a-b", "1.0");
         let found: Vec<_> = found
             .iter()
             .map(|link| (&*link.path, link.within))
@@ -123,6 +149,8 @@ mod tests {
             ("packages/ef/a-b-1.0.tar.gz", true),
             ("simple/a-b/a_b-1.0-1+x-py3-none-any.whl", true),
             ("a-b-1.0.zip", false),
+            ("A.B-1.0.tgz", false),
+            ("simple/a-b/a_b-1.0-2+y-py3-none-any.whl", true),
         ];
         assert_eq!(found, expected);
     }

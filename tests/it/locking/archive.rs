@@ -96,10 +96,19 @@ impl Archive {
                 liblzma::encode_all(self.sources.as_bytes(), 0).unwrap(),
             ),
         ];
+        self.sign(suite, &files, key);
+    }
+
+    /// Writes bookworm as these index files, by their paths in the suite.
+    pub(super) fn publish_files(&self, files: &[(&str, Vec<u8>)]) {
+        self.sign("bookworm", files, &self.key);
+    }
+
+    fn sign(&self, suite: &str, files: &[(&str, Vec<u8>)], key: &SignedSecretKey) {
         let mut release = format!("Codename: {suite}\n{}SHA256:\n", self.release_fields);
         for (path, bytes) in files {
-            writeln!(release, " {} {} {path}", Digest::of(&bytes), bytes.len()).unwrap();
-            self.write(&format!("debian/dists/{suite}/{path}"), &bytes);
+            writeln!(release, " {} {} {path}", Digest::of(bytes), bytes.len()).unwrap();
+            self.write(&format!("debian/dists/{suite}/{path}"), bytes);
         }
         let (random, password) = (StdRng::seed_from_u64(0), Password::empty());
         let signed = CleartextSignedMessage::sign(random, &release, &key.primary_key, &password);
@@ -107,7 +116,8 @@ impl Archive {
         self.write(&format!("debian/dists/{suite}/InRelease"), &signed.unwrap());
     }
 
-    /// Writes the conda channel. A package is `name version build; dependency; …`.
+    /// Writes the conda channel. A package is `name version build; dependency; …`, where a
+    /// dependency that starts with `?` is one of its `constrains`.
     pub(super) fn publish_conda(&self, packages: &[&str]) {
         for (subdir, is_noarch) in [("linux-64", false), ("noarch", true)] {
             let mut records = serde_json::Map::new();
@@ -115,10 +125,13 @@ impl Archive {
                 let mut parts = package.split("; ");
                 let identity: Vec<_> = parts.next().unwrap().split(' ').collect();
                 let file = identity.join("-") + ".conda";
+                let (constrains, depends): (Vec<_>, Vec<_>) =
+                    parts.partition(|it| it.starts_with('?'));
+                let constrains: Vec<_> = constrains.iter().map(|it| &it[1..]).collect();
                 let record = json!({
                     "name": identity[0], "version": identity[1], "build": identity[2],
-                    "depends": parts.collect::<Vec<_>>(), "license": "LicenseRef-EULA", "fn": file,
-                    "size": 1, "sha256": Digest::of(&file),
+                    "depends": depends, "constrains": constrains, "license": "LicenseRef-EULA",
+                    "fn": file, "size": 1, "sha256": Digest::of(&file),
                 });
                 if identity[0].ends_with("_linux-64") == is_noarch {
                     records.insert(file, record);

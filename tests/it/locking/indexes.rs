@@ -1,5 +1,7 @@
 //! What is asked of an index before it is believed.
 
+use std::io::Read as _;
+
 use specnix::digest::Digest;
 use specnix::fetch::Origin;
 use specnix::resolve::{Error, Lock, Update};
@@ -31,6 +33,23 @@ fn debians_own_keys_load_and_do_not_vouch_for_a_test_archive() {
     archive.publish("sid", &[]);
     archive.settings = "updates = ['sid']".to_owned();
     assert!(matches!(archive.lock(""), Err(Error::BadSignature { name }) if name == "sid"));
+}
+
+/// Both were made with `gpg --clearsign --digest-algo`, by one RSA key.
+#[test]
+fn a_signature_over_sha1_does_not_count() {
+    let mut archive = Archive::with(&[]);
+    let key = include_str!("../../data/signatures/key.asc");
+    archive.settings =
+        format!("[repositories.old]\nkind = 'debian'\nmirror = 'debian'\nkeys = ['''{key}''']");
+    archive.write("debian/dists/old/main/source/Sources", b"");
+    let read = |signed: &[u8]| {
+        archive.write("debian/dists/old/InRelease", signed);
+        archive.resolving(true, |it| it.source_files("old", "aa"))
+    };
+    read(include_bytes!("../../data/signatures/sha256.asc")).unwrap();
+    let weak = read(include_bytes!("../../data/signatures/sha1.asc"));
+    assert!(matches!(weak, Err(Error::BadSignature { .. })));
 }
 
 #[test]
@@ -95,6 +114,70 @@ fn an_expired_index_is_taken_only_where_the_repository_opts_in() {
     assert_eq!(archive.root("aa"), "aa");
 }
 
+/// A paragraph of a `Packages` file that starts with these lines.
+fn paragraph(start: &str) -> String {
+    let hash = Digest::of(start);
+    format!("{start}\nVersion: 1\nFilename: a.deb\nSize: 1\nSHA256: {hash}\n")
+}
+
+const SHELL: &str = "Package: shell\nEssential: yes";
+
+#[test]
+fn the_list_for_all_architectures_is_read_unless_the_index_says_that_it_need_not_be() {
+    let mut archive = Archive::with(&[]);
+    let own = ("main/binary-amd64/Packages", paragraph(SHELL).into_bytes());
+    let all = [SHELL, "Package: aa"].map(paragraph).join("\n");
+    let files = [own, ("main/binary-all/Packages", all.into_bytes())];
+    for (fields, files, is_read) in [
+        ("", &files[..], true),
+        ("Architectures: all\n", &files[1..], true),
+        ("Architectures: amd64\n", &files, false),
+        ("No-Support-for-Architecture-all: Packages\n", &files, false),
+    ] {
+        fields.clone_into(&mut archive.release_fields);
+        archive.publish_files(files);
+        assert_eq!(archive.lock("aa").is_ok(), is_read, "{fields}");
+        let refusal = archive.lock("shell > 1").unwrap_err().to_string();
+        assert!(refusal.ends_with("bookworm has shell 1"), "{refusal}");
+    }
+}
+
+#[test]
+fn fields_may_be_folded_and_in_any_letter_case() {
+    let archive = Archive::with(&[]);
+    let starts = [
+        "PACKAGE: shell\nessential:yes",
+        "package: aa\ndepends: one,\n two (>=\n\t2)\nDescription: a\n Package: text\n .",
+        "Package: bb\nprovides: one:any,\n two (= 2)",
+    ];
+    let index = starts.map(paragraph).join(" \t\n");
+    archive.publish_files(&[("main/binary-amd64/Packages", index.into_bytes())]);
+    assert_eq!(archive.root("aa"), "aa bb");
+}
+
+#[test]
+fn lists_may_be_packed_with_bzip2_and_files_be_listed_for_the_whole_suite() {
+    let archive = Archive::with(&[]);
+    let index = [SHELL, "Package: aa"].map(paragraph).join("\n");
+    let mut packed = Vec::new();
+    let mut bzip2 = bzip2::read::BzEncoder::new(index.as_bytes(), bzip2::Compression::fast());
+    bzip2.read_to_end(&mut packed).unwrap();
+    archive.publish_files(&[
+        ("main/binary-amd64/Packages.bz2", packed),
+        ("Contents-amd64", b"lib64/ld.so  libs/aa\n".to_vec()),
+    ]);
+    assert_eq!(archive.root("/lib64/ld.so"), "aa");
+}
+
+#[test]
+fn a_suite_in_a_folder_of_another_may_bear_that_ones_name() {
+    let mut archive = Archive::with(&["aa 1"]);
+    let dists = archive.path("debian/dists");
+    std::os::unix::fs::symlink(".", dists.join("bookworm/updates")).unwrap();
+    archive.settings = "suite = 'bookworm/updates'".to_owned();
+    assert_eq!(archive.root("aa"), "aa");
+}
+
 #[test]
 fn a_package_list_is_downloaded_once_and_again_if_its_copy_is_damaged() {
     let archive = Archive::with(&["aa 1"]);
@@ -131,6 +214,11 @@ fn updates_win_when_newer_and_extras_only_when_needed() {
         changes(&old, &new.unwrap()),
         ["bookworm/aa 1 → 2", "bookworm/cc 1 → 3"]
     );
+
+    // A condition, or an alternative that is passed over, is no need.
+    let asking = "(aa if cc >= 2), ((cc >= 2 and absent) or bb), cc";
+    let new = archive.relock(&old, &[asking], &Update::None);
+    assert_eq!(changes(&old, &new.unwrap()), ["bookworm/aa 1 → 2"]);
 
     archive.settings.insert_str(0, "from-extras = ['b*']\n");
     let new = archive.relock(&old, &["aa, bb, cc"], &Update::None);

@@ -64,6 +64,43 @@ fn a_toolkit_holds_the_versions_of_its_release_that_fit_together() {
 }
 
 #[test]
+fn constrains_bound_a_package_only_where_the_root_has_it_anyway() {
+    let archive = Archive::with(&[]);
+    archive.publish_conda(&[
+        "cuda-nvrtc 12.6.85 h0_0; ?cuda-nvtx[version='<12.6.70']; ?cuda-version 12.6.*",
+        "cuda-nvrtc 12.6.99 h0_0; ?cuda-version >=13",
+        "cuda-nvtx 12.6.68 h0_0",
+        "cuda-nvtx 12.6.77 h0_0",
+    ]);
+    let expected = [
+        "usr/local/cuda-12.6 cuda-nvrtc 12.6.85",
+        "usr/local/cuda-12.6 cuda-nvtx 12.6.68",
+    ];
+    for (root, count) in [
+        ("cuda-nvrtc-12-6", 1),
+        ("cuda-nvrtc-12-6, cuda-nvtx-12-6", 2),
+    ] {
+        assert_eq!(
+            toolkits(&archive.lock(root).unwrap(), root),
+            expected[..count]
+        );
+    }
+}
+
+#[test]
+fn a_channel_may_serve_only_its_plain_index() {
+    let (archive, root) = (archive(), "cuda-nvrtc-devel-12-6");
+    let expected = archive.lock(root).unwrap();
+    for subdir in ["linux-64", "noarch"] {
+        let packed = archive.path(&format!("conda/{subdir}/repodata.json.zst"));
+        let plain = zstd::decode_all(fs_err::File::open(&packed).unwrap()).unwrap();
+        fs_err::write(packed.with_extension(""), plain).unwrap();
+        fs_err::remove_file(packed).unwrap();
+    }
+    assert_eq!(archive.lock(root).unwrap(), expected);
+}
+
+#[test]
 fn cudnn_joins_each_targets_own_toolkit() {
     let roots = [
         "libcudnn9-devel-cuda-12, cuda-nvrtc-12-6",
