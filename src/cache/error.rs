@@ -24,7 +24,7 @@ pub enum Error {
     #[error("access to {0} is denied")]
     #[diagnostic(help(
         "for HTTP, set SPECNIX_CACHE_TOKEN or use `--token-file FILE`; for S3, set \
-         AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+         AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, of a key that may also list the bucket"
     ))]
     Denied(String),
     /// The server does not take something of this size.
@@ -86,8 +86,15 @@ impl Error {
     pub(super) fn down(error: &(dyn std::error::Error + 'static)) -> Self {
         let causes = std::iter::successors(Some(error), |error| error.source());
         let cause = causes.last().unwrap_or(error).to_string();
-        Self::Down(without_credentials(&cause))
+        Self::Down(without_credentials(&gist_of_s3(&cause).unwrap_or(cause)))
     }
+}
+
+/// The code and message of an S3 error. The rest of it may quote the request's session token.
+fn gist_of_s3(text: &str) -> Option<String> {
+    let element = |tag| Some(text.split_once(tag)?.1.split_once('<')?.0);
+    let (code, message) = (element("<Code>")?, element("<Message>").unwrap_or_default());
+    Some(format!("it answers {code}: {message}").replace(char::is_control, " "))
 }
 
 /// A reader can only fail with an `io::Error`, so ours travel inside one.

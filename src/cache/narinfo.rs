@@ -1,10 +1,10 @@
 //! The `.narinfo` file, which says what a store path holds and where its archive is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
-use nix_derivation::{NixHash, nixbase32};
+use nix_derivation::{CAHash, NixHash, nixbase32};
 
 use super::{Error, Object, Signature};
 use crate::digest::Digest;
@@ -61,9 +61,9 @@ impl NarInfo {
 
     /// The text that signatures are made of.
     pub fn fingerprint(&self) -> String {
-        let mut references: Vec<_> = self.references.iter().map(ToString::to_string).collect();
-        references.sort();
-        let (hash, references) = (nix_base32(&self.nar_hash), references.join(","));
+        let references: BTreeSet<_> = self.references.iter().map(ToString::to_string).collect();
+        let references = Vec::from_iter(references).join(",");
+        let hash = nix_base32(&self.nar_hash);
         format!(
             "1;{};sha256:{hash};{};{references}",
             self.path, self.nar_size
@@ -127,7 +127,15 @@ impl FromStr for NarInfo {
         };
         let path =
             |text: &str| StorePath::from_basename(text.strip_prefix(STORE_DIR)?.strip_prefix('/')?);
-        let archive = |text: &str| text.parse().ok().filter(|it| matches!(it, Object::Nar(_)));
+        // Nix gives up on a whole narinfo if it cannot read one of these two.
+        let deriver = |text: &str| match text {
+            "unknown-deriver" => Some(None),
+            _ => StorePath::from_basename(text).map(|_| Some(text.to_owned())),
+        };
+        let ca = |text: &str| match text {
+            "" => Some(None),
+            _ => CAHash::parse(text).ok().map(|_| Some(text.to_owned())),
+        };
         let paths = |text: &str| {
             text.split_whitespace()
                 .map(StorePath::from_basename)
@@ -135,16 +143,16 @@ impl FromStr for NarInfo {
         };
         Ok(Self {
             path: fields.one("StorePath", path)?,
-            url: fields.one("URL", archive)?,
+            url: fields.one("URL", Object::archive_at)?,
             compression: fields.one("Compression", Compression::named)?,
             file_hash: fields.optional("FileHash", hash)?,
             file_size: fields.optional("FileSize", |it| it.parse().ok())?,
             nar_hash: fields.one("NarHash", hash)?,
             nar_size: fields.one("NarSize", |it| it.parse().ok())?,
             references: fields.optional("References", paths)?.unwrap_or_default(),
-            deriver: fields.optional("Deriver", |it| Some(it.to_owned()))?,
+            deriver: fields.optional("Deriver", deriver)?.flatten(),
             signatures: fields.all("Sig", |it| it.parse().ok())?,
-            ca: fields.optional("CA", |it| Some(it.to_owned()))?,
+            ca: fields.optional("CA", ca)?.flatten(),
         })
     }
 }

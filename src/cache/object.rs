@@ -19,7 +19,7 @@ pub enum Object {
     CacheInfo,
     /// The description of a store path, by the hash in that path's name.
     NarInfo(String),
-    /// An archive, by its file's name, which starts with the hash of its bytes.
+    /// An archive, by its file's name. In a narinfo, a query for the web server may follow.
     Nar(String),
     /// A compressed file of a compile step, by the hash of its uncompressed bytes.
     Blob(Digest),
@@ -46,6 +46,33 @@ impl Object {
         let basename = path.basename();
         let (hash, _) = basename.split_once('-').unwrap_or_default();
         Self::NarInfo(hash.to_owned())
+    }
+
+    /// The archive at a narinfo's `URL`.
+    pub(super) fn archive_at(url: &str) -> Option<Self> {
+        let (file, query) = url.split_once('?').unwrap_or((url, ""));
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "+._=-&%:".contains(c);
+        let name = url.strip_prefix("nar/")?;
+        let is_sound = Self::parse_nix(file).is_some() && query.chars().all(allowed);
+        is_sound.then(|| Self::Nar(name.to_owned()))
+    }
+
+    /// What it is called in a folder or a bucket.
+    pub(crate) fn without_query(&self) -> Self {
+        match self {
+            Self::Nar(url) if let Some((name, _)) = url.split_once('?') => Self::Nar(name.into()),
+            other => other.clone(),
+        }
+    }
+
+    /// Its `Content-Type`, which for Nix's files is the one that Nix sends.
+    pub(crate) fn media_type(&self) -> &'static str {
+        match self {
+            Self::CacheInfo => "text/x-nix-cache-info",
+            Self::NarInfo(_) => "text/x-nix-narinfo",
+            Self::Nar(_) => "application/x-nix-nar",
+            Self::Blob(_) | Self::Records(_) | Self::File(_) => "application/octet-stream",
+        }
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -165,8 +192,10 @@ mod tests {
             "specnix/1/files/../x",
             "specnix/1/files/a//b",
             "specnix/2/records/targets",
+            "nar/a.nar?/../../b",
         ] {
             assert!(text.parse::<Object>().is_err(), "{text}");
+            assert_eq!(Object::archive_at(text), None);
         }
     }
 }

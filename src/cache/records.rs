@@ -175,9 +175,23 @@ impl RecordSet {
     /// Reads a set in which every line must be a genuine record.
     pub fn parse_checked(bytes: &[u8]) -> Result<Self, Error> {
         let set = Self::parse(bytes);
-        set.unchecked()
-            .try_for_each(|record| record?.checked().map(drop))?;
+        set.check()?;
         Ok(set)
+    }
+
+    /// Fails unless every line is a genuine record.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        self.unchecked()
+            .try_for_each(|record| record?.checked().map(drop))
+    }
+
+    /// Its lines that another set lacks, each once.
+    pub(crate) fn without(&self, other: &Self) -> Self {
+        let mut seen: HashSet<_> = other.lines.iter().collect();
+        let lines = self.lines.iter().filter(|line| seen.insert(line));
+        Self {
+            lines: lines.cloned().collect(),
+        }
     }
 
     /// The genuine records, whoever signed them.
@@ -194,9 +208,7 @@ impl RecordSet {
     ///
     /// Damaged lines go, and so do the oldest once the set outgrows what a reader takes.
     pub fn merge(&mut self, other: &Self) -> bool {
-        let mut seen: HashSet<_> = self.lines.iter().collect();
-        let new = other.lines.iter().filter(|line| seen.insert(line));
-        let new: Vec<_> = new.cloned().collect();
+        let new = other.without(self).lines;
         if new.is_empty() {
             return false;
         }

@@ -34,17 +34,16 @@ impl Server {
         head: &Parts,
         outbox: Outbox,
     ) -> Result<Response, Refusal> {
-        let wants_body = head.method == Method::GET;
+        let (wants_body, media_type) = (head.method == Method::GET, object.media_type());
         let found = self.blocking(move |server| server.find(&object, wants_body));
         let (size, content) = found.await?.ok_or(Refusal::Absent)?;
         let mut part = 0..size;
         let mut response = match content {
-            Content::NarInfo(text) => {
-                ([(CONTENT_TYPE, "text/x-nix-narinfo")], text).into_response()
-            }
+            Content::NarInfo(text) => Response::new(text.into()),
             Content::Stream(reader) => Response::new(in_pieces(reader)),
             Content::File(file) => {
-                let asked = head.headers.get(RANGE).and_then(|it| range(it, size));
+                let asked = head.headers.get(RANGE).filter(|_| wants_body);
+                let asked = asked.and_then(|it| range(it, size));
                 part = asked.clone().unwrap_or(part);
                 let body = outbox.body(file, part.clone());
                 let response = ([(ACCEPT_RANGES, "bytes")], body);
@@ -59,8 +58,7 @@ impl Server {
         };
         let (length, headers) = (part.end - part.start, response.headers_mut());
         headers.insert(CONTENT_LENGTH, length.into());
-        let bytes = HeaderValue::from_static("application/octet-stream");
-        headers.entry(CONTENT_TYPE).or_insert(bytes);
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
         self.metrics.counts().sent += if wants_body { length } else { 0 };
         Ok(response)
     }

@@ -36,6 +36,8 @@ use upload::Porch;
 const LEAST_WORKERS: usize = 8;
 /// How long running requests may take once the server is told to stop.
 const GRACE: Duration = Duration::from_secs(30);
+/// Longer than clients keep an unused connection, and as long as Nix lets a download stall.
+const LONGEST_IDLE: Duration = Duration::from_mins(5);
 
 /// How to serve.
 #[derive(Debug)]
@@ -159,7 +161,7 @@ async fn run(listener: TcpListener, server: &Arc<Server>) -> io::Result<()> {
 
     let stop = Arc::new(Notify::new());
     let serving = axum::serve(
-        connection::Listener::new(listener)?,
+        connection::Listener::new(listener, LONGEST_IDLE)?,
         routes::router(server).into_make_service_with_connect_info::<connection::Outbox>(),
     );
     let serving = serving.with_graceful_shutdown(Arc::clone(&stop).notified_owned());

@@ -71,7 +71,9 @@ impl Refusal {
             | Self::WrongPlace(_)
             | Self::NoArchive(_)
             | Self::Unsound(_) => StatusCode::BAD_REQUEST,
-            Self::Io(error) if error.kind() == ErrorKind::StorageFull => {
+            Self::Io(error) | Self::Storage(cache::Error::Io(error))
+                if error.kind() == ErrorKind::StorageFull =>
+            {
                 StatusCode::INSUFFICIENT_STORAGE
             }
             Self::Storage(_) | Self::Io(_) => StatusCode::INTERNAL_SERVER_ERROR,

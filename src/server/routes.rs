@@ -5,7 +5,8 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::{
-    AUTHORIZATION, CONTENT_SECURITY_POLICY, CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
+    ALLOW, AUTHORIZATION, CONTENT_SECURITY_POLICY, CONTENT_TYPE, WWW_AUTHENTICATE,
+    X_CONTENT_TYPE_OPTIONS,
 };
 use axum::http::{HeaderMap, HeaderValue, Method};
 use axum::response::{Html, IntoResponse, Response};
@@ -33,6 +34,7 @@ async fn answer(
     ConnectInfo(outbox): ConnectInfo<Outbox>,
     request: Request,
 ) -> Response {
+    let _answering = outbox.answering();
     let (head, body) = request.into_parts();
     let name = percent_decode_str(head.uri.path()).decode_utf8_lossy();
     let name = name.strip_prefix('/').unwrap_or(&name);
@@ -79,10 +81,12 @@ fn refuse(refusal: &Refusal) -> Response {
         format!("{}\n", with_causes(refusal))
     };
     let mut response = (status, text).into_response();
-    if matches!(refusal, Refusal::NoToken) {
-        let challenge = HeaderValue::from_static("Basic realm=\"specnix cache\"");
-        response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
-    }
+    let (name, value) = match refusal {
+        Refusal::NoToken => (WWW_AUTHENTICATE, "Basic realm=\"specnix cache\""),
+        Refusal::BadMethod => (ALLOW, "GET, HEAD, PUT"),
+        _ => return response,
+    };
+    (response.headers_mut()).insert(name, HeaderValue::from_static(value));
     response
 }
 
@@ -110,7 +114,9 @@ impl Server {
             return Err(Refusal::NoToken);
         }
         match (name, object) {
-            (_, Some(Object::CacheInfo)) => Ok(self.cache_info().into_response()),
+            (_, Some(object @ Object::CacheInfo)) => {
+                Ok(([(CONTENT_TYPE, object.media_type())], self.cache_info()).into_response())
+            }
             (_, Some(object)) => self.download(object, head, outbox).await,
             ("", _) => Ok(Html(self.blocking(Self::status_page).await?).into_response()),
             ("metrics", _) => {

@@ -106,12 +106,17 @@ impl Shelf {
         Ok(())
     }
 
-    /// Adds records, each of which must bear a good signature, to those that are there.
+    /// Adds records to those that are there. Each new one must bear a good signature.
     pub(super) fn add_records(&self, object: &Object, text: &[u8]) -> Result<(), Refusal> {
-        let records = RecordSet::parse_checked(text).map_err(Refusal::unsound)?;
+        // A client sends the whole set, with any line of a later release that it has found there.
+        let kept = RecordSet::parse(&self.storage.read(object)?.unwrap_or_default());
+        let records = RecordSet::parse(text).without(&kept);
+        records.check().map_err(Refusal::unsound)?;
         let _turn = self.adding();
         self.storage.add_records(object, &records)?;
-        self.note_use(object, self.storage.size(object)?.unwrap_or_default());
+        if let Some(size) = self.storage.size(object)? {
+            self.note_use(object, size);
+        }
         Ok(())
     }
 
@@ -236,5 +241,7 @@ impl Shelf {
 
 pub(super) fn parse_narinfo(bytes: &[u8]) -> Result<NarInfo, Refusal> {
     let text = str::from_utf8(bytes).map_err(Refusal::unsound)?;
-    text.parse().map_err(Refusal::unsound)
+    let mut info: NarInfo = text.parse().map_err(Refusal::unsound)?;
+    info.url = info.url.without_query();
+    Ok(info)
 }

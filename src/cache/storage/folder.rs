@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use fs_err::File;
 use tempfile::NamedTempFile;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::{Backend, Body, Condition, Listed, read_small};
 use crate::cache::{Error, Object};
@@ -29,7 +29,7 @@ impl Folder {
 
     /// An object's fields are public, so its name is checked once more.
     fn place(&self, object: &Object) -> Result<PathBuf, Error> {
-        let name = object.to_string();
+        let name = object.without_query().to_string();
         name.parse::<Object>()?;
         Ok(self.top.join(name))
     }
@@ -104,7 +104,12 @@ impl Backend for Folder {
 
     fn list(&self) -> Result<Vec<Listed>, Error> {
         let mut listed = Vec::new();
-        for entry in WalkDir::new(&self.top) {
+        // Any other folder may be closed to us, as a disk's `lost+found` is.
+        let is_ours = |it: &DirEntry| {
+            let is_top_folder = it.depth() == 1 && it.file_type().is_dir();
+            !is_top_folder || it.file_name() == "nar" || it.file_name() == "specnix"
+        };
+        for entry in WalkDir::new(&self.top).into_iter().filter_entry(is_ours) {
             let Some(entry) = if_present(entry.map_err(io::Error::from))? else {
                 continue;
             };

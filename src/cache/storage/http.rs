@@ -1,12 +1,12 @@
 //! A cache behind a web server, of which only GET, HEAD and PUT are asked.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::blocking::{Client, RequestBuilder, Response};
-use reqwest::header::{CONTENT_LENGTH, ETAG, HeaderName, IF_MATCH, IF_NONE_MATCH};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, ETAG, HeaderName, IF_MATCH, IF_NONE_MATCH};
 use reqwest::{Method, StatusCode};
 use tempfile::NamedTempFile;
 use url::Url;
@@ -80,7 +80,7 @@ impl Http {
                     StatusCode::UNAUTHORIZED => return Err(Error::Denied(object.to_string())),
                     // A server that only serves files says this to PUT, and will say it again.
                     StatusCode::NOT_IMPLEMENTED => return Ok(response),
-                    status if status.is_server_error() || status.as_u16() == 429 => {
+                    status if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => {
                         Error::Down(format!("it answers {status}"))
                     }
                     _ => return Ok(response),
@@ -103,17 +103,30 @@ impl Http {
         }
     }
 
+    /// Returns whether the condition held.
     fn upload(
         &self,
         object: &Object,
         size: u64,
-        complete: impl Fn(RequestBuilder) -> Result<RequestBuilder, Error>,
+        only: Condition<'_>,
+        body: impl Fn() -> io::Result<reqwest::blocking::Body>,
     ) -> Result<bool, Error> {
-        let limit = allowance(self.patience, size);
-        let response = self.send(&Method::PUT, object, |it| complete(it.timeout(limit)))?;
+        let response = self.send(&Method::PUT, object, |request| {
+            let request = match only {
+                Condition::None => request,
+                Condition::Absent => request.header(IF_NONE_MATCH, "*"),
+                Condition::Version(version) => request.header(IF_MATCH, version),
+            };
+            let request = request.header(CONTENT_TYPE, object.media_type());
+            Ok(request
+                .timeout(allowance(self.patience, size))
+                .body(body()?))
+        })?;
+        let has_condition = !matches!(only, Condition::None);
         match response.status() {
             status if status.is_success() => Ok(true),
-            StatusCode::PRECONDITION_FAILED => Ok(false),
+            // A bucket answers 409 if the other write is still under way.
+            StatusCode::PRECONDITION_FAILED | StatusCode::CONFLICT if has_condition => Ok(false),
             StatusCode::FORBIDDEN => Err(Error::Denied(object.to_string())),
             StatusCode::CONFLICT if matches!(object, Object::NarInfo(_)) => {
                 Err(Error::Taken(object.to_string()))
@@ -160,20 +173,14 @@ impl Backend for Http {
     }
 
     fn write(&self, object: &Object, bytes: &[u8], only: Condition<'_>) -> Result<bool, Error> {
-        self.upload(object, bytes.len() as u64, |request| {
-            let request = request.body(bytes.to_vec());
-            Ok(match only {
-                Condition::None => request,
-                Condition::Absent => request.header(IF_NONE_MATCH, "*"),
-                Condition::Version(version) => request.header(IF_MATCH, version),
-            })
-        })
+        let body = || Ok(bytes.to_vec().into());
+        self.upload(object, bytes.len() as u64, only, body)
     }
 
     fn put(&self, object: &Object, draft: NamedTempFile) -> Result<(), Error> {
         let size = draft.as_file().metadata()?.len();
-        let sent = self.upload(object, size, |request| Ok(request.body(draft.reopen()?)));
-        sent.map(drop)
+        let body = || Ok(draft.reopen()?.into());
+        self.upload(object, size, Condition::None, body).map(drop)
     }
 
     fn list(&self) -> Result<Vec<Listed>, Error> {

@@ -1,5 +1,6 @@
 //! A cache in an S3 bucket, through `object_store`.
 
+use std::fmt::Display;
 use std::io::{self, Read};
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
@@ -11,8 +12,8 @@ use futures_util::{StreamExt, TryStreamExt};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path;
 use object_store::{
-    ClientOptions, MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, RetryConfig,
-    UpdateVersion,
+    Attribute, Attributes, ClientOptions, MultipartUpload, ObjectStore, ObjectStoreExt, PutMode,
+    PutOptions, RetryConfig, UpdateVersion,
 };
 use tempfile::NamedTempFile;
 use tokio::runtime::Runtime;
@@ -22,8 +23,9 @@ use super::{Backend, Body, Condition, Listed};
 use crate::cache::{Error, Object};
 use crate::manifest::{Bucket, CacheSetting};
 
-/// A larger file goes up in parts of this size. S3 takes 10,000 of them, which makes 83 GB.
+/// A larger file goes up in parts of this size, unless that makes more than S3 takes.
 const PART_BYTES: u64 = 8 << 20;
+const MOST_PARTS: u64 = 10_000;
 const PARTS_AT_ONCE: usize = 2;
 
 /// It is never dropped, which would panic in a caller that has a runtime of its own.
@@ -44,7 +46,7 @@ pub(super) struct S3 {
 impl S3 {
     pub(super) fn new(bucket: &Bucket, setting: &CacheSetting) -> Self {
         Self {
-            builder: configure(AmazonS3Builder::from_env(), bucket, setting),
+            builder: configure(bucket, setting),
             prefix: bucket.prefix.clone(),
             patience: setting.patience(),
             client: OnceLock::new(),
@@ -60,14 +62,14 @@ impl S3 {
     }
 
     fn place(&self, object: &Object) -> Path {
-        format!("{}/{object}", self.prefix).into()
+        format!("{}/{}", self.prefix, object.without_query()).into()
     }
 
     /// Waits for a request that sends this many bytes. `None` is for an object that is absent, or
     /// that is not as a condition says.
     fn wait<T>(
         &self,
-        object: &Object,
+        object: &dyn Display,
         bytes: u64,
         request: impl Future<Output = object_store::Result<T>>,
     ) -> Result<Option<T>, Error> {
@@ -84,10 +86,23 @@ impl S3 {
         }
     }
 
-    /// Waits for a write that has no condition, which only a missing bucket leaves undone.
-    fn send<T>(
+    /// Waits for a read. A bucket that may not be listed answers 403 for what it lacks, so only
+    /// the file that every cache has can tell that access is denied.
+    fn look_up<T>(
         &self,
         object: &Object,
+        request: impl Future<Output = object_store::Result<T>>,
+    ) -> Result<Option<T>, Error> {
+        match self.wait(object, 0, request) {
+            Err(Error::Denied(_)) if *object != Object::CacheInfo => Ok(None),
+            found => found,
+        }
+    }
+
+    /// Waits for a request that has no condition, which only a missing bucket leaves undone.
+    fn send<T>(
+        &self,
+        object: &dyn Display,
         bytes: u64,
         request: impl Future<Output = object_store::Result<T>>,
     ) -> Result<T, Error> {
@@ -103,25 +118,38 @@ impl S3 {
         object: &Object,
         upload: &mut dyn MultipartUpload,
         mut file: impl Read,
+        part_bytes: u64,
     ) -> Result<(), Error> {
         loop {
             let mut parts = Vec::new();
             for _ in 0..PARTS_AT_ONCE {
                 let mut part = Vec::new();
-                if file.by_ref().take(PART_BYTES).read_to_end(&mut part)? > 0 {
+                if file.by_ref().take(part_bytes).read_to_end(&mut part)? > 0 {
                     parts.push(upload.put_part(part.into()));
                 }
             }
             if parts.is_empty() {
-                return self.send(object, PART_BYTES, upload.complete()).map(drop);
+                return self.send(object, part_bytes, upload.complete()).map(drop);
             }
-            self.send(object, PART_BYTES, try_join_all(parts))?;
+            self.send(object, part_bytes, try_join_all(parts))?;
         }
     }
 }
 
-/// Completes a builder that holds the environment's settings.
-fn configure(builder: AmazonS3Builder, bucket: &Bucket, setting: &CacheSetting) -> AmazonS3Builder {
+/// The `AWS_*` variables, but for empty ones: CI sets a secret that a job may not see to nothing.
+fn from_environment() -> AmazonS3Builder {
+    let settings = std::env::vars_os().filter_map(|(name, value)| {
+        let name = name.to_str().filter(|name| name.starts_with("AWS_"))?;
+        let value = Some(value.to_str()?.trim()).filter(|value| !value.is_empty())?;
+        Some((name.to_ascii_lowercase().parse().ok()?, value.to_owned()))
+    });
+    settings.fold(AmazonS3Builder::new(), |builder, (key, value)| {
+        builder.with_config(key, value)
+    })
+}
+
+fn configure(bucket: &Bucket, setting: &CacheSetting) -> AmazonS3Builder {
+    let builder = from_environment();
     let has_key = builder.get_config_value(&AmazonS3ConfigKey::AccessKeyId);
     // Without a key, `object_store` would ask the machine's metadata service for one. A request
     // that is not signed asks nobody.
@@ -138,6 +166,8 @@ fn configure(builder: AmazonS3Builder, bucket: &Bucket, setting: &CacheSetting) 
         .with_client_options(options)
         .with_retry(retry)
         .with_s3_express(false)
+        // Not every server has that request, and objects go one at a time anyway.
+        .with_disable_bulk_delete(true)
         .with_skip_signature(is_anonymous);
     if let Some(endpoint) = &bucket.endpoint {
         builder = builder.with_config(AmazonS3ConfigKey::S3Endpoint, endpoint.as_str());
@@ -148,6 +178,10 @@ fn configure(builder: AmazonS3Builder, bucket: &Bucket, setting: &CacheSetting) 
     builder
 }
 
+fn attributes(object: &Object) -> Attributes {
+    Attributes::from_iter([(Attribute::ContentType, object.media_type())])
+}
+
 fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Result<T, Error> {
     let ended = RUNTIME.block_on(async { tokio::time::timeout(limit, future).await });
     ended.map_err(|_| Error::Slow(limit))
@@ -155,12 +189,12 @@ fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Result<T, Erro
 
 impl Backend for S3 {
     fn size(&self, object: &Object) -> Result<Option<u64>, Error> {
-        let found = self.wait(object, 0, self.client()?.head(&self.place(object)))?;
+        let found = self.look_up(object, self.client()?.head(&self.place(object)))?;
         Ok(found.map(|found| found.size))
     }
 
     fn get(&self, object: &Object) -> Result<Option<Body>, Error> {
-        let found = self.wait(object, 0, self.client()?.get(&self.place(object)))?;
+        let found = self.look_up(object, self.client()?.get(&self.place(object)))?;
         Ok(found.map(|found| {
             let (size, version) = (Some(found.meta.size), found.meta.e_tag.clone());
             let download = Download {
@@ -186,7 +220,11 @@ impl Backend for S3 {
             }),
         };
         let (place, size) = (self.place(object), bytes.len() as u64);
-        let request = (self.client()?).put_opts(&place, bytes.to_vec().into(), mode.into());
+        let options = PutOptions {
+            mode,
+            ..attributes(object).into()
+        };
+        let request = (self.client()?).put_opts(&place, bytes.to_vec().into(), options);
         match only {
             Condition::None => self.send(object, size, request).map(|_| true),
             _ => Ok(self.wait(object, size, request)?.is_some()),
@@ -194,13 +232,16 @@ impl Backend for S3 {
     }
 
     fn put(&self, object: &Object, draft: NamedTempFile) -> Result<(), Error> {
-        if draft.as_file().metadata()?.len() <= PART_BYTES {
+        let size = draft.as_file().metadata()?.len();
+        if size <= PART_BYTES {
             let bytes = fs_err::read(draft.path())?;
             return self.write(object, &bytes, Condition::None).map(drop);
         }
         let place = self.place(object);
-        let mut upload = self.send(object, 0, self.client()?.put_multipart(&place))?;
-        let sent = self.send_parts(object, &mut *upload, draft.reopen()?);
+        let start = (self.client()?).put_multipart_opts(&place, attributes(object).into());
+        let mut upload = self.send(object, 0, start)?;
+        let part_bytes = PART_BYTES.max(size.div_ceil(MOST_PARTS));
+        let sent = self.send_parts(object, &mut *upload, draft.reopen()?, part_bytes);
         if sent.is_err() {
             // Parts that are left cost money. The first error matters more.
             self.wait(object, 0, upload.abort()).ok();
@@ -212,7 +253,7 @@ impl Backend for S3 {
         let prefix = Path::from(self.prefix.as_str());
         let mut entries = self.client()?.list(Some(&prefix));
         let mut listed = Vec::new();
-        while let Some(entry) = self.send(&Object::CacheInfo, 0, entries.try_next())? {
+        while let Some(entry) = self.send(&"the bucket's list", 0, entries.try_next())? {
             let name = entry.location.as_ref().strip_prefix(prefix.as_ref());
             if let Some(object) = name.and_then(|it| it.trim_start_matches('/').parse().ok()) {
                 listed.push(Listed {

@@ -3,17 +3,12 @@
 use std::io::ErrorKind;
 use std::process::Command;
 
-use specnix::cache::{Caches, Claim, Object, Record, RecordSet, SecretKey, Storage, Topic, Trust};
+use specnix::cache::{Caches, Claim, Object, Record, RecordSet, SecretKey, Topic, Trust};
 use specnix::digest::Digest;
-use specnix::manifest::{CacheSetting, CacheUrl};
 use specnix::store::{self, StorePath};
 
-use super::narinfos;
+use super::{folder_storage, narinfos};
 use crate::support::nix::Nix;
-
-fn folder_storage(folder: &std::path::Path) -> Storage {
-    Storage::open(&CacheSetting::at(CacheUrl::Folder(folder.to_owned()))).unwrap()
-}
 
 /// An archive of these words.
 fn archive(words: &str) -> Vec<u8> {

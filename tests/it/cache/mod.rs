@@ -5,6 +5,8 @@ mod compiles;
 mod formats;
 mod guards;
 mod licences;
+mod protocol;
+mod released;
 pub(crate) mod seaweed;
 mod settings;
 mod trust;
@@ -16,7 +18,7 @@ use std::process::Command;
 use serde_json::Value;
 use specnix::build::Event;
 use specnix::cache::{NarInfo, Object, Storage};
-use specnix::manifest::CacheSetting;
+use specnix::manifest::{CacheSetting, CacheUrl};
 use specnix::plan::Recipe;
 use specnix::project::{Options, Workshop};
 use specnix::store::{self, Store};
@@ -150,10 +152,13 @@ fn warnings(ran: &Ran) -> Vec<&str> {
     warnings.filter(|it| !it.contains("specnix.lock")).collect()
 }
 
+fn folder_storage(cache: &Path) -> Storage {
+    Storage::open(&CacheSetting::at(CacheUrl::Folder(cache.to_owned()))).unwrap()
+}
+
 /// Every file of a cache in a folder.
 fn objects(cache: &Path) -> Vec<(Object, PathBuf)> {
-    let setting = CacheSetting::at(specnix::manifest::CacheUrl::Folder(cache.to_owned()));
-    let listed = Storage::open(&setting).unwrap().list().unwrap().into_iter();
+    let listed = folder_storage(cache).list().unwrap().into_iter();
     let placed = |object: Object| (object.clone(), cache.join(object.to_string()));
     listed.map(|it| placed(it.object)).collect()
 }

@@ -205,5 +205,12 @@ fn records_must_be_signed_and_two_results_for_one_key_are_both_kept() {
     for record in [&first, &second] {
         client.put(&place, record).is(201, "");
     }
-    client.get(&place).is(200, &(first + &second));
+    client.get(&place).is(200, &(first.clone() + &second));
+
+    // A line that a later release wrote straight to the folder blocks no push.
+    let later = first.replace(r#""version":1"#, r#""version":77"#);
+    client.put(&place, &later).is(400, "version 77");
+    fs_err::write(folder.path().join(&place), &later).unwrap();
+    client.put(&place, later.clone() + &second).is(201, "");
+    client.get(&place).is(200, &(later + &second));
 }

@@ -30,6 +30,7 @@ struct Client {
 struct Answer {
     status: u16,
     length: u64,
+    head: String,
     body: BufReader<TcpStream>,
 }
 
@@ -139,6 +140,7 @@ impl Answer {
         Ok(Self {
             status: head.split(' ').nth(1).unwrap().parse().unwrap(),
             length: length.unwrap().parse().unwrap(),
+            head,
             body,
         })
     }

@@ -43,6 +43,38 @@ fn nix_copies_to_and_from_it_with_tokens_from_netrc() {
 }
 
 #[test]
+fn answers_have_nixs_content_types_and_the_headers_that_http_asks_for() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = Served::start(&mut Served::command(folder.path()));
+    let (client, sample) = (server.client(), Sample::small(1));
+    sample.push(client).unwrap();
+    let (narinfo, archive) = (sample.info.object(), &sample.info.url);
+    for (request, status, header) in [
+        ("GET /nix-cache-info", 200, ": text/x-nix-cache-info\r"),
+        (&format!("GET /{narinfo}"), 200, ": text/x-nix-narinfo\r"),
+        (
+            &format!("GET /{archive}?a=b"),
+            206,
+            ": application/x-nix-nar\r",
+        ),
+        (&format!("HEAD /{archive}"), 200, "accept-ranges: bytes"),
+        ("GET /realisations/sha256:00!out.doi", 404, ""),
+        ("DELETE /nix-cache-info", 405, "allow: GET, HEAD, PUT"),
+    ] {
+        let answer = Answer::on(client.begin(request, "Range: bytes=1-\r\n").unwrap());
+        let Answer {
+            status: found,
+            head,
+            ..
+        } = answer.unwrap();
+        assert!(
+            found == status && head.contains(header),
+            "{request}: {head}"
+        );
+    }
+}
+
+#[test]
 fn one_connection_gets_heads_parts_and_whole_files_in_turn() {
     let folder = tempfile::tempdir().unwrap();
     let server = Served::start(&mut Served::command(folder.path()));
