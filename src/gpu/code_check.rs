@@ -42,7 +42,8 @@ pub enum CodeError {
         help("set `arches` in the target, or pass `--arch`")
     )]
     NoArches(String),
-    /// No longer returned, since AMD's code is read too. It stays for callers that name it.
+    /// Never returned.
+    #[deprecated(note = "AMD's code is checked too, and a lack of it is `Missing`")]
     #[error("cannot check {0} for AMD code: only CUDA fat binaries can be read")]
     #[diagnostic(
         code(specnix::gpu::unreadable),
