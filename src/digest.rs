@@ -1,11 +1,11 @@
 //! SHA-256 values, with one spelling: 64 lower-case hex digits.
 
 use std::fmt;
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::str::FromStr;
 
+use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 
 /// A SHA-256 hash.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -20,13 +20,15 @@ pub struct InvalidDigest(String);
 impl Digest {
     /// Hashes bytes in memory.
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
-        Self(Sha256::digest(bytes).into())
+        let mut hasher = Hasher::default();
+        hasher.update(bytes.as_ref());
+        hasher.finish()
     }
 
     /// Hashes a stream to its end.
-    pub fn of_reader(mut reader: impl Read) -> io::Result<Self> {
+    pub fn of_reader(reader: impl Read) -> io::Result<Self> {
         let mut hasher = Hasher::default();
-        io::copy(&mut reader, &mut hasher)?;
+        io::copy(&mut BufReader::with_capacity(64 << 10, reader), &mut hasher)?;
         Ok(hasher.finish())
     }
 
@@ -78,8 +80,14 @@ impl fmt::Debug for Digest {
 }
 
 /// Hashes whatever is written to it.
-#[derive(Default)]
-pub struct Hasher(Sha256);
+// On a processor without SHA instructions, ring has vector code and the `sha2` crate has not.
+pub struct Hasher(Context);
+
+impl Default for Hasher {
+    fn default() -> Self {
+        Self(Context::new(&SHA256))
+    }
+}
 
 impl Hasher {
     /// Adds bytes.
@@ -89,7 +97,8 @@ impl Hasher {
 
     /// The hash of all that was added.
     pub fn finish(self) -> Digest {
-        Digest(self.0.finalize().into())
+        let hash = self.0.finish();
+        Digest(hash.as_ref().try_into().expect("SHA-256 has 32 bytes"))
     }
 }
 
