@@ -96,8 +96,12 @@ impl Keeper<'_> {
 
     fn add_files(&self, statement: &mut Statement, package: &Output) -> Result<(), Error> {
         let folder = self.0.real_path(&package.path);
-        let (files, whole) = rayon::join(|| file_hashes(&folder), || nar_hash(&folder));
-        if whole? != package.hash {
+        let is_sound = || {
+            let is_new = self.0.has_inserted(&package.path);
+            Ok::<_, Error>(is_new || nar_hash(&folder)? == package.hash)
+        };
+        let (files, is_sound) = rayon::join(|| file_hashes(&folder), is_sound);
+        if !is_sound? {
             return Err(Error::Damaged(folder));
         }
         statement

@@ -2,8 +2,11 @@
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::Path;
-use std::sync::{Mutex, mpsc};
+use std::sync::{LazyLock, mpsc};
 use std::thread;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use zstd::zstd_safe::CParameter;
 
 use super::{Compression, Error, NarInfo, Object};
 use crate::digest::{Digest, Hasher};
@@ -15,6 +18,8 @@ const ZSTD_LEVEL: i32 = 3;
 const LARGE_ZSTD_LEVEL: i32 = 1;
 /// 32 MiB, which each reader of a large archive must hold, the server's checks among them.
 const LARGE_WINDOW_LOG: u32 = 25;
+/// The search for far matches runs on one thread, so it looks at only one place in 256.
+const LARGE_SEARCH_RATE_LOG: u32 = 8;
 /// A smaller path is one job for zstd in any case.
 const BYTES_WORTH_THREADS: u64 = 8 << 20;
 /// Each takes about 20 MB.
@@ -22,8 +27,11 @@ const MOST_THREADS: u32 = 16;
 const CHUNK_BYTES: usize = 512 << 10;
 const CHUNKS_AHEAD: usize = 4;
 
-/// Held by the one large path that all the processors are compressing.
-static PROCESSORS: Mutex<()> = Mutex::new(());
+/// Where large paths take turns. One alone leaves processors idle, and each costs memory.
+static LARGE_PACKERS: LazyLock<ThreadPool> = LazyLock::new(|| {
+    let pool = ThreadPoolBuilder::new().num_threads(2).build();
+    pool.expect("threads can be started")
+});
 
 /// The hash and the length of some bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,21 +90,25 @@ pub fn content_bytes(path: &Path) -> io::Result<u64> {
 }
 
 /// Writes the compressed archive of a path. Measures the archive, and then what was written.
-pub(super) fn pack(path: &Path, out: impl Write) -> Result<(Measure, Measure), Error> {
-    let is_large = content_bytes(path)? >= BYTES_WORTH_THREADS;
-    let level = if is_large {
-        LARGE_ZSTD_LEVEL
-    } else {
-        ZSTD_LEVEL
-    };
-    let mut encoder = zstd::Encoder::new(Meter::new(out), level)?;
-    let _turn = is_large.then(|| PROCESSORS.lock());
-    if is_large {
+pub(super) fn pack(path: &Path, out: impl Write + Send) -> Result<(Measure, Measure), Error> {
+    if content_bytes(path)? < BYTES_WORTH_THREADS {
+        return pack_with(path, zstd::Encoder::new(Meter::new(out), ZSTD_LEVEL)?);
+    }
+    LARGE_PACKERS.install(|| {
+        let mut encoder = zstd::Encoder::new(Meter::new(out), LARGE_ZSTD_LEVEL)?;
         encoder.long_distance_matching(true)?;
         encoder.window_log(LARGE_WINDOW_LOG)?;
+        encoder.set_parameter(CParameter::LdmHashRateLog(LARGE_SEARCH_RATE_LOG))?;
         let processors = thread::available_parallelism().map_or(1, usize::from);
         encoder.multithread(u32::try_from(processors).unwrap_or(1).min(MOST_THREADS))?;
-    }
+        pack_with(path, encoder)
+    })
+}
+
+fn pack_with(
+    path: &Path,
+    encoder: zstd::Encoder<'_, Meter<impl Write>>,
+) -> Result<(Measure, Measure), Error> {
     let mut archive = Meter::new(encoder);
     store::write_nar(path, &mut archive)?;
     let (encoder, archive) = archive.finish();

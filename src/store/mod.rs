@@ -16,9 +16,10 @@ mod scratch;
 mod tree;
 mod upkeep;
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use fs_err::File;
 
@@ -55,6 +56,7 @@ pub struct Store {
     /// Holds a shared lock, so that no process takes the store for itself.
     in_use: Arc<File>,
     lease: Arc<Lease>,
+    inserted: Arc<Mutex<BTreeSet<StorePath>>>,
 }
 
 impl Store {
@@ -101,6 +103,7 @@ impl Store {
             lease: Arc::new(Lease::take(&dir, &in_use)?),
             dir,
             in_use: Arc::new(in_use),
+            inserted: Arc::default(),
         })
     }
 
@@ -140,9 +143,20 @@ impl Store {
             return Ok(());
         }
         match fs_err::rename(beside, self.real_path(path)) {
-            Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => Ok(()),
-            result => Ok(result?),
+            Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => return Ok(()),
+            result => result?,
         }
+        self.inserted().insert(path.clone());
+        Ok(())
+    }
+
+    /// Whether this process has put a path here, and so has checked its content.
+    pub(crate) fn has_inserted(&self, path: &StorePath) -> bool {
+        self.inserted().contains(path)
+    }
+
+    fn inserted(&self) -> MutexGuard<'_, BTreeSet<StorePath>> {
+        self.inserted.lock().expect("no holder panics")
     }
 
     /// A folder for data that can be had again, such as indexes. It is created if need be.
