@@ -1,5 +1,5 @@
 # shellcheck shell=dash
 # The engine starts a tool step with this. $0 is busybox, the only program that there is.
-"$0" mkdir /tmp/.applets
-"$0" --install -s /tmp/.applets
-PATH=/tmp/.applets exec "$0" sh -e /step/script
+# On a disk, the links to its applets would take longer than most steps.
+"$0" --install -s /dev/shm
+PATH=/dev/shm exec "$0" sh -e /step/script

@@ -1,50 +1,47 @@
 //! The built-in name map, and the rules that are only a matter of spelling.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use regex::Regex;
 use serde::Deserialize;
 
+/// What `derivations/repositories/` says about names. Its files explain each part.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-struct Written {
-    patterns: Vec<(String, String)>,
-    companions: Vec<(String, String)>,
-    unrelated: Vec<String>,
-    nvidia_name: String,
-    nvidia: BTreeMap<String, String>,
-    links: BTreeMap<String, BTreeMap<String, String>>,
-}
-
-/// What `derivations/repositories/` says about names. Its files explain each part.
 pub(super) struct Table {
+    #[serde(skip)]
     pub names: BTreeMap<String, String>,
     pub links: BTreeMap<String, BTreeMap<String, String>>,
     pub unrelated: Vec<String>,
-    patterns: Vec<(Regex, String)>,
-    companions: Vec<(Regex, String)>,
-    nvidia_name: Regex,
+    patterns: Vec<(Pattern, String)>,
+    companions: Vec<(Pattern, String)>,
+    nvidia_name: Pattern,
     nvidia: BTreeMap<String, String>,
+}
+
+/// A pattern for whole names. It is compiled at its first use, as a locked build needs almost none.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Pattern {
+    text: String,
+    #[serde(skip)]
+    compiled: OnceLock<Regex>,
+}
+
+impl Pattern {
+    fn regex(&self) -> &Regex {
+        let whole = || Regex::new(&format!("^(?:{})$", self.text)).expect("a valid pattern");
+        self.compiled.get_or_init(whole)
+    }
 }
 
 pub(super) static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let rules = include_str!("../../../derivations/repositories/rules.toml");
-    let rules: Written = toml::from_str(rules).expect("the built-in rules are valid");
     let names = include_str!("../../../derivations/repositories/names.toml");
-    let whole = |it: &str| Regex::new(&format!("^(?:{it})$")).expect("a valid pattern");
-    let compile = |rules: Vec<(String, String)>| {
-        let rules = rules.into_iter();
-        rules.map(|(pattern, to)| (whole(&pattern), to)).collect()
-    };
     Table {
         names: toml::from_str(names).expect("the built-in names are valid"),
-        links: rules.links,
-        unrelated: rules.unrelated,
-        patterns: compile(rules.patterns),
-        companions: compile(rules.companions),
-        nvidia_name: whole(&rules.nvidia_name),
-        nvidia: rules.nvidia,
+        ..toml::from_str(rules).expect("the built-in rules are valid")
     }
 });
 
@@ -53,7 +50,7 @@ impl Table {
     pub(super) fn respellings(&self, name: &str) -> impl Iterator<Item = String> {
         self.patterns.iter().filter_map(move |(pattern, to)| {
             let mut terms = String::new();
-            pattern.captures(name)?.expand(to, &mut terms);
+            pattern.regex().captures(name)?.expand(to, &mut terms);
             Some(debian_spelling(&terms))
         })
     }
@@ -61,13 +58,13 @@ impl Table {
     /// The packages that come along with a name.
     pub(super) fn companions(&self, name: &str) -> impl Iterator<Item = &str> {
         let matching = self.companions.iter();
-        let matching = matching.filter(move |(pattern, _)| pattern.is_match(name));
+        let matching = matching.filter(move |(pattern, _)| pattern.regex().is_match(name));
         matching.map(|(_, terms)| terms.as_str())
     }
 
     /// The packages for one of NVIDIA's names, such as `libcublas-devel-12-6` or `cuda-nvcc`.
     pub(super) fn nvidia(&self, name: &str) -> Option<String> {
-        let parts = self.nvidia_name.captures(name)?;
+        let parts = self.nvidia_name.regex().captures(name)?;
         let stem = &parts["stem"];
         let toolkit = match parts.name("major").zip(parts.name("minor")) {
             Some((major, minor)) => format!("cuda-{}.{}/", major.as_str(), minor.as_str()),

@@ -1,5 +1,7 @@
 //! Reads the simple commands of a script, without running it.
 
+use std::sync::LazyLock;
+
 use regex::Regex;
 
 use crate::spec::Line;
@@ -19,7 +21,6 @@ pub(super) struct Command {
 }
 
 pub(super) fn commands(script: &[Line]) -> Vec<Command> {
-    let token = Regex::new(TOKEN).expect("the pattern is valid");
     let mut commands = Vec::new();
     let mut lines = script.iter();
     while let Some(first) = lines.next() {
@@ -28,9 +29,7 @@ pub(super) fn commands(script: &[Line]) -> Vec<Command> {
             text.pop();
             text.extend(lines.next().map(|next| next.text.as_str()));
         }
-        let found = split(&token, &text)
-            .into_iter()
-            .filter(|words| !words.is_empty());
+        let found = split(&text).into_iter().filter(|words| !words.is_empty());
         commands.extend(found.map(|words| Command {
             words,
             line: first.number,
@@ -39,9 +38,10 @@ pub(super) fn commands(script: &[Line]) -> Vec<Command> {
     commands
 }
 
-fn split(token: &Regex, text: &str) -> Vec<Vec<String>> {
+fn split(text: &str) -> Vec<Vec<String>> {
+    static TOKENS: LazyLock<Regex> = LazyLock::new(|| Regex::new(TOKEN).expect("it is valid"));
     let (mut commands, mut words) = (Vec::new(), Vec::new());
-    let mut tokens = token.captures_iter(text);
+    let mut tokens = TOKENS.captures_iter(text);
     while let Some(found) = tokens.next() {
         let text = &found[0];
         if text.starts_with('#') {
