@@ -15,13 +15,15 @@ cp "$repository/specnix.lock" .
 sed -i '/^Patch3:/a Patch4: edit.patch' kineto.spec
 printf '{ outputs = _: import ./derivations/nix { project = ./.; }; }\n' >flake.nix
 
-# A new number in a message changes the unit's code, and so the library.
+# A new number changes the unit's code, and so the library.
 edit() {
     cat >edit.patch <<END
 --- a/libkineto/src/Logger.cpp
 +++ b/libkineto/src/Logger.cpp
-@@ -0,0 +1 @@
-+extern "C" const char* kinetoEdition() { return "$SRANDOM"; }
+@@ -11,2 +11,3 @@
+ #include "Logger.h"
++extern "C" [[gnu::used]] const char* kinetoEdition() { return "$SRANDOM"; }
+ #include "ILoggerObserver.h"
 END
 }
 
@@ -37,7 +39,7 @@ timed "$specnix" shell --build kineto -- true
 for side in ours theirs theirs ours; do
     if [ $side = ours ]; then
         edit
-        rm -rf "$SPECNIX_STORE"/cache/compile*
+        rm -rf "$SPECNIX_STORE"/cache/compile-1
         timed "$specnix" build kineto
     else
         timed by_hand
