@@ -1,23 +1,24 @@
 //! `specnix build`
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use humansize::{DECIMAL, format_size};
-use miette::{IntoDiagnostic, Result, miette};
+use miette::Result;
 use serde_json::json;
 
 use super::builders::show_shares;
 use super::debug::DebugArgs;
+use super::no_op::NoOp;
 use super::progress::counted;
 use super::provenance::{self, ProvenanceArgs};
 use super::push::{PushArgs, show_pushed};
 use super::request::{Request, TargetArgs, show_notices};
+use super::result_link::{self, ResultLink};
 use super::{Context, Printer};
 use crate::attest::Kept;
 use crate::build::{FromCache, Outcome};
 use crate::cache::{Pusher, Storage};
-use crate::draft;
 use crate::plan::{NodeId, Plan, Recipe};
 use crate::project::{Planned, Push, PushError, PushOrder, Pushed, Workshop};
 
@@ -55,6 +56,10 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
+    let no_op = NoOp::of::<Args>(context, &args.targets);
+    if no_op.as_ref().map_or(Ok(false), NoOp::repeat)? {
+        return Ok(());
+    }
     let printer = &context.printer;
     let (mut workshop, Planned { plan, lock, .. }, names) =
         args.settings.planned(context, &args.targets)?;
@@ -75,16 +80,12 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     } = &request;
     show_notices(printer, plan);
 
-    let targets = || names.iter().map(|name| &plan.targets[name]);
     let goals = goals_of(plan, names);
     if args.dry_run {
         return dry_run(printer, &request, &goals);
     }
     // Better to refuse now than after an hour of compiling.
-    let links: Vec<_> = (0..names.len())
-        .map(|index| numbered(&args.link, index))
-        .collect();
-    links.iter().try_for_each(|link| check_replaceable(link))?;
+    let places = result_link::places(&args.link, names.len())?;
 
     let pusher = destination.as_ref().and_then(|(_, it)| it.as_ref().ok());
     let pending = args
@@ -99,13 +100,9 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
             (outcome, Some(sent), delivery)
         }
     };
-    let path_of = |id| &outcome.outputs[id].path;
-    for (target, link) in targets().zip(&links) {
-        draft::link(link, &workshop.store.real_path(path_of(&target.view))).into_diagnostic()?;
-        let joined = plan.graph[&target.view].recipe.inputs().into_iter();
-        let kept = joined.chain(target.payloads.values()).map(path_of);
-        workshop.store.add_root(link, kept)?;
-    }
+    let link = |(place, name): (_, &String)| ResultLink::new(place, plan, name, &outcome);
+    let links: Vec<_> = places.into_iter().zip(names).map(link).collect();
+    links.iter().try_for_each(|it| it.write(&workshop.store))?;
     for name in names.iter().filter(|_| args.to_nix) {
         let path = workshop.result_to_nix(plan, name, &outcome)?;
         printer.status(format_args!("Nix has {name} at {path}"));
@@ -123,6 +120,9 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         &statements,
         sent.as_ref(),
     )?;
+    if let Some(no_op) = no_op {
+        no_op.remember(links, &statements);
+    }
     Ok(refusal?)
 }
 
@@ -177,7 +177,7 @@ fn report(
     printer: &Printer,
     request: &Request,
     outcome: &Outcome,
-    links: &[PathBuf],
+    links: &[ResultLink],
     statements: &[Kept],
     pushed: Option<&Pushed>,
 ) -> Result<()> {
@@ -212,9 +212,13 @@ fn report(
     let mut described = Vec::new();
     for (index, (name, link)) in names.iter().zip(links).enumerate() {
         let target = &plan.targets[name];
-        let path = workshop.store.real_path(&outputs[&target.view].path);
+        let path = workshop.store.real_path(&link.view);
         if !printer.json {
-            printer.data(format_args!("{} -> {}", link.display(), path.display()))?;
+            printer.data(format_args!(
+                "{} -> {}",
+                link.place.display(),
+                path.display()
+            ))?;
         }
         let payloads = target.payloads.iter();
         let payloads: BTreeMap<_, _> = payloads
@@ -291,25 +295,4 @@ fn dry_run(printer: &Printer, request: &Request, goals: &[NodeId]) -> Result<()>
         scripts.len(),
         forecast.reused
     ))
-}
-
-fn numbered(link: &Path, index: usize) -> PathBuf {
-    // Collecting the parts drops a final `/`, with which the link would be followed.
-    let mut name = link.components().collect::<PathBuf>().into_os_string();
-    if index > 0 {
-        name.push(format!("-{}", index + 1));
-    }
-    name.into()
-}
-
-fn check_replaceable(link: &Path) -> Result<()> {
-    if link.exists() && !link.is_symlink() {
-        let cure = "move it away, or name another link with `-o LINK`";
-        return Err(miette!(
-            help = cure,
-            "{} exists and is not a link",
-            link.display()
-        ));
-    }
-    Ok(())
 }

@@ -23,6 +23,7 @@ mod lock;
 mod log;
 mod macros;
 mod native;
+mod no_op;
 mod prep;
 mod printer;
 mod progress;
@@ -30,6 +31,7 @@ mod provenance;
 mod push;
 mod quantity;
 mod request;
+mod result_link;
 mod run;
 mod sbom;
 mod serve;
@@ -41,7 +43,7 @@ mod why;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use miette::{IntoDiagnostic, Result, WrapErr};
 
 pub use built_in::BuiltIn;
@@ -150,6 +152,8 @@ struct Context {
     store_dir: Option<PathBuf>,
     /// The project to use outside any other.
     built_in: Option<BuiltIn>,
+    /// The command line, which also tells what was left to its default.
+    matches: ArgMatches,
 }
 
 impl Context {
@@ -173,13 +177,15 @@ pub fn main_with(built_in: Option<BuiltIn>) -> ExitCode {
     {
         return code;
     }
-    let Cli { command, global } = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let Cli { command, global } = Cli::from_arg_matches(&matches).unwrap_or_else(|it| it.exit());
     let printer = Printer::new(global.json, global.verbose, global.quiet);
     let context = Context {
         progress: Progress::new(&printer),
         printer: printer.clone(),
         store_dir: global.store.clone(),
         built_in,
+        matches,
     };
     let done = enter(global.directory).and_then(|()| run(command, &context));
     // Progress bars go before the error comes.

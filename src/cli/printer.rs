@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use indicatif::{MultiProgress, ProgressDrawTarget};
 use miette::{Diagnostic, GraphicalReportHandler, IntoDiagnostic};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Prints for one run of the program. Lines do not tangle with progress bars.
 #[derive(Clone)]
@@ -17,6 +18,14 @@ pub struct Printer {
     quiet: bool,
     /// Where bars are drawn. It is hidden unless a terminal shows the default amount of output.
     pub bars: MultiProgress,
+    transcript: Arc<Mutex<Option<Vec<Line>>>>,
+}
+
+/// A line for standard output, or for standard error.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Line {
+    Data(String),
+    Message(String),
 }
 
 impl Printer {
@@ -32,15 +41,13 @@ impl Printer {
             verbose,
             quiet,
             bars: MultiProgress::with_draw_target(target),
+            transcript: Arc::default(),
         }
     }
 
     /// Prints a line of data. A reader that has gone, as `head` does, is no error.
     pub fn data(&self, line: impl Display) -> miette::Result<()> {
-        match self.bars.suspend(|| writeln!(io::stdout(), "{line}")) {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            result => result.into_diagnostic(),
-        }
+        self.print(Line::Data(line.to_string()))
     }
 
     /// Prints a value as one line of JSON.
@@ -78,8 +85,38 @@ impl Printer {
         self.to_stderr(text.trim_end());
     }
 
-    fn to_stderr(&self, line: impl Display) {
+    /// Keeps every line from now on.
+    pub(super) fn start_transcript(&self) {
+        *self.transcript() = Some(Vec::new());
+    }
+
+    /// The lines that were kept, unless the transcript has been ended before.
+    pub(super) fn end_transcript(&self) -> Option<Vec<Line>> {
+        self.transcript().take()
+    }
+
+    fn print(&self, line: Line) -> miette::Result<()> {
+        let written = self.bars.suspend(|| match &line {
+            Line::Data(text) => writeln!(io::stdout(), "{text}"),
+            Line::Message(text) => writeln!(io::stderr(), "{text}"),
+        });
+        if let Some(lines) = &mut *self.transcript() {
+            lines.push(line);
+        }
+        match written {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            result => result.into_diagnostic(),
+        }
+    }
+
+    pub(super) fn to_stderr(&self, line: impl Display) {
         // There is nowhere left to report that standard error is closed.
-        self.bars.suspend(|| writeln!(io::stderr(), "{line}")).ok();
+        self.print(Line::Message(line.to_string())).ok();
+    }
+
+    fn transcript(&self) -> MutexGuard<'_, Option<Vec<Line>>> {
+        self.transcript
+            .lock()
+            .expect("keeping a line does not panic")
     }
 }

@@ -59,7 +59,11 @@ impl Events for Progress {
     fn emit(&self, event: Event<'_>) {
         let mut view = self.view.lock().expect("drawing does not panic");
         match (event, &mut *view) {
-            (Event::Planned(forecast), _) => *view = Some(View::new(&self.printer, forecast)),
+            (Event::Planned(forecast), _) => {
+                // Only what a run with no work prints is ever printed again.
+                self.printer.end_transcript();
+                *view = Some(View::new(&self.printer, forecast));
+            }
             (Event::Ended, _) => *view = None,
             (event, Some(view)) => view.show(event),
             (_, None) => {}

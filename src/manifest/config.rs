@@ -44,10 +44,11 @@ pub enum ConfigError {
 impl Config {
     /// Reads the user's file. A missing one is an empty one.
     pub fn load() -> Result<Self, ConfigError> {
-        match dirs::config_dir() {
-            Some(folder) => Self::read(&folder.join("specnix/config.toml")),
-            None => Ok(Self::default()),
-        }
+        Self::place().map_or_else(|| Ok(Self::default()), |file| Self::read(&file))
+    }
+
+    pub(crate) fn place() -> Option<PathBuf> {
+        Some(dirs::config_dir()?.join("specnix/config.toml"))
     }
 
     fn read(path: &Path) -> Result<Self, ConfigError> {

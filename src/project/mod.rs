@@ -7,6 +7,7 @@ mod failure;
 mod files;
 mod gpu_check;
 mod init;
+mod inputs;
 mod link;
 mod locking;
 mod nix_paths;
@@ -23,8 +24,10 @@ mod workshop;
 
 pub use files::{LOCK_FILE, PLAN_FILE, RESULTS_FILE};
 pub use init::{Initialised, init};
+pub(crate) use inputs::state_of_inputs;
 pub use locking::Locked;
 pub use nix_store::downloads_of;
+pub(crate) use open::is_spec;
 pub use open::{Adjustments, Project};
 pub use planning::Planned;
 pub use push::{LinkedIn, Push, PushError, PushOrder, Pushed};

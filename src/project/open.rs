@@ -216,7 +216,7 @@ impl Adjustments {
     }
 }
 
-pub(super) fn is_spec(path: impl AsRef<Path>) -> bool {
+pub(crate) fn is_spec(path: impl AsRef<Path>) -> bool {
     let extension = path.as_ref().extension();
     extension.is_some_and(|it| it.eq_ignore_ascii_case("spec"))
 }

@@ -24,6 +24,7 @@ mod layers;
 mod locking;
 mod manual;
 mod nix;
+mod no_op;
 mod plain_user;
 mod recipe;
 mod rocm;

@@ -1,0 +1,117 @@
+//! Remembers a `build` that had nothing to do, so that repeating it need not plan.
+
+use std::path::PathBuf;
+
+use clap::parser::ValueSource;
+use miette::{GraphicalTheme, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Context;
+use super::native::ArchArg;
+use super::printer::Line;
+use super::result_link::ResultLink;
+use crate::attest::Kept;
+use crate::digest::Digest;
+use crate::draft;
+use crate::project::{Project, is_spec, state_of_inputs};
+use crate::store::Store;
+
+/// The options that name no further input and ask for no further work. Any other makes a build plan.
+const PLAIN: [&str; 10] = [
+    "targets", "link", "jobs", "offline", "arch", "nocheck", "with", "without", "define",
+    "undefine",
+];
+
+/// The memory of one command line in one folder.
+pub(super) struct NoOp<'a> {
+    context: &'a Context,
+    store: Store,
+    file: PathBuf,
+    /// Taken before planning, so that an edit meanwhile outdates what is remembered.
+    inputs: Digest,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Memory {
+    inputs: Digest,
+    links: Vec<ResultLink>,
+    /// Another build of the same result replaces its statement.
+    statements: Vec<(PathBuf, Digest)>,
+    printed: Vec<Line>,
+}
+
+impl<'a> NoOp<'a> {
+    /// `None` for a command that must plan. That includes one with a fault, which planning reports.
+    pub(super) fn of<A: clap::Args>(context: &'a Context, targets: &[String]) -> Option<Self> {
+        let (_, given) = context.matches.subcommand()?;
+        let command = A::augment_args(clap::Command::default());
+        let mut options = command.get_arguments().map(|it| it.get_id().as_str());
+        let is_given = |id| given.value_source(id) > Some(ValueSource::DefaultValue);
+        if options.any(|id| is_given(id) && !PLAIN.contains(&id))
+            || matches!(given.get_one("arch"), Some(ArchArg::Native))
+            || targets.iter().any(is_spec)
+        {
+            return None;
+        }
+        let here = std::env::current_dir().ok()?;
+        let inputs = state_of_inputs(Project::around(&here).ok()?.as_ref());
+        let arguments: Vec<_> = std::env::args_os().collect();
+        let name = Digest::of(format!(
+            "{:?}",
+            (arguments, here, GraphicalTheme::default())
+        ));
+        let store = context.store().ok()?;
+        let file = store.cache_dir("no-ops-1").ok()?.join(name.to_string());
+        context.printer.start_transcript();
+        Some(Self {
+            context,
+            store,
+            file,
+            inputs,
+        })
+    }
+
+    /// Links and prints as last time, if all is as it was then. Says whether it has.
+    pub(super) fn repeat(&self) -> Result<bool> {
+        let Some(memory) = self.recall() else {
+            return Ok(false);
+        };
+        (memory.links.iter()).try_for_each(|link| link.write(&self.store))?;
+        for line in memory.printed {
+            match line {
+                Line::Data(text) => self.context.printer.data(text)?,
+                Line::Message(text) => self.context.printer.to_stderr(text),
+            }
+        }
+        Ok(true)
+    }
+
+    fn recall(&self) -> Option<Memory> {
+        let memory: Memory = serde_json::from_slice(&fs_err::read(&self.file).ok()?).ok()?;
+        let is_intact =
+            |(file, hash): &(_, _)| fs_err::read(file).is_ok_and(|it| Digest::of(it) == *hash);
+        let holds = memory.inputs == self.inputs
+            && memory.links.iter().all(|it| it.is_whole_in(&self.store))
+            && memory.statements.iter().all(is_intact);
+        holds.then_some(memory)
+    }
+
+    /// Remembers the build that has just ended, unless it did some work or lacks a statement.
+    pub(super) fn remember(self, links: Vec<ResultLink>, statements: &[Kept]) {
+        let printed = self.context.printer.end_transcript();
+        let Some(printed) = printed.filter(|_| statements.len() == links.len()) else {
+            return;
+        };
+        let hashed = |it: &Kept| (it.file.clone(), Digest::of(&it.line));
+        let memory = Memory {
+            inputs: self.inputs,
+            links,
+            statements: statements.iter().map(hashed).collect(),
+            printed,
+        };
+        // Without it the next build only takes longer.
+        if let Ok(json) = serde_json::to_vec(&memory) {
+            draft::write(&self.file, json).ok();
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The links that `build` leaves.
+
+use std::path::{Path, PathBuf};
+
+use miette::{IntoDiagnostic, Result, miette};
+use serde::{Deserialize, Serialize};
+
+use crate::build::Outcome;
+use crate::draft;
+use crate::plan::Plan;
+use crate::store::{Store, StorePath};
+
+/// A link to a target's view.
+#[derive(Serialize, Deserialize)]
+pub(super) struct ResultLink {
+    pub(super) place: PathBuf,
+    pub(super) view: StorePath,
+    /// The other paths that the link keeps from being collected.
+    kept: Vec<StorePath>,
+}
+
+impl ResultLink {
+    pub(super) fn new(place: PathBuf, plan: &Plan, name: &str, outcome: &Outcome) -> Self {
+        let target = &plan.targets[name];
+        let path_of = |id| outcome.outputs[id].path.clone();
+        let joined = plan.graph[&target.view].recipe.inputs().into_iter();
+        Self {
+            place,
+            view: path_of(&target.view),
+            kept: joined
+                .chain(target.payloads.values())
+                .map(path_of)
+                .collect(),
+        }
+    }
+
+    pub(super) fn is_whole_in(&self, store: &Store) -> bool {
+        (self.kept.iter().chain([&self.view])).all(|path| store.contains(path))
+    }
+
+    pub(super) fn write(&self, store: &Store) -> Result<()> {
+        check_replaceable(&self.place)?;
+        draft::link(&self.place, &store.real_path(&self.view)).into_diagnostic()?;
+        Ok(store.add_root(&self.place, &self.kept)?)
+    }
+}
+
+/// `LINK`, `LINK-2` and so on, unless something other than a link is at one of them.
+pub(super) fn places(link: &Path, count: usize) -> Result<Vec<PathBuf>> {
+    let place = |index| {
+        // Collecting the parts drops a final `/`, with which the link would be followed.
+        let mut name = link.components().collect::<PathBuf>().into_os_string();
+        if index > 0 {
+            name.push(format!("-{}", index + 1));
+        }
+        check_replaceable(name.as_ref()).map(|()| name.into())
+    };
+    (0..count).map(place).collect()
+}
+
+fn check_replaceable(link: &Path) -> Result<()> {
+    if link.exists() && !link.is_symlink() {
+        let cure = "move it away, or name another link with `-o LINK`";
+        return Err(miette!(
+            help = cure,
+            "{} exists and is not a link",
+            link.display()
+        ));
+    }
+    Ok(())
+}

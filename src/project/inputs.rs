@@ -1,0 +1,55 @@
+//! Tells, without reading them, whether the files that a project's plans follow from have changed.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use walkdir::{DirEntry, WalkDir};
+
+use super::spec_host::source_dirs;
+use super::{LOCK_FILE, Project, RESULTS_FILE};
+use crate::digest::{Digest, Hasher};
+use crate::manifest::{Config, MANIFEST_FILE, PartOrigin};
+
+/// Differs once the program, the user's configuration or a file that planning may read has changed.
+pub(crate) fn state_of_inputs(project: Option<&Project>) -> Digest {
+    let mut state = Hasher::default();
+    note(&mut state, Path::new("/proc/self/exe"));
+    if let Some(config) = Config::place() {
+        note(&mut state, &config);
+    }
+    let Some(Project { dir, manifest, .. }) = project else {
+        return state.finish();
+    };
+    let specs = manifest.targets.values().map(|it| dir.join(&it.spec));
+    let specs: BTreeSet<_> = specs.collect();
+    let own = [MANIFEST_FILE, LOCK_FILE, RESULTS_FILE].map(|name| dir.join(name));
+    (own.iter().chain(&specs)).for_each(|file| note(&mut state, file));
+
+    // A file that appears beside a spec counts too: it takes the place of a download.
+    let folders: BTreeSet<_> = specs.iter().flat_map(|it| source_dirs(it)).collect();
+    let beside = folders.iter().flat_map(|folder| below(folder, 1));
+    for file in beside.filter(|entry| entry.path().is_file()) {
+        note(&mut state, file.path());
+    }
+    for part in manifest.sources.values().flat_map(|source| &source.parts) {
+        if let PartOrigin::Path(path) = &part.origin {
+            let tree = dir.join(path.as_str());
+            below(&tree, usize::MAX).for_each(|entry| note(&mut state, entry.path()));
+        }
+    }
+    state.finish()
+}
+
+/// What cannot be listed is left out, so that its becoming readable shows as a change.
+fn below(top: &Path, depth: usize) -> impl Iterator<Item = DirEntry> + use<> {
+    let entries = WalkDir::new(top).max_depth(depth).sort_by_file_name();
+    entries.into_iter().flatten()
+}
+
+/// The time of an inode's last change cannot be set back, as that of its content can.
+fn note(state: &mut Hasher, path: &Path) {
+    let status = path.metadata().ok();
+    let marks = status.map(|it| (it.ino(), it.size(), it.ctime(), it.ctime_nsec()));
+    state.update(format!("{:?}", (path.as_os_str(), marks)).as_bytes());
+}
