@@ -12,6 +12,8 @@ sources = { Source1 = 'tree' }
 
 [sources.tree]
 path = 'tree/file'
+replaces = 'bound'
+why = 'a test'
 ";
 
 fn project() -> Project {
