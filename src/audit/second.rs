@@ -77,14 +77,10 @@ impl Second {
 
     /// Makes its caches, the compile cache among them, those of another store.
     pub(super) fn share_caches(&self, with: &Store) -> Result<()> {
-        let caches = |store: &Store| {
-            store
-                .cache_dir("audit-logs")
-                .map(|it| it.with_file_name(""))
-        };
-        let here: PathBuf = caches(&self.store)?.components().collect();
+        // Collecting the parts drops the final `/`, which a link's name may not have.
+        let here: PathBuf = self.store.cache_dir("")?.components().collect();
         store::remove_tree(&here).into_diagnostic()?;
-        fs_err::os::unix::fs::symlink(caches(with)?, here).into_diagnostic()
+        fs_err::os::unix::fs::symlink(with.cache_dir("")?, here).into_diagnostic()
     }
 
     /// A private folder on the same disk.

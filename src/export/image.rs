@@ -9,10 +9,9 @@ use miette::{IntoDiagnostic, Result};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::hashed::Hashed;
 use super::tarball::{self, Tree};
 use super::{Export, Exported, departures};
-use crate::digest::Digest;
+use crate::digest::{Digest, Hashed};
 use crate::draft::Draft;
 use crate::plan::NodeId;
 

@@ -1,12 +1,11 @@
 //! Packages a target's bytes as RPMs, an OCI image or an archive, and its sources as source RPMs.
 //!
-//! An export holds the bytes of an ordinary build, and no clock, user or path of this machine enters one,
-//! so two exports of one build are the same file. Nothing is signed.
+//! An export holds the bytes of an ordinary build, and no clock, user or path of this machine
+//! enters one, so two exports of one build are the same file. Nothing is signed.
 
 mod archive;
 mod elf;
 mod error;
-mod hashed;
 mod image;
 mod package;
 mod tarball;

@@ -10,8 +10,7 @@ use flate2::write::GzEncoder;
 use tar::{Builder, EntryType, Header};
 use walkdir::WalkDir;
 
-use super::hashed::Hashed;
-use crate::digest::Digest;
+use crate::digest::{Digest, Hashed};
 
 /// Higher levels cost much time and save little.
 const GZIP_LEVEL: u32 = 4;

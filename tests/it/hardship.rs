@@ -5,14 +5,13 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
 use specnix::store::{self, Store};
 
 use crate::server::{Reply, Server};
 use crate::support::case::Case;
 use crate::support::nix::Nix;
-use crate::support::{Project, Ran, nonce, shared_store, small_spec};
+use crate::support::{Project, Ran, nonce, shared_store, small_spec, wait_until};
 
 /// A project with a store of its own, which borrows a build root from the shared one by links.
 struct Isolated(Project);
@@ -58,16 +57,6 @@ impl Isolated {
 impl Drop for Isolated {
     fn drop(&mut self) {
         store::remove_tree(&self.0.store).unwrap();
-    }
-}
-
-/// The deadline only keeps a broken test from hanging.
-#[track_caller]
-pub(crate) fn wait_until(mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_mins(2);
-    while !condition() {
-        assert!(Instant::now() < deadline, "it never happened");
-        std::thread::sleep(Duration::from_millis(20));
     }
 }
 

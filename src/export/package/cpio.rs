@@ -5,8 +5,7 @@ use std::io::{self, Write};
 use rpm::FileFlags;
 
 use super::files::{Content, Entry};
-use crate::digest::Digest;
-use crate::export::hashed::Hashed;
+use crate::digest::{Digest, Hashed};
 
 /// Far quicker than Fedora's 19, for a somewhat larger file.
 pub(super) const ZSTD_LEVEL: i32 = 7;

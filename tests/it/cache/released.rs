@@ -10,19 +10,13 @@ use specnix::cache::{
 use specnix::store::Store;
 
 use super::{Colleague, FROM_CACHE, folder_storage, narinfos, number, objects, warnings};
-use crate::support::{Project, repository};
+use crate::support::Project;
 
-fn sample() -> Project {
-    let project = Project::empty();
-    let archive = fs_err::File::open(repository("tests/data/formats/cache-1.tar.zst")).unwrap();
-    let mut archive = tar::Archive::new(zstd::Decoder::new(archive).unwrap());
-    archive.unpack(project.dir()).unwrap();
-    project
-}
+const SAMPLE: &str = "cache-1.tar.zst";
 
 #[test]
 fn each_file_opens_and_would_be_signed_and_written_the_same_today() {
-    let project = sample();
+    let project = Project::of_sample(SAMPLE);
     let key = SecretKey::read(&project.path("team.secret")).unwrap();
     let public: PublicKey = project.read("team.public").parse().unwrap();
     assert_eq!(
@@ -76,7 +70,7 @@ fn each_file_opens_and_would_be_signed_and_written_the_same_today() {
 
 #[test]
 fn it_spares_the_build_unless_its_records_are_of_a_later_version() {
-    let project = sample();
+    let project = Project::of_sample(SAMPLE);
     let fetched = Colleague::new(&project);
     let ran = fetched.build("dice", &FROM_CACHE);
     assert_eq!(warnings(&ran), [""; 0]);

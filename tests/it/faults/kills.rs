@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use specnix::store::remove_tree;
 
 use super::{World, spawn};
-use crate::hardship::wait_until;
+use crate::support::wait_until;
 
 /// One cycle: each command has all of its work to do if it follows the one before.
 const COMMANDS: [&[&str]; 5] = [

@@ -18,10 +18,9 @@ use serde_json::Value;
 use specnix::store::{self, Store};
 
 use crate::executor::copy_programs;
-use crate::hardship::wait_until;
 use crate::locking::archive::Archive;
 use crate::server::Server;
-use crate::support::{Project, Ran, nonce, shared_store, small_spec};
+use crate::support::{Project, Ran, nonce, shared_store, small_spec, wait_until};
 use crate::unpack::deb;
 
 const TOOLS: [&str; 17] = [

@@ -8,6 +8,7 @@ pub(crate) mod nix;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -31,6 +32,16 @@ pub(crate) fn copy(from: &Path, to: &Path) {
 /// Text that no earlier run has used. In a script, it makes sure that the step really runs.
 pub(crate) fn nonce() -> String {
     format!("{:016x}", fastrand::u64(..))
+}
+
+/// The deadline only keeps a broken test from hanging.
+#[track_caller]
+pub(crate) fn wait_until(mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_mins(2);
+    while !condition() {
+        assert!(Instant::now() < deadline, "it never happened");
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }
 
 /// A spec named `name` whose `%install` runs `install`, and which packages `/usr/share/NAME`.
