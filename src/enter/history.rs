@@ -105,19 +105,26 @@ impl History {
 
 /// All that lies below a folder, less git's own data.
 pub(super) fn walk(tree: &Path) -> impl Iterator<Item = Result<walkdir::DirEntry, walkdir::Error>> {
-    let all = WalkDir::new(tree).min_depth(1).into_iter();
-    all.filter_entry(|entry| !entry.file_name().eq_ignore_ascii_case(".git"))
+    walk_where(tree, |_| true)
 }
 
-/// Copies what [`walk`] finds, and what `keep` lets through, into a folder that exists.
+fn walk_where(
+    tree: &Path,
+    keep: impl Fn(&Path) -> bool,
+) -> impl Iterator<Item = Result<walkdir::DirEntry, walkdir::Error>> {
+    let all = WalkDir::new(tree).min_depth(1).into_iter();
+    all.filter_entry(move |it| !it.file_name().eq_ignore_ascii_case(".git") && keep(it.path()))
+}
+
+/// Copies what [`walk`] finds into a folder that exists. What `keep` refuses is not looked into.
 pub(super) fn copy(from: &Path, to: &Path, keep: impl Fn(&Path) -> bool) -> Result<(), Error> {
-    for entry in walk(from) {
+    for entry in walk_where(from, keep) {
         let entry = entry.map_err(io::Error::from)?;
         let place = to.join(entry.path().strip_prefix(from).expect("it lies below"));
-        match (keep(entry.path()), entry.file_type().is_dir()) {
-            (true, true) => fs_err::create_dir(place)?,
-            (true, false) => crate::store::copy_tree(entry.path(), &place)?,
-            (false, _) => {}
+        if entry.file_type().is_dir() {
+            fs_err::create_dir(place)?;
+        } else {
+            crate::store::copy_tree(entry.path(), &place)?;
         }
     }
     Ok(())

@@ -23,21 +23,38 @@ fn snapshot(store: &Store, folder: &Path) -> Result<Digest, Error> {
     if !folder.is_dir() || history::walk(folder).next().is_none() {
         return Err(Error::NoWorkingCopy(folder.to_owned()));
     }
-    let folder = fs_err::canonicalize(folder)?;
-    // It may also be the other way round, as for the kept folder of a failed build.
-    let holds_store = store.dir().starts_with(&folder);
-    // With its own `result` link in it, a working copy would change with every build.
+    let scratch = store.scratch()?;
+    // With the store or its own `result` link in it, a working copy would change with every build.
     let is_source = |path: &Path| {
         let link = fs_err::read_link(path).unwrap_or_default();
-        let is_store = holds_store && path.starts_with(store.dir());
-        !is_store && !link.starts_with(store.dir())
+        path != store.dir() && path != scratch.path() && !link.starts_with(store.dir())
     };
-    let scratch = store.scratch()?;
     let copy = scratch.path().join("copy");
     fs_err::create_dir(&copy)?;
-    history::copy(&folder, &copy, is_source)?;
+    history::copy(&fs_err::canonicalize(folder)?, &copy, is_source)?;
     store::normalise(&copy)?;
     let hash = store::nar_hash(&copy)?;
     store.insert(&copy, &StorePath::nar(recipe::WORKING_COPY, &hash))?;
     Ok(hash)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::draft;
+
+    #[test]
+    fn the_store_may_lie_in_the_folder_or_around_it() {
+        let outer = tempfile::tempdir().unwrap();
+        let store = Store::open(outer.path().join("store")).unwrap();
+        let inner = store.cache_dir("kept").unwrap();
+        draft::write(&inner.join("a.c"), "text").unwrap();
+        let expected = store::nar_hash(&inner).unwrap();
+        draft::write(&outer.path().join("a.c"), "text").unwrap();
+        draft::link(&outer.path().join("result"), &store.dir().join("paths")).unwrap();
+        for folder in [outer.path(), &inner] {
+            assert_eq!(snapshot(&store, folder).unwrap(), expected);
+        }
+        store::remove_tree(store.dir()).unwrap();
+    }
 }
