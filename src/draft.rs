@@ -12,14 +12,24 @@ use tempfile::{Builder, TempPath};
 
 /// The umask takes its share of this, as for any new file.
 const MODE: u32 = 0o666;
+/// These lead to a plain file if the shell has redirected them to one.
+const DESCRIPTORS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
 
 /// A file that is being written. Nothing is left of it unless it is [finished](Self::finish).
 #[derive(Debug)]
 pub struct Draft {
     file: File,
     place: PathBuf,
-    /// Only where the file system cannot make a file without a name, as NFS cannot.
-    name: Option<TempPath>,
+    kind: Kind,
+}
+
+#[derive(Debug)]
+enum Kind {
+    Unnamed,
+    /// Where the file system cannot make a file without a name, as NFS cannot.
+    Named(TempPath),
+    /// The place itself, which is no file to replace.
+    Stream,
 }
 
 impl Draft {
@@ -27,30 +37,50 @@ impl Draft {
     pub fn new(place: &Path) -> io::Result<Self> {
         let folder = folder_of(place)?;
         let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
-        let (file, name) = match rustix::fs::open(folder, flags, Mode::from_raw_mode(MODE)) {
-            Ok(file) => (file.into(), None),
+        let (file, kind) = match rustix::fs::open(folder, flags, Mode::from_raw_mode(MODE)) {
+            Ok(file) => (file.into(), Kind::Unnamed),
             Err(Errno::OPNOTSUPP) => {
                 let named = Builder::new()
                     .permissions(Permissions::from_mode(MODE))
                     .tempfile_in(folder);
                 let (file, name) = named.map_err(naming(place))?.into_parts();
-                (file, Some(name))
+                (file, Kind::Named(name))
             }
             Err(errno) => return Err(naming(place)(errno.into())),
         };
         let place = place.to_owned();
-        Ok(Self { file, place, name })
+        Ok(Self { file, place, kind })
+    }
+
+    /// The same for a place that the user names, who may mean a device, a pipe or a descriptor.
+    pub(crate) fn output(place: &Path) -> io::Result<Self> {
+        let is_special = place.metadata().is_ok_and(|it| !it.is_file());
+        if !is_special && !DESCRIPTORS.iter().any(|it| place.starts_with(it)) {
+            return Self::new(place);
+        }
+        let file = File::options().append(true).open(place);
+        Ok(Self {
+            file: file.map_err(naming(place))?,
+            place: place.to_owned(),
+            kind: Kind::Stream,
+        })
     }
 
     /// Puts the file in its place, over whatever file was there.
     pub fn finish(self) -> io::Result<()> {
-        if let Some(name) = self.name {
-            return rename(name, &self.place);
-        }
         let open = format!("/proc/self/fd/{}", self.file.as_raw_fd());
-        put(&self.place, |name| {
-            rustix::fs::linkat(CWD, &open, CWD, name, AtFlags::SYMLINK_FOLLOW).map_err(Into::into)
-        })
+        let link = |name: &Path| rustix::fs::linkat(CWD, &open, CWD, name, AtFlags::SYMLINK_FOLLOW);
+        match self.kind {
+            Kind::Unnamed => put(&self.place, |name| Ok(link(name)?)),
+            Kind::Named(name) => rename(name, &self.place),
+            Kind::Stream => Ok(()),
+        }
+    }
+
+    /// Writes all its bytes, and finishes it.
+    pub(crate) fn fill(mut self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+        self.write_all(bytes.as_ref())?;
+        self.finish()
     }
 }
 
@@ -66,9 +96,12 @@ impl Write for Draft {
 
 /// Writes a whole file through a [`Draft`].
 pub fn write(place: &Path, bytes: impl AsRef<[u8]>) -> io::Result<()> {
-    let mut draft = Draft::new(place)?;
-    draft.write_all(bytes.as_ref())?;
-    draft.finish()
+    Draft::new(place)?.fill(bytes)
+}
+
+/// Writes a whole file as an [output](Draft::output).
+pub(crate) fn write_output(place: &Path, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+    Draft::output(place)?.fill(bytes)
 }
 
 /// Makes or replaces a symbolic link, and makes its folder if need be.
@@ -127,5 +160,21 @@ mod tests {
         assert_eq!(fs_err::read_link(&place).unwrap(), Path::new("elsewhere"));
         let entries = fs_err::read_dir(folder.path().join("new")).unwrap();
         assert_eq!(entries.count(), 1);
+    }
+
+    #[test]
+    fn an_output_replaces_a_file_and_goes_into_a_pipe_or_a_descriptor() {
+        let folder = tempfile::tempdir().unwrap();
+        let [file, pipe] = ["file", "pipe"].map(|name| folder.path().join(name));
+        write_output(&file, "old").unwrap();
+        write_output(&file, "new").unwrap();
+        let open = File::open(&file).unwrap();
+        write_output(format!("/dev/fd/{}", open.as_raw_fd()).as_ref(), "er").unwrap();
+        assert_eq!(fs_err::read_to_string(&file).unwrap(), "newer");
+
+        rustix::fs::mkfifoat(CWD, &pipe, Mode::RWXU).unwrap();
+        let reader = rustix::fs::open(&pipe, OFlags::NONBLOCK, Mode::empty()).unwrap();
+        write_output(&pipe, "piped").unwrap();
+        assert_eq!(io::read_to_string(File::from(reader)).unwrap(), "piped");
     }
 }

@@ -1,6 +1,5 @@
 //! `specnix audit`
 
-use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -73,7 +72,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let page = args
         .html
         .as_deref()
-        .map(Draft::new)
+        .map(Draft::output)
         .transpose()
         .into_diagnostic()?;
 
@@ -108,9 +107,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     } else {
         printer.data(&report)?;
     }
-    if let Some(mut page) = page {
-        page.write_all(report.html().as_bytes()).into_diagnostic()?;
-        page.finish().into_diagnostic()?;
+    if let Some(page) = page {
+        page.fill(report.html()).into_diagnostic()?;
     }
     if let Some(storage) = storage {
         let count = counted(verdicts.len(), "signed verdict");

@@ -81,7 +81,7 @@ impl Pending<'_> {
         };
         if let Some(file) = &self.args.provenance {
             let lines: String = statements.iter().map(|it| it.line.as_str()).collect();
-            draft::write(file, lines).into_diagnostic()?;
+            draft::write_output(file, lines).into_diagnostic()?;
         }
         Ok(statements)
     }

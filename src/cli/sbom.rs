@@ -46,7 +46,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         Format::Spdx => inventory.spdx(),
     };
     match &args.output {
-        Some(file) => draft::write(file, format!("{document:#}\n")).into_diagnostic(),
+        Some(file) => draft::write_output(file, format!("{document:#}\n")).into_diagnostic(),
         None if context.printer.json => context.printer.data_json(&document),
         None => context.printer.data(format_args!("{document:#}")),
     }

@@ -275,14 +275,10 @@ fn a_push_carries_the_statement_signed_with_its_key() {
 #[test]
 fn an_sbom_is_the_same_anywhere_and_names_no_host() {
     for format in ["cyclonedx", "spdx"] {
-        let sbom = || {
-            noted()
-                .run(&["sbom", "noted", "--format", format])
-                .succeeded()
-                .stdout
-        };
-        let text = sbom();
-        assert_eq!(text, sbom());
+        let printed = noted().run(&["sbom", "noted", "--format", format]);
+        let text = printed.succeeded().stdout;
+        let piped = noted().run(&["sbom", "noted", "--format", format, "-o", "/dev/fd/1"]);
+        assert_eq!(text, piped.succeeded().stdout);
         assert!(!text.contains("://") && !text.contains(".test"), "{text}");
         assert!(text.contains("Source0 is replaced by stand-in.txt"));
     }

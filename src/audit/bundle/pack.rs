@@ -186,7 +186,7 @@ impl Contents<'_> {
 }
 
 fn write(index: &Index, contents: &Contents<'_>, to: &Path) -> io::Result<()> {
-    let mut archive = tar::Builder::new(BufWriter::with_capacity(1 << 20, Draft::new(to)?));
+    let mut archive = tar::Builder::new(BufWriter::with_capacity(1 << 20, Draft::output(to)?));
     let mut append = |path: &str, size: u64, bytes: &mut dyn Read| {
         let mut header = tar::Header::new_gnu();
         header.set_entry_type(tar::EntryType::Regular);
