@@ -84,7 +84,10 @@ impl Envelope {
         };
         let claims: Vec<_> = trusted.iter().filter_map(claim).collect();
         let Some((first, _)) = claims.first() else {
-            let signer = |it: &Signature| it.keyid.escape_debug().take(200).collect();
+            let signer = |it: &Signature| match it.keyid.as_str() {
+                "" => "a key without an id".to_owned(),
+                id => id.escape_debug().take(200).collect(),
+            };
             let signers = self.signatures.iter().take(5).map(signer).collect();
             return Err(Error::Untrusted { signers });
         };

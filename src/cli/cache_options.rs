@@ -86,15 +86,15 @@ impl CacheChoice {
         Ok(())
     }
 
-    /// The cache that is pushed to.
+    /// The cache that is pushed to, or compared with.
     pub(super) fn first(&self) -> Result<(CacheSetting, Storage)> {
         let cure = "name one with `--cache URL`, or under [[caches]] in specnix.toml";
         let none = || miette!(help = cure, "there is no cache to push to");
         let setting = self.settings.first().ok_or_else(none)?;
         if !self.may_reach(setting) {
-            let cure = "leave out `--offline`, or push to a folder";
+            let cure = "leave out `--offline`, or name a folder";
             let url = &setting.url;
-            return Err(miette!(help = cure, "cannot push to {url} while offline"));
+            return Err(miette!(help = cure, "cannot reach {url} while offline"));
         }
         Ok((setting.clone(), self.open(setting)?))
     }
@@ -147,7 +147,7 @@ impl CacheChoice {
         !self.offline || matches!(setting.url, CacheUrl::Folder(_))
     }
 
-    /// Only the first cache gets the token that names none, so that no other sees it.
+    /// Only the first cache gets the token that names none.
     fn open(&self, setting: &CacheSetting) -> Result<Storage> {
         let (mut setting, mut token) = (setting.clone(), None);
         if self.settings.first() == Some(&setting) {

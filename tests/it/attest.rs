@@ -249,6 +249,8 @@ fn an_unsigned_or_newer_statement_is_refused() {
     envelope["signatures"] = json!([{"keyid": key.public().to_string(), "sig": signature}]);
     project.write("team.public", key.public().to_string());
     check(&envelope).failed_with(&["format version 2"]);
+    envelope["signatures"] = json!([{"sig": signature}]);
+    check(&envelope).failed_with(&["it names a key without an id"]);
     envelope["signatures"] = json!([]);
     check(&envelope).failed_with(&["has no signature"]);
 }

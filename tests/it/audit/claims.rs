@@ -15,6 +15,15 @@ fn a_recorded_result_is_enough_and_a_wrong_one_is_found() {
     project
         .run(&against)
         .failed_with(&["no result for small-1-build", "lock --results"]);
+    let remote = [
+        "audit",
+        "small",
+        "--offline",
+        "--against",
+        "https://cache.test",
+    ];
+    let refused = project.run(&remote).failed_with(&["while offline"]);
+    assert!(!refused.stderr.contains("push"), "{}", refused.stderr);
     project.run(&["lock", "--results", "small"]).succeeded();
     let said = project.run(&against).succeeded().stdout;
     assert!(said.contains("small is bit-identical") && said.contains("recorded result"));
