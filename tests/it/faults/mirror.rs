@@ -81,3 +81,24 @@ fn a_redirect_to_a_file_of_this_machine_is_not_followed() {
     world.project.run(&["lock"]).failed_with(&["data.txt"]);
     assert!(!world.project.path("specnix.lock").exists());
 }
+
+#[test]
+fn a_cache_stands_in_for_a_mirror_that_has_lost_its_packages() {
+    let world = World::new();
+    let (project, server) = (&world.project, &world.server);
+    project.run(&["cache", "keygen", "team"]).succeeded();
+    let push = ["cache", "push", "shared", "it", "--key", "team.secret"];
+    project.run(&[&push[..], &["-j2"]].concat()).succeeded();
+    server.serve("/new.txt", "seven b");
+    let sources = format!("Source1: {}\nSource0", server.url("/new.txt"));
+    project.edit("it.spec", "Source0", &sources);
+    project.run(&["lock"]).succeeded();
+
+    for (path, _) in &MIRROR.files {
+        server.reply(path, &[Reply::Status(404)]);
+    }
+    let cache = ["--cache", "shared", "--trust", "team.public"];
+    let build = project.run(&[&["build", "it", "-j2", "--store", "new"], &cache[..]].concat());
+    (build.succeeded()).said(&["MB) from the cache", "downloading 1 file (7 B)"]);
+    world.assert_result();
+}
