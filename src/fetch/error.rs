@@ -71,6 +71,18 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether another name for the same content is worth asking for. A bucket that may not be
+    /// listed answers 403 for a file that it lacks.
+    pub(crate) fn may_be_absence(&self) -> bool {
+        let (Self::NotFound { attempts, .. } | Self::Unreachable { attempts, .. }) = self else {
+            return false;
+        };
+        attempts.0.iter().all(|(_, failure)| match failure {
+            Failure::Status(status) => *status == reqwest::StatusCode::FORBIDDEN,
+            other => matches!(other, Failure::Missing),
+        })
+    }
+
     pub(super) fn after(origin: &Origin, attempts: Vec<(Address, Failure)>) -> Self {
         let failures = || attempts.iter().map(|(_, failure)| failure);
         let altered = failures().any(Failure::is_other_content);
@@ -162,4 +174,22 @@ fn causes(error: &io::Error) -> String {
     let mut messages: Vec<_> = chain.map(ToString::to_string).collect();
     messages.dedup();
     crate::manifest::without_credentials(&messages.join(": "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_may_hide_an_absence_and_a_fault_does_not() {
+        let after = |code| {
+            let status = Failure::Status(reqwest::StatusCode::from_u16(code).unwrap());
+            let attempts = [Failure::Missing, status].map(|it| ("file:///".parse().unwrap(), it));
+            Error::after(&Origin::Url { url: String::new() }, attempts.into())
+        };
+        assert_eq!(
+            [403, 401, 503].map(|it| after(it).may_be_absence()),
+            [true, false, false]
+        );
+    }
 }

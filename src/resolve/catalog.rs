@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use crate::digest::Digest;
 use crate::draft;
 
-/// The name holds the version of the layout, and of what the readers put in.
+/// The name holds the version of the layout.
 const FOLDER: &str = "catalogs-v1";
 const BUCKETS: usize = 2048;
 const HASH: usize = 32;

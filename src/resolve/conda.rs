@@ -48,7 +48,8 @@ struct Record {
     #[serde(default)]
     constrains: Vec<String>,
     license: Option<String>,
-    sha256: Digest,
+    /// Without one, the file cannot be pinned.
+    sha256: Option<Digest>,
     size: u64,
     #[serde(default)]
     timestamp: u64,
@@ -83,7 +84,7 @@ impl Channel {
                     return Ok(Catalog::read(&file).ok_or(offline)?);
                 }
                 // A channel need only serve the plain file.
-                Err(fetch::Error::NotFound { .. }) => get("")?,
+                Err(error) if error.may_be_absence() => get("")?,
                 packed => packed?,
             };
             Catalog::of_index(&file, Digest::of(&packed), |filling| {
@@ -93,8 +94,7 @@ impl Channel {
                 if text.len() as u64 == LONGEST_INDEX {
                     return Err(Error::malformed(name, format!("{path}, at over 1 GiB,")));
                 }
-                add_entries(filling, &text);
-                Ok(())
+                add_entries(filling, &text).ok_or_else(|| Error::malformed(name, &path))
             })
         };
         Ok(Self {
@@ -121,20 +121,33 @@ impl Channel {
     }
 }
 
-/// Finds the keys that are `.conda` files. Only a key can hold `.conda"` with a colon after it:
-/// inside a string, that quote would be escaped. A damaged record is an error only when it is used.
-fn add_entries(filling: &mut Filling, text: &str) {
-    for found in memchr::memmem::find_iter(text.as_bytes(), b".conda\"") {
-        let start = text[..found].rfind('"').map_or(0, |quote| quote + 1);
-        let name = text[start..found].rsplitn(3, '-').nth(2);
-        let after_key = text[found + ".conda\"".len()..].trim_start();
-        if let Some((name, value)) = name.zip(after_key.strip_prefix(':')) {
-            let mut values = serde_json::Deserializer::from_str(value).into_iter::<IgnoredAny>();
-            values.next();
-            let end = text.len() - value.len() + values.byte_offset();
-            filling.add(PACKAGE, name, &text[start..end]);
+/// Adds the entries of `packages.conda`, unless the text is no index. The rest of it is not parsed,
+/// and a record with wrong fields is an error only when it is used.
+fn add_entries(filling: &mut Filling, text: &str) -> Option<()> {
+    const KEY: &str = "\"packages.conda\"";
+    let text = text.trim_start_matches('\u{feff}').trim();
+    // Only a key has a colon after it: inside a string, its quotes would be escaped.
+    let mut keys = memchr::memmem::find_iter(text.as_bytes(), KEY);
+    let Some(table) = keys.find_map(|at| after(':', &text[at + KEY.len()..])) else {
+        return (text.is_empty() || serde_json::from_str::<IgnoredAny>(text).is_ok()).then_some(());
+    };
+    let mut rest = after('{', table)?;
+    while after('}', rest).is_none() {
+        let entry = after('"', after(',', rest).unwrap_or(rest))?;
+        let (file, value) = entry.split_once('"')?;
+        let value = after(':', value)?;
+        let mut values = serde_json::Deserializer::from_str(value).into_iter::<IgnoredAny>();
+        values.next()?.ok()?;
+        rest = &value[values.byte_offset()..];
+        if let Some(name) = file.rsplitn(3, '-').nth(2) {
+            filling.add(PACKAGE, name, &entry[..entry.len() - rest.len()]);
         }
     }
+    Some(())
+}
+
+fn after(mark: char, text: &str) -> Option<&str> {
+    text.trim_start().strip_prefix(mark)
 }
 
 impl Index for Release {
@@ -142,6 +155,9 @@ impl Index for Release {
         let channel = &self.channel;
         let mut ranked = BTreeMap::new();
         for (path, record) in channel.records(name)? {
+            let Some(sha256) = record.sha256 else {
+                continue;
+            };
             let [mut depends, mut constrains] = [&record.depends, &record.constrains]
                 .map(|texts| texts.iter().map(|it| relation(it)).collect::<Vec<_>>());
             let markers = depends.iter().chain(&constrains);
@@ -167,7 +183,7 @@ impl Index for Release {
                 repository: channel.mirror.clone(),
                 path: path.clone(),
                 size: record.size,
-                sha256: record.sha256,
+                sha256,
                 licence: record.license,
                 depends: depends.into_iter().map(|it| vec![it]).collect(),
                 conflicts: Vec::new(),

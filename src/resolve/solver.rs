@@ -129,10 +129,13 @@ impl<'a> Solver<'a> {
                 Err(Unsolved::Root { name, reason })
             }
             Stop::Conflict(first, second) => {
-                // `Breaks` mostly rules out old versions, so an old pin gives way first.
-                let mut pair = [&first, &second];
-                pair.sort_by_key(|name| !self.is_kept(name));
-                for name in pair {
+                // One with a version that ends the conflict gives way first. `Breaks` mostly rules
+                // out old versions, so next comes an old pin.
+                let mut pair = [(&first, &second), (&second, &first)];
+                pair.sort_by_key(|(name, other)| {
+                    (!self.can_suit(name, other), !self.is_kept(name))
+                });
+                for (name, _) in pair {
                     let options = self.options(name)?;
                     if options.len() > 1 {
                         options.pop_front();
@@ -143,6 +146,13 @@ impl<'a> Solver<'a> {
                 Err(Error::Conflict { set, first, second }.into())
             }
         }
+    }
+
+    /// Whether a package has another version that can be in a root with `other`'s one in use.
+    fn can_suit(&self, name: &str, other: &str) -> bool {
+        let (index, theirs) = (self.index, &self.options[other][0]);
+        let mut later = self.options[name].iter().skip(1);
+        later.any(|it| !rules_out(index, it, other, theirs) && !rules_out(index, theirs, name, it))
     }
 
     fn current(&mut self, name: &str) -> Result<Option<Rc<Candidate>>, Error> {
@@ -310,6 +320,13 @@ impl<'a> Solver<'a> {
         set.keep_only(members);
         set
     }
+}
+
+/// Whether a package cannot be in a root with this version of the package `name`.
+fn rules_out(index: &dyn Index, package: &Candidate, name: &str, other: &Candidate) -> bool {
+    let is_met = |relation: &Relation| meets(index, name, other, relation);
+    let mut bounds = package.constrains.iter().filter(|it| it.name == name);
+    package.conflicts.iter().any(is_met) || !bounds.all(is_met)
 }
 
 /// Whether a version of the package `name` meets a relation, itself or by what it provides.

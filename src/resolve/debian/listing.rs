@@ -20,13 +20,22 @@ pub(super) struct Outline<'a> {
     pub source: Option<&'a str>,
     provides: &'a str,
     essential: bool,
+    architecture: Option<&'a str>,
+    is_binary: bool,
     /// Whether its priority is above `optional`.
     pub favoured: bool,
 }
 
 impl Listing {
+    /// It rises when [`Self::fill`] makes something else of the same text.
+    pub(super) const VERSION: u32 = 2;
+
     pub(super) fn fill(filling: &mut Filling, text: &str) {
         outlines(text, |outline| {
+            // Some archives put the packages of all processors in one list.
+            if outline.is_binary && !matches!(outline.architecture, None | Some("amd64" | "all")) {
+                return;
+            }
             let name = outline.package;
             filling.add(PARAGRAPH, name, &text[outline.range]);
             for offer in outline.provides.split_terminator(',') {
@@ -100,6 +109,10 @@ fn outlines<'a>(text: &'a str, mut found: impl FnMut(Outline<'a>)) {
             outline.source = source.split([' ', '(']).next();
         } else if let Some(essential) = value("Essential:") {
             outline.essential = essential == "yes";
+        } else if let Some(cpu) = value("Architecture:") {
+            outline.architecture = Some(cpu);
+        } else if value("Filename:").is_some() {
+            outline.is_binary = true;
         }
     }
 }

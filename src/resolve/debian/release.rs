@@ -113,25 +113,39 @@ impl<'a> Release<'a> {
     }
 
     fn is_listed(&self, path: &str) -> bool {
-        self.required(path).is_ok()
+        self.forms(path).next().is_some()
     }
 
     /// An index file's plain bytes. It is downloaded once, and its hash is checked on every use.
     pub(super) fn read(&self, path: &str) -> Result<Box<dyn Read>, Error> {
-        let listed = self.required(path)?;
-        let packed = io::Cursor::new(self.packed(&listed)?);
-        Ok(fetch::decompress(&listed[path.len()..], packed)?)
+        // A mirror need not have every form that is listed, and offline only one has been kept.
+        let is_absent = |error: &fetch::Error| {
+            error.may_be_absence() || matches!(error, fetch::Error::Offline(_))
+        };
+        let mut first_error = None;
+        for listed in self.forms(path) {
+            match self.packed(&listed) {
+                Err(Error::Fetch(error)) if is_absent(&error) => first_error.get_or_insert(error),
+                packed => {
+                    let packed = io::Cursor::new(packed?);
+                    return Ok(fetch::decompress(&listed[path.len()..], packed)?);
+                }
+            };
+        }
+        Err(first_error.map_or_else(|| self.not_listed(path), Error::Fetch))
     }
 
     /// The paragraphs of a `Packages` or `Sources` file.
     pub(super) fn listing(&self, path: &str) -> Result<Listing, Error> {
-        let (sha256, _) = self.files[&self.required(path)?];
+        let best = self.forms(path).next();
+        let (sha256, _) = self.files[&best.ok_or_else(|| self.not_listed(path))?];
+        let identity = Digest::of_json(&(Listing::VERSION, sha256));
         let file = catalog::place(
             &self.cache,
             &self.mirror,
             &format!("{}/{path}", self.folder),
         );
-        let catalog = Catalog::of_index(&file, sha256, |filling| {
+        let catalog = Catalog::of_index(&file, identity, |filling| {
             let text = io::read_to_string(self.read(path)?);
             Listing::fill(
                 filling,
@@ -142,14 +156,17 @@ impl<'a> Release<'a> {
         Ok(Listing(catalog))
     }
 
-    /// The best listed form of an index file.
-    fn required(&self, path: &str) -> Result<String, Error> {
+    /// The listed forms of an index file, the best first.
+    fn forms(&self, path: &str) -> impl Iterator<Item = String> {
         let forms = fetch::ENDINGS.map(|ending| format!("{path}{ending}"));
-        let listed = forms.into_iter().find(|it| self.files.contains_key(it));
-        listed.ok_or_else(|| Error::NotListed {
+        forms.into_iter().filter(|it| self.files.contains_key(it))
+    }
+
+    fn not_listed(&self, path: &str) -> Error {
+        Error::NotListed {
             name: self.name.clone(),
             path: path.to_owned(),
-        })
+        }
     }
 
     fn packed(&self, listed: &str) -> Result<Vec<u8>, Error> {
@@ -178,10 +195,9 @@ impl<'a> Release<'a> {
         // While a mirror is being updated, only the copy by hash is sure to match `InRelease`.
         let (parent, _) = path.rsplit_once('/').expect("it is below `dists`");
         let by_hash = format!("{parent}/by-hash/SHA256/{sha256}");
-        let outcome = match self.by_hash.then(|| download(by_hash)) {
-            None | Some(Err(fetch::Error::NotFound { .. })) => download(path.clone()),
-            Some(outcome) => outcome,
-        };
+        let is_final = |it: &Result<(), _>| !it.as_ref().is_err_and(fetch::Error::may_be_absence);
+        let outcome = self.by_hash.then(|| download(by_hash)).filter(is_final);
+        let outcome = outcome.unwrap_or_else(|| download(path.clone()));
         if let Err(fetch::Error::Altered { .. }) = outcome {
             let name = self.name.clone();
             return Err(Error::AlteredIndex { name, path });

@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 use url::Url;
 
 use super::PinError;
 use super::names::last_segment;
 use crate::digest::Digest;
 use crate::fetch::{self, Download, Fetcher, Origin};
+use crate::resolve;
+
+const REPOSITORY: &str = "pypi";
 
 /// A file that the page lists.
 #[derive(Debug, PartialEq, Eq)]
@@ -26,16 +29,27 @@ pub(super) fn release(
     version: &str,
 ) -> Result<Vec<Link>, PinError> {
     let page = format!("simple/{}/", words(project).join("-"));
-    match fetcher.get(&origin(&page)) {
-        Ok(html) => Ok(links(
-            &String::from_utf8_lossy(&html),
-            &page,
-            project,
-            version,
-        )),
-        Err(fetch::Error::NotFound { .. }) => Ok(Vec::new()),
-        Err(error) => Err(error.into()),
+    let html = match fetcher.get(&origin(&page)) {
+        Err(fetch::Error::NotFound { .. }) => return Ok(Vec::new()),
+        html => html?,
+    };
+    let html = String::from_utf8_lossy(&html);
+    if let Some(format) = major_version(&html).filter(|it| *it != "1") {
+        let what = format!("{page}, which is in version {format} of the simple API,");
+        return Err(Box::new(resolve::Error::malformed(REPOSITORY, what)).into());
     }
+    Ok(links(&html, &page, project, version))
+}
+
+/// The version of the API that a page states.
+fn major_version(html: &str) -> Option<&str> {
+    let tag = pattern(r"(?i)<meta\s[^>]*pypi:repository-version[^>]*").find(html)?;
+    let content = pattern(r#"(?i)\scontent\s*=\s*["']?(\d+)"#).captures(tag.as_str())?;
+    Some(content.get(1)?.as_str())
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
 }
 
 /// What counts of a project's name: neither its letter case nor what stands between its words.
@@ -45,8 +59,8 @@ fn words(project: &str) -> Vec<String> {
 }
 
 fn links(html: &str, page: &str, project: &str, version: &str) -> Vec<Link> {
-    let anchor = Regex::new(r#"(?i)<a\s(?:[^>]*?\s)?href\s*=\s*("[^"]*"|'[^']*'|[^\s>]+)"#)
-        .expect("the pattern is valid");
+    let anchor = pattern(r#"(?i)<a\s(?:[^>]*?\s)?href\s*=\s*("[^"]*"|'[^']*'|[^\s>]+)"#);
+    let escape = pattern("&(?:amp|#([0-9]+)|#[xX]([[:xdigit:]]+));");
     let endings = ["-", ".tar.", ".tgz", ".zip"].map(|ending| format!("-{version}{ending}"));
     // The version follows the name. A number in the name, or a wheel's build number, is not it.
     let is_of_release = |link: &Link| {
@@ -57,21 +71,24 @@ fn links(html: &str, page: &str, project: &str, version: &str) -> Vec<Link> {
         })
     };
     let hrefs = anchor.captures_iter(html);
-    let hrefs = hrefs.map(|found| unescaped(found[1].trim_matches(['"', '\''])));
+    let hrefs = hrefs.map(|found| {
+        escape
+            .replace_all(found[1].trim_matches(['"', '\'']), unescaped)
+            .into_owned()
+    });
     let links = hrefs.filter_map(|href| Link::parse(&href, page));
     links.filter(is_of_release).collect()
 }
 
-/// Undoes the escapes that HTML templates put into an address.
-fn unescaped(href: &str) -> String {
-    let escapes = [
-        ("&#43;", "+"),
-        ("&#x2F;", "/"),
-        ("&#x2f;", "/"),
-        ("&amp;", "&"),
-    ];
-    let undo = |href: String, (escape, plain)| href.replace(escape, plain);
-    escapes.into_iter().fold(href.to_owned(), undo)
+/// The character that `&amp;`, `&#43;` or `&#x2B;` stands for.
+fn unescaped(escape: &Captures<'_>) -> String {
+    let code = match (escape.get(1), escape.get(2)) {
+        (Some(decimal), _) => decimal.as_str().parse().ok(),
+        (_, Some(hex)) => u32::from_str_radix(hex.as_str(), 16).ok(),
+        _ => Some('&'.into()),
+    };
+    let plain = code.and_then(char::from_u32);
+    plain.unwrap_or(char::REPLACEMENT_CHARACTER).into()
 }
 
 impl Link {
@@ -120,7 +137,7 @@ impl Link {
 
 fn origin(path: &str) -> Origin {
     Origin::Repository {
-        repository: "pypi".to_owned(),
+        repository: REPOSITORY.to_owned(),
         path: path.to_owned(),
     }
 }
@@ -136,7 +153,7 @@ mod tests {
                     <a href=\"a_b-1.0-1%2Bx-py3-none-any.whl\">\n\
                     <a href=\"https://other.test/a-b-1.0.zip\">\n\
                     <a href=\"//other.test/A.B-1.0.tgz\">\n\
-                    <a href=a_b-1.0-2&#43;y-py3-none-any.whl>\n\
+                    <a href=a_b-1.0-2&#43;y&#x2B;z-py3-none-any.whl>\n\
                     <a href=\"a_b-2.0-1.0-py3-none-any.whl\">\n\
                     <a href=\"a-b-1.0.1.tar.gz\"><a href=\"a-b-11.0.tar.gz\">";
         let found = links(html, "simple/a-b/", "a-b", "1.0");
@@ -150,7 +167,7 @@ mod tests {
             ("simple/a-b/a_b-1.0-1+x-py3-none-any.whl", true),
             ("a-b-1.0.zip", false),
             ("A.B-1.0.tgz", false),
-            ("simple/a-b/a_b-1.0-2+y-py3-none-any.whl", true),
+            ("simple/a-b/a_b-1.0-2+y+z-py3-none-any.whl", true),
         ];
         assert_eq!(found, expected);
     }

@@ -170,6 +170,26 @@ fn lists_may_be_packed_with_bzip2_and_files_be_listed_for_the_whole_suite() {
 }
 
 #[test]
+fn a_mirror_may_lack_some_forms_of_a_list() {
+    let archive = Archive::with(&[]);
+    let index = [SHELL, "Package: aa"].map(paragraph).join("\n");
+    let forms = [
+        "main/binary-amd64/Packages.xz",
+        "main/binary-amd64/Packages",
+    ];
+    archive.publish_files(&[(forms[0], vec![0]), (forms[1], index.into_bytes())]);
+    fs_err::remove_file(archive.path("debian/dists/bookworm").join(forms[0])).unwrap();
+    assert_eq!(archive.root("aa"), "aa");
+}
+
+#[test]
+fn a_package_for_another_processor_is_not_taken() {
+    let archive = Archive::with(&["aa 1; Architecture: amd64", "aa 2; Architecture: arm64"]);
+    let lock = archive.lock("aa").unwrap();
+    assert_eq!(changes(&Lock::default(), &lock)[0], "bookworm/aa 1 added");
+}
+
+#[test]
 fn a_suite_in_a_folder_of_another_may_bear_that_ones_name() {
     let mut archive = Archive::with(&["aa 1"]);
     let dists = archive.path("debian/dists");

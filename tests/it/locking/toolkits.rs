@@ -1,5 +1,7 @@
 //! CUDA toolkits from a conda channel, by NVIDIA's names.
 
+use serde_json::json;
+use specnix::digest::Digest;
 use specnix::resolve::{Lock, Update};
 
 use super::archive::{Archive, changes, texts, told, wants};
@@ -68,6 +70,7 @@ fn constrains_bound_a_package_only_where_the_root_has_it_anyway() {
     let archive = Archive::with(&[]);
     archive.publish_conda(&[
         "cuda-nvrtc 12.6.85 h0_0; ?cuda-nvtx[version='<12.6.70']; ?cuda-version 12.6.*",
+        "cuda-nvrtc 12.6.20 h0_0; ?cuda-nvtx <12.6.70",
         "cuda-nvrtc 12.6.99 h0_0; ?cuda-version >=13",
         "cuda-nvtx 12.6.68 h0_0",
         "cuda-nvtx 12.6.77 h0_0",
@@ -98,6 +101,36 @@ fn a_channel_may_serve_only_its_plain_index() {
         fs_err::remove_file(packed).unwrap();
     }
     assert_eq!(archive.lock(root).unwrap(), expected);
+}
+
+#[test]
+fn only_the_hashed_records_of_a_whole_index_count() {
+    let (archive, root) = (archive(), "cuda-nvtx-12-6");
+    let lock = |index: &str| {
+        let packed = zstd::encode_all(index.as_bytes(), 1).unwrap();
+        archive.write("conda/linux-64/repodata.json.zst", &packed);
+        archive.lock(root).map_err(|error| error.to_string())
+    };
+    let entry = |version: &str, hash: Option<Digest>| {
+        let record = json!({ "version": version, "build": "0", "size": 1, "sha256": hash });
+        format!(r#""cuda-nvtx-{version}-0.conda": {record}"#)
+    };
+    let (old, new) = (entry("12.6.1", Some(Digest::of(""))), entry("12.6.2", None));
+    let signatures = r#""signatures": {"cuda-nvtx-12.6.1-0.conda": {"key": {}}}"#;
+    let index = format!(r#"{{{signatures}, "packages.conda": {{{old}, {new}}}, {signatures}}}"#);
+    let expected = ["usr/local/cuda-12.6 cuda-nvtx 12.6.1"];
+    assert_eq!(toolkits(&lock(&index).unwrap(), root), expected);
+
+    let cut = &index[..index.find(&new).unwrap()];
+    for (index, problem) in [
+        ("", "has no package"),
+        ("{}", "has no package"),
+        (cut, "linux-64/repodata.json cannot be read"),
+        ("<html>Sign in", "linux-64/repodata.json cannot be read"),
+    ] {
+        let refusal = lock(index).unwrap_err();
+        assert!(refusal.contains(problem), "{index}: {refusal}");
+    }
 }
 
 #[test]

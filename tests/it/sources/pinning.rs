@@ -107,6 +107,11 @@ fn a_python_file_is_pinned_without_its_host_and_checked_against_the_index() {
         &told(&pin("1.0", "*").unwrap_err()),
         "not the file that the index lists",
     );
+    for (version, refusal) in [("1.4", "there is no release"), ("2.0", "version 2 of the")] {
+        let page = format!("<meta content='{version}' name='pypi:repository-version'>");
+        server.serve("/m/simple/my-lib/", page);
+        assert_holds(&told(&pin("1.0", "*").unwrap_err()), refusal);
+    }
 }
 
 #[test]
