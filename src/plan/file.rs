@@ -52,7 +52,7 @@ pub struct PlanInputs {
     pub files: BTreeMap<String, Digest>,
     /// The NAR hash of each folder.
     pub folders: BTreeMap<String, Digest>,
-    /// The parsed manifest, less its mirrors.
+    /// The parsed manifest, less its mirrors and cache settings.
     pub manifest: toml::Table,
 }
 

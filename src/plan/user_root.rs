@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::unit::texts;
 use super::{Goal, Graph, NodeId, Recipe, Unit, root};
 use crate::resolve::{Environment, Lock, NotLocked, is_toolkit_requirement};
-use crate::spec::Requirement;
+use crate::spec::{Requirement, without_cpu};
 
 /// A root with a target's packages installed. All its pins are among those that it was built with.
 #[derive(Debug, Clone, Serialize)]
@@ -151,8 +151,7 @@ fn required_from_repositories(goal: &Goal, unit: &Unit) -> BTreeSet<String> {
 
 /// A plain requirement less its bound and its processor.
 fn name_of(text: &str) -> &str {
-    let name = text.split(' ').next().unwrap_or(text);
-    name.strip_suffix("(x86-64)").unwrap_or(name)
+    without_cpu(text.split(' ').next().unwrap_or(text))
 }
 
 fn variables(environment: &Environment) -> BTreeMap<String, String> {

@@ -1,5 +1,7 @@
 //! Why a spec is refused.
 
+use std::fmt::Display;
+
 use miette::Diagnostic;
 
 use super::{HostError, Located, RequirementError, limits};
@@ -134,10 +136,10 @@ pub enum ErrorKind {
 }
 
 impl ErrorKind {
-    pub(super) fn bad_call(name: &str, problem: impl Into<String>) -> Self {
+    pub(super) fn bad_call(name: &str, problem: impl Display) -> Self {
         Self::BadCall {
             name: name.into(),
-            problem: problem.into(),
+            problem: problem.to_string(),
         }
     }
 

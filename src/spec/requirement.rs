@@ -259,6 +259,11 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// A name less what `%{?_isa}` adds.
+pub(crate) fn without_cpu(name: &str) -> &str {
+    name.strip_suffix("(x86-64)").unwrap_or(name)
+}
+
 fn check_evr(version: &str) -> Parsed<()> {
     let epoch = version.split_once(':').map(|(epoch, _)| epoch);
     if version.is_empty() {

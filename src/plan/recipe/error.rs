@@ -3,6 +3,8 @@
 use miette::Diagnostic;
 use thiserror::Error;
 
+use crate::spec::BadOption;
+
 /// Why a spec cannot be made into a step. The caller adds the spec's name.
 #[derive(Debug, Clone, PartialEq, Eq, Error, Diagnostic)]
 pub enum Error {
@@ -79,4 +81,21 @@ pub enum PrepProblem {
     #[error("patches cannot be applied with `{0}`")]
     #[diagnostic(help("-S takes patch, gendiff, git or git_am"))]
     UnknownPatchTool(String),
+}
+
+impl From<BadOption> for PrepProblem {
+    fn from(problem: BadOption) -> Self {
+        match problem {
+            BadOption::OpenQuote => Self::OpenQuote,
+            BadOption::NoValue(option) => Self::MissingValue(option),
+            BadOption::Unknown { letter, letters } => {
+                let known = letters.matches(char::is_alphabetic);
+                let known: Vec<_> = known.map(|it| format!("-{it}")).collect();
+                Self::UnknownOption {
+                    option: letter,
+                    known: known.join(" "),
+                }
+            }
+        }
+    }
 }

@@ -5,7 +5,6 @@
 
 mod error;
 mod files;
-mod getopt;
 mod modules;
 mod options;
 mod prep;

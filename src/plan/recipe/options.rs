@@ -69,10 +69,9 @@ pub fn spec_options(target: &Target) -> Result<Options, Error> {
         let words = command(target.cmake_args.iter().map(String::as_str));
         overrides.insert(CMAKE_LAST_ARGS.to_owned(), words.replace('%', "%%"));
     }
-    let profile = match target.profile.as_deref() {
-        Some("none") => Profile::None,
-        None | Some("fedora") => Profile::Fedora,
-        Some(other) => return Err(Error::UnknownProfile(other.to_owned())),
+    let profile = match &target.profile {
+        Some(name) => name.parse().or(Err(Error::UnknownProfile(name.clone())))?,
+        None => Profile::default(),
     };
     Ok(Options {
         profile,
@@ -117,5 +116,20 @@ impl<'a> Macros<'a> {
 
     pub(super) fn is_true(self, name: &str) -> bool {
         !matches!(self.get(name), "" | "0")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_profile_is_named_as_on_the_command_line() {
+        let profile = |name: &str| {
+            let target = toml::from_str(&format!("profile = '{name}'")).unwrap();
+            spec_options(&target).map(|options| options.profile)
+        };
+        assert_eq!(profile("None"), Ok(Profile::None));
+        assert_eq!(profile("suse"), Err(Error::UnknownProfile("suse".into())));
     }
 }

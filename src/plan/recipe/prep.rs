@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::error::{Error, PrepProblem};
-use super::getopt::{Arguments, number};
 use super::options::Macros;
 use super::{command, quote};
-use crate::spec::{Line, Section, Source, Spec};
+use crate::spec::{Arguments, Line, Section, Source, Spec, prep_call};
 
 /// `%prep` as plain shell.
 #[derive(Debug, Default)]
@@ -67,20 +66,16 @@ impl Prep {
 
 impl Translator<'_> {
     fn translate(&mut self, line: &str) -> Result<(), PrepProblem> {
-        let text = line.trim();
-        let (name, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+        let Some((name, arguments)) = prep_call(line) else {
+            self.commands.push(line.to_owned());
+            return Ok(());
+        };
+        let arguments = &arguments?;
         match name {
-            "%setup" => {
-                let arguments = Arguments::parse(rest, "a:b:cCDn:qT")?;
-                self.setup(&arguments, !arguments.has('q'))
-            }
-            "%autosetup" => self.autosetup(&Arguments::parse(rest, "a:b:cCDn:Np:S:Tv")?),
-            "%patch" => self.patch(&Arguments::parse(rest, "b:d:EF:o:p:P:Rz:Z")?),
-            "%autopatch" => self.autopatch(&Arguments::parse(rest, "m:M:p:qv")?),
-            _ => {
-                self.commands.push(line.to_owned());
-                Ok(())
-            }
+            "setup" => self.setup(arguments, !arguments.has('q')),
+            "autosetup" => self.autosetup(arguments),
+            "patch" => self.patch(arguments),
+            _ => self.autopatch(arguments),
         }
     }
 
@@ -100,7 +95,7 @@ impl Translator<'_> {
         };
         let extra = |option| {
             let numbers = arguments
-                .all(option)
+                .values(option)
                 .map(|text| unpack(number(text)?, false));
             numbers.collect::<Result<Vec<_>, PrepProblem>>()
         };
@@ -119,7 +114,7 @@ impl Translator<'_> {
             commands.extend(main);
         } else {
             // The main source comes first, so that those of -b may write over it.
-            let before = commands.len() - arguments.all('b').count();
+            let before = commands.len() - arguments.values('b').count();
             commands.splice(before..before, main);
             commands.push(enter);
         }
@@ -144,17 +139,17 @@ impl Translator<'_> {
         }
         if !arguments.has('N') {
             for patch in self.declared_patches() {
-                self.apply(patch, arguments.number('p')?)?;
+                self.apply(patch, number_after(arguments, 'p')?)?;
             }
         }
         Ok(())
     }
 
     fn autopatch(&mut self, arguments: &Arguments) -> Result<(), PrepProblem> {
-        let range =
-            arguments.number('m')?.unwrap_or(0)..=arguments.number('M')?.unwrap_or(u32::MAX);
+        let range = number_after(arguments, 'm')?.unwrap_or(0)
+            ..=number_after(arguments, 'M')?.unwrap_or(u32::MAX);
         let mut patches = arguments
-            .words
+            .operands
             .iter()
             .map(|word| number(word))
             .collect::<Result<Vec<_>, _>>()?;
@@ -165,7 +160,7 @@ impl Translator<'_> {
         // The line may be the whole body of a shell `if`, which must not be empty.
         self.commands.push(":".to_owned());
         for patch in patches {
-            self.apply(patch, arguments.number('p')?)?;
+            self.apply(patch, number_after(arguments, 'p')?)?;
         }
         Ok(())
     }
@@ -201,10 +196,8 @@ impl Translator<'_> {
     }
 
     fn patch(&mut self, arguments: &Arguments) -> Result<(), PrepProblem> {
-        let fuzz = arguments
-            .number('F')?
-            .map_or_else(|| self.default_fuzz(), Ok)?;
-        let strip = arguments.number('p')?.unwrap_or(0);
+        let fuzz = number_after(arguments, 'F')?.map_or_else(|| self.default_fuzz(), Ok)?;
+        let strip = number_after(arguments, 'p')?.unwrap_or(0);
         let mut options = vec![format!("-p{strip}"), format!("--fuzz={fuzz}")];
         if let Some(suffix) = arguments.last('b').or(arguments.last('z')) {
             options.extend(["-b".to_owned(), format!("--suffix={suffix}")]);
@@ -221,8 +214,8 @@ impl Translator<'_> {
             .filter(|letter| arguments.has(*letter));
         options.extend(switches.map(|letter| format!("-{letter}")));
 
-        let words = arguments.words.iter().map(String::as_str);
-        let patches: Vec<_> = arguments.all('P').chain(words).collect();
+        let words = arguments.operands.iter().map(String::as_str);
+        let patches: Vec<_> = arguments.values('P').chain(words).collect();
         if patches.is_empty() {
             return Err(PrepProblem::NoPatchNumber);
         }
@@ -267,4 +260,13 @@ impl Translator<'_> {
             file.file_name()
         ))
     }
+}
+
+fn number_after(arguments: &Arguments, option: char) -> Result<Option<u32>, PrepProblem> {
+    arguments.last(option).map(number).transpose()
+}
+
+fn number(text: &str) -> Result<u32, PrepProblem> {
+    let number = text.parse().ok();
+    number.ok_or_else(|| PrepProblem::NotANumber(text.to_owned()))
 }

@@ -20,7 +20,7 @@ use super::solver::Solver;
 use super::unresolved::near_matches;
 use super::{Error, toolkit};
 use crate::manifest::{Names, Repository};
-use crate::spec::{Operator, Requirement};
+use crate::spec::{Operator, Requirement, without_cpu};
 
 /// Says whether a toolkit has a package.
 pub(super) type ToolkitLookup<'a> = &'a dyn Fn(&str, &str) -> Result<bool, Error>;
@@ -278,11 +278,6 @@ fn single_name(requirement: &Requirement) -> Option<(&str, Bounds)> {
     }
 }
 
-/// Leaves out what `%{?_isa}` adds.
-fn without_cpu(name: &str) -> &str {
-    name.strip_suffix("(x86-64)").unwrap_or(name)
-}
-
 /// Every name in a requirement. One that cannot be parsed has none, and fails when it is mapped.
 fn names_in(text: &str) -> Vec<String> {
     let mut pending: Vec<_> = Requirement::parse(text).into_iter().collect();
@@ -305,7 +300,7 @@ pub fn is_toolkit_requirement(text: &str) -> bool {
         .cloned()
         .or_else(|| TABLE.nvidia(name));
     let set = terms.as_ref().and_then(|terms| terms.split_once('/'));
-    set.is_some_and(|(set, _)| super::toolkit::is_family(set))
+    set.is_some_and(|(set, _)| toolkit::is_family(set))
 }
 
 /// The entries of the manifest's `[names]` that bear on a requirement.

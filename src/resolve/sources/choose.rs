@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use super::shell::{self, Command};
 use super::{
     ChoiceError, Content, GitClone, Mistake, Part, Replacement, Sources, Supply, clones, local,
+    shell,
 };
 use crate::manifest::{Manifest, PartOrigin, Remote, SourceSetting, Target, without_credentials};
-use crate::spec::{Section, Source, Spec};
+use crate::spec::{Section, Source, Spec, prep_call};
 
 const SUFFIXES_NOT_PACKED: [&str; 4] = [".zip", ".whl", ".jar", ".7z"];
 
@@ -48,9 +48,7 @@ enum Kind<'a> {
 impl Sources {
     /// Finds each source, and hashes those that are in the project. It needs no network.
     pub fn choose(request: &Request<'_>) -> Result<Self, ChoiceError> {
-        let prep = request.spec.scripts.get(&Section::Prep);
-        let prep = shell::commands(prep.map_or(&[], Vec::as_slice));
-        let slots = slots(request.spec, &prep);
+        let slots = slots(request.spec);
         let error = |tag: &str, line, mistake| ChoiceError {
             spec: request.spec_path.display().to_string(),
             line,
@@ -64,24 +62,19 @@ impl Sources {
         }
         let mut sources = Self::default();
         for slot in &slots {
-            let added = sources.add(request, slot, &prep);
+            let added = sources.add(request, slot);
             added.map_err(|mistake| error(&slot.tag, Some(slot.line), mistake))?;
         }
         Ok(sources)
     }
 
-    fn add(
-        &mut self,
-        request: &Request<'_>,
-        slot: &Slot<'_>,
-        prep: &[Command],
-    ) -> Result<(), Mistake> {
+    fn add(&mut self, request: &Request<'_>, slot: &Slot<'_>) -> Result<(), Mistake> {
         let name = slot.file().map(Source::file_name);
         if matches!(name, Some("" | "." | "..")) {
             return Err(Mistake::NoFileName(slot.shown()));
         }
         let mut top = match slot.kind {
-            Kind::Source(number, source) => top_folder(request.spec, prep, number, source),
+            Kind::Source(number, source) => top_folder(request.spec, number, source),
             _ => ".".to_owned(),
         };
         let mut owner = request.spec.name.as_str();
@@ -153,7 +146,7 @@ impl Sources {
     }
 }
 
-fn slots<'a>(spec: &'a Spec, prep: &[Command]) -> Vec<Slot<'a>> {
+fn slots(spec: &Spec) -> Vec<Slot<'_>> {
     let file = |tag, source: &Source, kind| Slot {
         tag,
         line: source.line,
@@ -165,7 +158,8 @@ fn slots<'a>(spec: &'a Spec, prep: &[Command]) -> Vec<Slot<'a>> {
         sources.map(|(n, source)| file(format!("Source{n}"), source, Kind::Source(*n, source)));
     let patches = spec.patches.iter();
     let patches = patches.map(|(n, patch)| file(format!("Patch{n}"), patch, Kind::Patch(patch)));
-    let clones = clones::find(prep)
+    let prep = spec.scripts.get(&Section::Prep);
+    let clones = clones::find(&shell::commands(prep.map_or(&[], Vec::as_slice)))
         .into_iter()
         .enumerate()
         .map(|(n, clone)| Slot {
@@ -325,36 +319,18 @@ impl Slot<'_> {
 
 /// The folder that the spec expects an archive to hold: for the first source the one that
 /// `%setup` enters, and for any other the archive's own name.
-fn top_folder(spec: &Spec, prep: &[Command], number: u32, source: &Source) -> String {
-    let setup = prep
-        .iter()
-        .find(|command| matches!(&*command.words[0], "%setup" | "%autosetup"));
-    let Some(setup) = setup.filter(|_| spec.sources.keys().next() == Some(&number)) else {
+fn top_folder(spec: &Spec, number: u32, source: &Source) -> String {
+    let lines = spec.scripts.get(&Section::Prep).into_iter().flatten();
+    let mut calls = lines.filter_map(|line| prep_call(&line.text));
+    let setup = calls.find(|(name, _)| matches!(*name, "setup" | "autosetup"));
+    // The planner reports options that are wrong.
+    let Some((_, Ok(setup))) = setup.filter(|_| spec.sources.keys().next() == Some(&number)) else {
         let name = source.file_name();
         return name.rfind(".t").map_or(name, |dot| &name[..dot]).to_owned();
     };
-    let mut folder = format!("{}-{}", spec.name, spec.version);
-    let mut words = setup.words.iter().skip(1);
-    while let Some(word) = words.next() {
-        let letters = word.strip_prefix('-').unwrap_or_default();
-        let (flags, option) = letters.split_at(
-            letters
-                .find(['a', 'b', 'n', 'p', 'S'])
-                .unwrap_or(letters.len()),
-        );
-        if flags.contains('c') {
-            return ".".to_owned();
-        }
-        let value = match option.get(1..) {
-            Some("") => words.next().map(String::as_str),
-            attached => attached,
-        };
-        if let Some(path) = value.filter(|_| option.starts_with('n')) {
-            path.split('/')
-                .next()
-                .unwrap_or_default()
-                .clone_into(&mut folder);
-        }
+    match setup.last('n') {
+        _ if setup.has('c') => ".".to_owned(),
+        Some(path) => path.split('/').next().unwrap_or_default().to_owned(),
+        None => format!("{}-{}", spec.name, spec.version),
     }
-    folder
 }

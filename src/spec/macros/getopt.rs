@@ -1,17 +1,28 @@
-//! Options in the manner of GNU getopt, which macros and section headings share.
+//! Options in the manner of GNU getopt, which macros, section headings and the planner share.
 
 /// Words sorted into options and the rest.
 #[derive(Default)]
-pub(in crate::spec) struct Arguments {
+pub(crate) struct Arguments {
     /// In the order given, each with its value if it takes one.
     pub options: Vec<(char, Option<String>)>,
     pub operands: Vec<String>,
 }
 
+/// Each message completes a sentence about the macro or the heading.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BadOption {
+    #[error("has an unclosed quote")]
+    OpenQuote,
+    #[error("has no option `-{letter}`")]
+    Unknown { letter: char, letters: String },
+    #[error("needs a value after `-{0}`")]
+    NoValue(char),
+}
+
 impl Arguments {
     /// `letters` lists the options, with a `:` after each that takes a value; `-` alone means
-    /// that nothing is an option. An error completes a sentence about the caller.
-    pub(in crate::spec) fn parse(letters: &str, words: &[String]) -> Result<Self, String> {
+    /// that nothing is an option.
+    pub(crate) fn parse(letters: &str, words: &[String]) -> Result<Self, BadOption> {
         let mut parsed = Self::default();
         let mut words = words.iter();
         while letters != "-"
@@ -28,9 +39,10 @@ impl Arguments {
     }
 
     /// As [`Self::parse`], for a line that is split the way a shell would.
-    pub(in crate::spec) fn parse_line(letters: &str, line: &str) -> Result<Self, String> {
-        // To rpm a `#` is a word like any other.
-        let words = shlex::split(&line.replace('#', "\\#")).ok_or("has an unclosed quote")?;
+    pub(crate) fn parse_line(letters: &str, line: &str) -> Result<Self, BadOption> {
+        // To rpm a `#` starts no comment, so a NUL stands in for it, in quotes and out.
+        let words = shlex::split(&line.replace('#', "\0")).ok_or(BadOption::OpenQuote)?;
+        let words: Vec<_> = words.iter().map(|it| it.replace('\0', "#")).collect();
         Self::parse(letters, &words)
     }
 
@@ -39,11 +51,12 @@ impl Arguments {
         letters: &str,
         cluster: &str,
         following: &mut std::slice::Iter<String>,
-    ) -> Result<(), String> {
+    ) -> Result<(), BadOption> {
         let mut chars = cluster.chars();
         while let Some(letter) = chars.next() {
             let Some((_, after)) = letters.split_once(letter).filter(|_| letter != ':') else {
-                return Err(format!("has no option `-{letter}`"));
+                let letters = letters.to_owned();
+                return Err(BadOption::Unknown { letter, letters });
             };
             if !after.starts_with(':') {
                 self.options.push((letter, None));
@@ -51,12 +64,7 @@ impl Arguments {
             }
             let value = match chars.as_str() {
                 "" if after.starts_with("::") => None,
-                "" => Some(
-                    following
-                        .next()
-                        .ok_or(format!("needs a value after `-{letter}`"))?
-                        .clone(),
-                ),
+                "" => Some(following.next().ok_or(BadOption::NoValue(letter))?.clone()),
                 attached => Some(attached.into()),
             };
             self.options.push((letter, value));
@@ -65,16 +73,35 @@ impl Arguments {
         Ok(())
     }
 
-    pub(in crate::spec) fn has(&self, letter: char) -> bool {
+    pub(crate) fn has(&self, letter: char) -> bool {
         self.options.iter().any(|(given, _)| *given == letter)
     }
 
+    pub(crate) fn last(&self, letter: char) -> Option<&str> {
+        self.values(letter).last()
+    }
+
     /// The values of every use of an option.
-    pub(in crate::spec) fn values(&self, letter: char) -> impl Iterator<Item = &str> {
+    pub(crate) fn values(&self, letter: char) -> impl Iterator<Item = &str> {
         let uses = self
             .options
             .iter()
             .filter(move |(given, _)| *given == letter);
         uses.filter_map(|(_, value)| value.as_deref())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_may_be_joined_or_apart_and_a_hash_sign_is_a_letter() {
+        for line in ["-qcn'a #b' # -a1", "-q -c -n \"a #b\" -a 1 -- #"] {
+            let parsed = Arguments::parse_line("a:cn:q", line).unwrap();
+            assert!(parsed.has('q') && parsed.has('c'));
+            assert_eq!(['n', 'a'].map(|it| parsed.last(it).unwrap()), ["a #b", "1"]);
+            assert_eq!(parsed.operands, ["#"]);
+        }
     }
 }

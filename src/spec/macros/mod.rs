@@ -18,7 +18,8 @@ use super::file::Place;
 use super::{ErrorKind, Host, Located, SpecFile, Warning, WarningKind, limits};
 use table::{Macro, Table};
 
-pub(super) use getopt::Arguments;
+pub(crate) use getopt::{Arguments, BadOption};
+pub(crate) use prep::prep_call;
 pub(super) use scan::logical_line;
 
 type Result<T = ()> = std::result::Result<T, ErrorKind>;

@@ -4,9 +4,23 @@
 //! into a build step. What rpm defines along the way is defined too.
 
 use super::table::{Body, Macro, Table};
-use super::{Arguments, Expander, Result};
+use super::{Arguments, BadOption, Expander, Result};
 use crate::spec::diagnostic::brief;
 use crate::spec::{ErrorKind, WarningKind};
+
+/// The name and arguments in a line of an evaluated `%prep`, if it is one of these macros.
+pub(crate) fn prep_call(line: &str) -> Option<(&str, std::result::Result<Arguments, BadOption>)> {
+    let call = line.trim().strip_prefix('%')?;
+    let (name, rest) = call.split_once(char::is_whitespace).unwrap_or((call, ""));
+    let letters = match name {
+        "setup" => "a:b:cCDn:qT",
+        "autosetup" => "a:b:cCDn:Np:S:Tv",
+        "patch" => "b:d:EF:o:p:P:Rz:Z",
+        "autopatch" => "m:M:p:qv",
+        _ => return None,
+    };
+    Some((name, Arguments::parse_line(letters, rest)))
+}
 
 pub(super) fn install(table: &mut Table) {
     table.push(Macro::global("autosetup", Body::Native(setup)));
@@ -45,7 +59,7 @@ impl Expander<'_> {
 }
 
 /// Writes the call out again, and parses its options.
-fn keep(name: &str, letters: &str, words: &[String], out: &mut String) -> Result<Arguments> {
+fn keep(name: &str, words: &[String], out: &mut String) -> Result<Arguments> {
     // rpm's shell has several lines, so it runs even after a `#`.
     if !out
         .rsplit('\n')
@@ -56,9 +70,10 @@ fn keep(name: &str, letters: &str, words: &[String], out: &mut String) -> Result
     {
         out.push('\n');
     }
-    let line = words.join(" ");
-    out.push_str(format!("%{name} {line}").trim_end());
-    Arguments::parse_line(letters, &line).map_err(|problem| ErrorKind::bad_call(name, problem))
+    let line = format!("%{name} {}", words.join(" "));
+    out.push_str(line.trim_end());
+    let (_, arguments) = prep_call(&line).expect("only these macros are kept");
+    arguments.map_err(|problem| ErrorKind::bad_call(name, problem))
 }
 
 fn number(name: &str, word: &str) -> Result<u32> {
@@ -67,12 +82,7 @@ fn number(name: &str, word: &str) -> Result<u32> {
 }
 
 fn setup(expander: &mut Expander, name: &str, words: &[String], out: &mut String) -> Result {
-    let letters = if name == "setup" {
-        "a:b:cCDn:qT"
-    } else {
-        "a:b:cCDn:NS:p:Tv"
-    };
-    let arguments = keep(name, letters, words, out)?;
+    let arguments = keep(name, words, out)?;
     let first = (!arguments.has('T')).then_some("0");
     for word in arguments
         .values('a')
@@ -81,19 +91,19 @@ fn setup(expander: &mut Expander, name: &str, words: &[String], out: &mut String
     {
         expander.expect_file("Source", number(name, word)?)?;
     }
-    let folder = match arguments.values('n').last() {
+    let folder = match arguments.last('n') {
         Some(folder) => folder.into(),
         None => expander.expand("%{NAME}-%{VERSION}")?,
     };
     expander.set("buildsubdir", &folder);
-    if let Some(tool) = arguments.values('S').last() {
+    if let Some(tool) = arguments.last('S') {
         expander.set("__scm", tool);
     }
     Ok(())
 }
 
 fn patch(expander: &mut Expander, name: &str, words: &[String], out: &mut String) -> Result {
-    let arguments = keep(name, "b:d:EF:o:p:P:Rz:Z", words, out)?;
+    let arguments = keep(name, words, out)?;
     if !arguments.has('P') && arguments.operands.is_empty() {
         return Err(ErrorKind::bad_call(
             name,
@@ -113,7 +123,7 @@ fn patch(expander: &mut Expander, name: &str, words: &[String], out: &mut String
 }
 
 fn autopatch(expander: &mut Expander, name: &str, words: &[String], out: &mut String) -> Result {
-    for word in keep(name, "m:M:p:qv", words, out)?.operands {
+    for word in keep(name, words, out)?.operands {
         if !expander.declares("Patch", number(name, &word)?)? {
             return Err(ErrorKind::bad_call(name, format!("finds no Patch{word}")));
         }

@@ -1,5 +1,7 @@
 //! Section headings, and the sections that belong to a package.
 
+use std::fmt::Display;
+
 use super::preamble::check_label;
 use super::tags::{FileKind, NAME_CHARACTERS};
 use super::{Draft, Parser, Result};
@@ -89,10 +91,10 @@ impl Heading {
         })
     }
 
-    pub(super) fn error(&self, problem: impl Into<String>) -> ErrorKind {
+    pub(super) fn error(&self, problem: impl Display) -> ErrorKind {
         ErrorKind::BadSection {
             heading: brief(&format!("%{} {}", self.name, self.arguments)),
-            problem: problem.into(),
+            problem: problem.to_string(),
         }
     }
 
@@ -104,7 +106,7 @@ impl Heading {
 impl Parser<'_, '_> {
     /// The full name of the package that a heading names, if it names one.
     fn named_package(&self, heading: &Heading, arguments: &Arguments) -> Result<Option<String>> {
-        match (arguments.values('n').last(), arguments.operands.as_slice()) {
+        match (arguments.last('n'), arguments.operands.as_slice()) {
             (None, []) => Ok(None),
             (None, [suffix]) => Ok(Some(format!("{}-{suffix}", self.spec.name))),
             (Some(name), [] | [_]) => Ok(Some(name.into())),
@@ -207,8 +209,8 @@ impl Parser<'_, '_> {
         if heading.part == Part::Scriptlet {
             self.only_once(heading, package)?;
         }
-        let last = |letter| arguments.values(letter).last().map(String::from);
-        let body = match arguments.values('p').last() {
+        let last = |letter| arguments.last(letter).map(String::from);
+        let body = match arguments.last('p') {
             Some("<lua>") => self.lua_scriptlet(),
             Some(program) if !program.starts_with('/') => {
                 Err(heading.error("needs an absolute path or `<lua>` after `-p`"))

@@ -145,6 +145,7 @@ fn a_tree_is_packed_under_the_folder_that_setup_enters() {
         ("%autosetup -p1 -S git -n 'my src'", "my src"),
         ("%setup -qnsrc/sub -a 1", "src"),
         ("%setup -n src -qc", "."),
+        ("%setup -q # -n 'rpm#s'", "rpm#s"),
         ("tar xf v1.tar.gz", "v1"),
     ] {
         let mut project = Project::new(Some("v1.tar.gz"), prep);
