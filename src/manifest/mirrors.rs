@@ -17,10 +17,16 @@ use super::one_or_many::OneOrMany;
 pub struct Mirrors(BTreeMap<String, OneOrMany<Address>>);
 
 impl Mirrors {
-    /// A repository's addresses, which may be none. Its name may be in any letter case.
+    /// A repository's addresses, which may be none. Its name may be in any letter case, and have
+    /// `_` for `-`: an entry that was passed over would send its user to the public address.
     pub fn of(&self, repository: &str) -> &[Address] {
-        let mut lists = self.0.iter();
-        let found = lists.find(|(name, _)| name.eq_ignore_ascii_case(repository));
+        let plain = |name: &str| name.to_ascii_lowercase().replace('_', "-");
+        let alike = || {
+            self.0
+                .iter()
+                .find(|(name, _)| plain(name) == plain(repository))
+        };
+        let found = self.0.get_key_value(repository).or_else(alike);
         found.map_or(&[], |(_, list)| &list.0)
     }
 
@@ -142,6 +148,14 @@ mod tests {
         let two = [address("http://b.test"), address("file:///srv/c")];
         assert_eq!(mirrors.of("two"), two);
         assert_eq!(mirrors.of("three"), []);
+    }
+
+    #[test]
+    fn a_name_may_have_an_underscore_and_its_exact_spelling_wins() {
+        let text = "a_b = 'file:///1'\nc-d = 'file:///2'\nc_d = 'file:///3'";
+        let mirrors: Mirrors = toml::from_str(text).unwrap();
+        assert_eq!(mirrors.of("a-b"), [address("file:///1")]);
+        assert_eq!(mirrors.of("c_d"), [address("file:///3")]);
     }
 
     #[test]
