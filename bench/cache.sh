@@ -54,10 +54,13 @@ serve() {
 
 push_ours() { "$specnix" cache push "$ours_url" big --key bench.secret --private --results-only; }
 push_theirs() { nix copy --netrc-file "$work/netrc" --to "$theirs_url?compression=zstd" "${paths[@]}"; }
-pull_ours() { "$specnix" --store pulled build big -o pulled-result --cache "$ours_url" --trust bench.public; }
+pull_ours() { "$specnix" --store pulled cache pull "$ours_url" big --trust bench.public; }
+# A build also hashes each file, for the provenance that it signs.
+build_ours() { "$specnix" --store pulled build big -o pulled-result --cache "$ours_url" --trust bench.public; }
+build_theirs() { pull_theirs; }
 pull_theirs() { nix copy --from "$theirs_url" --to "$work/pulled" "${wanted[@]}"; }
 
-# Usage: compare VERB WHERE. Runs both tools in turn, from nothing each time.
+# Usage: compare VERB WORK [TARGET]. Runs both tools in turn, from nothing each time.
 compare() {
     local side cpus=()
     for _ in $(seq "$rounds"); do
@@ -69,7 +72,7 @@ compare() {
         done
     done
     cpus=("$(median ours.cpu)" "$(median theirs.cpu)")
-    row "cache $1, $2, $megabytes MB" 'nix copy, zstd' "$(median ours.wall)" "$(median theirs.wall)" s '≤ 0.67'
+    row "$2, $megabytes MB" 'nix copy, zstd' "$(median ours.wall)" "$(median theirs.wall)" s "${3-}"
     echo "  the client's CPU seconds: ${cpus[0]} and ${cpus[1]}"
     rm {ours,theirs}.{wall,cpu}
 }
@@ -92,10 +95,11 @@ for place in 'a folder' 'our server'; do
         serve theirs && theirs_url=$url
     fi
     megabytes=$(content_of "${paths[@]}")
-    compare push "$place"
+    compare push "cache push, $place" '≤ 0.67'
     megabytes=$(content_of "${wanted[@]}")
-    compare pull "$place"
+    compare pull "cache pull, $place" '≤ 0.67'
 done
+compare build 'build from our server, with provenance'
 row 'cache size' 'nix copy, zstd' "$(size_of ours)" "$(size_of theirs)" MB '≤ 1.05'
 
 # These are the settings of Debian's own nginx.conf, less its log.

@@ -8,7 +8,7 @@ work=$(mktemp -d)
 servers=()
 
 clean_up() {
-    [ ${#servers[@]} -eq 0 ] || kill "${servers[@]}" 2>/dev/null || true
+    [ ${#servers[@]} -eq 0 ] || { kill "${servers[@]}" && wait "${servers[@]}"; } 2>/dev/null || true
     # Stores are read-only.
     chmod -R u+w "$work"
     rm -rf "$work"

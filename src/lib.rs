@@ -25,11 +25,11 @@ pub mod manifest;
 
 pub mod store;
 
+pub mod fetch;
+
 pub mod cache;
 
 pub mod server;
-
-pub mod fetch;
 
 pub mod resolve;
 

@@ -1,10 +1,10 @@
 //! Keeps each result's signed statement in the store, and the store's own key.
 
 use std::collections::BTreeMap;
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use super::statement::{Hash, Statement, Subject, file_hashes};
+use super::statement::{Hash, Subject, file_hashes};
 use super::{Envelope, Error, Inventory};
 use crate::build::Output;
 use crate::cache::{Object, SecretKey};
@@ -86,7 +86,7 @@ impl Keeper<'_> {
         }
 
         for package in inventory.packages_of_result() {
-            self.add_files(&mut statement, &outputs[package])?;
+            statement.subject.extend(self.files_of(&outputs[package])?);
         }
         let line = Envelope::seal(&statement.to_bytes(), key).to_line();
         draft::write(&file, &line)?;
@@ -94,7 +94,23 @@ impl Keeper<'_> {
         Ok(Kept { file, line, object })
     }
 
-    fn add_files(&self, statement: &mut Statement, package: &Output) -> Result<(), Error> {
+    /// A package is read once, however many results and keys it is signed for.
+    fn files_of(&self, package: &Output) -> Result<Vec<Subject>, Error> {
+        let list = self
+            .0
+            .cache_dir("file-hashes-1")?
+            .join(package.path.basename());
+        if let Ok(json) = fs_err::read(&list)
+            && let Ok(files) = serde_json::from_slice(&json)
+        {
+            return Ok(files);
+        }
+        let files = self.hash_files(package)?;
+        draft::write(&list, serde_json::to_vec(&files).map_err(io::Error::from)?)?;
+        Ok(files)
+    }
+
+    fn hash_files(&self, package: &Output) -> Result<Vec<Subject>, Error> {
         let folder = self.0.real_path(&package.path);
         let is_sound = || {
             let is_new = self.0.has_inserted(&package.path);
@@ -104,14 +120,12 @@ impl Keeper<'_> {
         if !is_sound? {
             return Err(Error::Damaged(folder));
         }
-        statement
-            .subject
-            .extend(files?.into_iter().map(|(path, hash)| Subject {
-                name: format!("{}/{}", package.path.name(), path.display()),
-                digest: Hash::Sha256(hash),
-                annotations: None,
-            }));
-        Ok(())
+        let subject = |(path, hash): (PathBuf, _)| Subject {
+            name: format!("{}/{}", package.path.name(), path.display()),
+            digest: Hash::Sha256(hash),
+            annotations: None,
+        };
+        Ok(files?.into_iter().map(subject).collect())
     }
 
     /// The statement of the last build that gave the result at this path.

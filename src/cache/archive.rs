@@ -10,11 +10,12 @@ use zstd::zstd_safe::CParameter;
 
 use super::{Compression, Error, NarInfo, Object};
 use crate::digest::{Digest, Hasher};
+use crate::fetch::decompress;
 use crate::store;
 
 const ZSTD_LEVEL: i32 = 3;
-/// Large programs repeat each other over long distances. On 524 MB of compilers, the fastest level
-/// with a search that far back gives level 3's size in 56% of its time.
+/// Large programs repeat each other over long distances, so the fastest level with a search that far
+/// back gives about level 3's size.
 const LARGE_ZSTD_LEVEL: i32 = 1;
 /// 32 MiB, which each reader of a large archive must hold, the server's checks among them.
 const LARGE_WINDOW_LOG: u32 = 25;
@@ -44,6 +45,8 @@ pub(super) struct Measure {
 struct Meter<T> {
     inner: T,
     hasher: Hasher,
+    /// With this, nothing is hashed.
+    known_hash: Option<Digest>,
     size: u64,
 }
 
@@ -52,17 +55,21 @@ impl<T> Meter<T> {
         Self {
             inner,
             hasher: Hasher::default(),
+            known_hash: None,
             size: 0,
         }
     }
 
     fn note(&mut self, bytes: &[u8]) {
-        self.hasher.update(bytes);
+        if self.known_hash.is_none() {
+            self.hasher.update(bytes);
+        }
         self.size += bytes.len() as u64;
     }
 
     fn finish(self) -> (T, Measure) {
-        let (hash, size) = (self.hasher.finish(), self.size);
+        let hash = self.known_hash.unwrap_or_else(|| self.hasher.finish());
+        let size = self.size;
         (self.inner, Measure { hash, size })
     }
 }
@@ -90,9 +97,24 @@ pub fn content_bytes(path: &Path) -> io::Result<u64> {
 }
 
 /// Writes the compressed archive of a path. Measures the archive, and then what was written.
-pub(super) fn pack(path: &Path, out: impl Write + Send) -> Result<(Measure, Measure), Error> {
+///
+/// A `known_hash` is taken for the archive's, unchecked.
+pub(super) fn pack<W: Write + Send>(
+    path: &Path,
+    known_hash: Option<Digest>,
+    out: W,
+) -> Result<(Measure, Measure), Error> {
+    let pack_with = |encoder: zstd::Encoder<'static, Meter<W>>| {
+        let mut archive = Meter {
+            known_hash,
+            ..Meter::new(encoder)
+        };
+        store::write_nar(path, &mut archive)?;
+        let (encoder, archive) = archive.finish();
+        Ok((archive, encoder.finish()?.finish().1))
+    };
     if content_bytes(path)? < BYTES_WORTH_THREADS {
-        return pack_with(path, zstd::Encoder::new(Meter::new(out), ZSTD_LEVEL)?);
+        return pack_with(zstd::Encoder::new(Meter::new(out), ZSTD_LEVEL)?);
     }
     LARGE_PACKERS.install(|| {
         let mut encoder = zstd::Encoder::new(Meter::new(out), LARGE_ZSTD_LEVEL)?;
@@ -101,18 +123,8 @@ pub(super) fn pack(path: &Path, out: impl Write + Send) -> Result<(Measure, Meas
         encoder.set_parameter(CParameter::LdmHashRateLog(LARGE_SEARCH_RATE_LOG))?;
         let processors = thread::available_parallelism().map_or(1, usize::from);
         encoder.multithread(u32::try_from(processors).unwrap_or(1).min(MOST_THREADS))?;
-        pack_with(path, encoder)
+        pack_with(encoder)
     })
-}
-
-fn pack_with(
-    path: &Path,
-    encoder: zstd::Encoder<'_, Meter<impl Write>>,
-) -> Result<(Measure, Measure), Error> {
-    let mut archive = Meter::new(encoder);
-    store::write_nar(path, &mut archive)?;
-    let (encoder, archive) = archive.finish();
-    Ok((archive, encoder.finish()?.finish().1))
 }
 
 impl Compression {
@@ -140,7 +152,7 @@ impl Compression {
         Ok(match self {
             Self::None => Box::new(compressed),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(compressed)?),
-            Self::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(compressed)),
+            Self::Xz => decompress(".xz", compressed)?,
         })
     }
 }

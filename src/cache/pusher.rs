@@ -11,7 +11,7 @@ use super::{
     nix_base32,
 };
 use crate::digest::Digest;
-use crate::store::{STORE_DIR, Scratch, Store, StorePath};
+use crate::store::{STORE_DIR, Scratch, Store, StorePath, nar_hash};
 
 /// Signs and uploads. Many threads may share one.
 #[derive(Debug)]
@@ -87,18 +87,21 @@ impl Pusher {
     /// Uploads a path, and returns its description.
     pub fn upload(&self, content: Content<'_>) -> Result<NarInfo, Error> {
         let mut draft = self.storage.draft(self.scratch.path())?;
-        let (nar, file) = archive::pack(content.real, &mut draft)?;
+        let is_its_archives = |hash: &_| StorePath::nar(content.path.name(), hash) == *content.path;
+        let unchecked = (content.hash).filter(|hash| self.is_our_server() && is_its_archives(hash));
+        let (nar, file) = archive::pack(content.real, unchecked, &mut draft)?;
+        let damaged = || Error::Damaged(content.real.to_owned());
         let ca = match content.hash {
             None => None,
             Some(hash) if hash == nar.hash => Some(format!("fixed:r:sha256:{}", nix_base32(&hash))),
             Some(hash) if is_flat(content.path, &hash) && is_file_of(content.real, &hash)? => {
                 Some(format!("fixed:sha256:{}", nix_base32(&hash)))
             }
-            Some(_) => return Err(Error::Damaged(content.real.to_owned())),
+            Some(_) => return Err(damaged()),
         };
         let url = Object::Nar(format!("{}.nar.zst", nix_base32(&file.hash)));
         self.put(&url, draft, content.path.name())?;
-        self.describe(NarInfo {
+        let described = self.describe(NarInfo {
             path: content.path.clone(),
             url,
             compression: Compression::Zstd,
@@ -110,7 +113,20 @@ impl Pusher {
             deriver: None,
             signatures: Vec::new(),
             ca,
-        })
+        });
+        match described {
+            Err(Error::Refused { .. })
+                if unchecked.is_some() && nar_hash(content.real)? != nar.hash =>
+            {
+                Err(damaged())
+            }
+            other => other,
+        }
+    }
+
+    /// Only that states a limit, and it takes no description whose archive has another hash.
+    fn is_our_server(&self) -> bool {
+        self.largest_upload.is_some() && self.storage.folder().is_none()
     }
 
     /// Publishes an archive that the cache has under one more path, which needs no other.

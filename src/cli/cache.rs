@@ -7,12 +7,13 @@ use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
 
 use super::build::goals_of;
+use super::cache_options::CacheChoice;
 use super::provenance::{self, ProvenanceArgs};
 use super::push::{PushArgs, show_pushed};
 use super::request::{TargetArgs, show_notices};
 use super::{Context, Printer, serve};
 use crate::cache::SecretKey;
-use crate::project::{Planned, Push};
+use crate::project::{Planned, Push, Workshop};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -33,12 +34,17 @@ enum Command {
         after_help = "Example:\n  specnix cache push s3://team-cache kineto-cu126 --key team-1.secret"
     )]
     Push(Box<PushCommand>),
+    /// Download targets' results into the store, without linking or signing them
+    #[command(
+        after_help = "Example:\n  specnix cache pull s3://team-cache kineto-cu126 --trust team-1.public"
+    )]
+    Pull(Box<Transfer>),
     /// Serve a cache over HTTP
     Serve(Box<serve::Args>),
 }
 
 #[derive(clap::Args)]
-struct PushCommand {
+struct Transfer {
     /// The cache: a folder, https://… or s3://…
     url: String,
     /// A target of the project, or a FILE.spec
@@ -46,6 +52,12 @@ struct PushCommand {
     targets: Vec<String>,
     #[command(flatten)]
     settings: TargetArgs,
+}
+
+#[derive(clap::Args)]
+struct PushCommand {
+    #[command(flatten)]
+    transfer: Transfer,
     #[command(flatten)]
     push: PushArgs,
     #[command(flatten)]
@@ -56,6 +68,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     match &args.command {
         Command::Keygen { name } => keygen(name, &context.printer),
         Command::Push(args) => push(args, context),
+        Command::Pull(args) => pull(args, context),
         Command::Serve(args) => serve::run(args, context),
     }
 }
@@ -90,13 +103,56 @@ fn keygen(name: &str, printer: &Printer) -> Result<()> {
     printer.data(key.public())
 }
 
+impl Transfer {
+    /// Plans the targets, and puts the cache before those of the settings.
+    fn plan<'a>(
+        &self,
+        context: &'a Context,
+    ) -> Result<(Workshop<'a>, Planned, Vec<String>, CacheChoice)> {
+        let (workshop, planned, names) = self.settings.planned(context, &self.targets)?;
+        show_notices(&context.printer, &planned.plan);
+        let mut caches = self.settings.caches(&workshop.project)?;
+        caches.put_first(&self.url)?;
+        Ok((workshop, planned, names, caches))
+    }
+}
+
+fn pull(args: &Transfer, context: &Context) -> Result<()> {
+    let printer = &context.printer;
+    let (mut workshop, Planned { plan, .. }, names, caches) = args.plan(context)?;
+    workshop.set_caches(caches.open_all(printer)?);
+    let goals = goals_of(&plan, &names);
+    let forecast = workshop.executor().dry_run(&plan.graph, &goals)?;
+    if let Some(lacking) = forecast.build.iter().find_map(|id| plan.builds.get(id)) {
+        return Err(miette!(
+            help =
+                "trust the key that pushed it with `--trust KEY`, or make it with `specnix build`",
+            "no cache has a trusted result of {}",
+            lacking.label
+        ));
+    }
+    let outcome = workshop.build(&plan, &goals)?;
+    let place = |name| {
+        workshop
+            .store
+            .real_path(&outcome.outputs[&plan.targets[name].view].path)
+    };
+    if printer.json {
+        let targets = names
+            .iter()
+            .map(|name| json!({"name": name, "path": place(name)}));
+        let targets: Vec<_> = targets.collect();
+        return printer.data_json(&json!({"targets": targets, "cache": outcome.from_cache}));
+    }
+    names
+        .iter()
+        .try_for_each(|name| printer.data(place(name).display()))
+}
+
 fn push(args: &PushCommand, context: &Context) -> Result<()> {
     let printer = &context.printer;
-    let (mut workshop, planned, names) = args.settings.planned(context, &args.targets)?;
+    let (mut workshop, planned, names, caches) = args.transfer.plan(context)?;
     let Planned { plan, lock, .. } = &planned;
-    show_notices(printer, plan);
-    let mut caches = args.settings.caches(&workshop.project)?;
-    caches.put_first(&args.url)?;
     let (setting, pusher) = args.push.open(printer, caches, &mut workshop)?;
     let order = args.push.order(plan, lock, &names, &setting);
     let pusher = pusher?;

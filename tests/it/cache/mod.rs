@@ -9,6 +9,7 @@ mod protocol;
 mod released;
 pub(crate) mod seaweed;
 mod settings;
+mod transfer;
 mod trust;
 mod web;
 
