@@ -3,13 +3,13 @@
 //! A fetched result never enters the store's own records. Its signed records are kept here, and
 //! are judged again by each build.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::PathBuf;
 
 use super::{Record, RecordSet, Vouchers};
 use crate::digest::Digest;
 use crate::draft;
-use crate::store::{Error, Store};
+use crate::store::{Error, Store, unless_gone};
 
 /// The name holds the version of the layout.
 const FOLDER: &str = "signed-1";
@@ -56,10 +56,7 @@ impl Ledger<'_> {
     }
 
     fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
-        match fs_err::read(self.folder().join(name)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            read => read.map(Some),
-        }
+        unless_gone(fs_err::read(self.folder().join(name)))
     }
 
     fn write(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {

@@ -8,7 +8,7 @@ use nix_derivation::{CAHash, NixHash, nixbase32};
 
 use super::{Error, Object, Signature};
 use crate::digest::Digest;
-use crate::store::{STORE_DIR, StorePath};
+use crate::store::StorePath;
 
 /// One store path in a cache.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -125,8 +125,6 @@ impl FromStr for NarInfo {
             NixHash::Sha256(bytes) => hex::encode(bytes).parse().ok(),
             _ => None,
         };
-        let path =
-            |text: &str| StorePath::from_basename(text.strip_prefix(STORE_DIR)?.strip_prefix('/')?);
         // Nix gives up on a whole narinfo if it cannot read one of these two.
         let deriver = |text: &str| match text {
             "unknown-deriver" => Some(None),
@@ -142,7 +140,7 @@ impl FromStr for NarInfo {
                 .collect()
         };
         Ok(Self {
-            path: fields.one("StorePath", path)?,
+            path: fields.one("StorePath", StorePath::parse)?,
             url: fields.one("URL", Object::archive_at)?,
             compression: fields.one("Compression", Compression::named)?,
             file_hash: fields.optional("FileHash", hash)?,

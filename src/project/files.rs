@@ -1,6 +1,5 @@
 //! The files that specnix keeps in a project.
 
-use std::io::ErrorKind;
 use std::path::Path;
 
 use miette::{IntoDiagnostic, Result};
@@ -8,6 +7,7 @@ use miette::{IntoDiagnostic, Result};
 use crate::draft;
 use crate::plan::Results;
 use crate::resolve::Lock;
+use crate::store::unless_gone;
 
 /// The lock's path in a project.
 pub const LOCK_FILE: &str = "specnix.lock";
@@ -40,10 +40,7 @@ pub(super) const NIX_LOADER: [(&str, &str); 14] = carried![
 
 /// A file's text, or `None` if there is no such file.
 pub(super) fn read_if_present(path: &Path) -> Result<Option<String>> {
-    match fs_err::read_to_string(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        result => result.map(Some).into_diagnostic(),
-    }
+    unless_gone(fs_err::read_to_string(path)).into_diagnostic()
 }
 
 pub(super) fn read_lock(path: &Path) -> Result<Option<Lock>> {

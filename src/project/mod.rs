@@ -26,7 +26,7 @@ pub use files::{LOCK_FILE, PLAN_FILE, RESULTS_FILE};
 pub use init::{Initialised, init};
 pub(crate) use inputs::state_of_inputs;
 pub use locking::Locked;
-pub use nix_store::downloads_of;
+pub use nix_store::{NixOutput, downloads_of};
 pub(crate) use open::is_spec;
 pub use open::{Adjustments, Project};
 pub use planning::Planned;

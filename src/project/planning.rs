@@ -46,7 +46,8 @@ impl Workshop<'_> {
     pub fn plan(&self, choices: &[Choice]) -> Result<Planned> {
         let own = self.own_lock()?;
         let targets: Vec<_> = choices.iter().map(|it| self.identity(it)).collect();
-        let name = Digest::of_json(&(&self.project.dir, own.to_text(), targets));
+        let folder = self.project.dir.to_string_lossy();
+        let name = Digest::of_json(&(folder, own.to_text(), targets));
         let spare = self.store.cache_dir("locks")?.join(format!("{name}.lock"));
         let previous = files::read_lock(&spare)?;
 

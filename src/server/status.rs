@@ -7,7 +7,7 @@ use super::Server;
 use super::metrics::SOUGHT;
 use super::refusal::Refusal;
 use crate::cache::{Claim, Object, RecordSet, Topic};
-use crate::store::{STORE_DIR, StorePath};
+use crate::store::StorePath;
 
 const STYLE: &str = "\
 :root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif }
@@ -75,9 +75,7 @@ impl Server {
                 bytes,
             } = record.claim
             {
-                let path = StorePath::from_basename(
-                    view.trim_start_matches(STORE_DIR).trim_start_matches('/'),
-                );
+                let path = StorePath::parse(&view);
                 if path.is_some_and(|path| self.shelf.holds(&Object::describing(&path))) {
                     rows.push((
                         name,

@@ -31,6 +31,7 @@ pub use nar_reader::read_nar;
 pub use path::{STORE_DIR, StorePath, store_name};
 pub use records::Lock;
 pub use scratch::Scratch;
+pub(crate) use tree::unless_gone;
 pub use tree::{copy_tree, normalise, remove_tree};
 pub use upkeep::{Exclusive, Summary};
 

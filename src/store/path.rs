@@ -44,6 +44,11 @@ impl StorePath {
         Self(build_ca_path(name, hash, [], false).expect("a graph gives only valid names"))
     }
 
+    /// Reads `/nix/store/<hash>-<name>`.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        Self::from_basename(text.strip_prefix(STORE_DIR)?.strip_prefix('/')?)
+    }
+
     /// Reads `<hash>-<name>`.
     pub fn from_basename(basename: impl AsRef<std::ffi::OsStr>) -> Option<Self> {
         let basename = basename.as_ref().as_encoded_bytes();
@@ -78,6 +83,6 @@ impl Serialize for StorePath {
 impl<'de> Deserialize<'de> for StorePath {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
-        text.parse().map(Self).map_err(de::Error::custom)
+        Self::parse(&text).ok_or_else(|| de::Error::custom("not a store path"))
     }
 }

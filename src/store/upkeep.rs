@@ -123,13 +123,8 @@ impl Store {
     }
 
     /// Takes paths out of the store. Under its own name, half a path would pass for a whole one.
-    ///
-    /// Renaming within a folder works on a full disk, where no scratch folder could be made.
     pub(super) fn discard(&self, doomed: &Doomed) -> io::Result<()> {
-        doomed.paths.iter().try_for_each(|path| {
-            let name = format!("{DISCARDED}{:016x}", fastrand::u64(..));
-            fs_err::rename(self.real_path(path), self.dir.join(PATHS).join(name))
-        })
+        (doomed.paths.iter()).try_for_each(|path| hide(&self.real_path(path)).map(drop))
     }
 
     /// Also removes what a collection that was killed had discarded.
@@ -191,14 +186,18 @@ impl Exclusive<'_> {
 
     /// Empties every cache.
     pub fn delete_caches(&self) -> Result<(), Error> {
-        for name in sorted_names(&self.0.dir.join(CACHE))? {
-            let scratch = self.0.scratch()?;
-            let doomed = scratch.path().join(&name);
-            fs_err::rename(self.0.dir.join(CACHE).join(name), &doomed)?;
-            remove_tree(doomed)?;
+        let caches = self.0.dir.join(CACHE);
+        for name in sorted_names(&caches)? {
+            remove_tree(hide(&caches.join(name))?)?;
         }
         Ok(())
     }
+}
+
+/// Renames within a folder, which works on a full disk, where no scratch folder could be made.
+fn hide(path: &Path) -> io::Result<PathBuf> {
+    let hidden = path.with_file_name(format!("{DISCARDED}{:016x}", fastrand::u64(..)));
+    fs_err::rename(path, &hidden).map(|()| hidden)
 }
 
 impl Drop for Exclusive<'_> {

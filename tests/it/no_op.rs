@@ -1,5 +1,8 @@
 //! A `build` that repeats one with nothing to do, and each change that makes it plan again.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
 use serde_json::Value;
 use specnix::store::remove_tree;
 
@@ -110,4 +113,15 @@ fn it_warns_and_links_again_and_makes_what_is_gone() {
         project.read("result/share/it/file"),
         "spec1 beside1 tree1\n"
     );
+}
+
+#[test]
+fn a_project_may_lie_in_a_folder_whose_name_is_not_utf8() {
+    let (project, outer) = (project(), Project::empty());
+    let folder = outer.dir().join(OsStr::from_bytes(b"caf\xe9"));
+    crate::support::copy(project.dir(), &folder);
+    for _ in 0..3 {
+        Ran::of(project.command(&["build", "it"]).current_dir(&folder)).succeeded();
+    }
+    assert!(folder.join("result/share/it/file").exists());
 }

@@ -1,7 +1,7 @@
 //! A cache in a folder. Every file arrives by a rename.
 
 use std::fs::Permissions;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::{Backend, Body, Condition, Listed, read_small};
 use crate::cache::{Error, Object};
 use crate::digest::Digest;
+use crate::store::unless_gone;
 
 /// Held while a file is compared and replaced. Like a draft, it has a name that is no object's.
 const LOCK: &str = ".lock";
@@ -46,12 +47,12 @@ impl Folder {
 
 impl Backend for Folder {
     fn size(&self, object: &Object) -> Result<Option<u64>, Error> {
-        let status = if_present(fs_err::metadata(self.place(object)?))?;
+        let status = unless_gone(fs_err::metadata(self.place(object)?))?;
         Ok(status.map(|status| status.len()))
     }
 
     fn get(&self, object: &Object) -> Result<Option<Body>, Error> {
-        let Some(file) = if_present(File::open(self.place(object)?))? else {
+        let Some(file) = unless_gone(File::open(self.place(object)?))? else {
             return Ok(None);
         };
         let size = Some(file.metadata()?.len());
@@ -110,12 +111,12 @@ impl Backend for Folder {
             !is_top_folder || it.file_name() == "nar" || it.file_name() == "specnix"
         };
         for entry in WalkDir::new(&self.top).into_iter().filter_entry(is_ours) {
-            let Some(entry) = if_present(entry.map_err(io::Error::from))? else {
+            let Some(entry) = unless_gone(entry.map_err(io::Error::from))? else {
                 continue;
             };
             let name = entry.path().strip_prefix(&self.top).ok();
             if let Some(object) = name.and_then(|name| name.to_str()?.parse().ok())
-                && let Some(status) = if_present(fs_err::metadata(entry.path()))?
+                && let Some(status) = unless_gone(fs_err::metadata(entry.path()))?
                 && status.is_file()
             {
                 listed.push(Listed {
@@ -129,7 +130,7 @@ impl Backend for Folder {
     }
 
     fn delete(&self, object: &Object) -> Result<(), Error> {
-        if_present(fs_err::remove_file(self.place(object)?))?;
+        unless_gone(fs_err::remove_file(self.place(object)?))?;
         Ok(())
     }
 }
@@ -141,11 +142,4 @@ pub(super) fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
         .prefix(".draft-")
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(folder)
-}
-
-fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        result => result.map(Some),
-    }
 }

@@ -131,7 +131,8 @@ impl S3 {
             if parts.is_empty() {
                 return self.send(object, part_bytes, upload.complete()).map(drop);
             }
-            self.send(object, part_bytes, try_join_all(parts))?;
+            let bytes = part_bytes * parts.len() as u64;
+            self.send(object, bytes, try_join_all(parts))?;
         }
     }
 }

@@ -90,15 +90,21 @@ fn wherever_the_disk_fills_up_that_is_named_and_nothing_is_damaged() {
 
 #[test]
 fn gc_makes_room_on_a_disk_that_has_none() {
+    assert_makes_room(&["store", "gc"]);
+    assert_makes_room(&["store", "gc", "--caches", "--older-than", "30d"]);
+}
+
+fn assert_makes_room(gc: &[&str]) {
     let world = World::new();
     let disk = Disk::under(&world);
     disk.run(&["build", "it", "-j2"]).succeeded();
     disk.remount("size=30m,nr_inodes=500");
+    disk.shell("head -c 2M /dev/zero >\"$(echo disk/*/cache)/large\"");
     disk.shell(
         "cat /dev/zero >disk/bytes || true; for n in $(seq 500); do mkdir disk/$n || break; done
          ! mkdir disk/more",
     );
-    disk.run(&["store", "gc"]).succeeded();
+    disk.run(gc).succeeded();
     disk.shell("head -c 1M /dev/zero >disk/more; test -s result/share/it/file");
 }
 

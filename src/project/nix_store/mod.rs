@@ -9,6 +9,8 @@ use std::process::{Command, Stdio};
 
 use miette::{Diagnostic, IntoDiagnostic, Result};
 
+pub use rebuild::NixOutput;
+
 use super::Workshop;
 use crate::build::Outcome;
 use crate::digest::Digest;
@@ -82,7 +84,7 @@ impl Workshop<'_> {
     /// Makes these the only paths that the folder of roots of this name keeps, and returns that.
     fn keep_in_nix(&self, name: &str, link: &str, all: &[String]) -> Result<PathBuf> {
         // One folder for each target of each project, so that its old pins are let go.
-        let project = Digest::of_json(&self.project.dir);
+        let project = Digest::of_json(&self.project.dir.to_string_lossy());
         let roots = self
             .store
             .cache_dir("nix-roots")?
