@@ -1,7 +1,7 @@
 //! Stored formats and their versions.
 //!
-//! Each `builtins-N-…` in tests/data/formats holds a `project` and parts of its `store`, as a
-//! release left them after `specnix lock --results`. N is that release's `builtins`.
+//! Each `builtins-N-…` in tests/data/formats holds a `project` as a release locked it. N is that
+//! release's `builtins`. The CUDA one was also built: it has results, and parts of its `store`.
 
 use std::path::Path;
 
@@ -12,6 +12,7 @@ use crate::support::nix::Nix;
 use crate::support::{Project, copy, nonce, repository, shared_store};
 
 const FIRST_RELEASE: &str = "builtins-1-cuda.tar.zst";
+const ROCM: &str = "builtins-1-rocm.tar.zst";
 
 /// A sample's project, with its store in the folder `stored`.
 fn sample(name: &str) -> Project {
@@ -49,12 +50,21 @@ fn step_keys_change_only_with_the_version_of_the_builtins() {
 
 #[test]
 fn an_earlier_releases_plan_passes_the_check_only_while_it_is_whole_and_current() {
-    for (path, old, new) in [
-        ("host.c", "41", "40"),
-        ("derivations/plan.json", "sample-1-build", "other"),
-        ("derivations/nix/default.nix", "let", "let edited = 1;"),
+    let plan = "derivations/plan.json";
+    for (name, path, old, new) in [
+        (FIRST_RELEASE, "host.c", "41", "40"),
+        (FIRST_RELEASE, plan, "sample-1-build", "other"),
+        (
+            FIRST_RELEASE,
+            "derivations/nix/default.nix",
+            "let",
+            "let edited = 1;",
+        ),
+        // As if the HIP wrapper, or the macros of the modules, had since changed.
+        (ROCM, plan, "-cuid=", "-other-id="),
+        (ROCM, plan, "gfx1012", "gfx1011"),
     ] {
-        let project = sample(FIRST_RELEASE);
+        let project = sample(name);
         project.edit(path, old, new);
         project
             .run(&["lock", "--check"])
