@@ -21,13 +21,15 @@ use crate::sandbox::Usage;
 
 /// The variables that gcc, the loader and nvcc read, besides `LC_*` and `GCC_*`. A step gets no
 /// others, so that job counts and make's state stay out of its key.
-const VARIABLES: [&str; 22] = [
+const VARIABLES: [&str; 29] = [
+    "BINUTILS_ROOT",
     "COMPILER_PATH",
     "CPATH",
     "CPLUS_INCLUDE_PATH",
     "CUDAFE_FLAGS",
     "C_INCLUDE_PATH",
     "DEPENDENCIES_OUTPUT",
+    "G++_ROOT",
     "INCLUDES",
     "LANG",
     "LANGUAGE",
@@ -37,12 +39,17 @@ const VARIABLES: [&str; 22] = [
     "NVCC_APPEND_FLAGS",
     "NVCC_CCBIN",
     "NVCC_PREPEND_FLAGS",
+    "NVVM_FLAGS",
+    "NV_NVVM_VERSION",
+    "OBJCPLUS_INCLUDE_PATH",
     "OBJC_INCLUDE_PATH",
+    "OCG_FLAGS",
     "PATH",
     "PTXAS_FLAGS",
     "PWD",
     "SUNPRO_DEPENDENCIES",
     "SYSTEM_INCLUDES",
+    "compiler-bindir",
     DATE_VARIABLE,
 ];
 /// How the names begin of the variables that only clang and its tools read.

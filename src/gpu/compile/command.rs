@@ -1,7 +1,9 @@
 //! Sorts a compiler's command line by what it is for.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::DepfileStyle;
@@ -78,6 +80,42 @@ const TAKE_A_VALUE: [&str; 13] = [
     "--dependency-output",
     "--include-path",
 ];
+/// Arguments with which a command reads standard input, or only preprocesses.
+const MAKE_A_FILTER: [&str; 8] = [
+    "-",
+    "/dev/stdin",
+    "-E",
+    "-M",
+    "-MM",
+    "--generate-dependencies",
+    "--generate-nonsystem-dependencies",
+    "--preprocess",
+];
+/// The names of options that print or keep temporary names, times or memory figures, or that have
+/// clang's driver itself write a file.
+const REPORT_ON_THE_RUN: [&str; 21] = [
+    "###",
+    "dryrun",
+    "fdevice-time-trace",
+    "fmem-report",
+    "fmem-report-wpa",
+    "fproc-stat-report",
+    "ftime-report",
+    "ftime-report-details",
+    "ftime-report-json",
+    "ftime-trace",
+    "gen-cdb-fragment-path",
+    "gen-reproducer",
+    "keep",
+    "keep-dir",
+    "objdir-as-tempdir",
+    "objtemp",
+    "save-stats",
+    "save-temps",
+    "time",
+    "v",
+    "verbose",
+];
 /// clang's options with which a HIP compile does not end in the host's step.
 const NOT_SPLIT: [&str; 4] = [
     "-fgpu-rdc",
@@ -98,11 +136,11 @@ impl Command {
             depfile: DepfileStyle::default(),
         };
         let (mut stops_at_object, mut filters) = (false, false);
-        let mut obstacle = args.iter().find(|arg| arg.ends_with("=native"));
+        let mut obstacle = args.iter().find(|arg| asks_the_machine(arg));
         let (mut moves_output, mut writes_depfile) = (false, false);
         let nvcc = compiler == Compiler::Nvcc;
         let device_language = if nvcc { "cu" } else { "hip" };
-        let (mut host_only, mut not_split) = (compiler == Compiler::Gcc, None);
+        let (mut host_only, mut not_split) = (compiler == Compiler::Gcc, Vec::new());
 
         let mut rest = args.iter();
         while let Some(arg) = rest.next() {
@@ -116,8 +154,9 @@ impl Command {
                 "-x" | "--x" => command.has_device_code |= value() == Some(device_language),
                 "-xhip" => command.has_device_code = true,
                 "--cuda-host-only" | "--offload-host-only" => host_only = true,
-                "-fno-gpu-rdc" => not_split = not_split.filter(|it| *it != "-fgpu-rdc"),
-                _ if NOT_SPLIT.contains(&flag) => not_split = Some(arg),
+                "-fno-gpu-rdc" => not_split.retain(|it| *it != "-fgpu-rdc"),
+                "--no-offload-new-driver" => not_split.retain(|it| *it != "--offload-new-driver"),
+                _ if NOT_SPLIT.contains(&flag) => not_split.push(flag),
                 "-arch" | "--gpu-architecture" if nvcc => {
                     obstacle = obstacle.or((value() == Some("native")).then_some(arg));
                 }
@@ -133,7 +172,7 @@ impl Command {
                 "-odir" | "--output-directory" if nvcc => moves_output = value().is_some(),
                 "-c" | "--compile" | "-S" => stops_at_object = true,
                 "-dc" | "--device-c" | "-dw" | "--device-w" if nvcc => stops_at_object = true,
-                "-" | "/dev/stdin" | "-E" | "--preprocess" | "-M" | "-MM" => filters = true,
+                _ if MAKE_A_FILTER.contains(&flag) => filters = true,
                 _ if reports_on_its_run(flag) => obstacle = obstacle.or(Some(arg)),
                 _ if TAKE_A_VALUE.contains(&flag) || passes_options_on(flag) => drop(value()),
                 _ if flag.starts_with('-') => {}
@@ -166,7 +205,7 @@ impl Command {
             uncacheable("it does not stop at an object file (-c)")
         } else if let Some(option) = obstacle {
             uncacheable(&format!("what `{option}` gives depends on the run"))
-        } else if let Some(option) = not_split.filter(|_| command.has_device_code) {
+        } else if let Some(option) = not_split.last().filter(|_| command.has_device_code) {
             uncacheable(&format!("a compile with `{option}` is not split by arch"))
         } else if moves_output && writes_depfile {
             uncacheable("it combines a depfile with `-odir`")
@@ -232,32 +271,19 @@ fn passes_options_on(flag: &str) -> bool {
     (flag.starts_with("-X") || is_long) && !flag.contains('=')
 }
 
-/// Options that print or keep temporary names, times or memory figures, or that have clang's driver
-/// itself write a file.
+/// As `-march=native` does, also within a list such as `-Xcompiler` or `--offload-arch` takes.
+fn asks_the_machine(arg: &str) -> bool {
+    static NATIVE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u)(?:arch|architecture|cpu|target|tune)=(?:[\w:+-]+,)*native\b")
+            .expect("the pattern is valid")
+    });
+    arg.contains("native") && NATIVE.is_match(arg)
+}
+
 fn reports_on_its_run(flag: &str) -> bool {
-    let name = flag.trim_start_matches('-');
-    let starts = [
-        "keep",
-        "save-temps",
-        "ftime-report",
-        "fmem-report",
-        "ftime-trace",
-        "fproc-stat-report",
-        "MJ",
-        "gen-",
-    ];
-    flag.starts_with('-')
-        && ([
-            "v",
-            "verbose",
-            "###",
-            "time",
-            "dryrun",
-            "objdir-as-tempdir",
-            "objtemp",
-        ]
-        .contains(&name)
-            || starts.iter().any(|start| name.starts_with(start)))
+    let name = flag.trim_start_matches('-').split('=').next();
+    let is_listed = name.is_some_and(|name| REPORT_ON_THE_RUN.contains(&name));
+    (flag.starts_with('-') && is_listed) || flag.starts_with("-MJ")
 }
 
 #[cfg(test)]
@@ -286,6 +312,15 @@ mod tests {
             (Clang, "-fgpu-rdc -fno-gpu-rdc -c k.hip", Purpose::Compile),
             (Clang, "--hip-link -fgpu-rdc k.o -o k", Purpose::Link),
             (Nvcc, "-dlink a.o -o link.o", Purpose::Link),
+            (Nvcc, "--generate-dependencies a.cu", Purpose::Filter),
+            (Nvcc, "-keep-device-functions -c a.cu", Purpose::Compile),
+            (Nvcc, "-dlto -gen-opt-lto -dc a.cu", Purpose::Compile),
+            (Gcc, "-DBACKEND=native -c a.c", Purpose::Compile),
+            (
+                Clang,
+                "--offload-new-driver --no-offload-new-driver -c k.hip",
+                Purpose::Compile,
+            ),
         ] {
             assert_eq!(purpose(compiler, line), expected, "{line}");
         }
@@ -294,6 +329,16 @@ mod tests {
             (Gcc, "a.c -o a"),
             (Nvcc, "-arch native -c a.cu"),
             (Nvcc, "-Xcompiler -march=native -c a.cu"),
+            (Nvcc, "-Xcompiler -march=native,-O2 -c a.cu"),
+            (Nvcc, "'-Xcompiler=-mtune=native -O2' -c a.cu"),
+            (Nvcc, "--gpu-architecture=native -c a.cu"),
+            (Nvcc, "-fdevice-time-trace t -c a.cu"),
+            (Gcc, "-time=t -c a.c"),
+            (Clang, "--offload-arch=gfx90a:xnack+,native -c k.hip"),
+            (
+                Clang,
+                "--offload-device-only -fgpu-rdc -fno-gpu-rdc -c k.hip",
+            ),
             (Clang, "-fgpu-rdc -x hip -c k.cpp"),
             (Clang, "-MJ a.json -c a.c"),
             (Nvcc, "--keep-dir=x -c a.cu"),

@@ -30,8 +30,9 @@ echo '-isystem system -rdc=true -lineinfo -MMD -MP' >options
 sm() { for arch; do echo "-gencode=arch=compute_$arch,code=sm_$arch"; done; }
 
 mapfile -t two < <(sm 86 75)
-compare anonymous "$nvcc" "${two[@]}" -isystem system -MD -MT target -MF out/deps -c anonymous.cu -o out/a.o
-compare debug "$nvcc" -arch=sm_86 -G -g -c internal.cu
+compare anonymous env NVVM_FLAGS=-generate-line-info OCG_FLAGS=-maxrregcount=40 \
+	"$nvcc" "${two[@]}" -isystem system -MD -MT target -MF out/deps -c anonymous.cu -o out/a.o
+compare debug "$nvcc" -keep-device-functions -arch=sm_86 -G -g -c internal.cu
 compare relocatable "$nvcc" --options-file options -t 2 '-gencode=arch=compute_80,code=[sm_80,sm_86,lto_80]' \
 	-c anonymous.cu -o out/a.o
 compare ptx "$nvcc" -gencode=arch=compute_52,code=compute_52 -Xcompiler -g3 -c 'dated unit.cu' -o out/a.o
