@@ -301,8 +301,10 @@ impl Script<'_> {
             self.session.emit(Event::Line(self.id, text));
             log.write_all(line)
         })?;
+        // A script may close its log long before it ends.
+        let finished = running.wait();
         self.session.sandboxes.remove(self.id);
-        Ok(running.wait()?)
+        Ok(finished?)
     }
 
     fn emit_warnings(&self, file: &Path) -> io::Result<()> {

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use miette::Diagnostic;
 use specnix::build::{Error, Event, Executor, Outcome, Settings};
@@ -313,15 +314,21 @@ fn an_output_that_the_check_refuses_is_built_again() {
 fn a_failing_step_stops_its_siblings_and_leaves_its_log() {
     let mut bench = Bench::new();
     let slow = bench.step("slow", "sleep 600", &[]);
+    let silent = bench.step("silent", "exec &>/dev/null; sleep 600", &[]);
     let failing = bench.step(
         "failing",
-        "echo first; echo second >/dev/stderr; doxygen",
+        "sleep 0.5; echo first; echo second >/dev/stderr; doxygen",
         &[],
     );
-    let goal = bench.step("goal", "", &[("a", &slow), ("b", &failing)]);
+    let goal = bench.step("goal", "", &[("a", &slow), ("b", &silent), ("c", &failing)]);
+    let start = Instant::now();
     let Err(Error::Failed(failure)) = bench.build(&goal) else {
         panic!("the step must fail");
     };
+    assert!(
+        start.elapsed() < Duration::from_mins(9),
+        "a sibling ran to its end"
+    );
     let last = "/step/script: line 2: doxygen: command not found";
     assert_eq!(failure.exit, Exit::Code(127));
     assert_eq!(
