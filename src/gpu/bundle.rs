@@ -7,7 +7,7 @@ use md5::{Digest, Md5};
 
 use super::fatbin::{LARGEST_IMAGE, number, size};
 use super::host_file::take_part;
-use super::{Arch, Compression, FatbinError};
+use super::{Arch, Compression, FatbinError, processors};
 
 pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub(super) const COMPRESSED_MAGIC: &[u8] = b"CCOB";
@@ -40,12 +40,18 @@ pub(super) fn read<'a>(rest: &mut &'a [u8]) -> Result<Bundle<'a>, FatbinError> {
 }
 
 /// The architecture in an entry's name, such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+`.
-pub(super) fn arch_of(name: &[u8]) -> Result<Option<Arch>, FatbinError> {
+///
+/// The name may end before it, and then only a code object can tell.
+pub(super) fn arch_of(name: &[u8], code: &[u8]) -> Result<Option<Arch>, FatbinError> {
     let name = String::from_utf8_lossy(name);
     if !name.contains("-amdgcn-") {
         return Ok(None);
     }
-    let arch = name.find("gfx").and_then(|at| name[at..].parse().ok());
+    let Some(at) = name.find("gfx") else {
+        let stated = processors::kind_of(code).map(|_| processors::arch_of(code));
+        return stated.transpose();
+    };
+    let arch = name[at..].parse().ok();
     (arch.map(Some)).ok_or(FatbinError::Damaged("an image names no architecture"))
 }
 
@@ -63,7 +69,7 @@ fn read_plain<'a>(rest: &mut &'a [u8]) -> Result<Vec<Entry<'a>>, FatbinError> {
         let code = part(start, size::<8>(bundle, at + 8)?).ok_or(PAST_THE_END)?;
         let name = part(at + 24, size::<8>(bundle, at + 16)?).ok_or(PAST_THE_END)?;
         take_part(code, &mut allowance)?;
-        entries.extend(arch_of(name)?.map(|arch| (arch, Cow::Borrowed(code))));
+        entries.extend(arch_of(name, code)?.map(|arch| (arch, Cow::Borrowed(code))));
         at += 24 + name.len();
         end = end.max(start + code.len());
     }

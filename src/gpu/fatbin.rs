@@ -18,6 +18,8 @@ const IMAGE_HEADER: usize = 64;
 
 const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
+/// The compressed bytes are also scrambled, as the input of link-time optimisation is.
+const FLAG_SCRAMBLED: u64 = 0x1_0000;
 const FLAG_CHIP_SPECIFIC: u64 = 0x10_0000;
 const FLAG_FAMILY_SPECIFIC: u64 = 0x20_0000;
 
@@ -70,7 +72,7 @@ impl fmt::Display for ImageKind {
 /// How an image is stored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Compression {
-    /// As it is.
+    /// As it is, or in a way that only NVIDIA's tools can undo.
     None,
     /// As one LZ4 block.
     Lz4,
@@ -196,6 +198,7 @@ impl<'a> Image<'a> {
             _ => ImageKind::Other,
         };
         let compression = match flags & (FLAG_LZ4 | FLAG_ZSTD) {
+            _ if flags & FLAG_SCRAMBLED != 0 => Compression::None,
             0 => Compression::None,
             FLAG_LZ4 => Compression::Lz4,
             _ => Compression::Zstd,

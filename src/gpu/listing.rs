@@ -92,7 +92,7 @@ pub(super) fn visit_images<'a>(file: &'a [u8], visit: Visitor<'_, 'a>) -> Result
                     unit += 1;
                 }
             }
-            Section::Entry(name, code) => match bundle::arch_of(name)? {
+            Section::Entry(name, code) => match bundle::arch_of(name, code)? {
                 Some(arch) => visit(ListedImage::entry(arch, code.into(), unit))?,
                 // The host's entry is the last.
                 None => unit += 1,

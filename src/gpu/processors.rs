@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use object::LittleEndian;
 use object::elf::{EM_AMDGPU, EM_CUDA, FileHeader64};
-use object::read::elf::FileHeader;
+use object::read::elf::{FileHeader, SectionHeader};
 use serde::Deserialize;
 
 use super::{Arch, FatbinError, ImageKind};
@@ -40,7 +40,7 @@ pub(super) fn kind_of(elf: &[u8]) -> Option<ImageKind> {
     }
 }
 
-/// The architecture that a cubin's or a code object's own header states.
+/// The architecture that a cubin or a code object states of itself.
 pub(super) fn arch_of(elf: &[u8]) -> Result<Arch, FatbinError> {
     let header = FileHeader64::<LittleEndian>::parse(elf)?;
     let flags = header.e_flags(LittleEndian).0;
@@ -48,7 +48,10 @@ pub(super) fn arch_of(elf: &[u8]) -> Result<Arch, FatbinError> {
     let version = header.e_ident().abi_version;
     let arch = match header.e_machine(LittleEndian) {
         EM_CUDA if version < 8 => Arch::sm(low.into(), (flags & 0x800 != 0).then_some('a')),
-        EM_CUDA => Arch::sm(next.into(), (flags & 0x8 != 0).then_some('a')),
+        EM_CUDA => Arch::sm(
+            next.into(),
+            (flags & 0x8 != 0 || is_noted_as_chip_specific(header, elf)?).then_some('a'),
+        ),
         _ => (PROCESSORS.iter())
             .find(|(_, processor)| processor.number == low)
             .map(|(arch, _)| {
@@ -58,4 +61,32 @@ pub(super) fn arch_of(elf: &[u8]) -> Result<Arch, FatbinError> {
             }),
     };
     arch.ok_or(FatbinError::UnknownProcessor(flags))
+}
+
+/// Since CUDA 13, a record of `.nv.compat` marks `sm_90a` and its kin, and no flag does.
+fn is_noted_as_chip_specific(
+    header: &FileHeader64<LittleEndian>,
+    cubin: &[u8],
+) -> Result<bool, FatbinError> {
+    const CHIP_SPECIFIC: u8 = 9;
+    /// In this format, the record's last two bytes are the size of a value that follows it.
+    const SIZED: u8 = 4;
+
+    let sections = header.sections(LittleEndian, cubin)?;
+    let Some((_, section)) = sections.section_by_name(LittleEndian, b".nv.compat") else {
+        return Ok(false);
+    };
+    let mut records = section.data(LittleEndian, cubin)?;
+    while let Some((&[format, attribute, low, high], rest)) = records.split_first_chunk() {
+        if attribute == CHIP_SPECIFIC {
+            return Ok(low != 0);
+        }
+        let size = if format == SIZED {
+            u16::from_le_bytes([low, high])
+        } else {
+            0
+        };
+        records = rest.get(size.into()..).unwrap_or_default();
+    }
+    Ok(false)
 }

@@ -6,11 +6,13 @@ use std::sync::LazyLock;
 
 use fs_err as fs;
 use serde_json::Value;
+use specnix::diff;
 use specnix::gpu::{
     self, Arch, ArchList, CodeError, Compression, FatbinError, ImageKind, MachineCode, Toolchain,
 };
 
-use crate::support::Project;
+use crate::support::case::Case;
+use crate::support::{Project, repository};
 
 const TOOLKITS: [&str; 2] = ["12.6", "12.9"];
 
@@ -101,6 +103,35 @@ fn cubins_and_ptx_name_the_same_kernels_and_a_bare_cubin_states_its_arch() {
             assert_eq!(names.len(), count);
         }
     }
+}
+
+/// Each is ptxas 13.0's cubin of a kernel that stores its argument. Their ELF flags are equal.
+#[test]
+fn a_cubin_of_cuda_13_is_told_from_that_of_the_plain_arch() {
+    for arch in ["sm_90", "sm_90a"] {
+        let file = repository(&format!("tests/data/gpu-code/cuda-13.0-{arch}.cubin"));
+        let checked = gpu::check_code(arch, &fs::read(file).unwrap(), &arch.parse().unwrap());
+        checked.unwrap();
+    }
+}
+
+#[test]
+fn the_input_of_link_time_optimisation_is_not_taken_for_damage() {
+    let case = Case::cuda("12.6");
+    case.build(
+        "for n in 1 2; do echo \"__global__ void k(int *p) { *p = $n; }\" >k.cu\n\
+         /usr/local/cuda/bin/nvcc -fatbin -gencode arch=compute_80,code=lto_80 k.cu -o $out/$n; done",
+    );
+    let [one, two] = [1, 2].map(|n| {
+        case.project
+            .path(&format!("result/share/{}/{n}", case.name))
+    });
+    let report = diff::compare(&one, &two).unwrap();
+    assert_eq!(report.causes(), [diff::Cause::Unknown].into());
+    assert_eq!(
+        report.findings[0].place.image.as_deref(),
+        Some("intermediate code")
+    );
 }
 
 #[test]

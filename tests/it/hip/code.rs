@@ -102,6 +102,16 @@ fn compressed_bundles_of_each_version_are_read_and_a_later_one_is_refused_by_num
 }
 
 #[test]
+fn an_entry_whose_name_has_no_target_id_is_known_by_its_code() {
+    let mut bundle = read(OLD, "trap.bundle");
+    let at = bundle.windows(7).position(|it| it == b"gfx1102").unwrap();
+    bundle[at..at + 7].copy_from_slice(b"unknown");
+    let images = gpu::list_images(&bundle).unwrap();
+    let arches: Vec<_> = images.iter().map(|it| it.arch.to_string()).collect();
+    assert_eq!(arches, ["gfx1102"]);
+}
+
+#[test]
 fn only_kernels_that_touch_memory_are_real_in_every_instruction_set() {
     for base in BASES {
         let families: ArchList = text(base, "families").parse().unwrap();
