@@ -12,6 +12,7 @@ mod event;
 mod failure;
 mod kept;
 mod outcome;
+mod sandboxes;
 mod schedule;
 mod script;
 mod session;

@@ -1,19 +1,16 @@
 //! Runs a [`Run`] in its sandbox, as a tool step or a root step, and keeps its log.
 
-use std::collections::BTreeMap;
 use std::fs::Permissions;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
-use std::process::Stdio;
-use std::sync::{Mutex, MutexGuard};
 
 use super::failure::{self, Failure};
 use super::session::Session;
 use super::{Error, Event, compile, why};
 use crate::digest::Digest;
 use crate::plan::{NodeId, Recipe, Run};
-use crate::sandbox::{Finished, Mount, Request, Root, Stopper, Streams, Usage};
+use crate::sandbox::{Finished, Mount, Request, Root, Streams, Usage};
 use crate::store::{self, STORE_DIR};
 
 const START_TOOL_STEP: &str = include_str!("../../derivations/steps/start-tool-step.sh");
@@ -24,45 +21,6 @@ pub(super) const JOBS_VARIABLE: &str = "SPECNIX_JOBS";
 /// A longer line of a log is passed on in pieces.
 const LONGEST_LINE: u64 = 64 << 10;
 const MOST_WARNING_BYTES: u64 = 1 << 20;
-
-/// The running sandboxes of one build.
-#[derive(Default)]
-pub(super) struct Sandboxes(Mutex<Registry>);
-
-#[derive(Default)]
-struct Registry {
-    running: BTreeMap<NodeId, Stopper>,
-    stopping: bool,
-}
-
-impl Sandboxes {
-    /// Stops those that are running, and those that are about to.
-    pub(super) fn stop_all(&self) {
-        let mut registry = self.registry();
-        registry.stopping = true;
-        registry.running.values().for_each(Stopper::stop);
-    }
-
-    pub(super) fn are_stopping(&self) -> bool {
-        self.registry().stopping
-    }
-
-    fn add(&self, id: &NodeId, stopper: Stopper) {
-        let mut registry = self.registry();
-        if registry.stopping {
-            stopper.stop();
-        }
-        registry.running.insert(id.clone(), stopper);
-    }
-
-    fn remove(&self, id: &NodeId) {
-        self.registry().running.remove(id);
-    }
-
-    fn registry(&self) -> MutexGuard<'_, Registry> {
-        self.0.lock().expect("stopping does not panic")
-    }
-}
 
 /// One attempt at a script.
 pub(super) struct Script<'a> {
@@ -285,12 +243,7 @@ impl Script<'_> {
         mut log: fs_err::File,
         read_line: &dyn Fn(&str),
     ) -> Result<Finished, Error> {
-        let (output, writer) = io::pipe()?;
-        let streams = Streams {
-            stdin: Stdio::null(),
-            stdout: writer.try_clone()?.into(),
-            stderr: writer.into(),
-        };
+        let (streams, output) = Streams::with_one_pipe()?;
         let running = match self.session.executor.variation {
             Some(variation) => variation.spawn(request, self.scratch, streams)?,
             None => request.spawn(streams)?,

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
+use super::sandboxes::Sandboxes;
 use super::schedule::{self, Lane, Slots, Task};
-use super::script::{Sandboxes, Script};
+use super::script::Script;
 use super::survey::{Known, Survey};
 use super::{Error, Event, Executor, Forecast, Made, Outcome, Output, Work, compile};
 use crate::cache::{Ledger, Vouchers};

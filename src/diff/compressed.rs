@@ -64,8 +64,7 @@ pub(super) fn compare(blobs: &[Blob; 2], scope: &Scope) -> Result<Vec<Finding>, 
     }
     if findings.is_empty() {
         let sizes = blobs.each_ref().map(|it| format!("{} bytes", it.len()));
-        let finding = Finding::new(Cause::Compression, "both unpack to the same bytes");
-        findings.push(finding.showing(sizes));
+        findings.push(Finding::repacked().showing(sizes));
     }
     Ok(findings)
 }

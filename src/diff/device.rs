@@ -174,10 +174,7 @@ fn compare_images(images: [&Image<'_>; 2], scope: &Scope) -> Result<Vec<Finding>
     let contents = both(images, |image| image.contents(scope))?;
     let bytes = contents.each_ref().map(AsRef::as_ref);
     if bytes[0] == bytes[1] {
-        return Ok(vec![Finding::new(
-            Cause::Compression,
-            "both unpack to the same bytes",
-        )]);
+        return Ok(vec![Finding::repacked()]);
     }
     match images[0].listed.kind {
         ImageKind::Ptx => ptx::compare(bytes),

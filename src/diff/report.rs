@@ -124,6 +124,10 @@ impl Finding {
         Self::new(Cause::Missing, format!("only in {side}"))
     }
 
+    pub(super) fn repacked() -> Self {
+        Self::new(Cause::Compression, "both unpack to the same bytes")
+    }
+
     pub(super) fn showing(mut self, excerpts: [String; 2]) -> Self {
         [self.a, self.b] = excerpts.map(Some);
         self

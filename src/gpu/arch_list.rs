@@ -141,14 +141,14 @@ impl TryFrom<Vec<String>> for ArchList {
 /// `sm_80, sm_90a`, which parses back.
 impl fmt::Display for ArchList {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&join(self))
+        f.pad(&join(self, ", "))
     }
 }
 
-/// Architectures for a message.
-pub(super) fn join(arches: &[Arch]) -> String {
-    let names: Vec<_> = arches.iter().map(Arch::to_string).collect();
-    names.join(", ")
+/// Architectures, or any other items, for a message.
+pub(super) fn join(items: &[impl ToString], separator: &str) -> String {
+    let texts: Vec<_> = items.iter().map(ToString::to_string).collect();
+    texts.join(separator)
 }
 
 #[cfg(test)]

@@ -5,13 +5,13 @@ use std::io::Read;
 
 use md5::{Digest, Md5};
 
-use super::fatbin::{LARGEST_IMAGE, number, size};
-use super::host_file::take_part;
+use super::container::{
+    LARGEST_IMAGE, NO_ARCH, PAST_THE_END, WRONG_MAGIC, number, size, take_part,
+};
 use super::{Arch, Compression, FatbinError, processors};
 
 pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub(super) const COMPRESSED_MAGIC: &[u8] = b"CCOB";
-const PAST_THE_END: FatbinError = FatbinError::Damaged("a part runs past the end");
 
 /// One unit's code.
 pub(super) struct Bundle<'a> {
@@ -51,15 +51,14 @@ pub(super) fn arch_of(name: &[u8], code: &[u8]) -> Result<Option<Arch>, FatbinEr
         let stated = processors::kind_of(code).map(|_| processors::arch_of(code));
         return stated.transpose();
     };
-    let arch = name[at..].parse().ok();
-    (arch.map(Some)).ok_or(FatbinError::Damaged("an image names no architecture"))
+    name[at..].parse().ok().map(Some).ok_or(NO_ARCH)
 }
 
 /// A count is followed by each entry's place, size and name. The bundle's own size is not stated.
 fn read_plain<'a>(rest: &mut &'a [u8]) -> Result<Vec<Entry<'a>>, FatbinError> {
     let bundle = *rest;
     if !bundle.starts_with(MAGIC) {
-        return Err(FatbinError::Damaged("a magic number is wrong"));
+        return Err(WRONG_MAGIC);
     }
     let part = |start: usize, length: usize| bundle.get(start..)?.get(..length);
     let (mut at, mut end, mut allowance) = (MAGIC.len() + 8, 0, bundle.len());

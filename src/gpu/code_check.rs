@@ -161,7 +161,7 @@ fn cures(gaps: &[(Arch, Gap)], held: &[Arch]) -> String {
         .map(|&(gap, vendor)| gap.cure(vendor).to_owned())
         .collect();
     if !held.is_empty() {
-        lines.push(format!("the file was compiled for {}", join(held)));
+        lines.push(format!("the file was compiled for {}", join(held, ", ")));
     }
     lines.join("\n")
 }

@@ -4,13 +4,14 @@
 //! write, and a test compares the result with cuobjdump's.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::io::Read;
 
-use super::Arch;
+use super::container::{
+    LARGEST_IMAGE, NO_ARCH, PAST_THE_END, WRONG_MAGIC, number, size, skip_padding,
+};
 use super::host_file::{self, Section};
-use super::listing::skip_padding;
 use super::machine_code::{self, MachineCode};
+use super::{Arch, Compression, FatbinError, ImageKind};
 
 pub(super) const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
 const CONTAINER_HEADER: usize = 16;
@@ -23,9 +24,6 @@ const FLAG_SCRAMBLED: u64 = 0x1_0000;
 const FLAG_CHIP_SPECIFIC: u64 = 0x10_0000;
 const FLAG_FAMILY_SPECIFIC: u64 = 0x20_0000;
 
-/// The most that one image may unpack to, so that a damaged size cannot exhaust memory.
-pub(super) const LARGEST_IMAGE: usize = 1 << 30;
-
 /// One unit's code for one architecture.
 #[derive(Debug, Clone, Copy)]
 pub struct Image<'a> {
@@ -37,90 +35,6 @@ pub struct Image<'a> {
     pub compression: Compression,
     pub(super) stored: &'a [u8],
     unpacked_size: usize,
-}
-
-/// The form of an image's code.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum ImageKind {
-    /// NVIDIA's machine code, in an ELF file.
-    Cubin,
-    /// Assembly text that the driver compiles when the program starts.
-    Ptx,
-    /// Another intermediate form, such as the input of link-time optimisation.
-    Other,
-    /// AMD's machine code, in an ELF file.
-    CodeObject,
-}
-
-impl ImageKind {
-    pub(super) fn is_machine_code(self) -> bool {
-        matches!(self, Self::Cubin | Self::CodeObject)
-    }
-}
-
-impl fmt::Display for ImageKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Cubin => "cubin",
-            Self::Ptx => "PTX",
-            Self::Other => "intermediate code",
-            Self::CodeObject => "code object",
-        })
-    }
-}
-
-/// How an image is stored.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Compression {
-    /// As it is, or in a way that only NVIDIA's tools can undo.
-    None,
-    /// As one LZ4 block.
-    Lz4,
-    /// As a Zstandard frame, which toolkits write since 12.8, and clang since 18.
-    Zstd,
-    /// As a zlib stream, which a clang without Zstandard writes.
-    Zlib,
-}
-
-/// Bytes whose GPU code cannot be read.
-#[derive(Debug, thiserror::Error)]
-pub enum FatbinError {
-    /// The file is of another kind.
-    #[error("it is not an ELF file, an archive of them or a fat binary")]
-    NotBinary,
-    /// The archive only names its members.
-    #[error("it is a thin archive, whose members lie in other files")]
-    ThinArchive,
-    /// The host's ELF file, the archive or a cubin is damaged.
-    #[error("its ELF or archive structure is damaged")]
-    Container(#[from] object::Error),
-    /// A header of the fat binary makes no sense.
-    #[error("its fat binary is damaged: {0}")]
-    Damaged(&'static str),
-    /// An image claims to be larger than the limit.
-    #[error("an image in it unpacks to {0} bytes, and the limit is {LARGEST_IMAGE}")]
-    TooLarge(usize),
-    /// An LZ4 block is damaged.
-    #[error("a compressed image in it is damaged")]
-    Lz4(#[from] lz4_flex::block::DecompressError),
-    /// A Zstandard frame is damaged.
-    #[error("a compressed image in it is damaged")]
-    Zstd(#[source] std::io::Error),
-    /// A zlib stream is damaged.
-    #[error("a compressed image in it is damaged")]
-    Zlib(#[source] std::io::Error),
-    /// The compressed bundles together are larger than this limit.
-    #[error("its bundles unpack to more than the limit of {0} bytes")]
-    TooLargeInAll(usize),
-    /// A compressed bundle comes from a later clang, or is damaged.
-    #[error("a compressed bundle in it has format version {0}, and specnix reads 1 to 3")]
-    UnknownVersion(u64),
-    /// A GPU's ELF file has these flags, which name no known architecture.
-    #[error("its code is for a GPU that specnix does not know (ELF flags {0:#x})")]
-    UnknownProcessor(u32),
-    /// The code is older than any that can be told from a stub.
-    #[error("specnix cannot read machine code for {0}")]
-    UnknownInstructions(Arch),
 }
 
 /// Lists the CUDA code in an ELF file, an archive or a bare fat binary, in stored order.
@@ -147,7 +61,7 @@ pub fn images(file: &[u8]) -> Result<Vec<Image<'_>>, FatbinError> {
 /// Reads the fat binary that `rest` begins with, and moves past it.
 pub(super) fn read<'a>(rest: &mut &'a [u8]) -> Result<Vec<Image<'a>>, FatbinError> {
     if !rest.starts_with(&MAGIC) {
-        return Err(FatbinError::Damaged("a magic number is wrong"));
+        return Err(WRONG_MAGIC);
     }
     let mut body;
     (body, *rest) = record(rest, size::<2>(rest, 6)?, CONTAINER_HEADER)?;
@@ -169,19 +83,7 @@ fn record(bytes: &[u8], header: usize, least: usize) -> Result<(&[u8], &[u8]), F
     let body = size::<8>(bytes, 8)?;
     (bytes.get(header..))
         .and_then(|rest| rest.split_at_checked(body))
-        .ok_or(FatbinError::Damaged("a part runs past the end"))
-}
-
-/// A little-endian number of `WIDTH` bytes.
-pub(super) fn number<const WIDTH: usize>(bytes: &[u8], offset: usize) -> Result<u64, FatbinError> {
-    let field = bytes.get(offset..offset + WIDTH);
-    let mut wide = [0; 8];
-    wide[..WIDTH].copy_from_slice(field.ok_or(FatbinError::Damaged("a header is cut off"))?);
-    Ok(u64::from_le_bytes(wide))
-}
-
-pub(super) fn size<const WIDTH: usize>(bytes: &[u8], offset: usize) -> Result<usize, FatbinError> {
-    Ok(usize::try_from(number::<WIDTH>(bytes, offset)?).unwrap_or(usize::MAX))
+        .ok_or(PAST_THE_END)
 }
 
 impl<'a> Image<'a> {
@@ -190,8 +92,7 @@ impl<'a> Image<'a> {
         let suffix = [(FLAG_CHIP_SPECIFIC, 'a'), (FLAG_FAMILY_SPECIFIC, 'f')]
             .into_iter()
             .find_map(|(flag, suffix)| (flags & flag != 0).then_some(suffix));
-        let arch = Arch::sm(number::<4>(header, 28)?, suffix)
-            .ok_or(FatbinError::Damaged("an image names no architecture"))?;
+        let arch = Arch::sm(number::<4>(header, 28)?, suffix).ok_or(NO_ARCH)?;
         let kind = match number::<2>(header, 0)? {
             1 => ImageKind::Ptx,
             2 => ImageKind::Cubin,
@@ -207,8 +108,7 @@ impl<'a> Image<'a> {
             Compression::None => (payload, payload.len()),
             // The payload is padded, which neither decoder takes.
             _ => (
-                (payload.get(..size::<4>(header, 16)?))
-                    .ok_or(FatbinError::Damaged("a part runs past the end"))?,
+                (payload.get(..size::<4>(header, 16)?)).ok_or(PAST_THE_END)?,
                 size::<8>(header, 56)?,
             ),
         };

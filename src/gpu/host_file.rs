@@ -5,6 +5,7 @@ use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian, archive};
 
+use super::container::take_part;
 use super::{FatbinError, bundle};
 
 /// Whole programs' code is in the first; the second holds `-rdc` code that is not linked yet.
@@ -62,11 +63,4 @@ fn read_elf<'a>(elf: &'a [u8], found: &mut Vec<Section<'a>>) -> Result<(), Fatbi
         }
     }
     Ok(())
-}
-
-/// Counts a part against the size of its whole. Parts that overlap could multiply the work of
-/// reading a small file.
-pub(super) fn take_part<'a>(part: &'a [u8], left: &mut usize) -> Result<&'a [u8], FatbinError> {
-    *left = (left.checked_sub(part.len())).ok_or(FatbinError::Damaged("its parts overlap"))?;
-    Ok(part)
 }

@@ -8,7 +8,7 @@ use object::elf::{FileHeader64, SHT_DYNSYM, SHT_SYMTAB, STT_FUNC};
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 use regex::bytes::Regex;
 
-use super::host_file::take_part;
+use super::container::take_part;
 use super::{FatbinError, ImageKind};
 
 /// A kernel, or a device function that was not inlined.

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::container::skip_padding;
 use super::fatbin::{self, Image};
 use super::host_file::{self, Section};
 use super::{
@@ -108,14 +109,6 @@ fn bare_section(bytes: &[u8]) -> Option<Section<'_>> {
     }
     let is_bundle = bytes.starts_with(bundle::MAGIC) || bytes.starts_with(bundle::COMPRESSED_MAGIC);
     is_bundle.then_some(Section::Bundles(bytes))
-}
-
-/// The linker puts the units' containers one after another, with zeros for alignment. Returns
-/// whether one more follows.
-pub(super) fn skip_padding(rest: &mut &[u8]) -> bool {
-    let start = rest.iter().position(|&byte| byte != 0);
-    *rest = &rest[start.unwrap_or(rest.len())..];
-    start.is_some()
 }
 
 impl<'a> ListedImage<'a> {

@@ -25,7 +25,7 @@ pub struct Toolchain<'a> {
 
 /// A toolchain that cannot compile what is asked of it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Diagnostic)]
-#[error("{compiler} cannot build {package}: {}", list(mismatches, "; "))]
+#[error("{compiler} cannot build {package}: {}", join(mismatches, "; "))]
 #[diagnostic(code(specnix::gpu::toolchain), help("{}", cures.join("\n")))]
 pub struct ToolchainError {
     pub(super) package: String,
@@ -55,7 +55,7 @@ pub enum Mismatch {
         newest: String,
     },
     /// Architectures that the toolkit has dropped, or does not know yet.
-    #[error("it does not compile for {}", join(.0))]
+    #[error("it does not compile for {}", join(.0, ", "))]
     Arches(Vec<Arch>),
     /// An AMD architecture with a feature that its processor lacks.
     #[error("{0} sets a feature that this GPU lacks")]
@@ -136,7 +136,7 @@ impl Toolchains {
             .filter_map(|other| other.versions.iter().rfind(|version| **version != cuda))
             .collect();
         if !fitting.is_empty() {
-            let versions = list(&fitting, ", ");
+            let versions = join(&fitting, ", ");
             cures.push(format!("or require a toolkit that fits: CUDA {versions}"));
         }
         Err(ToolchainError {
@@ -227,11 +227,6 @@ pub(super) fn arch_cure(kept: &[Arch], offered: &ArchList) -> String {
     let kept: Vec<_> = kept.iter().map(|arch| arch.plain()).collect();
     let kept = kept.join(",");
     format!("build for the rest: `--arch {kept}`, or `arches` in the target")
-}
-
-fn list(items: &[impl ToString], separator: &str) -> String {
-    let texts: Vec<_> = items.iter().map(ToString::to_string).collect();
-    texts.join(separator)
 }
 
 #[cfg(test)]

@@ -110,7 +110,7 @@ impl Child {
             }
             Action::DropPrivileges { address_space } => drop_privileges(*address_space),
             Action::Disguise(change) => change.perform(),
-            Action::Watch(filter) => super::watch::install(filter, 0),
+            Action::Watch(filter) => super::seccomp::install(filter, 0),
             Action::Execute { .. } => {
                 let args = self.args.as_ptr().cast::<*const c_char>();
                 // SAFETY: both arrays end in null and point into `self.actions`; the first

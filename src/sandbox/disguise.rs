@@ -1,8 +1,6 @@
 //! Makes a sandbox look as it might on another machine, for audits.
 
 use std::fmt;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
@@ -11,7 +9,7 @@ use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use rustix::{stdio, thread};
 
 use super::action::Action;
-use super::{Error, Request, Running, Streams, USER_ID, listings, setup, watch};
+use super::{Error, Request, Running, Streams, USER_ID, listings, seccomp, setup};
 
 /// What differs from an ordinary sandbox. The default is nothing.
 #[derive(Debug, Clone, Default)]
@@ -36,11 +34,7 @@ pub(super) enum Change {
 
 impl Request {
     /// As [`spawn`](Self::spawn), in a disguise.
-    pub fn spawn_disguised(
-        &self,
-        mut streams: Streams,
-        disguise: &Disguise,
-    ) -> Result<Running, Error> {
+    pub fn spawn_disguised(&self, streams: Streams, disguise: &Disguise) -> Result<Running, Error> {
         let mut actions = Vec::new();
         for mut action in setup::actions(self)? {
             let next = match (&mut action, disguise.caller) {
@@ -61,11 +55,8 @@ impl Request {
         let Some(missed) = disguise.reversed_listings.clone() else {
             return self.start(actions.into(), streams);
         };
-        let (near_end, far_end) = UnixStream::pair().map_err(Error::Process)?;
-        streams.stdin = OwnedFd::from(far_end).into();
-        let running = self.start(actions.into(), streams)?;
-        // There is no listener if the set-up failed, and waiting then tells why.
-        if let Some(listener) = watch::receive(&near_end).map_err(|it| Error::Process(it.into()))? {
+        let (running, listener) = self.start_filtered(actions, streams)?;
+        if let Some(listener) = listener {
             std::thread::spawn(move || listings::reverse_all(&listener, &missed));
         }
         Ok(running)
@@ -80,7 +71,7 @@ impl Change {
             Self::RenameHost(name) => rustix::system::sethostname(name.as_bytes()),
             // Otherwise a signal could take a call back after its entries had been used up.
             Self::ReportListings(filter) => {
-                watch::install(filter, libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+                seccomp::install(filter, libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
             }
         }
     }

@@ -9,11 +9,11 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use libc::{seccomp_notif, seccomp_notif_resp, sock_filter};
+use libc::{seccomp_notif, sock_filter};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use super::watch::{AUDIT_ARCH_X86_64, exchange};
+use super::seccomp::{self, AUDIT_ARCH_X86_64, jump, load, verdict};
 
 /// A caller with a larger buffer gets this much, and asks again.
 const LARGEST_BATCH: u64 = 1 << 20;
@@ -22,26 +22,15 @@ const NEXT: std::ops::Range<usize> = 8..16;
 const LENGTH: usize = 16;
 
 /// The seccomp program that reports the one call.
-#[expect(
-    clippy::cast_possible_truncation,
-    reason = "BPF codes, offsets and call numbers are all small"
-)]
+#[expect(clippy::cast_possible_truncation, reason = "call numbers are small")]
 pub(super) fn filter() -> Vec<sock_filter> {
-    let instruction = |code: u32, k, jf| sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf,
-        k,
-    };
-    let load = |offset: usize| instruction(libc::BPF_LD | libc::BPF_ABS, offset as u32, 0);
-    let skip_unless = |value, count| instruction(libc::BPF_JMP | libc::BPF_JEQ, value, count);
     vec![
         load(mem::offset_of!(libc::seccomp_data, arch)),
-        skip_unless(AUDIT_ARCH_X86_64, 3),
+        jump(libc::BPF_JEQ, AUDIT_ARCH_X86_64, 0, 3),
         load(mem::offset_of!(libc::seccomp_data, nr)),
-        skip_unless(libc::SYS_getdents64 as u32, 1),
-        instruction(libc::BPF_RET, libc::SECCOMP_RET_USER_NOTIF, 0),
-        instruction(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+        jump(libc::BPF_JEQ, libc::SYS_getdents64 as u32, 0, 1),
+        verdict(libc::SECCOMP_RET_USER_NOTIF),
+        verdict(libc::SECCOMP_RET_ALLOW),
     ]
 }
 
@@ -53,31 +42,16 @@ pub(super) fn reverse_all(listener: &OwnedFd, missed: &AtomicUsize) -> io::Resul
         if !watched[0].revents().contains(PollFlags::IN) {
             return Ok(());
         }
-        // SAFETY: all zeros are a valid notification, and the kernel demands them.
-        let mut call: seccomp_notif = unsafe { mem::zeroed() };
-        if !exchange(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call)? {
+        let Some(call) = seccomp::take_call(listener)? else {
             continue;
-        }
-        let mut answer = seccomp_notif_resp {
-            id: call.id,
-            val: 0,
-            error: 0,
-            flags: 0,
         };
-        let caller = reach(&call);
+        let caller = reach(&call).ok();
         // Had the caller died, its number might now be another process's.
-        if !exchange(listener, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut call.id)? {
-            continue;
+        if seccomp::is_pending(listener, call.id)? {
+            missed.fetch_add(caller.is_none().into(), Ordering::Relaxed);
+            let listed = caller.map(|(folder, memory)| list(&call, &folder, &memory));
+            seccomp::answer(listener, call.id, listed)?;
         }
-        match caller.map(|(folder, memory)| list(&call, &folder, &memory)) {
-            Ok(Ok(length)) => answer.val = length,
-            Ok(Err(error)) => answer.error = -error.raw_os_error().unwrap_or(libc::EFAULT),
-            Err(_) => {
-                missed.fetch_add(1, Ordering::Relaxed);
-                answer.flags = 1; // SECCOMP_USER_NOTIF_FLAG_CONTINUE
-            }
-        }
-        exchange(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer)?;
     }
 }
 

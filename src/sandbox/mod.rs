@@ -12,11 +12,16 @@ mod action;
 mod child;
 mod disguise;
 mod error;
-#[allow(unsafe_code, reason = "seccomp has no safe wrapper")]
+#[allow(
+    unsafe_code,
+    reason = "`getdents64` has no safe wrapper for raw entries"
+)]
 mod listings;
 mod report;
 mod request;
 mod running;
+#[allow(unsafe_code, reason = "seccomp has no safe wrapper")]
+mod seccomp;
 mod setup;
 mod visit;
 #[allow(unsafe_code, reason = "seccomp has no safe wrapper")]

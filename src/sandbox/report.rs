@@ -40,6 +40,11 @@ impl Exit {
     pub fn success(self) -> bool {
         self == Self::Code(0)
     }
+
+    /// Whether it got SIGKILL, or is a shell whose last command did.
+    pub(crate) fn is_kill(self) -> bool {
+        self == Self::Signal(libc::SIGKILL) || self == Self::Code(128 + libc::SIGKILL)
+    }
 }
 
 impl fmt::Display for Exit {

@@ -54,6 +54,19 @@ pub struct Captured {
     pub stderr: Vec<u8>,
 }
 
+impl Streams {
+    /// No input, and both outputs into one pipe, whose other end is returned.
+    pub(crate) fn with_one_pipe() -> io::Result<(Self, io::PipeReader)> {
+        let (reader, writer) = io::pipe()?;
+        let streams = Self {
+            stdin: Stdio::null(),
+            stdout: writer.try_clone()?.into(),
+            stderr: writer.into(),
+        };
+        Ok((streams, reader))
+    }
+}
+
 impl Request {
     /// Starts the process. A failure to set the sandbox up is reported by [`Running::wait`].
     pub fn spawn(&self, streams: Streams) -> Result<Running, Error> {

@@ -4,25 +4,18 @@
 //! caller fill a mounted folder on demand, and so learn exactly which paths were looked at.
 
 use std::ffi::OsString;
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::{self, MaybeUninit};
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::ptr;
 use std::time::Duration;
+use std::{io, mem, ptr};
 
 use libc::{c_int, c_long, seccomp_notif, sock_filter};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
-use rustix::net::{
-    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
-};
 
 use super::action::Action;
+use super::seccomp::{self, AUDIT_ARCH_X86_64, jump, load, verdict};
 use super::{Error, Request, Running, Streams, setup};
 
 /// What a program is about to do with a path.
@@ -100,7 +93,6 @@ const CALLS: [(c_long, Access, &[PathArgument]); 30] = [
     (libc::SYS_symlinkat, Access::Change, &[(2, true)]),
 ];
 
-pub(super) const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
 /// `SECCOMP_IOCTL_NOTIF_SET_FLAGS`, and its flag that keeps both sides on one processor.
 const SET_FLAGS: u32 = 0x4008_2104;
 const SYNC_WAKE_UP: c_long = 1;
@@ -117,14 +109,12 @@ impl Request {
     ) -> Result<(Running, Option<Watcher>), Error> {
         let mut actions = setup::actions(self)?;
         actions.insert(actions.len() - 1, Action::Watch(filter()));
-        let (near_end, far_end) = UnixStream::pair().map_err(Error::Process)?;
         let streams = Streams {
-            stdin: OwnedFd::from(far_end).into(),
+            stdin: Stdio::null(),
             stdout,
             stderr,
         };
-        let running = self.start(actions.into(), streams)?;
-        let listener = receive(&near_end).map_err(|errno| Error::Process(errno.into()))?;
+        let (running, listener) = self.start_filtered(actions, streams)?;
         let watcher = listener.map(|listener| {
             // SAFETY: takes no pointer. Kernels before 6.6 refuse it, and are only slower.
             unsafe {
@@ -149,13 +139,7 @@ impl Watcher {
     /// Lets the held call go on, and waits at most `patience` for the next.
     pub fn next(&mut self, patience: Duration) -> io::Result<Seen> {
         if let Some(id) = self.held.take() {
-            let mut answer = libc::seccomp_notif_resp {
-                id,
-                val: 0,
-                error: 0,
-                flags: 1, // SECCOMP_USER_NOTIF_FLAG_CONTINUE
-            };
-            exchange(&self.listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer)?;
+            seccomp::answer(&self.listener, id, None)?;
         }
         let mut watched = [PollFd::new(&self.listener, PollFlags::IN)];
         let timeout = Timespec::try_from(patience).ok();
@@ -165,36 +149,15 @@ impl Watcher {
             events if events.contains(PollFlags::HUP) => return Ok(Seen::End),
             _ => return Ok(Seen::Nothing),
         }
-        // SAFETY: all zeros are a valid notification, and the kernel demands them.
-        let mut call: seccomp_notif = unsafe { mem::zeroed() };
-        if !exchange(&self.listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call)? {
+        let Some(call) = seccomp::take_call(&self.listener)? else {
             return Ok(Seen::Nothing);
-        }
+        };
         self.held = Some(call.id);
         // Until its first `execve` is through, the process is a copy of ours that may not be read.
         if mem::replace(&mut self.started, true) {
             describe(&call)
         } else {
             Ok(Seen::Nothing)
-        }
-    }
-}
-
-/// False if a signal has taken the call back. The program then makes it again, or is dead.
-pub(super) fn exchange<T>(
-    listener: &OwnedFd,
-    request: libc::Ioctl,
-    value: &mut T,
-) -> io::Result<bool> {
-    loop {
-        // SAFETY: each caller passes the structure that belongs to its request.
-        if unsafe { libc::ioctl(listener.as_raw_fd(), request, ptr::from_mut(value)) } == 0 {
-            return Ok(true);
-        }
-        match io::Error::last_os_error() {
-            error if error.kind() == io::ErrorKind::Interrupted => {}
-            error if error.kind() == io::ErrorKind::NotFound => return Ok(false),
-            error => return Err(error),
         }
     }
 }
@@ -267,22 +230,13 @@ fn read_path(pid: u32, mut address: u64) -> io::Result<PathBuf> {
 #[expect(
     clippy::cast_possible_truncation,
     clippy::cast_sign_loss,
-    reason = "BPF codes, call numbers and this program are all small"
+    reason = "call numbers and flags are small"
 )]
 fn filter() -> Vec<sock_filter> {
-    let instruction = |code: u32, k, jt: usize, jf: usize| sock_filter {
-        code: code as u16,
-        jt: jt as u8,
-        jf: jf as u8,
-        k,
-    };
-    let load = |offset: usize| instruction(libc::BPF_LD | libc::BPF_ABS, offset as u32, 0, 0);
-    let jump = |test, value, yes, no| instruction(libc::BPF_JMP | test, value, yes, no);
-    let answer = |verdict| instruction(libc::BPF_RET, verdict, 0, 0);
     let mut program = vec![
         load(mem::offset_of!(libc::seccomp_data, arch)),
         jump(libc::BPF_JEQ, AUDIT_ARCH_X86_64, 1, 0),
-        answer(libc::SECCOMP_RET_KILL_PROCESS),
+        verdict(libc::SECCOMP_RET_KILL_PROCESS),
         load(mem::offset_of!(libc::seccomp_data, nr)),
         // glibc's `fstat` is this call with no path, and is frequent.
         jump(libc::BPF_JEQ, libc::SYS_newfstatat as u32, 0, 2),
@@ -297,49 +251,6 @@ fn filter() -> Vec<sock_filter> {
     for (index, (number, ..)) in CALLS.iter().enumerate() {
         program.push(jump(libc::BPF_JEQ, *number as u32, CALLS.len() - index, 0));
     }
-    program.extend([libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF].map(answer));
+    program.extend([libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF].map(verdict));
     program
-}
-
-/// In the child: installs the filter, and sends its listener over standard input.
-pub(super) fn install(filter: &[sock_filter], more_flags: libc::c_ulong) -> rustix::io::Result<()> {
-    let program = libc::sock_fprog {
-        len: filter.len().try_into().map_err(|_| Errno::INVAL)?,
-        filter: filter.as_ptr().cast_mut(),
-    };
-    // Without the second flag, older kernels slow the program down with speculation barriers.
-    let flags =
-        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW | more_flags;
-    let mode = libc::SECCOMP_SET_MODE_FILTER;
-    // SAFETY: reads one program, whose instructions are in `filter`.
-    let fd = unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) };
-    super::action::check(fd)?;
-    // SAFETY: the descriptor is new, so nothing else owns it.
-    let listener = unsafe { OwnedFd::from_raw_fd(fd.try_into().map_err(|_| Errno::BADF)?) };
-    let fds = [listener.as_fd()];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(&fds));
-    let data = [IoSlice::new(b"w")];
-    net::sendmsg(
-        rustix::stdio::stdin(),
-        &data,
-        &mut control,
-        SendFlags::NOSIGNAL,
-    )
-    .map(drop)
-}
-
-pub(super) fn receive(socket: &UnixStream) -> rustix::io::Result<Option<OwnedFd>> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    rustix::io::retry_on_intr(|| {
-        let mut byte = [0];
-        let mut data = [IoSliceMut::new(&mut byte)];
-        net::recvmsg(socket, &mut data, &mut control, RecvFlags::CMSG_CLOEXEC)
-    })?;
-    Ok(control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut fds) => fds.next(),
-        _ => None,
-    }))
 }

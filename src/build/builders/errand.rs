@@ -5,7 +5,6 @@
 use std::collections::HashSet;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::time::Duration;
 
 use super::parcel::{FILES, Parcel, REPORT, Report};
@@ -90,12 +89,8 @@ fn run_watched(request: &Request, out: &Path) -> Result<Report, Error> {
 
 fn run_logged(request: &Request, out: &Path, live: &mut dyn Write) -> Result<Report, Error> {
     let mut log = fs_err::File::create(out.join(LOG))?;
-    let (output, writer) = io::pipe()?;
-    let running = request.spawn(Streams {
-        stdin: Stdio::null(),
-        stdout: writer.try_clone()?.into(),
-        stderr: writer.into(),
-    })?;
+    let (streams, output) = Streams::with_one_pipe()?;
+    let running = request.spawn(streams)?;
     for_each_line(output, |line, text| {
         log.write_all(line)?;
         writeln!(live, "{LINE_MARK}{text}")

@@ -156,16 +156,17 @@ fn verdict(job: &Job, finished: &Finished, stderr: &[u8]) -> Result<Option<Withh
         "Catastrophic error: out of memory",
     ];
     let says = |text| mentions(stderr, text);
-    let was_killed = matches!(finished.exit, Exit::Signal(libc::SIGKILL) | Exit::Code(137));
     match finished.exit {
         Exit::Code(0) => Ok(None),
         _ if job.is_blindfolded() && says(DATE_VARIABLE) => Ok(Some(Withheld::Date)),
         _ if job.is_blindfolded() && says(TRAP) => Ok(Some(Withheld::ArchList)),
         _ if says("No space left on device") => Err(Declined::OutOfDisk),
-        _ if was_killed || NO_MEMORY.into_iter().any(says) => Err(Declined::OutOfMemory {
-            step: job.label.clone(),
-            peak: finished.usage.peak_memory,
-        }),
+        _ if finished.exit.is_kill() || NO_MEMORY.into_iter().any(says) => {
+            Err(Declined::OutOfMemory {
+                step: job.label.clone(),
+                peak: finished.usage.peak_memory,
+            })
+        }
         _ => Err(Declined::Failed(job.label.clone())),
     }
 }

@@ -101,8 +101,7 @@ fn diagnose(
     finished: Finished,
     machine: Machine,
 ) -> (Option<Resource>, Option<String>) {
-    let was_killed = matches!(finished.exit, Exit::Signal(libc::SIGKILL) | Exit::Code(137))
-        || patterns.show_a_kill(lines);
+    let was_killed = finished.exit.is_kill() || patterns.show_a_kill(lines);
     let (exhausted, cure) = if machine.free_disk < NEARLY_NO_BYTES {
         (Some(Resource::Disk), None)
     } else if machine.killed_for_memory && was_killed {

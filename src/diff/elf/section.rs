@@ -37,10 +37,7 @@ pub(super) fn compare(
     }
     let contents = both(sections, |it| it.contents(scope))?;
     if contents[0] == contents[1] {
-        return Ok(vec![Finding::new(
-            Cause::Compression,
-            "both unpack to the same bytes",
-        )]);
+        return Ok(vec![Finding::repacked()]);
     }
     let form = if a.is_code() {
         Form::Code
