@@ -117,6 +117,7 @@ impl Write for Hasher {
 pub(crate) struct Hashed<W> {
     inner: W,
     hasher: Hasher,
+    known: Option<Digest>,
     pub(crate) bytes: u64,
 }
 
@@ -125,19 +126,28 @@ impl<W> Hashed<W> {
         Self {
             inner,
             hasher: Hasher::default(),
+            known: None,
             bytes: 0,
         }
     }
 
+    /// Given a hash, it reports that one, and only counts.
+    pub(crate) fn knowing(self, known: Option<Digest>) -> Self {
+        Self { known, ..self }
+    }
+
     pub(crate) fn finish(self) -> (W, Digest, u64) {
-        (self.inner, self.hasher.finish(), self.bytes)
+        let hash = self.known.unwrap_or_else(|| self.hasher.finish());
+        (self.inner, hash, self.bytes)
     }
 }
 
 impl<W: Write> Write for Hashed<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.inner.write(bytes)?;
-        self.hasher.update(&bytes[..written]);
+        if self.known.is_none() {
+            self.hasher.update(&bytes[..written]);
+        }
         self.bytes += written as u64;
         Ok(written)
     }

@@ -9,7 +9,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use zstd::zstd_safe::CParameter;
 
 use super::{Compression, Error, NarInfo, Object};
-use crate::digest::{Digest, Hasher};
+use crate::digest::{Digest, Hashed};
 use crate::fetch::decompress;
 use crate::store;
 
@@ -41,48 +41,10 @@ pub(super) struct Measure {
     pub(super) size: u64,
 }
 
-/// Measures what passes through it.
-struct Meter<T> {
-    inner: T,
-    hasher: Hasher,
-    /// With this, nothing is hashed.
-    known_hash: Option<Digest>,
-    size: u64,
-}
-
-impl<T> Meter<T> {
-    fn new(inner: T) -> Self {
-        Self {
-            inner,
-            hasher: Hasher::default(),
-            known_hash: None,
-            size: 0,
-        }
-    }
-
-    fn note(&mut self, bytes: &[u8]) {
-        if self.known_hash.is_none() {
-            self.hasher.update(bytes);
-        }
-        self.size += bytes.len() as u64;
-    }
-
-    fn finish(self) -> (T, Measure) {
-        let hash = self.known_hash.unwrap_or_else(|| self.hasher.finish());
-        let size = self.size;
-        (self.inner, Measure { hash, size })
-    }
-}
-
-impl<W: Write> Write for Meter<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let length = self.inner.write(bytes)?;
-        self.note(&bytes[..length]);
-        Ok(length)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.inner.flush()
+impl Measure {
+    fn of<W>(written: Hashed<W>) -> (W, Self) {
+        let (inner, hash, size) = written.finish();
+        (inner, Self { hash, size })
     }
 }
 
@@ -104,20 +66,17 @@ pub(super) fn pack<W: Write + Send>(
     known_hash: Option<Digest>,
     out: W,
 ) -> Result<(Measure, Measure), Error> {
-    let pack_with = |encoder: zstd::Encoder<'static, Meter<W>>| {
-        let mut archive = Meter {
-            known_hash,
-            ..Meter::new(encoder)
-        };
+    let pack_with = |encoder: zstd::Encoder<'static, Hashed<W>>| {
+        let mut archive = Hashed::new(encoder).knowing(known_hash);
         store::write_nar(path, &mut archive)?;
-        let (encoder, archive) = archive.finish();
-        Ok((archive, encoder.finish()?.finish().1))
+        let (encoder, archive) = Measure::of(archive);
+        Ok((archive, Measure::of(encoder.finish()?).1))
     };
     if content_bytes(path)? < BYTES_WORTH_THREADS {
-        return pack_with(zstd::Encoder::new(Meter::new(out), ZSTD_LEVEL)?);
+        return pack_with(zstd::Encoder::new(Hashed::new(out), ZSTD_LEVEL)?);
     }
     LARGE_PACKERS.install(|| {
-        let mut encoder = zstd::Encoder::new(Meter::new(out), LARGE_ZSTD_LEVEL)?;
+        let mut encoder = zstd::Encoder::new(Hashed::new(out), LARGE_ZSTD_LEVEL)?;
         encoder.long_distance_matching(true)?;
         encoder.window_log(LARGE_WINDOW_LOG)?;
         encoder.set_parameter(CParameter::LdmHashRateLog(LARGE_SEARCH_RATE_LOG))?;
@@ -140,10 +99,10 @@ impl Compression {
 
     /// The hash and the length of what some compressed bytes unpack to.
     pub fn measure(self, compressed: impl Read) -> io::Result<(Digest, u64)> {
-        let mut meter = Meter::new(io::sink());
+        let mut meter = Hashed::new(io::sink());
         let mut content = BufReader::with_capacity(CHUNK_BYTES / 4, self.decoder(compressed)?);
         io::copy(&mut content, &mut meter)?;
-        let (_, Measure { hash, size }) = meter.finish();
+        let (_, hash, size) = meter.finish();
         Ok((hash, size))
     }
 
@@ -160,9 +119,9 @@ impl Compression {
 impl NarInfo {
     /// Checks that a compressed archive is the one that this describes.
     pub fn verify_archive(&self, compressed: impl Read) -> Result<(), Error> {
-        let mut meter = Meter::new(io::sink());
+        let mut meter = Hashed::new(io::sink());
         let copied = io::copy(&mut self.decompress(compressed)?, &mut meter);
-        self.judge(copied.map(drop), meter.finish().1)
+        self.judge(copied.map(drop), Measure::of(meter).1)
     }
 
     /// Unpacks and checks the archive. After an error, what is at `to` must be thrown away.
@@ -184,11 +143,12 @@ impl NarInfo {
                 ended.or_else(|error| send.send(Err(error))).ok();
             });
             let mut chunks = Chunks {
-                meter: Meter::new(receive),
+                receive,
+                meter: Hashed::new(io::sink()),
                 chunk: io::Cursor::default(),
             };
             let read = store::read_nar(&mut chunks, to);
-            self.judge(read, chunks.meter.finish().1)
+            self.judge(read, Measure::of(chunks.meter).1)
         })
     }
 
@@ -215,17 +175,18 @@ impl NarInfo {
 
 /// Reads what another thread sends.
 struct Chunks {
-    meter: Meter<mpsc::Receiver<io::Result<Vec<u8>>>>,
+    receive: mpsc::Receiver<io::Result<Vec<u8>>>,
+    meter: Hashed<io::Sink>,
     chunk: io::Cursor<Vec<u8>>,
 }
 
 impl BufRead for Chunks {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.chunk.fill_buf()?.is_empty()
-            && let Ok(chunk) = self.meter.inner.recv()
+            && let Ok(chunk) = self.receive.recv()
         {
             self.chunk = io::Cursor::new(chunk?);
-            self.meter.note(self.chunk.get_ref());
+            self.meter.write_all(self.chunk.get_ref())?;
         }
         self.chunk.fill_buf()
     }

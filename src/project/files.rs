@@ -1,6 +1,6 @@
 //! The files that specnix keeps in a project.
 
-use std::path::Path;
+use std::path::{Component, Path};
 
 use miette::{IntoDiagnostic, Result};
 
@@ -37,6 +37,19 @@ pub(super) const NIX_LOADER: [(&str, &str); 14] = carried![
     "derivations/nix/unpack-deb.sh",
     "derivations/nix/use.nix",
 ];
+
+/// A file's path from the project's folder, if it lies inside.
+pub(crate) fn name_in(project: &Path, file: &Path) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in file.strip_prefix(project).ok()?.components() {
+        match part {
+            Component::ParentDir => drop(parts.pop()?),
+            Component::Normal(name) => parts.push(name.to_str()?),
+            _ => {}
+        }
+    }
+    Some(parts.join("/"))
+}
 
 /// A file's text, or `None` if there is no such file.
 pub(super) fn read_if_present(path: &Path) -> Result<Option<String>> {

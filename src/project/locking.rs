@@ -1,7 +1,6 @@
 //! `specnix lock`: works out the project's generated files, and writes them.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path};
 
 use miette::{IntoDiagnostic, Result};
 
@@ -131,7 +130,7 @@ impl Workshop<'_> {
             let hash = fs_err::File::open(file)
                 .and_then(Digest::of_reader)
                 .into_diagnostic()?;
-            match self.path_in_project(file) {
+            match files::name_in(&self.project.dir, file) {
                 Some(path) => drop(inputs.files.insert(path, hash)),
                 None => outside.push(files::shown(file)),
             }
@@ -150,17 +149,5 @@ impl Workshop<'_> {
             }
         }
         Ok((inputs, outside))
-    }
-
-    fn path_in_project(&self, file: &Path) -> Option<String> {
-        let mut parts = Vec::new();
-        for part in file.strip_prefix(&self.project.dir).ok()?.components() {
-            match part {
-                Component::ParentDir => drop(parts.pop()?),
-                Component::Normal(name) => parts.push(name.to_str()?),
-                _ => {}
-            }
-        }
-        Some(parts.join("/"))
     }
 }

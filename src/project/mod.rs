@@ -22,6 +22,7 @@ mod supply;
 mod upgrade;
 mod workshop;
 
+pub(crate) use files::name_in;
 pub use files::{LOCK_FILE, PLAN_FILE, RESULTS_FILE};
 pub use init::{Initialised, init};
 pub(crate) use inputs::state_of_inputs;

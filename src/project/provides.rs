@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::spec::{Package, Requirement};
+use crate::spec::{Package, Requirement, without_cpu};
 
 /// rpm finds these provides in the built files. Planning comes first, so `%files` is read instead.
 static DESCRIBED_FILE: LazyLock<Regex> = LazyLock::new(|| {
@@ -15,7 +15,7 @@ static DESCRIBED_FILE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The spelling under which a name is looked up.
 pub(super) fn canonical(name: &str) -> String {
-    let name = name.strip_suffix("(x86-64)").unwrap_or(name);
+    let name = without_cpu(name);
     if name.starts_with("cmake(") || name.starts_with("python3dist(") {
         name.to_lowercase().replace('_', "-")
     } else {

@@ -3,12 +3,12 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use miette::Diagnostic;
 use specnix::digest::Digest;
 use specnix::fetch::{Addresses, Download, Error, Fetcher, Origin, Patience};
 use specnix::manifest::Mirrors;
 
 use crate::server::{Reply, Server};
+use crate::support::told;
 
 const BYTES: &[u8] = b"the pinned bytes";
 
@@ -46,10 +46,6 @@ fn download(fetcher: &Fetcher) -> Result<(), Error> {
         assert!(!to.exists());
     }
     result
-}
-
-fn told(error: &Error) -> String {
-    format!("{error}\n{}", error.help().unwrap())
 }
 
 #[test]

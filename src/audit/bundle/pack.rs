@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufWriter, Read};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result};
 
@@ -13,7 +13,7 @@ use crate::draft::Draft;
 use crate::manifest::MANIFEST_FILE;
 use crate::plan::{NodeId, Plan, Recipe, Recorded, Results};
 use crate::project::spec_host::source_dirs;
-use crate::project::{LOCK_FILE, Planned, RESULTS_FILE, Workshop};
+use crate::project::{LOCK_FILE, Planned, RESULTS_FILE, Workshop, name_in};
 use crate::{PLATFORM, store};
 
 /// Each entry, and the plain file that holds its bytes.
@@ -117,18 +117,6 @@ fn project_files(
         None => Err(Error::Outside(file).into()),
     };
     files.into_iter().map(named).collect()
-}
-
-fn name_in(project: &Path, file: &Path) -> Option<String> {
-    let mut parts = Vec::new();
-    for part in file.strip_prefix(project).ok()?.components() {
-        match part {
-            Component::ParentDir => drop(parts.pop()?),
-            Component::Normal(name) => parts.push(name.to_str()?),
-            _ => {}
-        }
-    }
-    Some(parts.join("/"))
 }
 
 /// The output of each step below the view, which itself can have no recorded result.

@@ -234,8 +234,3 @@ pub(super) fn changes(old: &Lock, new: &Lock) -> Vec<String> {
     let changes = Lock::changes(old, new);
     changes.iter().map(ToString::to_string).collect()
 }
-
-/// An error's message and cure.
-pub(super) fn told(error: &dyn miette::Diagnostic) -> String {
-    format!("{error}\nhelp: {}", error.help().unwrap())
-}

@@ -6,7 +6,8 @@ use specnix::digest::Digest;
 use specnix::fetch::Origin;
 use specnix::resolve::{Error, Lock, Update};
 
-use super::archive::{Archive, changes, key, told, wants};
+use super::archive::{Archive, changes, key, wants};
+use crate::support::told;
 
 const RELEASE: &str = "debian/dists/bookworm/InRelease";
 const PACKAGES: &str = "debian/dists/bookworm/main/binary-amd64/Packages";

@@ -2,7 +2,8 @@
 
 use specnix::resolve::Error;
 
-use super::archive::{Archive, texts, told};
+use super::archive::{Archive, texts};
+use crate::support::told;
 
 const PACKAGES: [&str; 26] = [
     "cmake 3.25.1-1",

@@ -3,7 +3,8 @@
 use specnix::digest::Digest;
 use specnix::resolve::{Lock, LockError, NotLocked, Update};
 
-use super::archive::{Archive, changes, members, texts, told, wants};
+use super::archive::{Archive, changes, members, texts, wants};
+use crate::support::told;
 
 const OLD: [&str; 4] = [
     "app 1; Depends: base (>= 1), role",

@@ -4,7 +4,8 @@ use serde_json::json;
 use specnix::digest::Digest;
 use specnix::resolve::{Lock, Update};
 
-use super::archive::{Archive, changes, texts, told, wants};
+use super::archive::{Archive, changes, texts, wants};
+use crate::support::told;
 
 const CHANNEL: [&str; 11] = [
     "cuda-nvrtc 12.6.20 h0_0; cuda-version >=12.6,<12.7.0a0; libgcc >=13; __glibc >=2.17",

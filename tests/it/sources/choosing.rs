@@ -3,7 +3,8 @@
 use specnix::resolve::sources::{Request, Sources};
 use specnix::spec::Source;
 
-use super::{Project, assert_holds, told};
+use super::{Project, assert_holds};
+use crate::support::told;
 
 const URL: &str = "https://a.test/hello-1.0.tar.gz";
 

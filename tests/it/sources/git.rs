@@ -11,8 +11,9 @@ use specnix::resolve::sources::{Pin, SourcePins, Sources};
 use specnix::store::{copy_tree, nar_hash};
 use tempfile::TempDir;
 
-use super::{Project, World, assert_holds, told, write};
+use super::{Project, World, assert_holds, write};
 use crate::server::Server;
+use crate::support::told;
 
 /// `main` has two submodules. Its branch has moved on from the tag `v1`.
 const MAKE_REPOSITORIES: &str = r"

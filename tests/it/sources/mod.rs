@@ -130,10 +130,6 @@ impl World {
 }
 
 /// An error's message and its cure.
-fn told(error: &impl miette::Diagnostic) -> String {
-    format!("{error}\n{}", error.help().unwrap())
-}
-
 #[track_caller]
 fn assert_holds(text: &str, words: &str) {
     assert!(text.contains(words), "no `{words}` in:\n{text}");

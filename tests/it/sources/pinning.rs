@@ -5,8 +5,9 @@ use specnix::fetch::{Download, Origin};
 use specnix::resolve::Lock;
 use specnix::resolve::sources::{Pin, SourcePins};
 
-use super::{Project, World, assert_holds, told};
+use super::{Project, World, assert_holds};
 use crate::server::Server;
+use crate::support::told;
 
 fn only_file(pins: &SourcePins) -> &Download {
     match pins.iter().collect::<Vec<_>>()[..] {

@@ -44,6 +44,11 @@ pub(crate) fn wait_until(mut condition: impl FnMut() -> bool) {
     }
 }
 
+/// An error's message and cure.
+pub(crate) fn told(error: &dyn miette::Diagnostic) -> String {
+    format!("{error}\nhelp: {}", error.help().unwrap())
+}
+
 /// A spec named `name` whose `%install` runs `install`, and which packages `/usr/share/NAME`.
 pub(crate) fn small_spec(name: &str, preamble: &str, install: &str) -> String {
     format!(
