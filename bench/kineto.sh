@@ -27,6 +27,7 @@ edit() {
 END
 }
 
+# shellcheck disable=SC2016 # for the shell in the sandbox
 by_hand() {
     "$specnix" shell --build --fresh kineto -- bash -ec \
         'TIMEFORMAT="by hand: %R"; time for section in conf build install; do specnix-section $section; done'
