@@ -126,8 +126,9 @@ impl NarInfo {
 
     /// Unpacks and checks the archive. After an error, what is at `to` must be thrown away.
     pub(super) fn unpack(&self, compressed: impl Read + Send, to: &Path) -> Result<(), Error> {
-        let (send, receive) = mpsc::sync_channel(CHUNKS_AHEAD);
-        // One thread downloads and decompresses while the other hashes and writes.
+        let (send, unhashed) = mpsc::sync_channel(CHUNKS_AHEAD);
+        let (pass_on, receive) = mpsc::sync_channel(CHUNKS_AHEAD);
+        // Decompressing, hashing and writing each get a thread, as none of them can be split.
         thread::scope(|scope| {
             scope.spawn(move || {
                 let ended = self.decompress(compressed).and_then(|mut archive| {
@@ -139,16 +140,13 @@ impl NarInfo {
                         }
                     }
                 });
-                // If nobody listens, the other thread has an error of its own.
+                // If nobody listens, the writer has an error of its own.
                 ended.or_else(|error| send.send(Err(error))).ok();
             });
-            let mut chunks = Chunks {
-                receive,
-                meter: Hashed::new(io::sink()),
-                chunk: io::Cursor::default(),
-            };
-            let read = store::read_nar(&mut chunks, to);
-            self.judge(read, Measure::of(chunks.meter).1)
+            let hashing = scope.spawn(move || measure_in_passing(unhashed, &pass_on));
+            let chunk = io::Cursor::default();
+            let read = store::read_nar(Chunks { receive, chunk }, to);
+            self.judge(read, hashing.join().expect("hashing does not panic"))
         })
     }
 
@@ -173,10 +171,22 @@ impl NarInfo {
     }
 }
 
+type Chunk = io::Result<Vec<u8>>;
+
+fn measure_in_passing(chunks: mpsc::Receiver<Chunk>, pass_on: &mpsc::SyncSender<Chunk>) -> Measure {
+    let mut meter = Hashed::new(io::sink());
+    for chunk in chunks {
+        let hashed = chunk.and_then(|bytes| meter.write_all(&bytes).map(|()| bytes));
+        if pass_on.send(hashed).is_err() {
+            break;
+        }
+    }
+    Measure::of(meter).1
+}
+
 /// Reads what another thread sends.
 struct Chunks {
-    receive: mpsc::Receiver<io::Result<Vec<u8>>>,
-    meter: Hashed<io::Sink>,
+    receive: mpsc::Receiver<Chunk>,
     chunk: io::Cursor<Vec<u8>>,
 }
 
@@ -186,7 +196,6 @@ impl BufRead for Chunks {
             && let Ok(chunk) = self.receive.recv()
         {
             self.chunk = io::Cursor::new(chunk?);
-            self.meter.write_all(self.chunk.get_ref())?;
         }
         self.chunk.fill_buf()
     }
