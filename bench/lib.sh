@@ -37,7 +37,7 @@ use_nix() {
 # timed COMMAND...: sets `wall` and `cpu` to its seconds. Its output is shown only if it fails.
 timed() {
     local TIMEFORMAT='%R %U %S' user system
-    { time "$@" >"$work/log" 2>&1; } 2>"$work/time" || { cat "$work/log" >&2 && exit 1; }
+    { time "$@" >"$work/log" 2>&1; } 2>"$work/time" || { tail -n 30 "$work/log" >&2 && exit 1; }
     # shellcheck disable=SC2034 # for the caller
     read -r wall user system <"$work/time"
     # shellcheck disable=SC2034 # for the caller
@@ -52,7 +52,7 @@ race() {
     for round in $(seq 0 "$1"); do
         for side in "$2" "$3"; do
             start=$EPOCHREALTIME
-            "$side" >"$work/log" 2>&1 || { cat "$work/log" >&2 && exit 1; }
+            "$side" >"$work/log" 2>&1 || { tail -n 30 "$work/log" >&2 && exit 1; }
             [ "$round" = 0 ] || echo "$start $EPOCHREALTIME" >>"$work/$side.times"
         done
     done

@@ -16,12 +16,12 @@ printf '[targets.%s]\nspec = "%s.spec"\n' first first second second >specnix.tom
 timed "$specnix" lock
 timed "$specnix" fetch first
 
-mapfile -t packages < <(pinned_packages bookworm <specnix.lock)
 cp "$SPECNIX_STORE"/paths/*.deb "$work/archive"
 (cd "$work/archive" && apt-ftparchive packages . >Packages)
+mapfile -t packages < <(sed -n 's/^Package: //p' "$work/archive/Packages")
 
-timed mmdebstrap --variant=custom --include="${packages[*]}" bookworm "$work/root" \
-    "deb [trusted=yes] copy://$work/archive ./"
+timed mmdebstrap --variant=custom --include="${packages[*]}" --hook-dir=/usr/share/mmdebstrap/hooks/merged-usr \
+    bookworm "$work/root" "deb [trusted=yes] copy://$work/archive ./"
 theirs=$wall
 timed "$specnix" build --offline first
 row "A root of ${#packages[@]} downloaded packages" mmdebstrap "$wall" "$theirs" s '≤ 0.33'

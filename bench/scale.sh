@@ -41,9 +41,10 @@ compile() {
 # $SRANDOM
 set +x
 for unit in \$(seq $units); do echo "int unit_\$unit;" >\$unit.c; done
-seq $1 | awk '{ print \$1 %% $units + 1 ".c" }' | xargs -n 1 -P 2 gcc -c
+for _ in \$(seq $(($1 / units))); do ls *.c | xargs -n 1 -P 2 gcc -c && rm *.o; done
 END
     measured build many
+    [ "$1" = $units ] || grep -q "$1 units done, $1 reused" "$work/log" || { tail "$work/log" >&2 && exit 1; }
 }
 
 # compare WORK FUNCTION COUNT
