@@ -1,38 +1,17 @@
-//! Packs and unpacks compressed archives as streams, so that a path of any size needs little memory.
+//! Checks and unpacks compressed archives as streams, so that a path of any size needs little memory.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::Path;
-use std::sync::{LazyLock, mpsc};
+use std::sync::mpsc;
 use std::thread;
-
-use rayon::{ThreadPool, ThreadPoolBuilder};
-use zstd::zstd_safe::CParameter;
 
 use super::{Compression, Error, NarInfo, Object};
 use crate::digest::{Digest, Hashed};
 use crate::fetch::decompress;
 use crate::store;
 
-const ZSTD_LEVEL: i32 = 3;
-/// Large programs repeat each other over long distances, so the fastest level with a search that far
-/// back gives about level 3's size.
-const LARGE_ZSTD_LEVEL: i32 = 1;
-/// 32 MiB, which each reader of a large archive must hold, the server's checks among them.
-const LARGE_WINDOW_LOG: u32 = 25;
-/// The search for far matches runs on one thread, so it looks at only one place in 256.
-const LARGE_SEARCH_RATE_LOG: u32 = 8;
-/// A smaller path is one job for zstd in any case.
-const BYTES_WORTH_THREADS: u64 = 8 << 20;
-/// Each takes about 20 MB.
-const MOST_THREADS: u32 = 16;
 const CHUNK_BYTES: usize = 512 << 10;
 const CHUNKS_AHEAD: usize = 4;
-
-/// Where large paths take turns. One alone leaves processors idle, and each costs memory.
-static LARGE_PACKERS: LazyLock<ThreadPool> = LazyLock::new(|| {
-    let pool = ThreadPoolBuilder::new().num_threads(2).build();
-    pool.expect("threads can be started")
-});
 
 /// The hash and the length of some bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,48 +21,10 @@ pub(super) struct Measure {
 }
 
 impl Measure {
-    fn of<W>(written: Hashed<W>) -> (W, Self) {
+    pub(super) fn of<W>(written: Hashed<W>) -> (W, Self) {
         let (inner, hash, size) = written.finish();
         (inner, Self { hash, size })
     }
-}
-
-/// The size of all the files in a file or folder.
-pub fn content_bytes(path: &Path) -> io::Result<u64> {
-    let mut bytes = 0;
-    for entry in walkdir::WalkDir::new(path) {
-        let status = fs_err::symlink_metadata(entry?.path())?;
-        bytes += if status.is_file() { status.len() } else { 0 };
-    }
-    Ok(bytes)
-}
-
-/// Writes the compressed archive of a path. Measures the archive, and then what was written.
-///
-/// A `known_hash` is taken for the archive's, unchecked.
-pub(super) fn pack<W: Write + Send>(
-    path: &Path,
-    known_hash: Option<Digest>,
-    out: W,
-) -> Result<(Measure, Measure), Error> {
-    let pack_with = |encoder: zstd::Encoder<'static, Hashed<W>>| {
-        let mut archive = Hashed::new(encoder).knowing(known_hash);
-        store::write_nar(path, &mut archive)?;
-        let (encoder, archive) = Measure::of(archive);
-        Ok((archive, Measure::of(encoder.finish()?).1))
-    };
-    if content_bytes(path)? < BYTES_WORTH_THREADS {
-        return pack_with(zstd::Encoder::new(Hashed::new(out), ZSTD_LEVEL)?);
-    }
-    LARGE_PACKERS.install(|| {
-        let mut encoder = zstd::Encoder::new(Hashed::new(out), LARGE_ZSTD_LEVEL)?;
-        encoder.long_distance_matching(true)?;
-        encoder.window_log(LARGE_WINDOW_LOG)?;
-        encoder.set_parameter(CParameter::LdmHashRateLog(LARGE_SEARCH_RATE_LOG))?;
-        let processors = thread::available_parallelism().map_or(1, usize::from);
-        encoder.multithread(u32::try_from(processors).unwrap_or(1).min(MOST_THREADS))?;
-        pack_with(encoder)
-    })
 }
 
 impl Compression {

@@ -7,23 +7,25 @@
 mod archive;
 mod caches;
 mod error;
+mod frames;
 mod keys;
 mod ledger;
 mod narinfo;
 mod object;
+mod packer;
 mod parallel;
 mod pusher;
 mod records;
 mod storage;
 mod trust;
 
-pub use archive::content_bytes;
 pub use caches::{Caches, Offer};
 pub use error::Error;
 pub use keys::{KeyError, PublicKey, SecretKey, Signature};
 pub use ledger::Ledger;
 pub use narinfo::{Compression, NarInfo, nix_base32};
 pub use object::{Object, Topic};
+pub use packer::content_bytes;
 pub use parallel::{REQUESTS_AT_ONCE, in_parallel};
 pub use pusher::{Content, Pusher};
 pub use records::{Claim, CompileClaim, Record, RecordSet};

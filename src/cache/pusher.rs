@@ -5,10 +5,11 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::caches::{is_file_of, is_flat, read_cache_info};
+use super::frames::Frames;
 use super::trust::disagreement;
 use super::{
-    Claim, Compression, Error, NarInfo, Object, Record, SecretKey, Storage, Topic, archive,
-    nix_base32,
+    Claim, Compression, Error, NarInfo, Object, Record, SecretKey, Storage, Topic, nix_base32,
+    packer,
 };
 use crate::digest::Digest;
 use crate::store::{STORE_DIR, Scratch, Store, StorePath, nar_hash};
@@ -21,6 +22,7 @@ pub struct Pusher {
     scratch: Scratch,
     largest_upload: Option<u64>,
     sent: AtomicU64,
+    frames: Frames,
 }
 
 /// A file or folder, and the store path to publish it as.
@@ -50,6 +52,7 @@ impl Pusher {
             scratch: store.scratch()?,
             largest_upload: limit.and_then(|bytes| bytes.trim().parse().ok()),
             sent: AtomicU64::new(0),
+            frames: Frames::default(),
         })
     }
 
@@ -86,10 +89,10 @@ impl Pusher {
 
     /// Uploads a path, and returns its description.
     pub fn upload(&self, content: Content<'_>) -> Result<NarInfo, Error> {
-        let mut draft = self.storage.draft(self.scratch.path())?;
+        let draft = self.storage.draft(self.scratch.path())?;
         let is_its_archives = |hash: &_| StorePath::nar(content.path.name(), hash) == *content.path;
         let unchecked = (content.hash).filter(|hash| self.is_our_server() && is_its_archives(hash));
-        let (nar, file) = archive::pack(content.real, unchecked, &mut draft)?;
+        let (nar, file) = packer::pack(content.real, unchecked, &draft, &self.frames)?;
         let damaged = || Error::Damaged(content.real.to_owned());
         let ca = match content.hash {
             None => None,

@@ -22,13 +22,30 @@ pub fn nar_hash(path: impl AsRef<Path>) -> Result<Digest, Error> {
 
 /// Writes the archive of a file, folder or link.
 pub fn write_nar(path: &Path, out: impl Write) -> Result<(), Error> {
-    let mut nar = Nar(BufWriter::with_capacity(BUFFER_BYTES, out));
-    nar.words(&["nix-archive-1"])?;
-    nar.node(path)?;
-    Ok(nar.0.flush()?)
+    write_nar_with(path, out, |file, size, out| {
+        io::copy(&mut file.take(size), out)
+    })
 }
 
-struct Nar<W: Write>(BufWriter<W>);
+/// Leaves each file's content to `copy`, which gets its size, and returns how much of it there was.
+pub(crate) fn write_nar_with<W: Write>(
+    path: &Path,
+    out: W,
+    copy: CopyFile<W>,
+) -> Result<(), Error> {
+    let out = BufWriter::with_capacity(BUFFER_BYTES, out);
+    let mut nar = Nar { out, copy };
+    nar.words(&["nix-archive-1"])?;
+    nar.node(path)?;
+    Ok(nar.out.flush()?)
+}
+
+type CopyFile<W> = fn(&fs_err::File, u64, &mut BufWriter<W>) -> io::Result<u64>;
+
+struct Nar<W: Write> {
+    out: BufWriter<W>,
+    copy: CopyFile<W>,
+}
 
 impl<W: Write> Nar<W> {
     fn node(&mut self, path: &Path) -> Result<(), Error> {
@@ -40,7 +57,8 @@ impl<W: Write> Nar<W> {
                     self.words(&["executable", ""])?;
                 }
                 self.words(&["contents"])?;
-                self.field(size, fs_err::File::open(path)?)?;
+                let (file, copy) = (fs_err::File::open(path)?, self.copy);
+                self.field(size, |out| copy(&file, size, out))?;
             }
             Kind::Link => {
                 self.words(&["symlink", "target"])?;
@@ -67,17 +85,21 @@ impl<W: Write> Nar<W> {
     }
 
     fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.field(bytes.len() as u64, bytes)
+        self.field(bytes.len() as u64, |out| io::copy(&mut { bytes }, out))
     }
 
     /// A length, the content, and zeros up to a multiple of eight.
-    fn field(&mut self, size: u64, content: impl Read) -> io::Result<()> {
-        self.0.write_all(&size.to_le_bytes())?;
-        if io::copy(&mut content.take(size), &mut self.0)? != size {
+    fn field(
+        &mut self,
+        size: u64,
+        content: impl FnOnce(&mut BufWriter<W>) -> io::Result<u64>,
+    ) -> io::Result<()> {
+        self.out.write_all(&size.to_le_bytes())?;
+        if content(&mut self.out)? != size {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         let padding = (size.next_multiple_of(8) - size) % 8;
-        self.0
+        self.out
             .write_all(&[0; 8][..usize::from(padding.to_le_bytes()[0])])
     }
 }
