@@ -111,7 +111,8 @@ fn read(
     depth: usize,
     machines: &mut Vec<Machine>,
 ) -> Result<(), MachinesError> {
-    for (text, line) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+    let lines = text.trim_start_matches('\u{feff}').lines();
+    for (text, line) in lines.flat_map(|line| line.split('\r')).zip(1..) {
         let invalid = |problem| MachinesError::Invalid {
             origin: origin.to_owned(),
             line,
@@ -169,13 +170,18 @@ mod tests {
     }
 
     #[test]
-    fn a_file_saved_on_windows_gives_the_same_builders() {
+    fn a_file_with_other_line_ends_gives_the_same_builders() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        fs_err::write(file.path(), "\u{feff}a\t-  - 2\r\n\r\nb - - 3\r\n").unwrap();
-        assert_eq!(
-            Machine::list(&format!("@{}", file.path().display())).unwrap(),
-            Machine::list("a - - 2;b - - 3").unwrap()
-        );
+        for text in [
+            "\u{feff}a\t-  - 2\r\n\r\nb - - 3\r\n",
+            "a - - 2 # the first\rb - - 3\r",
+        ] {
+            fs_err::write(file.path(), text).unwrap();
+            assert_eq!(
+                Machine::list(&format!("@{}", file.path().display())).unwrap(),
+                Machine::list("a - - 2;b - - 3").unwrap()
+            );
+        }
     }
 
     #[test]
