@@ -26,7 +26,8 @@ pub(crate) struct Flaw {
 impl<'a> Document<'a> {
     /// `name` is for messages.
     pub(crate) fn parse(name: &'a str, text: &'a str) -> Result<Self, Flaw> {
-        let table = DeTable::parse(text).map_err(|it| Flaw::of_toml(name, text, &it))?;
+        let table = DeTable::parse(text);
+        let table = table.map_err(|it| Flaw::of_toml(name, text, &it).naming_lookalike())?;
         Ok(Self { name, text, table })
     }
 
@@ -72,10 +73,57 @@ impl Flaw {
         Self::new(name, text, error.message(), error.span())
     }
 
+    /// Text pasted from a page may look right and not be, so the parser's words alone would puzzle.
+    fn naming_lookalike(mut self) -> Self {
+        let line = self.text.inner().lines().nth(self.line() - 1);
+        let found = line.unwrap_or_default().chars().find_map(|character| {
+            let cure = match character {
+                '\u{2018}'..='\u{201f}' => "a curly quote: type a straight one",
+                '\u{200b}'..='\u{200f}' | '\u{2060}' => "which is invisible: delete it",
+                _ if character.is_whitespace() && !character.is_ascii() => {
+                    "a special space: type a plain one"
+                }
+                _ => return None,
+            };
+            Some((u32::from(character), cure))
+        });
+        if let Some((code, cure)) = found {
+            self.problem = format!("{} (the line has U+{code:04X}, {cure})", self.problem);
+        }
+        self
+    }
+
     /// Counted from 1.
     pub(super) fn line(&self) -> usize {
         let before = self.text.inner().bytes();
         let before = before.take(self.span.map_or(0, |span| span.offset()));
         before.filter(|byte| *byte == b'\n').count() + 1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn problem(text: &str) -> String {
+        Document::parse("a.toml", text).err().unwrap().problem
+    }
+
+    #[test]
+    fn a_character_that_only_looks_right_is_named() {
+        for (line, expected) in [
+            ("key\u{a0}= 1", "U+00A0, a special space"),
+            ("key =\u{a0}1", "U+00A0, a special space"),
+            ("key = \u{201c}text\u{201d}", "U+201C, a curly quote"),
+            ("\u{200b}key = 1", "U+200B, which is invisible"),
+        ] {
+            let problem = problem(&format!("version = 1\n{line}\n"));
+            assert!(problem.contains(expected), "{problem}");
+        }
+    }
+
+    #[test]
+    fn such_a_character_on_a_sound_line_is_not_blamed() {
+        assert!(!problem("note = \"a\u{a0}b\"\nkey =\n").contains("U+"));
     }
 }
