@@ -13,6 +13,8 @@ mod http;
 
 mod suggest;
 
+pub mod text;
+
 pub mod spec;
 
 pub mod gpu;

@@ -61,8 +61,8 @@ impl Envelope {
         if limited.limit() == 0 {
             return Err(invalid("it is larger than 256 MiB"));
         }
-        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let envelopes = serde_json::Deserializer::from_slice(text).into_iter();
+        let text = crate::text::decode(bytes);
+        let envelopes = serde_json::Deserializer::from_str(&text).into_iter();
         match envelopes.collect::<Result<Vec<_>, _>>() {
             Ok(envelopes) if envelopes.is_empty() => Err(invalid("it is empty")),
             Ok(envelopes) => Ok(envelopes),

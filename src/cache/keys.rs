@@ -10,6 +10,8 @@ use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
 use miette::Diagnostic;
 use serde::{Deserialize, Serialize};
 
+use crate::text::decode;
+
 /// A file with a key or a token is far shorter.
 const LONGEST_FILE: u64 = 16 << 10;
 
@@ -168,16 +170,12 @@ pub(super) fn read_short(path: &Path) -> io::Result<String> {
     fs_err::File::open(path)?
         .take(LONGEST_FILE)
         .read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-/// A line without what editors and shells put around it.
-pub(super) fn trimmed(text: &str) -> &str {
-    text.trim_start_matches('\u{feff}').trim()
+    Ok(decode(bytes))
 }
 
 fn split<const N: usize>(text: &str) -> Option<(String, [u8; N])> {
-    let (name, encoded) = trimmed(text).split_once(':')?;
+    let text = decode(text);
+    let (name, encoded) = text.trim().split_once(':')?;
     let bytes = BASE64_STANDARD.decode(encoded).ok()?.try_into().ok()?;
     let is_word = !name.is_empty() && name.chars().all(|c| c.is_ascii_graphic());
     is_word.then(|| (name.to_owned(), bytes))

@@ -131,7 +131,7 @@ impl Manifest {
     /// Parses and checks a manifest's text; `name` is for messages.
     pub fn parse(name: &str, text: &str) -> Result<Self, ManifestError> {
         // The parser would keep a CR in a string of several lines.
-        let text = &text.replace("\r\n", "\n");
+        let text = &crate::text::decode(text);
         let syntax = ManifestError::syntax;
         let document = Document::parse(name, text).map_err(syntax)?;
         if let Some(found) = document.version().map_err(syntax)?

@@ -125,11 +125,13 @@ impl Channel {
 /// and a record with wrong fields is an error only when it is used.
 fn add_entries(filling: &mut Filling, text: &str) -> Option<()> {
     const KEY: &str = "\"packages.conda\"";
-    let text = text.trim_start_matches('\u{feff}').trim();
+    let text = text.trim();
     // Only a key has a colon after it: inside a string, its quotes would be escaped.
     let mut keys = memchr::memmem::find_iter(text.as_bytes(), KEY);
     let Some(table) = keys.find_map(|at| after(':', &text[at + KEY.len()..])) else {
-        return (text.is_empty() || serde_json::from_str::<IgnoredAny>(text).is_ok()).then_some(());
+        let text = crate::text::decode(text);
+        return (text.is_empty() || serde_json::from_str::<IgnoredAny>(&text).is_ok())
+            .then_some(());
     };
     let mut rest = after('{', table)?;
     while after('}', rest).is_none() {

@@ -47,9 +47,9 @@ impl Tokens {
     /// Reads a token from each line that is neither blank nor a comment. `origin` is for messages.
     pub fn parse(text: &str, origin: &str) -> Result<Self, TokenError> {
         let origin = origin.to_owned();
-        let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+        let text = crate::text::decode(text);
         let mut tokens = Vec::new();
-        for (token, line) in lines.zip(1..) {
+        for (token, line) in text.lines().map(str::trim).zip(1..) {
             if token.is_empty() || token.starts_with('#') {
                 continue;
             }

@@ -1,6 +1,5 @@
 //! The text of a spec or a macro file, and places in it.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -22,18 +21,12 @@ impl SpecFile {
     pub fn new(name: impl AsRef<str>, bytes: impl AsRef<[u8]>) -> Self {
         let bytes = bytes.as_ref();
         let too_large = bytes.len() > limits::FILE_BYTES;
-        let text = String::from_utf8_lossy(if too_large { &[] } else { bytes });
-        let is_utf8 = matches!(text, Cow::Borrowed(_));
-        let text = text.trim_start_matches('\u{feff}');
+        let bytes = if too_large { &[] } else { bytes };
         Self {
             name: name.as_ref().into(),
-            text: if text.contains('\r') {
-                text.replace("\r\n", "\n").into()
-            } else {
-                text.into()
-            },
+            text: crate::text::decode(bytes).into(),
             too_large,
-            is_utf8,
+            is_utf8: str::from_utf8(bytes).is_ok(),
         }
     }
 

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use crate::support::repository;
 
-const SMALL: [&str; 4] = ["digest", "draft", "http", "suggest"];
+const SMALL: [&str; 5] = ["digest", "draft", "http", "suggest", "text"];
 
 fn captures(pattern: &str, file: &str) -> Vec<String> {
     let (pattern, text) = (

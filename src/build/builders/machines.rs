@@ -111,8 +111,7 @@ fn read(
     depth: usize,
     machines: &mut Vec<Machine>,
 ) -> Result<(), MachinesError> {
-    let lines = text.trim_start_matches('\u{feff}').lines();
-    for (text, line) in lines.flat_map(|line| line.split('\r')).zip(1..) {
+    for (text, line) in crate::text::decode(text).split(['\n', '\r']).zip(1..) {
         let invalid = |problem| MachinesError::Invalid {
             origin: origin.to_owned(),
             line,

@@ -13,7 +13,7 @@ use url::Url;
 
 use super::paced::{Paced, allowance};
 use super::{Backend, Body, Condition, Listed};
-use crate::cache::keys::{read_short, trimmed};
+use crate::cache::keys::read_short;
 use crate::cache::{Error, Object};
 
 /// The pauses before a request that a restarting server has dropped is made again.
@@ -27,7 +27,8 @@ pub struct Token(String);
 impl Token {
     /// Takes the text of a file or a variable, which `origin` names in messages.
     pub fn parse(text: &str, origin: &str) -> Result<Self, Error> {
-        let token = trimmed(text);
+        let text = crate::text::decode(text);
+        let token = text.trim();
         if token.is_empty() || !token.chars().all(|c| c.is_ascii_graphic()) {
             return Err(Error::BadToken(origin.to_owned()));
         }

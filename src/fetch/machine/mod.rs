@@ -21,5 +21,5 @@ pub(super) fn addresses(repository: &str) -> Vec<Address> {
 }
 
 fn text_of(path: impl AsRef<Path>) -> String {
-    fs_err::read_to_string(path).unwrap_or_default()
+    crate::text::decode(fs_err::read(path).unwrap_or_default())
 }

@@ -239,7 +239,7 @@ fn verify(repository: Described, signed: &[u8]) -> Result<String, Error> {
     };
     // Debian signs with several keys; the last is the release's own, and the quickest to check.
     if message.signatures().iter().rev().any(is_good) {
-        Ok(text.replace("\r\n", "\n"))
+        Ok(crate::text::decode(text))
     } else {
         Err(Error::BadSignature { name })
     }
