@@ -47,9 +47,7 @@ impl Keeper<'_> {
             }
         }
         let key = SecretKey::read(&file)?;
-        if !self.key_file("public").exists() {
-            draft::write(&self.key_file("public"), format!("{}\n", key.public()))?;
-        }
+        draft::update(&self.key_file("public"), format!("{}\n", key.public()))?;
         Ok(key)
     }
 
@@ -90,7 +88,7 @@ impl Keeper<'_> {
         }
         let line = Envelope::seal(&statement.to_bytes(), key).to_line();
         draft::write(&file, &line)?;
-        draft::write(&stamp_file, stamp(&line))?;
+        draft::write_unsynced(&stamp_file, stamp(&line))?;
         Ok(Kept { file, line, object })
     }
 
@@ -106,7 +104,7 @@ impl Keeper<'_> {
             return Ok(files);
         }
         let files = self.hash_files(package)?;
-        draft::write(&list, serde_json::to_vec(&files).map_err(io::Error::from)?)?;
+        draft::write_unsynced(&list, serde_json::to_vec(&files).map_err(io::Error::from)?)?;
         Ok(files)
     }
 

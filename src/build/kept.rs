@@ -20,7 +20,7 @@ impl Executor<'_> {
 
     /// Where the folders of the step of this name are kept, if they are.
     pub fn kept_folder(&self, step: &str) -> Result<PathBuf, Error> {
-        Ok(self.store.cache_dir("kept")?.join(step))
+        Ok(self.store.kept_folder(step)?)
     }
 
     /// Builds what a root step needs, and describes its sandbox without running it.
@@ -35,9 +35,12 @@ impl Executor<'_> {
         let survey = Survey::of(self, graph, &needs)?;
         store::remove_tree(folder.join("step"))?;
         fs_err::create_dir_all(folder)?;
+        let key = survey.known.key(graph, id).expect("its needs were built");
+        let session = Session::new(self, graph, survey);
+        session.checked_inputs(id)?;
         let script = Script {
-            key: survey.known.key(graph, id).expect("its needs were built"),
-            session: &Session::new(self, graph, survey),
+            key,
+            session: &session,
             id,
             run,
             scratch: folder,
@@ -56,14 +59,8 @@ impl Script<'_> {
                 if is_spec && failure.exit != crate::sandbox::Exit::Stopped =>
             {
                 failure.next = Some(if self.session.executor.keeps_failed {
-                    match self.keep(&failure.step) {
-                        Ok(folder) => format!(
-                            "its folders are kept in {}; `specnix shell --build` with the same \
-                             target enters them",
-                            folder.display()
-                        ),
-                        Err(error) => format!("its folders could not be kept: {error}"),
-                    }
+                    self.keep(&failure.step)
+                        .unwrap_or_else(|error| format!("its folders could not be kept: {error}"))
                 } else {
                     "to look around, build with `--keep-failed`, then run `specnix shell --build` \
                      with the same target"
@@ -75,13 +72,15 @@ impl Script<'_> {
         }
     }
 
-    fn keep(&self, step: &str) -> Result<PathBuf, Error> {
-        let folder = self.session.executor.kept_folder(step)?;
-        store::remove_tree(&folder)?;
-        fs_err::create_dir(&folder)?;
-        for name in ["build", "tmp", "out"] {
-            fs_err::rename(self.scratch.join(name), folder.join(name))?;
-        }
-        Ok(folder)
+    fn keep(&self, step: &str) -> Result<String, Error> {
+        let store = self.session.executor.store;
+        let aside = store.keep_folders(step, self.scratch)?;
+        let aside =
+            aside.map(|it| format!(". The edited ones from before are now in {}", it.display()));
+        Ok(format!(
+            "its folders are kept in {}; `specnix shell --build` with the same target enters them{}",
+            store.kept_folder(step)?.display(),
+            aside.unwrap_or_default()
+        ))
     }
 }

@@ -148,6 +148,13 @@ impl<'a> Executor<'a> {
             // A step that was made again and gave other bytes outdates what was taken above it.
             let is_as_foreseen = |(id, output)| outcome.outputs.get(id) == Some(output);
             if foreseen.iter().all(is_as_foreseen) {
+                // A view links to its needs.
+                let views = goals
+                    .iter()
+                    .filter(|id| Work::of(&graph[*id].recipe) == Some(Work::ToolStep));
+                let shown = views.flat_map(|id| graph.needs(id)).chain(goals);
+                let shown = shown.filter_map(|id| outcome.outputs.get(id));
+                self.store.check_once(shown.map(|it| &it.path))?;
                 return Ok(outcome);
             }
         }
@@ -171,10 +178,9 @@ impl<'a> Executor<'a> {
     /// Builds the layers of a root, and returns their folders, the topmost first.
     pub fn layers(&self, graph: &Graph, root: &NodeId) -> Result<Vec<PathBuf>, Error> {
         let outputs = self.build(graph, std::slice::from_ref(root))?.outputs;
-        let layers = graph.needs(root).into_iter();
-        Ok(layers
-            .map(|layer| self.store.real_path(&outputs[layer].path))
-            .collect())
+        let layers = graph.needs(root).into_iter().map(|it| &outputs[it].path);
+        self.store.check_once(layers.clone())?;
+        Ok(layers.map(|path| self.store.real_path(path)).collect())
     }
 
     /// The log of the last attempt at a script, whether it failed or not.

@@ -1,11 +1,14 @@
 //! Runs tasks side by side, each after those that it needs. It knows nothing of what they do.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::num::NonZeroUsize;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc;
 use std::thread;
+
+/// How many tasks may go on without a slot. Each holds a thread and a few descriptors.
+const MOST_WITHOUT_SLOT: usize = 64;
 
 /// What a task mostly waits for. Each lane has its own number of slots.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,28 +37,37 @@ pub(super) struct Slots {
 
 /// Runs every task. After a failure it starts no more, calls `cancel`, waits for those that are
 /// running, and returns that first failure.
+///
+/// `work` gets a task's number, and a function with which it may give up its slot before it ends.
 pub(super) fn run<E: Send>(
     tasks: &[Task],
     slots: Slots,
-    work: impl Fn(usize) -> Result<(), E> + Sync,
+    work: impl Fn(usize, &dyn Fn()) -> Result<(), E> + Sync,
     cancel: impl Fn(),
 ) -> Result<(), E> {
     let mut queue = Queue::new(tasks, slots);
     let (report, reports) = mpsc::channel();
     thread::scope(|scope| {
-        for _ in tasks {
+        let mut left = tasks.len();
+        while left > 0 {
             while let Some(task) = queue.start() {
                 let (report, work) = (report.clone(), &work);
                 scope.spawn(move || {
-                    let result = panic::catch_unwind(AssertUnwindSafe(|| work(task)));
-                    report
-                        .send((task, result))
-                        .expect("the receiver outlives the scope");
+                    let send = |result| {
+                        let sent = report.send((task, result));
+                        sent.expect("the receiver outlives the scope");
+                    };
+                    let work = AssertUnwindSafe(|| work(task, &|| send(None)));
+                    send(Some(panic::catch_unwind(work)));
                 });
             }
             match reports.recv().expect("a sender is kept") {
-                (task, Ok(Ok(()))) => queue.finish(task),
-                (_, failed) => {
+                (task, None) => queue.free_slot(task),
+                (task, Some(Ok(Ok(())))) => {
+                    queue.finish(task);
+                    left -= 1;
+                }
+                (_, Some(failed)) => {
                     cancel();
                     return failed.unwrap_or_else(|panic| panic::resume_unwind(panic));
                 }
@@ -70,6 +82,7 @@ struct Queue<'a> {
     unmet: Vec<usize>,
     dependants: Vec<Vec<usize>>,
     lanes: [LaneState; 3],
+    without_slot: BTreeSet<usize>,
 }
 
 struct LaneState {
@@ -87,6 +100,7 @@ impl<'a> Queue<'a> {
                 free: slots.get(),
                 ready: BinaryHeap::new(),
             }),
+            without_slot: BTreeSet::new(),
         };
         for (index, task) in tasks.iter().enumerate() {
             for &need in &task.needs {
@@ -115,8 +129,16 @@ impl<'a> Queue<'a> {
         })
     }
 
+    fn free_slot(&mut self, index: usize) {
+        if self.without_slot.len() < MOST_WITHOUT_SLOT && self.without_slot.insert(index) {
+            self.lanes[self.tasks[index].lane as usize].free += 1;
+        }
+    }
+
     fn finish(&mut self, index: usize) {
-        self.lanes[self.tasks[index].lane as usize].free += 1;
+        if !self.without_slot.remove(&index) {
+            self.lanes[self.tasks[index].lane as usize].free += 1;
+        }
         for dependant in std::mem::take(&mut self.dependants[index]) {
             self.unmet[dependant] -= 1;
             self.offer(dependant);
@@ -180,7 +202,7 @@ mod tests {
     fn the_heaviest_ready_task_starts_first() {
         let tasks = [1, 9, 5].map(|weight| task(Lane::Network, weight, &[]));
         let order = Mutex::new(Vec::new());
-        let note = |index| {
+        let note = |index, _: &dyn Fn()| {
             order
                 .lock()
                 .map(|mut order| order.push(index))
@@ -191,11 +213,25 @@ mod tests {
     }
 
     #[test]
+    fn a_task_that_frees_its_slot_lets_others_start_but_not_those_that_need_it() {
+        let tasks = [(9, &[][..]), (5, &[0]), (1, &[])];
+        let tasks = tasks.map(|(weight, needs)| task(Lane::Processor, weight, needs));
+        let mut queue = Queue::new(&tasks, slots(1, 1));
+        assert_eq!([queue.start(), queue.start()], [Some(0), None]);
+        queue.free_slot(0);
+        assert_eq!(queue.start(), Some(2));
+        queue.finish(0);
+        assert_eq!(queue.start(), None);
+        queue.finish(2);
+        assert_eq!(queue.start(), Some(1));
+    }
+
+    #[test]
     fn a_failure_cancels_what_is_running_and_starts_nothing_more() {
         let tasks = [&[][..], &[], &[0], &[]].map(|needs| task(Lane::Processor, 0, needs));
         let cancelled = Barrier::new(2);
         let started = Mutex::new(Vec::new());
-        let work = |index| {
+        let work = |index, _: &dyn Fn()| {
             started.lock().unwrap().push(index);
             if index == 0 {
                 cancelled.wait();
@@ -213,6 +249,6 @@ mod tests {
     #[should_panic(expected = "a bug in a step")]
     fn a_panic_is_passed_on_and_does_not_hang() {
         let tasks = [task(Lane::Processor, 0, &[])];
-        run::<()>(&tasks, slots(1, 1), |_| panic!("a bug in a step"), || ()).ok();
+        run::<()>(&tasks, slots(1, 1), |_, _| panic!("a bug in a step"), || ()).ok();
     }
 }

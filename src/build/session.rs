@@ -17,6 +17,7 @@ use crate::cache::{Ledger, Vouchers};
 use crate::digest::Digest;
 use crate::plan::{Graph, Local, NodeId, Recipe};
 use crate::sandbox::{self, Usage};
+use crate::store::StorePath;
 use crate::{fetch, store};
 
 /// Enough to hide a mirror's latency, and few enough to be polite to it.
@@ -103,6 +104,24 @@ impl<'a> Session<'a> {
         self.executor.store.real_path(&self.output(id).path)
     }
 
+    /// The paths that a step can read. It fails if one is damaged, which the output might not show.
+    pub(super) fn checked_inputs(&self, id: &NodeId) -> Result<Vec<StorePath>, Error> {
+        let (mut large, mut small) = (Vec::new(), Vec::new());
+        for need in self.graph.needs(id) {
+            match self.graph[need].recipe {
+                Recipe::Root { .. } => {
+                    let layers = self.graph.needs(need).into_iter();
+                    large.extend(layers.map(|layer| self.output(layer).path));
+                }
+                Recipe::Unpack { .. } => large.push(self.output(need).path),
+                _ => small.push(self.output(need).path),
+            }
+        }
+        self.executor.store.check(&small)?;
+        self.executor.store.check_once(&large)?;
+        Ok([small, large].concat())
+    }
+
     /// The key of a root that the running step needs.
     pub(super) fn root_key(&self, root: &NodeId) -> Digest {
         self.known().roots[root]
@@ -154,7 +173,7 @@ impl<'a> Session<'a> {
             builders: self.executor.all_slots().min(MOST_STEPS_AT_ONCE),
         };
         self.emit(Event::Planned(&self.forecast));
-        let make = |index: usize| self.make(self.missing[index]);
+        let make = |index: usize, free_slot: &dyn Fn()| self.make(self.missing[index], free_slot);
         let result = schedule::run(&self.tasks(), slots, make, || self.sandboxes.stop_all());
         self.emit(Event::Ended);
         result
@@ -186,7 +205,7 @@ impl<'a> Session<'a> {
         self.missing.iter().map(task).collect()
     }
 
-    fn make(&self, id: &NodeId) -> Result<(), Error> {
+    fn make(&self, id: &NodeId, free_slot: &dyn Fn()) -> Result<(), Error> {
         let key = self.known().key(self.graph, id);
         let key = key.expect("a step's needs are known before it runs");
         let Some(work) = Work::of(&self.graph[id].recipe) else {
@@ -207,7 +226,7 @@ impl<'a> Session<'a> {
         } else {
             self.emit(Event::Started(id, work));
             let start = Instant::now();
-            let (output, usage) = self.produce(id, key)?;
+            let (output, usage) = self.produce(id, key, free_slot)?;
             let elapsed = start.elapsed();
             self.emit(Event::Finished {
                 id,
@@ -240,9 +259,16 @@ impl<'a> Session<'a> {
         Ok(output.filter(|output| self.executor.store.contains(&output.path)))
     }
 
-    fn produce(&self, id: &NodeId, key: Digest) -> Result<(Output, Option<Usage>), Error> {
+    /// Calls `free_slot` once it has only the disk to wait for.
+    fn produce(
+        &self,
+        id: &NodeId,
+        key: Digest,
+        free_slot: &dyn Fn(),
+    ) -> Result<(Output, Option<Usage>), Error> {
         let Executor { store, fetcher, .. } = self.executor;
         let node = &self.graph[id];
+        let inputs = self.checked_inputs(id)?;
         let scratch = store.scratch()?;
         let mut made = scratch.path().join("out");
         let mut usage = None;
@@ -274,32 +300,27 @@ impl<'a> Session<'a> {
             source,
         })?;
 
-        let output = match node.recipe.pinned_hash() {
-            Some(hash) => {
-                let output = Output::new(node, key, hash);
-                store.insert(&made, &output.path)?;
-                output
-            }
-            None => self.accept(id, key, &made)?,
-        };
+        if let (Some(check), Recipe::Run(_)) = (self.executor.check, &node.recipe) {
+            check(id, &made).map_err(|report| Error::Refused(report.into()))?;
+        }
+        let pinned = node.recipe.pinned_hash();
+        let hash = pinned.map_or_else(|| store::nar_hash(&made), Ok)?;
+        let output = Output::new(node, key, hash);
+        free_slot();
+        // An unexpected output is kept, unrecorded, so that it can be compared with a good one.
+        store.insert(&made, &output.path)?;
+        if pinned.is_none() {
+            self.record(id, &output, &inputs)?;
+        }
         Ok((output, usage))
     }
 
-    /// Stores and records a step's output, if it passes the caller's check and is the expected one.
-    fn accept(&self, id: &NodeId, key: Digest, made: &Path) -> Result<Output, Error> {
+    /// Records a step's output, if it is the expected one.
+    fn record(&self, id: &NodeId, output: &Output, inputs: &[StorePath]) -> Result<(), Error> {
         let Executor {
-            store,
-            settings,
-            check,
-            ..
+            store, settings, ..
         } = self.executor;
-        let node = &self.graph[id];
-        if let (Some(check), Recipe::Run(_)) = (check, &node.recipe) {
-            check(id, made).map_err(|report| Error::Refused(report.into()))?;
-        }
-        let output = Output::new(node, key, store::nar_hash(made)?);
-        // An unexpected output is kept, unrecorded, so that it can be compared with a good one.
-        store.insert(made, &output.path)?;
+        let (node, key) = (&self.graph[id], output.key);
         match settings.expected.get(&key) {
             Some(expected) if *expected != output.hash => Err(Error::Unexpected {
                 step: node.name.clone(),
@@ -310,8 +331,7 @@ impl<'a> Session<'a> {
             _ => {
                 let vouchers = self.vouchers().remove(&key).unwrap_or_default();
                 Ledger(store).set_vouchers(&key, &vouchers)?;
-                store.record(&key, &node.name, output.hash)?;
-                Ok(output)
+                Ok(store.record(&key, &node.name, output.hash, inputs)?)
             }
         }
     }

@@ -93,7 +93,7 @@ pub(super) fn remember(
         ingredients,
     };
     let json = serde_json::to_vec(&attempt).map_err(io::Error::from)?;
-    Ok(draft::write(&Attempt::file(store, name)?, json)?)
+    Ok(draft::write_unsynced(&Attempt::file(store, name)?, json)?)
 }
 
 impl Attempt {

@@ -72,7 +72,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let page = args
         .html
         .as_deref()
-        .map(Draft::output)
+        .map(|file| Draft::output(file, crate::diff::PAGE_MARK))
         .transpose()
         .into_diagnostic()?;
 

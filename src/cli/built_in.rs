@@ -47,7 +47,7 @@ impl BuiltIn {
                 Err(error) if error.kind() != ErrorKind::NotFound => {
                     return Err(error).into_diagnostic();
                 }
-                _ => draft::write(&place, bytes).into_diagnostic()?,
+                _ => draft::write_unsynced(&place, bytes).into_diagnostic()?,
             }
         }
         Ok(Project {

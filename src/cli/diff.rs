@@ -50,7 +50,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         printer.data(report.to_string().trim_end())?;
     }
     if let Some(file) = &args.html {
-        draft::write_output(file, page(&a, &b, &report)).into_diagnostic()?;
+        draft::write_output(file, diff::PAGE_MARK, page(&a, &b, &report)).into_diagnostic()?;
     }
 
     if report.is_identical() {

@@ -110,8 +110,9 @@ impl<'a> NoOp<'a> {
             printed,
         };
         // Without it the next build only takes longer.
-        if let Ok(json) = serde_json::to_vec(&memory) {
-            draft::write(&self.file, json).ok();
+        let json = serde_json::to_vec(&memory).map_err(std::io::Error::from);
+        if let Err(error) = json.and_then(|it| draft::write_unsynced(&self.file, it)) {
+            tracing::debug!(%error, "the build is not remembered");
         }
     }
 }

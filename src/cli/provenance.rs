@@ -14,6 +14,9 @@ use crate::plan::{NodeId, Plan};
 use crate::project::{PushError, Workshop};
 use crate::resolve::Lock;
 
+/// An envelope whose payload holds `specnix`, at any of the three offsets that base64 tells apart.
+const MARK: &str = r#"\A\{"payloadType":"[^"]*","payload":"[^"]*(c3BlY25p|NwZWNuaX|zcGVjbml4)"#;
+
 /// How to sign, and where to write.
 #[derive(clap::Args)]
 pub(super) struct ProvenanceArgs {
@@ -81,7 +84,7 @@ impl Pending<'_> {
         };
         if let Some(file) = &self.args.provenance {
             let lines: String = statements.iter().map(|it| it.line.as_str()).collect();
-            draft::write_output(file, lines).into_diagnostic()?;
+            draft::write_output(file, MARK, lines).into_diagnostic()?;
         }
         Ok(statements)
     }

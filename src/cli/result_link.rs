@@ -40,12 +40,17 @@ impl ResultLink {
 
     pub(super) fn write(&self, store: &Store) -> Result<()> {
         check_replaceable(&self.place)?;
-        draft::link(&self.place, &store.real_path(&self.view)).into_diagnostic()?;
-        Ok(store.add_root(&self.place, &self.kept)?)
+        store.add_root(&self.place, &self.kept)?;
+        let target = store.real_path(&self.view);
+        if fs_err::read_link(&self.place).is_ok_and(|it| it == target) {
+            return Ok(());
+        }
+        draft::link(&self.place, &target).into_diagnostic()?;
+        draft::sync_folder(draft::folder_of(&self.place)).into_diagnostic()
     }
 }
 
-/// `LINK`, `LINK-2` and so on, unless something other than a link is at one of them.
+/// `LINK`, `LINK-2` and so on, unless something other than a result link is at one of them.
 pub(super) fn places(link: &Path, count: usize) -> Result<Vec<PathBuf>> {
     let place = |index| {
         // Collecting the parts drops a final `/`, with which the link would be followed.
@@ -59,13 +64,15 @@ pub(super) fn places(link: &Path, count: usize) -> Result<Vec<PathBuf>> {
 }
 
 fn check_replaceable(link: &Path) -> Result<()> {
-    if link.exists() && !link.is_symlink() {
-        let cure = "move it away, or name another link with `-o LINK`";
-        return Err(miette!(
-            help = cure,
-            "{} exists and is not a link",
-            link.display()
-        ));
-    }
-    Ok(())
+    let problem = match fs_err::read_link(link) {
+        Ok(target) if Store::is_real_path(&target) => return Ok(()),
+        Ok(target) => format!(
+            "is a link to {} that specnix did not make",
+            target.display()
+        ),
+        Err(_) if link.exists() => "exists and is not a link".to_owned(),
+        Err(_) => return Ok(()),
+    };
+    let cure = "move it away, or name another link with `-o LINK`";
+    Err(miette!(help = cure, "{} {problem}", link.display()))
 }

@@ -10,6 +10,9 @@ use crate::attest::Inventory;
 use crate::draft;
 use crate::project::Planned;
 
+/// Found in each bill that specnix has written.
+const MARK: &str = r#"(?s)"bomFormat": "CycloneDX".*"name": "specnix"|"Tool: specnix-"#;
+
 #[derive(clap::Args)]
 #[command(after_help = "\
 It is read from the lock and the specs, so the target need not be built.
@@ -46,7 +49,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         Format::Spdx => inventory.spdx(),
     };
     match &args.output {
-        Some(file) => draft::write_output(file, format!("{document:#}\n")).into_diagnostic(),
+        Some(file) => draft::write_output(file, MARK, format!("{document:#}\n")).into_diagnostic(),
         None if context.printer.json => context.printer.data_json(&document),
         None => context.printer.data(format_args!("{document:#}")),
     }

@@ -62,7 +62,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let is_open = settings.readers.is_empty();
     let events = move |event: Event<'_>| show(&printer, event, is_open);
     Ok(server::serve(
-        Storage::open(&place)?.durable(),
+        Storage::open(&place)?,
         &address,
         settings,
         events,

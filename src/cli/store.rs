@@ -27,11 +27,11 @@ enum Action {
     /// Hash every path again
     #[command(after_help = "Example:\n  specnix store verify --repair")]
     Verify {
-        /// Delete damaged paths and those that link to them, so that builds make them again
+        /// Delete damaged paths and all that was made from them, so that builds make them again
         #[arg(long)]
         repair: bool,
     },
-    /// Delete paths that no result link and no running build needs
+    /// Delete paths that no result link, no lock and no running build needs
     #[command(
         after_help = "Examples:\n  specnix store gc --dry-run\n  specnix store gc --older-than 30d --max-size 50GB"
     )]
@@ -43,7 +43,8 @@ struct GcArgs {
     /// Delete only the paths, and the cached compiles, that were not used for AGE, such as 12h or 30d
     #[arg(long, value_name = "AGE", value_parser = quantity::age)]
     older_than: Option<Duration>,
-    /// Delete the least recently used paths and cached compiles until all take SIZE, such as 50GB
+    /// Delete the least recently used paths and cached compiles until all take SIZE, such as 50GB.
+    /// Downloads that a lock pins go last
     #[arg(long, value_name = "SIZE", value_parser = quantity::size)]
     max_size: Option<u64>,
     /// List the paths that would go, and delete nothing
@@ -102,10 +103,7 @@ fn verify(store: &Store, printer: &Printer, repair: bool) -> Result<()> {
         .collect::<Result<_>>()?;
     let mut deleted = Vec::new();
     if repair && !damaged.is_empty() {
-        let exclusive = exclusive(store, printer)?;
-        let doomed = store.with_referrers(&damaged)?;
-        exclusive.delete(&doomed)?;
-        deleted = doomed.paths;
+        deleted = exclusive(store, printer)?.repair(&damaged)?.paths;
     }
 
     if printer.json {
@@ -146,7 +144,10 @@ fn gc(store: &Store, printer: &Printer, args: &GcArgs) -> Result<()> {
     if args.caches {
         let exclusive = exclusive(store, printer)?;
         exclusive.tidy()?;
-        exclusive.delete_caches()?;
+        for folder in exclusive.delete_caches()? {
+            let folder = folder.display();
+            printer.status(format_args!("kept {folder}, which may hold your edits"));
+        }
     }
 
     let doomed = &collection.doomed;
@@ -170,6 +171,10 @@ fn gc(store: &Store, printer: &Printer, args: &GcArgs) -> Result<()> {
         counted(doomed.paths.len(), "path"),
         size(doomed.bytes),
     ));
+    if collection.pinned_bytes > 0 {
+        let size = size(collection.pinned_bytes);
+        printer.status(format_args!("kept {size} of downloads that locks pin"));
+    }
     if collection.running > 0 {
         let running = counted(collection.running, "running command");
         printer.status(format_args!("kept what is in use by {running}"));

@@ -8,6 +8,9 @@ use super::{Cause, Finding, Report};
 /// The rules for [`Report::html`], and the colours and type of a [`page`].
 pub const STYLE: &str = include_str!("style.css");
 
+/// A regular expression that is found in each [`page`].
+pub const PAGE_MARK: &str = r"(?s)\A<!DOCTYPE html>.*<style>.*\.diff-causes\b";
+
 /// A whole page that needs no other file. `extra_style` is trusted CSS.
 #[expect(clippy::needless_pass_by_value, reason = "a body is made for its page")]
 pub fn page(title: &str, extra_style: &str, body: Markup) -> String {

@@ -28,7 +28,7 @@ use std::io;
 use std::path::Path;
 
 pub use cause::Cause;
-pub use html::{STYLE, page};
+pub use html::{PAGE_MARK, STYLE, page};
 pub use report::{Finding, Place, Report};
 pub(crate) use text::Tame;
 

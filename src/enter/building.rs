@@ -87,7 +87,7 @@ pub(super) fn staged(
     let mut request = staged.map_err(|error| Workshop::explain(plan, error))?;
     let helpers = folder.join("helpers");
     let write = |(name, text): (&str, &str)| -> io::Result<()> {
-        draft::write(&helpers.join(name), text)?;
+        draft::write_unsynced(&helpers.join(name), text)?;
         fs_err::set_permissions(helpers.join(name), Permissions::from_mode(0o755))
     };
     let mut scripts = [("specnix-section", SECTION), script].into_iter();

@@ -1,11 +1,12 @@
 //! A target's result as an archive that works wherever it is unpacked.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use miette::Result;
 
 use super::elf::Linkage;
+use super::settings::check_replaceable;
 use super::tarball::Tree;
 use super::{Error, Export, Exported};
 use crate::draft::Draft;
@@ -18,10 +19,14 @@ impl Export<'_> {
         let view = &self.target().view;
         let linked = self.plan.graph[view].recipe.inputs();
         let goals: Vec<NodeId> = [view].into_iter().chain(linked).cloned().collect();
-        Ok(self.write_tar(&self.build(&goals)?[0])?)
+        let file = self.folder.join(format!("{}.tar.gz", self.name));
+        let mark = self.settings_mark([view]);
+        // Better to refuse now than after an hour of compiling.
+        check_replaceable(&file, &mark)?;
+        Ok(self.write_tar(&self.build(&goals)?[0], file, &mark)?)
     }
 
-    fn write_tar(&self, view: &Path) -> Result<Exported, Error> {
+    fn write_tar(&self, view: &Path, file: PathBuf, mark: &str) -> Result<Exported, Error> {
         let top = Path::new(self.name);
         let mut tree = Tree([(top.to_owned(), view.to_owned())].into());
         tree.add_below(view, top)?;
@@ -39,9 +44,9 @@ impl Export<'_> {
         let lacking: Vec<_> = lacking_libraries(&tree)?.into_iter().collect();
         let note = format!("the machine that runs it must have: {}", lacking.join(", "));
 
-        let file = self.folder.join(format!("{}.tar.gz", self.name));
         let mut draft = Draft::new(&file)?;
-        tree.write(self.time_of(&self.target().build), &mut draft)?;
+        tree.write(self.time_of(&self.target().build), Some(mark), &mut draft)?;
+        check_replaceable(&file, mark)?;
         draft.finish()?;
         Ok(Exported {
             files: vec![file],

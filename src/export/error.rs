@@ -53,6 +53,14 @@ pub enum Error {
     #[diagnostic(help("give one of them another name, version or release"))]
     SameFile(PathBuf),
 
+    #[error("{} was exported for other GPUs, other settings or another target", .0.display())]
+    #[diagnostic(help("give each its own folder with `-o DIR`, or delete that file"))]
+    OtherSettings(PathBuf),
+
+    #[error("{} exists, and nothing in it shows that it is an export of this target", .0.display())]
+    #[diagnostic(help("move it away, or name another folder with `-o DIR`"))]
+    Occupied(PathBuf),
+
     #[error("cannot read the libraries that {} links", path.display())]
     #[diagnostic(help("leave the damaged file out, or for RPMs turn `AutoReqProv` off"))]
     Elf {

@@ -9,6 +9,7 @@ use miette::{IntoDiagnostic, Result};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
+use super::settings::check_replaceable;
 use super::tarball::{self, Tree};
 use super::{Export, Exported, departures};
 use crate::digest::{Digest, Hashed};
@@ -30,6 +31,10 @@ struct Layer {
 impl Export<'_> {
     /// Writes `NAME.oci.tar`, with what `specnix run` would show, less the debug info.
     pub fn oci(&self) -> Result<Exported> {
+        let file = self.folder.join(format!("{}.oci.tar", self.name));
+        let mark = self.settings_mark([&self.target().view]);
+        // Better to refuse now than after an hour of compiling.
+        check_replaceable(&file, &mark)?;
         let root = &self.target().run_time;
         let is_debug_info = |id: &NodeId| self.plan.graph[id].name.contains("-debuginfo-");
         let payloads = root.payloads.iter().filter(|id| !is_debug_info(id));
@@ -51,8 +56,8 @@ impl Export<'_> {
         let layers = layers.map(|(role, folders, spool)| Layer::pack(role, &folders, spool));
         let layers = layers.collect::<io::Result<Vec<_>>>().into_diagnostic()?;
 
-        let file = self.folder.join(format!("{}.oci.tar", self.name));
-        self.write_image(&layers, &file).into_diagnostic()?;
+        check_replaceable(&file, &mark)?;
+        self.write_image(&layers, &mark, &file).into_diagnostic()?;
         let unmet = root.unmet.iter();
         let notes = unmet.map(|it| format!("the image lacks {it}, which no BuildRequires pins"));
         Ok(Exported {
@@ -61,7 +66,7 @@ impl Export<'_> {
         })
     }
 
-    fn write_image(&self, layers: &[Layer], place: &Path) -> io::Result<()> {
+    fn write_image(&self, layers: &[Layer], mark: &str, place: &Path) -> io::Result<()> {
         let config = self.config(layers).to_string();
         let described = |kind, text: &str| descriptor(kind, Digest::of(text), text.len() as u64);
         let layer = |it: &Layer| descriptor("layer.v1.tar+gzip", it.packed, it.size);
@@ -83,6 +88,7 @@ impl Export<'_> {
             "schemaVersion": 2,
             "mediaType": media_type("index.v1+json"),
             "manifests": [entry],
+            "annotations": {"specnix.settings": mark},
         });
         // `docker load` reads this in place of the index.
         let for_docker = json!([{
@@ -172,7 +178,7 @@ impl Layer {
             tree.add_below(folder, Path::new(""))?;
         }
         let mut out = Hashed::new(spool);
-        let unpacked = tree.write(FILE_TIME, &mut out)?;
+        let unpacked = tree.write(FILE_TIME, None, &mut out)?;
         let (mut file, packed, size) = out.finish();
         file.rewind()?;
         Ok(Self {

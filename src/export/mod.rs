@@ -8,6 +8,7 @@ mod elf;
 mod error;
 mod image;
 mod package;
+mod settings;
 mod tarball;
 
 use std::path::{Path, PathBuf};
@@ -28,7 +29,7 @@ pub struct Export<'a> {
     pub plan: &'a Plan,
     /// The target's name in it.
     pub name: &'a str,
-    /// It is made if need be. Files of the same names in it are replaced.
+    /// It is made if need be. Only earlier exports with the same settings are replaced in it.
     pub folder: &'a Path,
 }
 
@@ -46,11 +47,15 @@ impl Export<'_> {
         &self.plan.targets[self.name]
     }
 
-    /// Builds nodes, and returns where each is on this machine.
+    /// Builds nodes, hashes them again, and returns where each is on this machine.
     fn build(&self, goals: &[NodeId]) -> Result<Vec<PathBuf>> {
         let outputs = self.workshop.build(self.plan, goals)?.outputs;
-        let place = |id| self.workshop.store.real_path(&outputs[id].path);
-        Ok(goals.iter().map(place).collect())
+        let (store, paths) = (
+            &self.workshop.store,
+            goals.iter().map(|id| &outputs[id].path),
+        );
+        store.check(paths.clone())?;
+        Ok(paths.map(|path| store.real_path(path)).collect())
     }
 
     fn script(&self, step: &NodeId) -> &Run {

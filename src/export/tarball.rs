@@ -5,8 +5,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
+use flate2::{Compression, GzBuilder};
 use tar::{Builder, EntryType, Header};
 use walkdir::WalkDir;
 
@@ -40,8 +39,16 @@ impl Tree {
     }
 
     /// Writes the archive through gzip, and returns the hash that it had before.
-    pub(super) fn write(&self, time: u32, out: impl Write) -> io::Result<Digest> {
-        let gzip = GzEncoder::new(out, Compression::new(GZIP_LEVEL));
+    pub(super) fn write(
+        &self,
+        time: u32,
+        comment: Option<&str>,
+        out: impl Write,
+    ) -> io::Result<Digest> {
+        let header_of_gzip = comment
+            .into_iter()
+            .fold(GzBuilder::new(), GzBuilder::comment);
+        let gzip = header_of_gzip.write(out, Compression::new(GZIP_LEVEL));
         let plain = BufWriter::with_capacity(BUFFER_BYTES, Hashed::new(gzip));
         let mut archive = Builder::new(plain);
         for (path, source) in &self.0 {

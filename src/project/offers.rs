@@ -60,6 +60,6 @@ impl Offers {
             return Ok(());
         }
         let json = serde_json::to_vec(&self.now).into_diagnostic()?;
-        draft::write(&self.file, json).into_diagnostic()
+        draft::write_unsynced(&self.file, json).into_diagnostic()
     }
 }

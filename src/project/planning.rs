@@ -16,6 +16,7 @@ use crate::manifest::Choice;
 use crate::plan::{Goal, Plan, Planner, Unit, units_in_order};
 use crate::resolve::sources::{Registries, SourcePins};
 use crate::resolve::{Change, Generated, Lock, Resolver, Update};
+use crate::store::SPARE_LOCKS;
 
 /// Python projects settle in four rounds; a script that never does has a fault.
 const MOST_ROUNDS: usize = 10;
@@ -47,9 +48,12 @@ impl Workshop<'_> {
         let own = self.own_lock()?;
         let targets: Vec<_> = choices.iter().map(|it| self.identity(it)).collect();
         let folder = self.project.dir.to_string_lossy();
-        let name = Digest::of_json(&(folder, own.to_text(), targets));
-        let spare = self.store.cache_dir("locks")?.join(format!("{name}.lock"));
-        let previous = files::read_lock(&spare)?;
+        let name = Digest::of_json(&(&folder, own.to_text(), &targets));
+        let spare = (self.store.cache_dir(SPARE_LOCKS)?).join(format!("{name}.lock"));
+        let previous = files::read_lock(&spare).unwrap_or_else(|error| {
+            tracing::debug!(%error, "a lock in the store is damaged, and is made anew");
+            None
+        });
 
         let mut planned =
             self.plan_from(previous.as_ref().unwrap_or(&own), &Update::None, choices)?;
@@ -59,6 +63,15 @@ impl Workshop<'_> {
         if previous.as_ref() != Some(&planned.lock) {
             files::write(&spare, &planned.lock.to_text())?;
         }
+        let usage = Digest::of_json(&(folder, targets));
+        match planned
+            .spec_files
+            .first()
+            .filter(|_| !planned.unlocked.is_empty())
+        {
+            Some(spec) => self.store.know_lock(&usage, &spare, spec)?,
+            None => self.store.forget_lock(&usage)?,
+        }
         Ok(planned)
     }
 
@@ -66,7 +79,9 @@ impl Workshop<'_> {
         if !self.project.is_saved {
             return Ok(Lock::default());
         }
-        Ok(files::read_lock(&self.project.dir.join(LOCK_FILE))?.unwrap_or_default())
+        let file = self.project.dir.join(LOCK_FILE);
+        self.store.know_own_lock(&file)?;
+        Ok(files::read_lock(&file)?.unwrap_or_default())
     }
 
     /// What tells one use of a project from another that may need other pins.

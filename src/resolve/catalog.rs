@@ -61,7 +61,7 @@ impl Catalog {
         };
         read_index(&mut filling)?;
         let bytes = filling.to_bytes(index)?;
-        draft::write(file, &bytes)?;
+        draft::write_unsynced(file, &bytes)?;
         Ok(Self::from_bytes(bytes))
     }
 

@@ -16,7 +16,8 @@ const COMPILES: &str = "compile-";
 
 /// What to spare of the paths that nothing needs, and of the compile cache.
 ///
-/// With no limit, every such path goes and every compile stays.
+/// With no limit, every such path goes and every compile stays. What a known lock pins goes only
+/// for the limit on bytes, and after all else.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Limits {
     /// What has not been used for this long goes.
@@ -35,6 +36,8 @@ pub struct Collection {
     pub compile_bytes: u64,
     /// The disk that the remaining paths and compiles take.
     pub kept_bytes: u64,
+    /// The part of that which only a known lock keeps.
+    pub pinned_bytes: u64,
     /// How many other processes have the store open.
     pub running: usize,
     #[serde(skip)]
@@ -53,11 +56,6 @@ enum Item<'a> {
 }
 
 impl Store {
-    /// The paths that no root and no other process keeps, directly or through links.
-    pub fn garbage(&self) -> Result<Doomed, Error> {
-        Ok(self.collectable(Limits::default())?.doomed)
-    }
-
     /// What [`collect`](Self::collect) would delete now.
     pub fn collectable(&self, limits: Limits) -> Result<Collection, Error> {
         let (inventory, compiles) = (Inventory::of(self)?, self.compile_files()?);
@@ -73,7 +71,7 @@ impl Store {
         let (gate, others) = self.close_gate(waiting)?;
         inventory.update(self)?;
         let collection = self.choose(limits, &inventory, compiles, &others)?;
-        self.discard(&collection.doomed)?;
+        self.discard(&collection.doomed.paths)?;
         if others.count == 0 {
             self.tidy()?;
         }
@@ -94,8 +92,11 @@ impl Store {
     ) -> Result<Collection, Error> {
         let roots = self.roots()?;
         let kept = roots.iter().flat_map(|root| &root.keeps);
-        let unneeded = inventory.unneeded(kept.chain(&others.held)).into_iter();
-        let mut candidates: Vec<_> = unneeded
+        let unneeded = inventory.unneeded(kept.chain(&others.held));
+        let pinned = self.pinned(unneeded.iter().map(|(path, _)| *path))?;
+        let (mut pinned, unpinned): (Vec<_>, Vec<_>) =
+            (unneeded.into_iter()).partition(|(path, _)| pinned.contains(path));
+        let mut candidates: Vec<_> = (unpinned.into_iter())
             .map(|(path, used)| Candidate {
                 item: Item::Path(path),
                 used,
@@ -139,6 +140,17 @@ impl Store {
                     collection.compile_files.push(file);
                     collection.compile_bytes += bytes;
                 }
+            }
+        }
+        pinned.sort_by_key(|(_, used)| *used);
+        for (path, _) in pinned {
+            let bytes = inventory.0[path].bytes;
+            if limits.bytes.is_some_and(|it| collection.kept_bytes > it) {
+                collection.kept_bytes -= bytes;
+                collection.doomed.paths.push(path.clone());
+                collection.doomed.bytes += bytes;
+            } else {
+                collection.pinned_bytes += bytes;
             }
         }
         Ok(collection)

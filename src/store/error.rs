@@ -44,6 +44,13 @@ pub enum Error {
         /// Its format.
         found: u32,
     },
+    /// A path's content is not the one that its name promises.
+    #[error("{} is damaged: it has changed since it was stored", .0.display())]
+    #[diagnostic(
+        code(specnix::store::damaged),
+        help("run `specnix store verify --repair`, and then this command again")
+    )]
+    Damaged(PathBuf),
     /// A pipe, socket or device.
     #[error("{} is a pipe, socket or device, which a store path cannot hold", .0.display())]
     #[diagnostic(help("delete it before the step ends, or leave it out of the folder"))]

@@ -142,7 +142,7 @@ impl Store {
         Ok(others)
     }
 
-    /// Finds earlier versions of specnix too, which only lock `in_use`, in the kernel's list.
+    /// A process that cannot write a lease still locks `in_use`, which shows in the kernel's list.
     fn is_open_without_lease(&self, others: &Others) -> io::Result<bool> {
         let text = unless_gone(fs_err::read_to_string("/proc/locks"))?.unwrap_or_default();
         let locks: Vec<_> = text.lines().filter_map(holder_and_file).collect();

@@ -1,18 +1,22 @@
 //! Content-addressed paths, and the records of which step gave which.
 //!
-//! Everything arrives by a rename, and every lock is the kernel's, so a process may be killed at
-//! any moment. docs/sandbox.md shows the layout.
+//! Everything is synced and then arrives by a rename, and every lock is the kernel's, so a process
+//! may be killed, or the power cut, at any moment. docs/sandbox.md shows the layout.
 
+mod check;
 mod collect;
 mod error;
 mod inventory;
+mod kept;
 mod lease;
 mod nar;
 mod nar_reader;
 mod path;
+mod pins;
 mod records;
 mod roots;
 mod scratch;
+mod sync;
 mod tree;
 mod upkeep;
 
@@ -30,19 +34,24 @@ pub(crate) use nar::write_nar_with;
 pub use nar::{nar_hash, write_nar};
 pub use nar_reader::read_nar;
 pub use path::{STORE_DIR, StorePath, store_name};
+pub use pins::SPARE_LOCKS;
 pub use records::Lock;
 pub use scratch::Scratch;
+pub(crate) use sync::sync_tree;
 pub(crate) use tree::unless_gone;
 pub use tree::{copy_tree, normalise, remove_tree};
 pub use upkeep::{Exclusive, Summary};
 
 use crate::draft;
 use lease::Lease;
+use sync::TreeSyncer;
 
 /// The version of the layout, kept in the file `format`.
 const FORMAT: u32 = 1;
 
 const CACHE: &str = "cache";
+/// Holds an empty file for each path that was synced, or has been hashed since.
+const CHECKED: &str = "checked-1";
 const LOCKS: &str = "locks";
 const LOGS: &str = "logs";
 const PATHS: &str = "paths";
@@ -59,6 +68,7 @@ pub struct Store {
     in_use: Arc<File>,
     lease: Arc<Lease>,
     inserted: Arc<Mutex<BTreeSet<StorePath>>>,
+    syncer: Arc<TreeSyncer>,
 }
 
 impl Store {
@@ -80,13 +90,18 @@ impl Store {
     }
 
     fn open_or_create(dir: &Path) -> Result<Self, Error> {
-        fs_err::create_dir_all(dir)?;
+        draft::make_folder(dir)?;
         let dir = fs_err::canonicalize(dir)?;
         let format = dir.join("format");
         if !format.exists() {
             mark_as_store(&dir, &format)?;
         }
-        let text = fs_err::read_to_string(&format)?;
+        let mut text = fs_err::read_to_string(&format)?;
+        if text.is_empty() && FOLDERS.iter().all(|name| dir.join(name).is_dir()) {
+            // A power cut did that to the first release. Others lock the file, so it must stay.
+            text = format!("{FORMAT}\n");
+            fs_err::write(&format, &text)?;
+        }
         match text.trim().parse() {
             Ok(FORMAT) => {}
             Ok(found) if found > FORMAT => return Err(Error::Newer { dir, found }),
@@ -106,6 +121,7 @@ impl Store {
             dir,
             in_use: Arc::new(in_use),
             inserted: Arc::default(),
+            syncer: Arc::new(TreeSyncer::new()),
         })
     }
 
@@ -133,6 +149,7 @@ impl Store {
     /// Moves a [normalised](normalise) file or folder out of a [`Scratch`] into its place.
     ///
     /// The caller vouches that the content has that address. If it is there already, it stays.
+    /// This returns once it is on disk.
     pub fn insert(&self, from: &Path, path: &StorePath) -> Result<(), Error> {
         // Only a writable folder can change its parent. So it first moves beside its place, and is
         // made read-only again before it gets its name.
@@ -142,17 +159,18 @@ impl Store {
         fs_err::rename(from, beside)?;
         tree::seal_top(beside)?;
         if self.contains(path) {
-            return Ok(());
+            return self.check([path]);
         }
+        self.syncer.sync(beside, &self.in_use)?;
         match fs_err::rename(beside, self.real_path(path)) {
             Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => return Ok(()),
             result => result?,
         }
-        self.inserted().insert(path.clone());
-        Ok(())
+        self.set_checked(path, true);
+        Ok(draft::sync_folder(&self.dir.join(PATHS))?)
     }
 
-    /// Whether this process has put a path here, and so has checked its content.
+    /// Whether this process has put a path here or has hashed it, and so knows it to be whole.
     pub(crate) fn has_inserted(&self, path: &StorePath) -> bool {
         self.inserted().contains(path)
     }

@@ -1,14 +1,15 @@
 //! What the store knows about steps, by key: their outputs, their logs, and who is running them.
 
+use std::collections::BTreeSet;
 use std::fs::TryLockError;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use fs_err::File;
 use serde::{Deserialize, Serialize};
 
-use super::tree::unless_gone;
-use super::{Error, LOCKS, LOGS, RECORDS, Store};
+use super::tree::{sorted_names, unless_gone};
+use super::{Error, LOCKS, LOGS, RECORDS, Store, StorePath, store_name};
 use crate::digest::Digest;
 use crate::draft;
 
@@ -18,25 +19,67 @@ pub struct Lock {
     _file: File,
 }
 
+/// What a step gave, and from what.
 #[derive(Serialize, Deserialize)]
-struct Record {
+pub(super) struct StepRecord {
     name: String,
     output: Digest,
+    /// The base names of the paths that it could read. The first release did not note them.
+    inputs: Option<Vec<String>>,
+}
+
+impl StepRecord {
+    /// A damaged record counts as none: the step runs again.
+    fn read(file: &Path) -> io::Result<Option<Self>> {
+        let Some(bytes) = unless_gone(fs_err::read(file))? else {
+            return Ok(None);
+        };
+        let damaged = |error: &_| tracing::debug!(%error, ?file, "a record is damaged");
+        Ok(serde_json::from_slice(&bytes).inspect_err(damaged).ok())
+    }
+
+    pub(super) fn path(&self) -> StorePath {
+        StorePath::nar(&store_name(&self.name), &self.output)
+    }
+
+    pub(super) fn may_rest_on(&self, paths: &BTreeSet<StorePath>) -> bool {
+        self.inputs.as_ref().is_none_or(|inputs| {
+            let mut inputs = inputs.iter().filter_map(StorePath::from_basename);
+            inputs.any(|it| paths.contains(&it))
+        })
+    }
 }
 
 impl Store {
-    /// The NAR hash that a step last gave. A damaged record counts as none: the step runs again.
+    /// The NAR hash that a step last gave.
     pub fn recorded(&self, key: &Digest) -> Result<Option<Digest>, Error> {
-        let bytes = unless_gone(fs_err::read(self.record_path(key)))?;
-        let record = bytes.and_then(|bytes| serde_json::from_slice::<Record>(&bytes).ok());
-        Ok(record.map(|record| record.output))
+        Ok(StepRecord::read(&self.record_path(key))?.map(|record| record.output))
     }
 
-    /// Records that a step gave a good output with this name and NAR hash.
-    pub fn record(&self, key: &Digest, name: &str, output: Digest) -> Result<(), Error> {
-        let name = name.to_owned();
-        let json = serde_json::to_vec(&Record { name, output }).expect("a record is plain text");
+    /// Records that a step gave a good output with this name and NAR hash, from these paths.
+    pub fn record(
+        &self,
+        key: &Digest,
+        name: &str,
+        output: Digest,
+        inputs: &[StorePath],
+    ) -> Result<(), Error> {
+        let record = StepRecord {
+            name: name.to_owned(),
+            output,
+            inputs: Some(inputs.iter().map(StorePath::basename).collect()),
+        };
+        let json = serde_json::to_vec(&record).expect("a record is plain text");
         Ok(draft::write(&self.record_path(key), json)?)
+    }
+
+    /// Every record, with its file.
+    pub(super) fn step_records(&self) -> io::Result<Vec<(PathBuf, StepRecord)>> {
+        let (folder, mut records) = (self.dir.join(RECORDS), Vec::new());
+        for file in sorted_names(&folder)?.iter().map(|name| folder.join(name)) {
+            records.extend(StepRecord::read(&file)?.map(|record| (file, record)));
+        }
+        Ok(records)
     }
 
     fn record_path(&self, key: &Digest) -> PathBuf {

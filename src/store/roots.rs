@@ -19,6 +19,13 @@ pub(super) struct Root {
 }
 
 impl Store {
+    /// Whether a link's text is one that [`real_path`](Self::real_path) gives, in any store.
+    pub fn is_real_path(target: &Path) -> bool {
+        let is_in_store = target.parent().is_some_and(|it| it.ends_with(PATHS));
+        let path = target.file_name().and_then(StorePath::from_basename);
+        target.is_absolute() && is_in_store && path.is_some()
+    }
+
     /// Keeps what a link leads to, and these other paths, for as long as it leads into the store.
     pub fn add_root<'a>(
         &self,
@@ -33,7 +40,7 @@ impl Store {
                 .into_iter()
                 .flat_map(|path| (path.basename() + "\n").into_bytes()),
         );
-        Ok(draft::write(&entry, bytes)?)
+        Ok(draft::update(&entry, bytes)?)
     }
 
     pub(super) fn roots(&self) -> Result<Vec<Root>, Error> {

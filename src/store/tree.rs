@@ -174,7 +174,7 @@ fn remove_folder_at(
 }
 
 /// An error that names its file, as those of `fs_err` do.
-fn naming(action: &str, path: &Path, errno: Errno) -> io::Error {
+pub(super) fn naming(action: &str, path: &Path, errno: Errno) -> io::Error {
     let message = format!("failed to {action} `{}`: {errno}", path.display());
     io::Error::new(errno.kind(), message)
 }

@@ -1,4 +1,4 @@
-//! Measuring a store, checking it, and deleting from it.
+//! Measuring a store, and deleting from it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::inventory::{Contents, Inventory, walk};
+use super::kept::KEPT;
 use super::records::lock_or_wait;
-use super::tree::{Kind, remove_tree, sorted_names};
-use super::{CACHE, Doomed, Error, FORMAT, LOCKS, LOGS, PATHS, Store, StorePath, nar_hash};
-use crate::digest::Digest;
+use super::tree::{remove_tree, sorted_names};
+use super::{CACHE, CHECKED, Error, FORMAT, LOCKS, LOGS, PATHS, Store, StorePath};
 
 /// How the name of a path begins between its leaving the store and its removal.
 const DISCARDED: &str = ".discarded-";
@@ -38,7 +38,7 @@ pub struct Summary {
 
 /// A store that no other process has open.
 #[derive(Debug)]
-pub struct Exclusive<'a>(&'a Store);
+pub struct Exclusive<'a>(pub(super) &'a Store);
 
 impl Store {
     /// Counts and measures.
@@ -84,38 +84,6 @@ impl Store {
         Ok(Contents::of(&self.real_path(path))?.references)
     }
 
-    /// Hashes a path again, and says whether its content still gives its name.
-    ///
-    /// One that has been collected meanwhile is not damaged.
-    pub fn is_intact(&self, path: &StorePath) -> Result<bool, Error> {
-        let real = self.real_path(path);
-        let matches_its_name = || {
-            if let Kind::File {
-                executable: false, ..
-            } = Kind::of(&real)?
-            {
-                let hash = Digest::of_reader(fs_err::File::open(&real)?)?;
-                if StorePath::flat(path.name(), &hash) == *path {
-                    return Ok(true);
-                }
-            }
-            Ok(StorePath::nar(path.name(), &nar_hash(&real)?) == *path)
-        };
-        let verdict = matches_its_name();
-        if !matches!(verdict, Ok(true)) && real.symlink_metadata().is_err() {
-            return Ok(true);
-        }
-        match verdict {
-            Err(Error::SpecialFile(_)) => Ok(false),
-            result => result,
-        }
-    }
-
-    /// These paths, and all that link to them.
-    pub fn with_referrers(&self, paths: &[StorePath]) -> Result<Doomed, Error> {
-        Ok(Inventory::of(self)?.with_referrers(paths))
-    }
-
     /// Shuts out other processes. If any has the store open, calls `waiting` and waits for it.
     pub fn exclusive(&self, waiting: impl FnOnce()) -> Result<Exclusive<'_>, Error> {
         lock_or_wait(&self.in_use, waiting)?;
@@ -123,12 +91,14 @@ impl Store {
     }
 
     /// Takes paths out of the store. Under its own name, half a path would pass for a whole one.
-    pub(super) fn discard(&self, doomed: &Doomed) -> io::Result<()> {
-        (doomed.paths.iter()).try_for_each(|path| hide(&self.real_path(path)).map(drop))
+    pub(super) fn discard(&self, paths: &[StorePath]) -> io::Result<()> {
+        (paths.iter()).try_for_each(|path| hide(&self.real_path(path)).map(drop))
     }
 
     /// Also removes what a collection that was killed had discarded.
     pub(super) fn remove_discarded(&self) -> Result<(), Error> {
+        // The names must be gone from the disk before any of the content is.
+        crate::draft::sync_folder(&self.dir.join(PATHS))?;
         self.delete_in(PATHS, |path| {
             let name = path.file_name().unwrap_or_default().as_encoded_bytes();
             Ok(name.starts_with(DISCARDED.as_bytes()))
@@ -147,6 +117,14 @@ impl Store {
                 }
                 Ok(())
             })?;
+        }
+        if self.dir.join(CHECKED).exists() {
+            let path = |mark: &Path| {
+                self.dir
+                    .join(PATHS)
+                    .join(mark.file_name().unwrap_or_default())
+            };
+            self.delete_in(CHECKED, |mark| Ok(!path(mark).exists()))?;
         }
         self.delete_in(LOCKS, |_| Ok(true))?;
         self.delete_in(LOGS, |log| {
@@ -172,25 +150,19 @@ impl Store {
 }
 
 impl Exclusive<'_> {
-    /// Deletes paths. Their records stay, since the keys of later steps are computed from them.
-    pub fn delete(&self, doomed: &Doomed) -> Result<(), Error> {
-        self.0.discard(doomed)?;
-        self.0.remove_discarded()
-    }
-
     /// Deletes locks, dead roots, what killed processes left, and logs of steps with no record.
     pub fn tidy(&self) -> Result<(), Error> {
         self.0.sweep()?;
         self.0.tidy()
     }
 
-    /// Empties every cache.
-    pub fn delete_caches(&self) -> Result<(), Error> {
+    /// Empties every cache, but for the kept build folders that were edited, which it returns.
+    pub fn delete_caches(&self) -> Result<Vec<PathBuf>, Error> {
         let caches = self.0.dir.join(CACHE);
-        for name in sorted_names(&caches)? {
+        for name in sorted_names(&caches)?.iter().filter(|it| *it != KEPT) {
             remove_tree(hide(&caches.join(name))?)?;
         }
-        Ok(())
+        Ok(self.0.delete_unedited_folders()?)
     }
 }
 

@@ -136,7 +136,7 @@ fn a_damaged_record_counts_as_none() {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(folder.path()).unwrap();
     let (key, output) = (Digest::of("key"), Digest::of("output"));
-    store.record(&key, "name", output).unwrap();
+    store.record(&key, "name", output, &[]).unwrap();
     assert_eq!(store.recorded(&key).unwrap(), Some(output));
     fs_err::write(store.dir().join(format!("records/{key}")), "{\"na").unwrap();
     assert_eq!(store.recorded(&key).unwrap(), None);
@@ -175,13 +175,9 @@ fn garbage_is_what_no_result_needs_and_goes_referrers_first() {
     symlink(store.real_path(&view), &result).unwrap();
     store.add_root(&result, [&debuginfo]).unwrap();
 
-    let garbage = store.garbage().unwrap();
+    let collect = || store.collect(Limits::default(), || panic!("nobody else has it open"));
+    let garbage = collect().unwrap().doomed;
     assert_eq!(names(&garbage.paths), ["old-view", "old-library"]);
-    store
-        .exclusive(|| panic!("nobody else has it open"))
-        .unwrap()
-        .delete(&garbage)
-        .unwrap();
     assert_eq!(entries(&store.dir().join("paths")), 3);
     assert_eq!(
         fs_err::read(result.join("lib/library")).unwrap(),
@@ -189,7 +185,7 @@ fn garbage_is_what_no_result_needs_and_goes_referrers_first() {
     );
 
     fs_err::remove_file(result).unwrap();
-    assert_eq!(store.garbage().unwrap().paths.len(), 3);
+    assert_eq!(collect().unwrap().doomed.paths.len(), 3);
     store::remove_tree(folder.path()).unwrap();
 }
 

@@ -174,7 +174,8 @@ impl Contents<'_> {
 }
 
 fn write(index: &Index, contents: &Contents<'_>, to: &Path) -> io::Result<()> {
-    let mut archive = tar::Builder::new(BufWriter::with_capacity(1 << 20, Draft::output(to)?));
+    let draft = Draft::output(to, &format!(r"\A{INDEX}\x00"))?;
+    let mut archive = tar::Builder::new(BufWriter::with_capacity(1 << 20, draft));
     let mut append = |path: &str, size: u64, bytes: &mut dyn Read| {
         let mut header = tar::Header::new_gnu();
         header.set_entry_type(tar::EntryType::Regular);

@@ -90,6 +90,8 @@ pub fn unpack(file: &Path, store: &Store, folder: &Path) -> Result<Summary> {
         return Err(refused("it holds more than its index lists".to_owned()).into());
     }
     copy_out(&project, folder)?;
+    store::sync_tree(folder).into_diagnostic()?;
+    store.know_own_lock(&folder.join(crate::project::LOCK_FILE))?;
     Ok(index.summary())
 }
 

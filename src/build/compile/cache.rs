@@ -12,7 +12,7 @@ use super::Compiles;
 use super::snapshot::Reads;
 use crate::cache::{self, RecordSet};
 use crate::digest::Digest;
-use crate::draft::write;
+use crate::draft::write_unsynced as write;
 use crate::store::{self, Store};
 
 /// The name holds the version of the layout, and of the meaning of keys.

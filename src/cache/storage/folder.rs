@@ -1,4 +1,4 @@
-//! A cache in a folder. Every file arrives by a rename.
+//! A cache in a folder. Every file is synced, and then arrives by a rename.
 
 use std::fs::Permissions;
 use std::io::{self, Read, Write};
@@ -19,13 +19,12 @@ const LOCK: &str = ".lock";
 
 pub(super) struct Folder {
     top: PathBuf,
-    durable: bool,
 }
 
 impl Folder {
-    pub(super) fn new(top: &Path, durable: bool) -> Self {
+    pub(super) fn new(top: &Path) -> Self {
         let top = top.to_owned();
-        Self { top, durable }
+        Self { top }
     }
 
     /// An object's fields are public, so its name is checked once more.
@@ -88,19 +87,7 @@ impl Backend for Folder {
     }
 
     fn put(&self, object: &Object, draft: NamedTempFile) -> Result<(), Error> {
-        let place = self.place(object)?;
-        let parent = place.parent().unwrap_or(&self.top);
-        fs_err::create_dir_all(parent)?;
-        if self.durable {
-            draft.as_file().sync_all()?;
-        }
-        let mut draft = draft.into_temp_path();
-        fs_err::rename(&draft, &place)?;
-        draft.disable_cleanup(true);
-        if self.durable {
-            File::open(parent)?.sync_all()?;
-        }
-        Ok(())
+        Ok(crate::draft::persist(draft, &self.place(object)?)?)
     }
 
     fn list(&self) -> Result<Vec<Listed>, Error> {
@@ -137,7 +124,7 @@ impl Backend for Folder {
 
 /// A new file that, unlike most temporary ones, others may read as far as the umask allows.
 pub(super) fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
-    fs_err::create_dir_all(folder)?;
+    crate::draft::make_folder(folder)?;
     tempfile::Builder::new()
         .prefix(".draft-")
         .permissions(Permissions::from_mode(0o666))

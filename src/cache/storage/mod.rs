@@ -81,7 +81,7 @@ impl Storage {
     /// The same, with a token for an HTTP cache whose setting names no file with one.
     pub fn with_token(setting: &CacheSetting, token: Option<Token>) -> Result<Self, Error> {
         let backend: Arc<dyn Backend> = match &setting.url {
-            CacheUrl::Folder(path) => Arc::new(folder::Folder::new(path, false)),
+            CacheUrl::Folder(path) => Arc::new(folder::Folder::new(path)),
             CacheUrl::Http(url) => {
                 let own = setting.token_file.as_deref().map(Token::read).transpose()?;
                 Arc::new(http::Http::new(url, own.or(token), setting.patience()))
@@ -90,15 +90,6 @@ impl Storage {
         };
         let url = setting.url.clone();
         Ok(Self { url, backend })
-    }
-
-    /// Has a folder's writes reach the disk before they count as done.
-    #[must_use]
-    pub fn durable(mut self) -> Self {
-        if let CacheUrl::Folder(path) = &self.url {
-            self.backend = Arc::new(folder::Folder::new(path, true));
-        }
-        self
     }
 
     /// Its folder, if it is one.

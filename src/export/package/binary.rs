@@ -11,6 +11,7 @@ use super::files::{self, Entry};
 use super::generated::Generator;
 use super::header::Tags;
 use super::scriptlets;
+use crate::export::settings::check_replaceable;
 use crate::export::{Error, Export, Exported};
 use crate::plan::NodeId;
 
@@ -33,6 +34,12 @@ impl Export<'_> {
             let packages = spec.packaging.packages.iter();
             let mut all = packages.flat_map(|package| &package.scriptlets);
             all.try_for_each(|it| scriptlets::check(spec.shown_path(), it))?;
+            // Better to refuse now than after an hour of compiling, or with half of them written.
+            let packages = spec.spec.packages.iter().enumerate();
+            for (index, it) in packages.filter(|(_, it)| it.files.is_some()) {
+                let name = spec.file_name(&it.name, index, &it.arch);
+                check_replaceable(&self.folder.join(name), &spec.mark)?;
+            }
         }
 
         // Payloads that are merged from several builds are checked for clashes on the way.
@@ -116,8 +123,7 @@ impl Export<'_> {
         dependencies.describe(&mut tags);
         tags.text(Tag::RPMTAG_SOURCERPM, &spec.source_file_name());
 
-        let file_name = format!("{name}-{}.{arch}.rpm", spec.version(index));
-        let place = self.next_file(exported, &file_name)?;
+        let place = self.next_file(exported, &spec.file_name(&name, index, arch), &spec.mark)?;
         tags.write(&entries, spec.time, self.spool()?, &place)
     }
 }

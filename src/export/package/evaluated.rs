@@ -40,6 +40,8 @@ pub(super) struct Evaluated<'a> {
     /// The files that it includes.
     pub(super) included: Vec<PathBuf>,
     pub(super) time: u32,
+    /// What its packages carry to show their settings.
+    pub(super) mark: String,
 }
 
 impl<'a> Evaluated<'a> {
@@ -97,6 +99,7 @@ impl<'a> Evaluated<'a> {
                 .filter_map(|it| host.find(it))
                 .collect(),
             time: export.time_of(&steps[0]),
+            mark: export.settings_mark(&steps),
             steps,
             target,
             build,
@@ -145,6 +148,10 @@ impl<'a> Evaluated<'a> {
         epoch.unwrap_or_default() + &self.version(package)
     }
 
+    pub(super) fn file_name(&self, name: &str, package: usize, arch: &str) -> String {
+        format!("{name}-{}.{arch}.rpm", self.version(package))
+    }
+
     pub(super) fn source_file_name(&self) -> String {
         let main = &self.packaging.packages[0];
         let is_whole = main.value("NoSource").or(main.value("NoPatch")).is_none();
@@ -161,6 +168,7 @@ impl<'a> Evaluated<'a> {
         tags.text(Tag::RPMTAG_RELEASE, &self.releases(package).1);
         let epoch = self.inherited(package, "Epoch");
         tags.numbers(Tag::RPMTAG_EPOCH, epoch.and_then(|it| it.parse().ok()));
+        tags.text(Tag::RPMTAG_COOKIE, &self.mark);
         tags.text(Tag::RPMTAG_ARCH, &own.arch);
         tags.text(Tag::RPMTAG_LICENSE, &own.license);
         tags.translated(Tag::RPMTAG_SUMMARY, &own.summary);

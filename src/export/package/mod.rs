@@ -15,15 +15,17 @@ mod source_spec;
 
 use std::path::PathBuf;
 
+use super::settings::check_replaceable;
 use super::{Error, Export, Exported};
 
 impl Export<'_> {
-    /// Adds a file to those written, unless that would replace one of them.
-    fn next_file(&self, exported: &mut Exported, name: &str) -> Result<PathBuf, Error> {
+    /// Adds a file to those written, unless that would replace one of them, or one without `mark`.
+    fn next_file(&self, exported: &mut Exported, name: &str, mark: &str) -> Result<PathBuf, Error> {
         let file = self.folder.join(name);
         if exported.files.contains(&file) {
             return Err(Error::SameFile(file));
         }
+        check_replaceable(&file, mark)?;
         exported.files.push(file.clone());
         Ok(file)
     }

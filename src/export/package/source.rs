@@ -72,7 +72,7 @@ impl Export<'_> {
         exported
             .notes
             .extend(notes.map(|note| format!("{name}: {note}")));
-        let place = self.next_file(exported, &spec.source_file_name())?;
+        let place = self.next_file(exported, &spec.source_file_name(), &spec.mark)?;
         describe(spec).write(&entries, spec.time, self.spool()?, &place)
     }
 }

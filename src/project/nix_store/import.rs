@@ -34,6 +34,8 @@ impl Workshop<'_> {
             .map(|id| (built.outputs[id].path.clone(), theirs[id].clone()))
             .collect();
 
+        // Nix takes our word for what these paths hold.
+        (self.store).check(renames.keys().chain([&built.outputs[view].path]))?;
         let scratch = self.store.scratch()?;
         let copy = scratch.path().join("view");
         let real_view = self.store.real_path(&built.outputs[view].path);

@@ -110,6 +110,7 @@ impl Workshop<'_> {
         for (number, path) in paths.enumerate() {
             let folder = scratch.path().join(number.to_string());
             fs_err::create_dir(&folder).into_diagnostic()?;
+            self.store.check([path])?;
             let copy = folder.join(path.name());
             store::copy_tree(&self.store.real_path(path), &copy)?;
             expected.push(path.to_string());

@@ -157,7 +157,7 @@ fn write_expression(
     document["project"] = serde_json::to_value(project)?;
     document["audited"] = json!(steps);
     for (path, text) in NIX_LOADER {
-        crate::draft::write(&folder.join(path), text.as_bytes())?;
+        crate::draft::write_unsynced(&folder.join(path), text.as_bytes())?;
     }
     fs_err::write(folder.join("plan.json"), document.to_string())?;
     let expression = folder.join("rebuild.nix");

@@ -105,7 +105,9 @@ impl<'a> Colleague<'a> {
             let is_own = below.iter().any(|it| plan.builds.contains_key(it));
             if is_step && !is_own && shared.contains(&output.path) {
                 link.arg(shared.real_path(&output.path));
-                store.record(&output.key, &node.name, output.hash).unwrap();
+                store
+                    .record(&output.key, &node.name, output.hash, &[])
+                    .unwrap();
             }
         }
         Ran::of(&mut link).succeeded();

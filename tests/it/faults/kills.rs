@@ -16,7 +16,7 @@ const COMMANDS: [&[&str]; 5] = [
     &["fetch", "it"],
     &["build", "it", "-j2"],
     &["cache", "push", "shared", "it", "--key", "team.secret"],
-    &["store", "gc"],
+    &["store", "gc", "--max-size", "0"],
 ];
 
 /// `SPECNIX_TEST_KILLS` sets the number of kills, and `SPECNIX_TEST_SEED` their moments.

@@ -4,9 +4,13 @@
 
 mod archives;
 mod clock;
+mod damage;
 mod disk;
 mod kills;
 mod mirror;
+mod overwriting;
+mod pins;
+mod power_cuts;
 mod sharing;
 
 use std::io::{BufRead, BufReader};

@@ -12,7 +12,7 @@ fn gc_during_two_builds_takes_only_garbage_and_nothing_is_made_twice() {
     let project = &world.project;
     project.run(&["lock"]).succeeded();
     let alone = project.build(&["it", "-j2", "--store", "other"]);
-    project.run(&["store", "gc"]).succeeded();
+    project.run(&["store", "gc", "--max-size", "0"]).succeeded();
     let garbage = project.store.join(format!("paths/{:032}-garbage", 0));
     fs_err::write(&garbage, "").unwrap();
     world.server.take_requests();
@@ -62,7 +62,7 @@ fn gc_waits_for_an_earlier_version_which_cannot_say_what_it_needs() {
             .stdin(Stdio::piped()),
     );
     hear(&mut earlier, "open");
-    let mut gc = spawn(&mut world.project.command(&["store", "gc"]));
+    let mut gc = spawn(&mut world.project.command(&["store", "gc", "--max-size", "0"]));
     hear(&mut gc, "waiting for another specnix");
     assert_eq!(world.project.stored("paths").len(), 1);
     earlier.wait().unwrap();
@@ -79,7 +79,12 @@ fn gc_leaves_a_running_program_its_root_until_it_ends() {
         .command(&["run", "it", "-j2", "--", "bash", "-c", script]);
     let mut run = spawn(run.stdin(Stdio::piped()));
     hear(&mut run, "inside");
-    let gc = || world.project.run(&["store", "gc"]).succeeded();
+    let gc = || {
+        world
+            .project
+            .run(&["store", "gc", "--max-size", "0"])
+            .succeeded()
+    };
     gc().said(&["1 running command"]);
     let ran = Ran::from(run.wait_with_output().unwrap()).succeeded();
     assert_eq!(ran.stdout, "32768\n");
