@@ -5,8 +5,9 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::Error;
+use super::results::StepResults;
 use super::survey::Known;
-use super::{Error, Executor};
 use crate::cache::{Ledger, PublicKey};
 use crate::plan::{Graph, NodeId, Recipe};
 
@@ -27,11 +28,11 @@ pub struct Distrust {
 impl Distrust {
     /// Follows the keys of the steps as they were while everything was trusted.
     pub(super) fn of(
-        executor: &Executor<'_>,
+        results: &StepResults<'_>,
         graph: &Graph,
         closure: &[&NodeId],
     ) -> Result<Option<Self>, Error> {
-        let (store, ledger) = (executor.store, Ledger(executor.store));
+        let (store, ledger) = (results.store, Ledger(results.store));
         let mut distrust = Self::default();
         let mut doubted = BTreeSet::new();
         Known::of(graph, closure, |id, key| {
@@ -41,10 +42,8 @@ impl Distrust {
             let roots = layers.filter(|it| matches!(graph[it].recipe, Recipe::Root { .. }));
             needs.extend(roots.flat_map(|root| graph.needs(root)));
             let rests_on_doubt = needs.iter().any(|need| doubted.contains(*need));
-            let (trusted, own) = (executor.known_result(&key)?, store.recorded(&key)?);
-            if executor.settings.expected.contains_key(&key)
-                || (trusted.is_some() && !rests_on_doubt)
-            {
+            let (trusted, own) = (results.known_result(&key)?, store.recorded(&key)?);
+            if results.expected.contains_key(&key) || (trusted.is_some() && !rests_on_doubt) {
                 return Ok(trusted);
             }
             let records = ledger.records(&key)?;

@@ -1,21 +1,23 @@
 //! Walks the plan and runs its steps. It emits events and prints nothing.
 //!
-//! A `survey` finds what the store lacks, the `schedule` orders it, and a `session` makes each
-//! node. Steps are keyed by the content of their inputs, so a change that leaves an output alone
-//! stops there.
+//! An [`Executor`] holds the settings. A `Survey` asks `StepResults` what the store lacks, the
+//! `Substituter` downloads what caches have, and a `BuildRun` makes the rest, in the order of the
+//! `schedule` and where the `Placement` says. Steps are keyed by the content of their inputs, so a
+//! change that leaves an output alone stops there.
 
+mod build_run;
 pub mod builders;
 pub mod compile;
 mod distrust;
 mod error;
 mod event;
 mod failure;
-mod kept;
 mod outcome;
+mod placement;
+mod results;
 mod sandboxes;
 mod schedule;
 mod script;
-mod session;
 mod substitute;
 mod survey;
 pub mod variation;
@@ -35,14 +37,19 @@ pub use outcome::{DeviceCompiles, Forecast, FromCache, Log, Outcome, Output};
 pub use variation::{Variation, Vary};
 pub use why::Why;
 
-use crate::cache::{Caches, Ledger};
+use crate::cache::Caches;
 use crate::digest::Digest;
 use crate::fetch::Fetcher;
-use crate::plan::{Graph, NodeId};
-use crate::store::Store;
+use crate::plan::{Graph, NodeId, Recipe};
+use crate::sandbox::Request;
+use crate::store::{self, Store};
+use build_run::BuildRun;
 use builders::Builders;
-use session::Session;
-use substitute::Heard;
+use compile::Sampler;
+use placement::Placement;
+use results::{CacheAnswers, StepResults};
+use script::Script;
+use substitute::Substituter;
 use survey::{Known, Survey};
 
 /// Judges a script's output, which lies at the given path, before it is stored.
@@ -86,10 +93,10 @@ pub struct Executor<'a> {
     check: Option<&'a Check<'a>>,
     builders: Option<Arc<Builders>>,
     variation: Option<&'a Variation>,
-    sampler: Option<&'a compile::Sampler>,
+    sampler: Option<&'a Sampler>,
     keeps_failed: bool,
     caches: Caches,
-    heard: Heard,
+    answers: CacheAnswers,
     outbox: Option<Sender<Made>>,
 }
 
@@ -112,7 +119,7 @@ impl<'a> Executor<'a> {
             sampler: None,
             keeps_failed: false,
             caches: Caches::default(),
-            heard: Heard::default(),
+            answers: CacheAnswers::default(),
             outbox: None,
         }
     }
@@ -131,6 +138,20 @@ impl<'a> Executor<'a> {
         self
     }
 
+    /// Has it send steps to these builders.
+    #[must_use]
+    pub fn with_builders(mut self, builders: Option<Arc<Builders>>) -> Self {
+        self.builders = builders;
+        self
+    }
+
+    /// Whether a failed build of a spec leaves its folders in its [`Store::kept_folder`].
+    #[must_use]
+    pub fn keeping_failed(mut self, keeps: bool) -> Self {
+        self.keeps_failed = keeps;
+        self
+    }
+
     /// Has it tell of each thing that it makes, as soon as that is in the store.
     #[must_use]
     pub fn with_outbox(mut self, outbox: Sender<Made>) -> Self {
@@ -138,13 +159,50 @@ impl<'a> Executor<'a> {
         self
     }
 
+    /// The settings that it builds with.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// An executor for a second store, which takes no result from any cache. Compilers run whole
+    /// and without the engine, as under Nix. `given` has the outputs of the steps not to run.
+    #[must_use]
+    pub fn for_rebuilding(
+        &self,
+        store: &'a Store,
+        given: BTreeMap<Digest, Digest>,
+        variation: &'a Variation,
+        events: &'a dyn Events,
+    ) -> Self {
+        let mut settings = Settings::new(&self.settings.project_dir);
+        (settings.jobs, settings.expected) = (self.settings.jobs, given);
+        Self {
+            variation: Some(variation),
+            ..Self::new(store, self.fetcher, settings, events)
+        }
+    }
+
+    /// This executor, for a second store, showing the sampler each compile that is cached. It uses
+    /// no builder, since one of those may be what is in doubt.
+    #[must_use]
+    pub fn for_sampling(
+        mut self,
+        store: &'a Store,
+        given: BTreeMap<Digest, Digest>,
+        sampler: &'a Sampler,
+    ) -> Self {
+        (self.store, self.sampler) = (store, Some(sampler));
+        (self.settings.expected, self.builders) = (given, None);
+        self
+    }
+
     /// Puts the goals into the store. The first failure stops the steps that are running.
     pub fn build(&self, graph: &Graph, goals: &[NodeId]) -> Result<Outcome, Error> {
         let mut outcome = Outcome::default();
         loop {
-            let survey = self.substitute(graph, goals, &mut outcome)?;
+            let survey = self.substituter().substitute(graph, goals, &mut outcome)?;
             let foreseen = survey.known.outputs.clone();
-            outcome = Session::new(self, graph, survey).after(outcome).run()?;
+            outcome = BuildRun::new(self, graph, survey).after(outcome).run()?;
             // A step that was made again and gave other bytes outdates what was taken above it.
             let is_as_foreseen = |(id, output)| outcome.outputs.get(id) == Some(output);
             if foreseen.iter().all(is_as_foreseen) {
@@ -162,7 +220,7 @@ impl<'a> Executor<'a> {
 
     /// Says what [`build`](Self::build) would do, and changes nothing.
     pub fn dry_run(&self, graph: &Graph, goals: &[NodeId]) -> Result<Forecast, Error> {
-        Ok(Survey::with_caches(self, graph, &goals.iter().collect())?.forecast(graph))
+        Ok(Survey::with_caches(&self.results(), graph, &goals.iter().collect())?.forecast(graph))
     }
 
     /// The content of the goals and of all below them, as far as the store knows it. No cache is asked.
@@ -172,7 +230,7 @@ impl<'a> Executor<'a> {
         goals: &[NodeId],
     ) -> Result<BTreeMap<NodeId, Output>, Error> {
         let closure = graph.closure(goals);
-        Ok(Known::of(graph, &closure, |_, key| self.known_result(&key))?.outputs)
+        Ok(Known::of(graph, &closure, |_, key| self.results().known_result(&key))?.outputs)
     }
 
     /// Builds the layers of a root, and returns their folders, the topmost first.
@@ -183,9 +241,39 @@ impl<'a> Executor<'a> {
         Ok(layers.map(|path| self.store.real_path(path)).collect())
     }
 
+    /// Builds what a root step needs, and describes its sandbox without running it.
+    ///
+    /// Its `/build`, `/tmp` and `/out` lie in `folder`, and stay as they are if they exist.
+    pub fn stage(&self, graph: &Graph, id: &NodeId, folder: &Path) -> Result<Request, Error> {
+        let Recipe::Run(run) = &graph[id].recipe else {
+            panic!("{id} is not a script");
+        };
+        let needs: Vec<_> = graph.needs(id).into_iter().cloned().collect();
+        self.build(graph, &needs)?;
+        let survey = Survey::of(&self.results(), graph, &needs)?;
+        store::remove_tree(folder.join("step"))?;
+        fs_err::create_dir_all(folder)?;
+        let key = survey.known.key(graph, id).expect("its needs were built");
+        let build = BuildRun::new(self, graph, survey);
+        build.checked_inputs(id)?;
+        let script = Script {
+            key,
+            build: &build,
+            id,
+            run,
+            scratch: folder,
+        };
+        script.root_request(run.root.as_ref().expect("it is a root step"))
+    }
+
+    /// Explains each root step that the goals rest on, in the order of building.
+    pub fn why(&self, graph: &Graph, goals: &[NodeId]) -> Result<Vec<Why>, Error> {
+        why::explain(&self.results(), graph, goals)
+    }
+
     /// The log of the last attempt at a script, whether it failed or not.
     pub fn log_of(&self, graph: &Graph, id: &NodeId) -> Result<Option<Log>, Error> {
-        let survey = Survey::of(self, graph, std::slice::from_ref(id))?;
+        let survey = Survey::of(&self.results(), graph, std::slice::from_ref(id))?;
         let current = survey.known.key(graph, id).map(|key| Log {
             path: self.store.log_path(&key),
             current: true,
@@ -200,19 +288,28 @@ impl<'a> Executor<'a> {
             .find(|log| log.path.exists()))
     }
 
-    /// The hash that a step is known to give: the expected one, else the one it last gave here,
-    /// else the one that enough trusted keys vouch for.
-    fn known_result(&self, key: &Digest) -> Result<Option<Digest>, Error> {
-        if let Some(expected) = self.settings.expected.get(key) {
-            return Ok(Some(*expected));
+    fn results(&self) -> StepResults<'_> {
+        StepResults {
+            store: self.store,
+            expected: &self.settings.expected,
+            caches: &self.caches,
+            answers: &self.answers,
         }
-        let (ledger, trust) = (Ledger(self.store), self.caches.trust());
-        if let Some(own) = self.store.recorded(key)?
-            && ledger.vouchers(key)?.iter().all(|keys| trust.accepts(keys))
-        {
-            return Ok(Some(own));
+    }
+
+    fn substituter(&self) -> Substituter<'_> {
+        Substituter {
+            store: self.store,
+            results: self.results(),
+            events: self.events,
         }
-        let kept = trust.result(key, &ledger.records(key)?);
-        Ok(kept.or_else(|| self.heard.result(key)))
+    }
+
+    fn placement(&self) -> Placement<'_> {
+        Placement {
+            jobs: self.settings.jobs,
+            builders: self.builders.as_deref(),
+            keeps_failed: self.keeps_failed,
+        }
     }
 }

@@ -5,12 +5,12 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
+use super::build_run::BuildRun;
 use super::failure::{self, Failure};
-use super::session::Session;
 use super::{Error, Event, compile, why};
 use crate::digest::Digest;
 use crate::plan::{NodeId, Recipe, Run};
-use crate::sandbox::{Finished, Mount, Request, Root, Streams, Usage};
+use crate::sandbox::{Exit, Finished, Mount, Request, Root, Streams, Usage};
 use crate::store::{self, STORE_DIR};
 
 const START_TOOL_STEP: &str = include_str!("../../derivations/steps/start-tool-step.sh");
@@ -24,7 +24,7 @@ const MOST_WARNING_BYTES: u64 = 1 << 20;
 
 /// One attempt at a script.
 pub(super) struct Script<'a> {
-    pub(super) session: &'a Session<'a>,
+    pub(super) build: &'a BuildRun<'a>,
     pub(super) id: &'a NodeId,
     pub(super) key: Digest,
     pub(super) run: &'a Run,
@@ -41,9 +41,41 @@ impl Script<'_> {
         }
     }
 
+    /// Keeps the folders of a spec's failed build if that was asked for, and says how to go on.
+    fn keep_if_failed(&self, error: Error) -> Error {
+        let is_spec = self.run.runs_spec();
+        match error {
+            // A step that was stopped for another's failure has nothing to show.
+            Error::Failed(mut failure) if is_spec && failure.exit != Exit::Stopped => {
+                failure.next = Some(if self.build.executor.keeps_failed {
+                    self.keep(&failure.step)
+                        .unwrap_or_else(|error| format!("its folders could not be kept: {error}"))
+                } else {
+                    "to look around, build with `--keep-failed`, then run `specnix shell --build` \
+                     with the same target"
+                        .to_owned()
+                });
+                Error::Failed(failure)
+            }
+            other => other,
+        }
+    }
+
+    fn keep(&self, step: &str) -> Result<String, Error> {
+        let store = self.build.executor.store;
+        let aside = store.keep_folders(step, self.scratch)?;
+        let aside =
+            aside.map(|it| format!(". The edited ones from before are now in {}", it.display()));
+        Ok(format!(
+            "its folders are kept in {}; `specnix shell --build` with the same target enters them{}",
+            store.kept_folder(step)?.display(),
+            aside.unwrap_or_default()
+        ))
+    }
+
     fn layers(&self, root: &NodeId) -> Vec<PathBuf> {
-        let layers = self.session.graph.needs(root).into_iter();
-        layers.map(|layer| self.session.real_path(layer)).collect()
+        let layers = self.build.graph.needs(root).into_iter();
+        layers.map(|layer| self.build.real_path(layer)).collect()
     }
 
     /// Lays out a root step's folders, and describes its sandbox.
@@ -63,8 +95,8 @@ impl Script<'_> {
     fn root_step(&self, root: &NodeId) -> Result<(PathBuf, Usage), Error> {
         let (request, layers) = (self.root_request(root)?, self.layers(root));
         let out = self.scratch.join("out");
-        let content = |id: &NodeId| Some(self.session.output(id).hash);
-        let (store, graph) = (self.session.executor.store, self.session.graph);
+        let content = |id: &NodeId| Some(self.build.output(id).hash);
+        let (store, graph) = (self.build.executor.store, self.build.graph);
         why::remember(store, graph, self.name(), self.run, &content)?;
         if let Some(finished) = self.run_on_builder(&request)? {
             // Of a builder's state, only the log tells.
@@ -76,16 +108,16 @@ impl Script<'_> {
             self.emit_warnings(&out.join("warnings"))?;
             return Ok((out, usage));
         }
-        let usage = match self.session.compiles()? {
+        let usage = match self.build.compiles()? {
             None => self.run_to_success(&request, &|_| ())?,
             Some(service) => {
                 let guest = compile::Guest {
                     name: self.name(),
-                    root_key: self.session.root_key(root),
+                    root_key: self.build.root_key(root),
                     layers: &layers,
                     mounts: &request.mounts,
                     folder: &self.scratch.join("run"),
-                    sampler: self.session.executor.sampler,
+                    sampler: self.build.executor.sampler,
                 };
                 self.run_with_compiles(&service, guest, request.clone())?
             }
@@ -101,15 +133,15 @@ impl Script<'_> {
         guest: compile::Guest<'_>,
         mut request: Request,
     ) -> Result<Usage, Error> {
-        let progress = |tally: &compile::Tally| self.session.emit(Event::Compiled(self.id, tally));
+        let progress = |tally: &compile::Tally| self.build.emit(Event::Compiled(self.id, tally));
         let compiles = compile::Session::open(service, guest, &progress)?;
         request.mounts.extend_from_slice(compiles.mounts());
-        let jobs = self.session.executor.all_slots();
+        let jobs = self.build.executor.placement().all_slots();
         request.env.insert(JOBS_VARIABLE.into(), jobs.to_string());
         let own =
             compiles.serve(|| self.run_to_success(&request, &|line| compiles.read_line(line)))?;
         let tally = compiles.finish()?;
-        self.session.count_compiles(self.key, &tally);
+        self.build.count_compiles(self.key, &tally);
         Ok(Usage {
             cpu: own.cpu + tally.cpu,
             peak_memory: own.peak_memory.max(tally.peak_memory),
@@ -129,11 +161,11 @@ impl Script<'_> {
             });
         }
         fs_err::create_dir_all(place.parent().unwrap_or(step))?;
-        if let Recipe::Text { text } = &self.session.graph[input].recipe {
+        if let Recipe::Text { text } = &self.build.graph[input].recipe {
             write_program(&place, text)?;
             return Ok(None);
         }
-        let source = self.session.real_path(input);
+        let source = self.build.real_path(input);
         if source.is_dir() {
             fs_err::create_dir(&place)?;
         } else {
@@ -146,8 +178,8 @@ impl Script<'_> {
     }
 
     fn tool_step(&self) -> Result<(PathBuf, Usage), Error> {
-        let busybox = self.session.graph.busybox();
-        let program = format!("{}/usr/bin/busybox", self.session.output(busybox).path);
+        let busybox = self.build.graph.busybox();
+        let program = format!("{}/usr/bin/busybox", self.build.output(busybox).path);
         let mut request = self.request(Root::Empty, &program)?;
         request.args = ["sh", "-ec", START_TOOL_STEP, &program]
             .map(Into::into)
@@ -155,19 +187,19 @@ impl Script<'_> {
 
         let new_store = self.folder("store", 0o755)?;
         request.mounts.push(Mount::writable(&new_store, STORE_DIR));
-        let mut needs = self.session.graph.needs(self.id);
+        let mut needs = self.build.graph.needs(self.id);
         needs.sort();
         needs.dedup();
         for need in needs {
-            let target = self.session.output(need).path.to_string();
+            let target = self.build.output(need).path.to_string();
             request
                 .mounts
-                .push(Mount::read_only(self.session.real_path(need), target));
+                .push(Mount::read_only(self.build.real_path(need), target));
         }
         for (name, input) in &self.run.inputs {
             request
                 .env
-                .insert(name.clone(), self.session.output(input).path.to_string());
+                .insert(name.clone(), self.build.output(input).path.to_string());
         }
         let basename = format!("{UNKNOWN_HASH}-{}", self.name());
         request
@@ -191,7 +223,7 @@ impl Script<'_> {
         let mut request = Request::new(root, program);
         request.cwd = "/build".into();
         request.env.clone_from(&self.run.env);
-        let jobs = self.session.executor.settings.jobs;
+        let jobs = self.build.executor.settings.jobs;
         request.env.insert(JOBS_VARIABLE.into(), jobs.to_string());
         request.mounts = vec![
             Mount::read_only(step, "/step"),
@@ -210,7 +242,7 @@ impl Script<'_> {
     }
 
     fn run_to_success(&self, request: &Request, read_line: &dyn Fn(&str)) -> Result<Usage, Error> {
-        let store = self.session.executor.store;
+        let store = self.build.executor.store;
         let log = store.create_log(&self.key, self.name())?;
         let kills_before = failure::out_of_memory_kills();
         let finished = self.run_logged(request, log, read_line)?;
@@ -225,7 +257,7 @@ impl Script<'_> {
         if finished.exit.success() {
             return Ok(finished.usage);
         }
-        let store = self.session.executor.store;
+        let store = self.build.executor.store;
         let failure = Failure::read(
             self.id,
             self.name(),
@@ -244,19 +276,19 @@ impl Script<'_> {
         read_line: &dyn Fn(&str),
     ) -> Result<Finished, Error> {
         let (streams, output) = Streams::with_one_pipe()?;
-        let running = match self.session.executor.variation {
+        let running = match self.build.executor.variation {
             Some(variation) => variation.spawn(request, self.scratch, streams)?,
             None => request.spawn(streams)?,
         };
-        self.session.sandboxes.add(self.id, running.stopper());
+        self.build.sandboxes.add(self.id, running.stopper());
         for_each_line(output, |line, text| {
             read_line(text);
-            self.session.emit(Event::Line(self.id, text));
+            self.build.emit(Event::Line(self.id, text));
             log.write_all(line)
         })?;
         // A script may close its log long before it ends.
         let finished = running.wait();
-        self.session.sandboxes.remove(self.id);
+        self.build.sandboxes.remove(self.id);
         Ok(finished?)
     }
 
@@ -274,13 +306,13 @@ impl Script<'_> {
             .read_to_end(&mut bytes)?;
         let lines = bytes.split(|byte| *byte == b'\n').map(failure::printable);
         for line in lines.filter(|line| !line.is_empty()) {
-            self.session.emit(Event::Warning(self.id, &line));
+            self.build.emit(Event::Warning(self.id, &line));
         }
         Ok(())
     }
 
     fn name(&self) -> &str {
-        &self.session.graph[self.id].name
+        &self.build.graph[self.id].name
     }
 }
 

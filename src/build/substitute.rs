@@ -1,64 +1,24 @@
 //! Takes results and paths from caches, in place of making them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 
+use super::results::StepResults;
 use super::survey::Survey;
-use super::{Error, Event, Executor, Forecast, Outcome, Output, Work};
-use crate::cache::{Ledger, Offer, Record, in_parallel};
+use super::{Error, Event, Events, Forecast, Outcome, Output, Work};
+use crate::cache::{Offer, in_parallel};
 use crate::digest::Digest;
 use crate::plan::{Graph, NodeId, Recipe};
-use crate::store::{self, StorePath};
+use crate::store::{self, Store, StorePath};
 
-/// What the caches have said of each step that they were asked about, which may be nothing.
-#[derive(Default)]
-pub(super) struct Heard(Mutex<BTreeMap<Digest, Answer>>);
-
-struct Answer {
-    records: Vec<Record>,
-    result: Option<Digest>,
+/// Downloads the outputs that caches offer into the store.
+pub(super) struct Substituter<'a> {
+    pub(super) store: &'a Store,
+    pub(super) results: StepResults<'a>,
+    pub(super) events: &'a dyn Events,
 }
 
-impl Heard {
-    pub(super) fn result(&self, key: &Digest) -> Option<Digest> {
-        self.answers().get(key)?.result
-    }
-
-    fn answers(&self) -> MutexGuard<'_, BTreeMap<Digest, Answer>> {
-        self.0.lock().expect("no holder panics")
-    }
-}
-
-impl Executor<'_> {
-    /// Asks the caches what these steps give, unless it has. Says whether it learnt a result.
-    pub(super) fn hear(&self, mut steps: Vec<(&str, Digest)>) -> bool {
-        steps.retain(|(_, key)| !self.caches.is_empty() && !self.heard.answers().contains_key(key));
-        let learnt = in_parallel(&steps, |(name, key)| {
-            let records = self.caches.results(key);
-            let result = self.caches.choose(name, key, &records);
-            (self.heard.answers()).insert(*key, Answer { records, result });
-            result.is_some()
-        });
-        learnt.contains(&true)
-    }
-
-    /// Keeps the signatures of what was heard, so that the next build need not ask.
-    fn keep_heard(&self) -> Result<(), Error> {
-        for (key, answer) in self.heard.answers().iter_mut() {
-            if answer.result.is_some() && !answer.records.is_empty() {
-                Ledger(self.store).add_records(key, std::mem::take(&mut answer.records))?;
-            }
-        }
-        Ok(())
-    }
-
-    /// A cache's offer of a node. What is in the project itself is never asked for.
-    pub(super) fn offer(&self, recipe: &Recipe, output: &Output) -> Option<Offer> {
-        let is_shared = Work::of(recipe).is_some_and(|work| work != Work::Copy);
-        is_shared.then(|| self.caches.offer(&output.path, output.hash))?
-    }
-
+impl Substituter<'_> {
     /// Downloads all that the caches can give towards the goals, and says what is left to make.
     ///
     /// A download that fails uncovers that node's needs, so the survey is then made again.
@@ -70,8 +30,8 @@ impl Executor<'_> {
     ) -> Result<Survey<'g>, Error> {
         let mut goals: BTreeSet<_> = goals.iter().collect();
         loop {
-            let mut survey = Survey::with_caches(self, graph, &goals)?;
-            self.keep_heard()?;
+            let mut survey = Survey::with_caches(&self.results, graph, &goals)?;
+            self.results.save_signatures()?;
             let offers = std::mem::take(&mut survey.offers);
             if offers.is_empty() {
                 return Ok(survey);
@@ -109,20 +69,22 @@ impl Executor<'_> {
         key: Digest,
     ) -> Result<Option<(Output, u64)>, Error> {
         let node = &graph[id];
-        if self.caches.is_empty() || !matches!(node.recipe, Recipe::Run(_)) {
+        if self.results.caches.is_empty() || !matches!(node.recipe, Recipe::Run(_)) {
             return Ok(None);
         }
-        if self.known_result(&key)?.is_none() && self.hear(vec![(&node.name, key)]) {
-            self.keep_heard()?;
+        if self.results.known_result(&key)?.is_none()
+            && self.results.ask_caches(vec![(&node.name, key)])
+        {
+            self.results.save_signatures()?;
         }
-        let Some(hash) = self.known_result(&key)? else {
+        let Some(hash) = self.results.known_result(&key)? else {
             return Ok(None);
         };
         let output = Output::new(node, key, hash);
         if self.store.contains(&output.path) {
             return Ok(Some((output, 0)));
         }
-        Ok(match self.offer(&node.recipe, &output) {
+        Ok(match self.results.offer(&node.recipe, &output) {
             Some(offer) if self.take(&output, &offer, &|_| {})? => Some((output, offer.bytes())),
             _ => None,
         })
@@ -141,6 +103,7 @@ impl Executor<'_> {
         }));
         let stored = in_parallel(offers, |(id, offer)| {
             let (output, work) = (&outputs[*id], Work::Download(Some(offer.bytes())));
+            let _span = tracing::info_span!("step", %id, key = %output.key).entered();
             let waiting = || self.events.emit(Event::Waiting(id));
             let _lock = self.store.lock(&output.key, waiting)?;
             self.events.emit(Event::Started(id, work));
@@ -149,6 +112,7 @@ impl Executor<'_> {
             let is_stored =
                 self.store.contains(&output.path) || self.take(output, offer, &progress)?;
             if is_stored {
+                tracing::debug!(path = %output.path, "hit in a cache");
                 self.events.emit(Event::Finished {
                     id,
                     work,
@@ -170,7 +134,7 @@ impl Executor<'_> {
     ) -> Result<bool, Error> {
         let scratch = self.store.scratch()?;
         let made = scratch.path().join("out");
-        if !self.caches.take(offer, &made, progress) {
+        if !self.results.caches.take(offer, &made, progress) {
             return Ok(false);
         }
         store::normalise(&made)?;

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Distrust, Error, Executor, Forecast, Output, Work};
+use super::results::StepResults;
+use super::{Distrust, Error, Forecast, Output, Work};
 use crate::cache::{Offer, in_parallel};
 use crate::digest::Digest;
 use crate::plan::{Graph, NodeId, Recipe};
@@ -65,21 +66,21 @@ pub(super) struct Survey<'a> {
 impl<'a> Survey<'a> {
     /// Looks at the store alone.
     pub(super) fn of(
-        executor: &Executor<'_>,
+        results: &StepResults<'_>,
         graph: &'a Graph,
         goals: &'a [NodeId],
     ) -> Result<Self, Error> {
         let closure = graph.closure(goals);
-        let known = Known::of(graph, &closure, |_, key| executor.known_result(&key))?;
+        let known = Known::of(graph, &closure, |_, key| results.known_result(&key))?;
         let goals = goals.iter().collect();
         Ok(Self::from_the_top(
-            executor, graph, &closure, known, goals, false,
+            results, graph, &closure, known, goals, false,
         ))
     }
 
     /// Asks the caches for whatever the store lacks, which with a finished build is nothing.
     pub(super) fn with_caches(
-        executor: &Executor<'_>,
+        results: &StepResults<'_>,
         graph: &'a Graph,
         goals: &BTreeSet<&'a NodeId>,
     ) -> Result<Self, Error> {
@@ -88,28 +89,28 @@ impl<'a> Survey<'a> {
         let (known, is_complete) = loop {
             let mut unknown = Vec::new();
             let known = Known::of(graph, &closure, |id, key| {
-                let result = executor.known_result(&key)?;
+                let result = results.known_result(&key)?;
                 unknown.extend(result.is_none().then_some((&*graph[id].name, key)));
                 Ok(result)
             })?;
             let is_complete = unknown.is_empty();
-            if !executor.hear(unknown) {
+            if !results.ask_caches(unknown) {
                 break (known, is_complete);
             }
         };
-        let asks = !executor.caches.is_empty();
-        let mut survey = Self::from_the_top(executor, graph, &closure, known, goals.clone(), asks);
+        let asks = !results.caches.is_empty();
+        let mut survey = Self::from_the_top(results, graph, &closure, known, goals.clone(), asks);
         if !is_complete {
-            survey.distrust = Distrust::of(executor, graph, &closure)?;
+            survey.distrust = Distrust::of(results, graph, &closure)?;
         }
         if let Some(distrust) = &survey.distrust {
-            executor.caches.warn(&distrust.to_string());
+            results.caches.warn(&distrust.to_string());
         }
         Ok(survey)
     }
 
     fn from_the_top(
-        executor: &Executor<'_>,
+        results: &StepResults<'_>,
         graph: &'a Graph,
         closure: &[&'a NodeId],
         known: Known,
@@ -120,9 +121,17 @@ impl<'a> Survey<'a> {
         let mut level: Vec<_> = goals.iter().copied().collect();
         let mut seen = goals;
         while !level.is_empty() {
-            let is_stored = |output: &Output| executor.store.contains(&output.path);
-            level.retain(|id| !known.outputs.get(*id).is_some_and(is_stored));
-            let offer = |id: &&NodeId| executor.offer(&graph[id].recipe, known.outputs.get(*id)?);
+            level.retain(|id| {
+                let stored = known
+                    .outputs
+                    .get(*id)
+                    .filter(|it| results.store.contains(&it.path));
+                if let Some(Output { path, .. }) = stored {
+                    tracing::debug!(name = graph[*id].name, %path, "hit in the store");
+                }
+                stored.is_none()
+            });
+            let offer = |id: &&NodeId| results.offer(&graph[id].recipe, known.outputs.get(*id)?);
             let mut offered = in_parallel(if asks { &level } else { &[] }, offer).into_iter();
             for id in std::mem::take(&mut level) {
                 if let Some(offer) = offered.next().flatten() {

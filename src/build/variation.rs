@@ -1,7 +1,7 @@
 //! What an audit changes around a step. None of it enters a key: a step that is reproducible gives
 //! the same bytes under any of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -12,10 +12,8 @@ use std::sync::{Arc, LazyLock};
 use regex::bytes::Regex;
 use serde::Serialize;
 
-use super::compile::Sampler;
+use super::Error;
 use super::script::JOBS_VARIABLE;
-use super::{Error, Events, Executor, Settings};
-use crate::digest::Digest;
 use crate::sandbox::{self, Disguise, Mount, Request, Root, Running, Streams};
 use crate::store::{self, Store};
 
@@ -229,45 +227,6 @@ fn replace(file: &Path, text: &[u8]) -> std::io::Result<()> {
     fs_err::create_dir_all(file.parent().unwrap_or(file))?;
     fs_err::write(file, text)?;
     fs_err::set_permissions(file, open)
-}
-
-impl<'a> Executor<'a> {
-    /// The settings that it builds with.
-    pub fn settings(&self) -> &Settings {
-        &self.settings
-    }
-
-    /// An executor for a second store, which takes no result from any cache. Compilers run whole
-    /// and without the engine, as under Nix. `given` has the outputs of the steps not to run.
-    #[must_use]
-    pub fn for_rebuilding(
-        &self,
-        store: &'a Store,
-        given: BTreeMap<Digest, Digest>,
-        variation: &'a Variation,
-        events: &'a dyn Events,
-    ) -> Self {
-        let mut settings = Settings::new(&self.settings.project_dir);
-        (settings.jobs, settings.expected) = (self.settings.jobs, given);
-        Self {
-            variation: Some(variation),
-            ..Self::new(store, self.fetcher, settings, events)
-        }
-    }
-
-    /// This executor, for a second store, showing the sampler each compile that is cached. It uses
-    /// no builder, since one of those may be what is in doubt.
-    #[must_use]
-    pub fn for_sampling(
-        mut self,
-        store: &'a Store,
-        given: BTreeMap<Digest, Digest>,
-        sampler: &'a Sampler,
-    ) -> Self {
-        (self.store, self.sampler) = (store, Some(sampler));
-        (self.settings.expected, self.builders) = (given, None);
-        self
-    }
 }
 
 #[cfg(test)]

@@ -6,12 +6,13 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::results::StepResults;
 use super::survey::Survey;
-use super::{Error, Executor, Work, compile};
+use super::{Error, Work, compile};
 use crate::digest::Digest;
 use crate::draft;
 use crate::plan::{Graph, NodeId, Recipe, Run};
-use crate::store::Store;
+use crate::store::{Store, unless_gone};
 
 /// How many changed lines of a script are shown, of the old and of the new.
 const MOST_LINES: usize = 4;
@@ -47,36 +48,38 @@ struct Attempt {
 
 type Content<'a> = &'a dyn Fn(&NodeId) -> Option<Digest>;
 
-impl Executor<'_> {
-    /// Explains each root step that the goals rest on, in the order of building.
-    pub fn why(&self, graph: &Graph, goals: &[NodeId]) -> Result<Vec<Why>, Error> {
-        let survey = Survey::with_caches(self, graph, &goals.iter().collect())?;
-        let content = |id: &NodeId| survey.known.outputs.get(id).map(|output| output.hash);
-        let mut explained = Vec::new();
-        for id in graph.closure(goals) {
-            let node = &graph[id];
-            let (Recipe::Run(run), Some(Work::RootStep)) = (&node.recipe, Work::of(&node.recipe))
-            else {
-                continue;
-            };
-            let now = Ingredients::of(graph, run, &content);
-            let pending = survey.missing.contains(&id);
-            let last = Attempt::read(self.store, &node.name)?;
-            let reasons = match last {
-                _ if pending => now.reasons(last.as_ref()),
-                Some(last) if last.ingredients == now => last.reasons,
-                // The last run under this name was of another step, and says nothing of this one.
-                _ => continue,
-            };
-            explained.push(Why {
-                step: node.name.clone(),
-                pending,
-                reasons,
-                compiles: compile::misses(self.store, &node.name)?,
-            });
-        }
-        Ok(explained)
+/// Explains each root step that the goals rest on, in the order of building.
+pub(super) fn explain(
+    results: &StepResults<'_>,
+    graph: &Graph,
+    goals: &[NodeId],
+) -> Result<Vec<Why>, Error> {
+    let survey = Survey::with_caches(results, graph, &goals.iter().collect())?;
+    let content = |id: &NodeId| survey.known.outputs.get(id).map(|output| output.hash);
+    let mut explained = Vec::new();
+    for id in graph.closure(goals) {
+        let node = &graph[id];
+        let (Recipe::Run(run), Some(Work::RootStep)) = (&node.recipe, Work::of(&node.recipe))
+        else {
+            continue;
+        };
+        let now = Ingredients::of(graph, run, &content);
+        let pending = survey.missing.contains(&id);
+        let last = Attempt::read(results.store, &node.name)?;
+        let reasons = match last {
+            _ if pending => now.reasons(last.as_ref()),
+            Some(last) if last.ingredients == now => last.reasons,
+            // The last run under this name was of another step, and says nothing of this one.
+            _ => continue,
+        };
+        explained.push(Why {
+            step: node.name.clone(),
+            pending,
+            reasons,
+            compiles: compile::misses(results.store, &node.name)?,
+        });
     }
+    Ok(explained)
 }
 
 /// Notes that a root step is about to run.
@@ -103,8 +106,10 @@ impl Attempt {
 
     /// A damaged file counts as none, since no result depends on it.
     fn read(store: &Store, name: &str) -> Result<Option<Self>, Error> {
-        let bytes = fs_err::read(Self::file(store, name)?).ok();
-        Ok(bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
+        let bytes = unless_gone(fs_err::read(Self::file(store, name)?))?;
+        let damaged =
+            |error: &_| tracing::debug!(%error, name, "a step's last attempt is unreadable");
+        Ok(bytes.and_then(|it| serde_json::from_slice(&it).inspect_err(damaged).ok()))
     }
 }
 

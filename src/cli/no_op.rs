@@ -93,6 +93,7 @@ impl<'a> NoOp<'a> {
         let holds = memory.inputs == self.inputs
             && memory.links.iter().all(|it| it.is_whole_in(&self.store))
             && memory.statements.iter().all(is_intact);
+        tracing::debug!(holds, "looked at the last build that had nothing to do");
         holds.then_some(memory)
     }
 

@@ -31,13 +31,14 @@ pub fn in_build(
     let unbuilt = executor.dry_run(&plan.graph, std::slice::from_ref(&target.view))?;
     let mut step = &target.build;
     for (id, _) in plan.builds_of(target) {
-        if unbuilt.build.contains(id) && executor.kept_folder(&plan.graph[id].name)?.exists() {
+        if unbuilt.build.contains(id) && workshop.store.kept_folder(&plan.graph[id].name)?.exists()
+        {
             step = id;
             break;
         }
     }
     let name = &plan.graph[step].name;
-    let folder = executor.kept_folder(name)?;
+    let folder = workshop.store.kept_folder(name)?;
     if fresh {
         store::remove_tree(&folder).into_diagnostic()?;
     }

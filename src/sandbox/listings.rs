@@ -8,12 +8,12 @@ use std::mem;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use libc::{seccomp_notif, sock_filter};
-use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use super::seccomp::{self, AUDIT_ARCH_X86_64, jump, load, verdict};
+use super::seccomp::{self, AUDIT_ARCH_X86_64, Notice, jump, load, verdict};
 
 /// A caller with a larger buffer gets this much, and asks again.
 const LARGEST_BATCH: u64 = 1 << 20;
@@ -37,15 +37,13 @@ pub(super) fn filter() -> Vec<sock_filter> {
 /// Serves until every process has ended. If it fails sooner, so do their later listings.
 pub(super) fn reverse_all(listener: &OwnedFd, missed: &AtomicUsize) -> io::Result<()> {
     loop {
-        let mut watched = [PollFd::new(listener, PollFlags::IN)];
-        rustix::io::retry_on_intr(|| poll(&mut watched, None))?;
-        if !watched[0].revents().contains(PollFlags::IN) {
-            return Ok(());
-        }
-        let Some(call) = seccomp::take_call(listener)? else {
-            continue;
+        let call = match seccomp::next_call(listener, Duration::MAX)? {
+            Notice::Call(call) => call,
+            Notice::Nothing => continue,
+            Notice::End => return Ok(()),
         };
-        let caller = reach(&call).ok();
+        let unreached = |error: &_| tracing::debug!(%error, "a listing keeps its order");
+        let caller = reach(&call).inspect_err(unreached).ok();
         // Had the caller died, its number might now be another process's.
         if seccomp::is_pending(listener, call.id)? {
             missed.fetch_add(caller.is_none().into(), Ordering::Relaxed);

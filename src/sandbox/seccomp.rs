@@ -5,8 +5,10 @@ use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::ptr;
+use std::time::Duration;
 
 use libc::{seccomp_notif, sock_filter};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{
     self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -102,11 +104,30 @@ fn receive(socket: &UnixStream) -> rustix::io::Result<Option<OwnedFd>> {
     }))
 }
 
-/// The call that a listener has ready, unless a signal has taken it back.
-pub(super) fn take_call(listener: &OwnedFd) -> io::Result<Option<seccomp_notif>> {
+/// What waiting on a listener gave.
+pub(super) enum Notice {
+    Call(seccomp_notif),
+    /// No call came in time, or a signal took it back.
+    Nothing,
+    /// Every process has ended.
+    End,
+}
+
+/// Waits for the next call, for ever if `patience` is too long to count.
+pub(super) fn next_call(listener: &OwnedFd, patience: Duration) -> io::Result<Notice> {
+    let mut watched = [PollFd::new(listener, PollFlags::IN)];
+    let timeout = Timespec::try_from(patience).ok();
+    rustix::io::retry_on_intr(|| poll(&mut watched, timeout.as_ref()))?;
+    let events = watched[0].revents();
     // SAFETY: all zeros are a valid notification, and the kernel demands them.
     let mut call: seccomp_notif = unsafe { mem::zeroed() };
-    Ok(exchange(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call)?.then_some(call))
+    Ok(match events.contains(PollFlags::IN) {
+        true if exchange(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call)? => {
+            Notice::Call(call)
+        }
+        false if events.contains(PollFlags::HUP) => Notice::End,
+        _ => Notice::Nothing,
+    })
 }
 
 /// Whether the process that made a call still waits for its answer.

@@ -12,10 +12,9 @@ use std::time::Duration;
 use std::{io, mem, ptr};
 
 use libc::{c_int, c_long, seccomp_notif, sock_filter};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::action::Action;
-use super::seccomp::{self, AUDIT_ARCH_X86_64, jump, load, verdict};
+use super::seccomp::{self, AUDIT_ARCH_X86_64, Notice, jump, load, verdict};
 use super::{Error, Request, Running, Streams, setup};
 
 /// What a program is about to do with a path.
@@ -141,16 +140,10 @@ impl Watcher {
         if let Some(id) = self.held.take() {
             seccomp::answer(&self.listener, id, None)?;
         }
-        let mut watched = [PollFd::new(&self.listener, PollFlags::IN)];
-        let timeout = Timespec::try_from(patience).ok();
-        rustix::io::retry_on_intr(|| poll(&mut watched, timeout.as_ref()))?;
-        match watched[0].revents() {
-            events if events.contains(PollFlags::IN) => {}
-            events if events.contains(PollFlags::HUP) => return Ok(Seen::End),
-            _ => return Ok(Seen::Nothing),
-        }
-        let Some(call) = seccomp::take_call(&self.listener)? else {
-            return Ok(Seen::Nothing);
+        let call = match seccomp::next_call(&self.listener, patience)? {
+            Notice::Call(call) => call,
+            Notice::Nothing => return Ok(Seen::Nothing),
+            Notice::End => return Ok(Seen::End),
         };
         self.held = Some(call.id);
         // Until its first `execve` is through, the process is a copy of ours that may not be read.

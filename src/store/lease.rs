@@ -56,7 +56,7 @@ impl Lease {
     pub(super) fn take(store: &Path, in_use: &File) -> io::Result<Self> {
         let gate = gate(store)?;
         gate.file().lock_shared()?;
-        let file = new_file(&store.join(LEASES)).ok();
+        let file = new_file(&store.join(LEASES)).inspect_err(log_no_lease).ok();
         in_use.file().lock_shared()?;
         gate.file().unlock()?;
         let held = HashSet::new();
@@ -75,11 +75,10 @@ impl Lease {
             file.iter_mut()
                 .try_for_each(|it| it.write_all(line.as_bytes()))
         });
-        if noted.is_err() {
+        if noted.inspect_err(log_no_lease).is_err() {
             *file = None;
         }
-        // If this fails, collections wait until the process ends.
-        gate.file().unlock().ok();
+        gate.file().unlock().inspect_err(log_no_lease).ok();
         true
     }
 
@@ -177,8 +176,14 @@ impl Others {
 impl Drop for ClosedGate {
     fn drop(&mut self) {
         // Closing the file would not do while a child of another thread has a copy of it.
-        self.0.file().unlock().ok();
+        if let Err(error) = self.0.file().unlock() {
+            tracing::debug!(%error, "the store stays locked until this process ends");
+        }
     }
+}
+
+fn log_no_lease(error: &io::Error) {
+    tracing::debug!(%error, "collections wait until this process ends");
 }
 
 /// Every store has this folder, and locking it takes no space.

@@ -89,8 +89,9 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         // Whatever cannot be removed now is found by the next sweep.
-        remove_tree(&self.beside_paths)
-            .and_then(|()| remove_tree(self.path()))
-            .ok();
+        if let Err(error) = remove_tree(&self.beside_paths).and_then(|()| remove_tree(self.path()))
+        {
+            tracing::debug!(%error, "a scratch folder stays");
+        }
     }
 }

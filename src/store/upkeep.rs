@@ -174,7 +174,8 @@ fn hide(path: &Path) -> io::Result<PathBuf> {
 
 impl Drop for Exclusive<'_> {
     fn drop(&mut self) {
-        // If this fails, others wait until the process ends.
-        self.0.in_use.file().lock_shared().ok();
+        if let Err(error) = self.0.in_use.file().lock_shared() {
+            tracing::debug!(%error, "others wait for the store until this process ends");
+        }
     }
 }

@@ -63,7 +63,8 @@ pub struct Share {
 /// The remote builders of one run of the program, and their slots.
 pub struct Builders {
     machines: Vec<Machine>,
-    sending: Sending,
+    /// What they are sent.
+    pub sending: Sending,
     courier: Courier,
     loads: Mutex<Vec<Load>>,
     freed: Condvar,

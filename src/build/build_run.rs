@@ -27,7 +27,7 @@ const DOWNLOADS_AT_ONCE: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 const MOST_STEPS_AT_ONCE: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
 /// The state that the steps of one build share.
-pub(super) struct Session<'a> {
+pub(super) struct BuildRun<'a> {
     pub(super) executor: &'a Executor<'a>,
     pub(super) graph: &'a Graph,
     pub(super) sandboxes: Sandboxes,
@@ -41,7 +41,7 @@ pub(super) struct Session<'a> {
     vouchers: Mutex<BTreeMap<Digest, Vouchers>>,
 }
 
-impl<'a> Session<'a> {
+impl<'a> BuildRun<'a> {
     pub(super) fn new(executor: &'a Executor<'a>, graph: &'a Graph, survey: Survey<'a>) -> Self {
         Self {
             executor,
@@ -170,7 +170,11 @@ impl<'a> Session<'a> {
         let slots = Slots {
             network: DOWNLOADS_AT_ONCE,
             processor: self.executor.settings.jobs.min(MOST_STEPS_AT_ONCE),
-            builders: self.executor.all_slots().min(MOST_STEPS_AT_ONCE),
+            builders: self
+                .executor
+                .placement()
+                .all_slots()
+                .min(MOST_STEPS_AT_ONCE),
         };
         self.emit(Event::Planned(&self.forecast));
         let make = |index: usize, free_slot: &dyn Fn()| self.make(self.missing[index], free_slot);
@@ -189,7 +193,12 @@ impl<'a> Session<'a> {
             let (lane, weight) = match &self.graph[id].recipe {
                 Recipe::Download(_) | Recipe::Git(_) => (Lane::Network, size(id)),
                 Recipe::Unpack { archive, .. } => (Lane::Processor, size(archive)),
-                _ if self.executor.builders_for(self.graph, id).is_some() => {
+                _ if self
+                    .executor
+                    .placement()
+                    .builders_for(self.graph, id)
+                    .is_some() =>
+                {
                     (Lane::Builders, u64::MAX)
                 }
                 _ => (Lane::Processor, u64::MAX),
@@ -212,22 +221,31 @@ impl<'a> Session<'a> {
             self.known().roots.insert(id.clone(), key);
             return Ok(());
         };
+        let _span = tracing::info_span!("step", name = self.graph[id].name, %key).entered();
         let _lock = self
             .executor
             .store
             .lock(&key, || self.emit(Event::Waiting(id)))?;
         let output = if let Some(stored) = self.stored(id, key)? {
+            tracing::debug!(path = %stored.path, "hit in the store");
             self.emit(Event::Reused(id, work));
             stored
-        } else if let Some((fetched, bytes)) = self.executor.substitute_late(self.graph, id, key)? {
+        } else if let Some((fetched, bytes)) = self
+            .executor
+            .substituter()
+            .substitute_late(self.graph, id, key)?
+        {
+            tracing::debug!(path = %fetched.path, bytes, "hit in a cache");
             self.emit(Event::Reused(id, work));
             (self.counts().from_cache).count(&self.graph[id].recipe, bytes);
             fetched
         } else {
+            tracing::debug!("miss");
             self.emit(Event::Started(id, work));
             let start = Instant::now();
             let (output, usage) = self.produce(id, key, free_slot)?;
             let elapsed = start.elapsed();
+            tracing::debug!(path = %output.path, ?elapsed, "stored");
             self.emit(Event::Finished {
                 id,
                 work,
@@ -238,9 +256,10 @@ impl<'a> Session<'a> {
             counts.downloaded += usize::from(matches!(work, Work::Download(_)));
             counts.built += usize::from(work.is_step());
             counts.reused = counts.reused.saturating_sub(work.is_step().into());
-            if let Some(outbox) = &self.executor.outbox {
-                // A push that has failed says so itself.
-                outbox.send(Made::Node(id.clone())).ok();
+            if let Some(outbox) = &self.executor.outbox
+                && let Err(error) = outbox.send(Made::Node(id.clone()))
+            {
+                tracing::debug!(%error, "the push has ended, and reports its own failure");
             }
             output
         };
@@ -252,7 +271,7 @@ impl<'a> Session<'a> {
     fn stored(&self, id: &NodeId, key: Digest) -> Result<Option<Output>, Error> {
         let node = &self.graph[id];
         let hash = match node.recipe.pinned_hash() {
-            None => self.executor.known_result(&key)?,
+            None => self.executor.results().known_result(&key)?,
             pinned => pinned,
         };
         let output = hash.map(|hash| Output::new(node, key, hash));
@@ -284,7 +303,7 @@ impl<'a> Session<'a> {
             }
             Recipe::Run(run) => {
                 let script = Script {
-                    session: self,
+                    build: self,
                     id,
                     key,
                     run,
