@@ -1,7 +1,7 @@
 //! The real binary when it is killed, runs out of disk or memory, or may not make a sandbox;
 //! and the commands that look after a store.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -113,45 +113,23 @@ fn a_build_succeeds_after_a_kill_during_a_download() {
 fn a_build_succeeds_after_a_kill_during_an_unpack() {
     let isolated = Isolated::new("", &format!("echo {} | cat >file", nonce()));
     let mut paths = isolated.0.stored("paths");
-    paths.retain(|path| path.to_string_lossy().contains("-coreutils-"));
-    let (archives, unpacked): (Vec<_>, Vec<_>) = paths.iter().partition(|path| path.is_file());
-    for path in &unpacked {
+    paths.retain(|path| path.to_string_lossy().contains("-coreutils-") && path.is_dir());
+    for path in &paths {
         fs_err::remove_file(path).unwrap();
     }
 
-    // A pipe in place of the package holds the unpack halfway, until the feeder is dropped.
-    let mut feeders = Vec::new();
-    for archive in archives {
-        let whole = fs_err::read_link(archive).unwrap();
-        let bytes = fs_err::read(&whole).unwrap();
-        fs_err::remove_file(archive).unwrap();
-        Ran::of(Command::new("mkfifo").arg(archive)).succeeded();
-        let path = archive.clone();
-        let feeder = std::thread::spawn(move || {
-            let mut pipe = fs_err::OpenOptions::new().write(true).open(path)?;
-            pipe.write_all(&bytes[..bytes.len() / 2]).map(|()| pipe)
-        });
-        feeders.push((archive, whole, feeder));
-    }
-    let build = isolated.start(&["build", "it"]);
-    wait_until(|| {
-        isolated
-            .0
-            .stored("tmp")
-            .iter()
-            .any(|it| it.join("out/usr").exists())
-    });
-    isolated.kill_then_build(build, || {
-        for (archive, whole, _feeder) in feeders {
-            fs_err::remove_file(archive).unwrap();
-            symlink(whole, archive).unwrap();
-        }
-    });
-    assert!(
-        unpacked
-            .iter()
-            .any(|path| path.join("usr/bin/cat").exists())
-    );
+    // The kernel kills it at the package's first large file, once planning has no more to write.
+    let project = &isolated.0;
+    project.build(&["it", "--dry-run"]);
+    let mut limited = Command::new("prlimit");
+    limited.args(["--fsize=100000", "--core=0"]);
+    let killed = Ran::of(project.through(&mut limited, &["build", "it"]));
+    assert_eq!(killed.code, None, "{}", killed.stderr);
+    let is_halfway = |it: &PathBuf| it.join("out/usr").exists();
+    assert!(project.stored("tmp").iter().any(is_halfway));
+    project.build(&["it", "-j2"]);
+    assert_eq!(project.stored("tmp"), [] as [PathBuf; 0]);
+    assert!(paths.iter().any(|path| path.join("usr/bin/cat").exists()));
 }
 
 #[test]
@@ -225,9 +203,10 @@ fn a_result_survives_collection_and_damage_to_it_is_found_and_repaired() {
     let project = &isolated.0;
     project.build(&["it"]);
     let before = isolated.0.stored("paths").len();
-    let garbage = project.run(&["store", "gc", "--dry-run", "--json"]).json();
+    let gc = ["store", "gc", "--max-size", "0", "--json"];
+    let garbage = project.run(&[&gc[..], &["--dry-run"]].concat()).json();
     assert_eq!(isolated.0.stored("paths").len(), before);
-    let collected = project.run(&["store", "gc", "--json"]).json();
+    let collected = project.run(&gc).json();
     assert_eq!(collected, garbage);
 
     let info = project.run(&["store", "info", "--json"]).json();
@@ -257,6 +236,12 @@ fn a_result_survives_collection_and_damage_to_it_is_found_and_repaired() {
     )
     .succeeded();
     project.write("result/share/it/file", "evil\n");
+    // Records of the first release name no inputs, so a repair would take their paths too.
+    for record in project.stored("records") {
+        if !fs_err::read_to_string(&record).unwrap().contains("inputs") {
+            fs_err::remove_file(record).unwrap();
+        }
+    }
     project
         .run(&["store", "verify"])
         .failed_with(&["1 damaged", "--repair"]);
