@@ -32,19 +32,35 @@ show() {
     printf '%s\n' "$1" "$2" >>"$_stage/mounts"
 }
 
-# show_driver KIND GLOBS FOLDERS: the first file of each name that is for 64 bits and is no stub.
-show_driver() {
-    printf '%s\n' "$3" | tr : '\n' | while read -r folder; do
-        cd "${folder:-/nonexistent}" 2>/dev/null || continue
-        for name in $2; do
-            place=/run/gpu-driver/$1/$name
-            if [ ! -f "$name" ] || [ -e "$_stage/top$place" ]; then continue; fi
-            file=$(realpath "$name")
+# files_in FOLDERS GLOBS: an empty item of the list stands for the current folder.
+files_in() {
+    [ -z "$1" ] || printf '%s\n' "$1" | tr ':;' '\n' | while IFS= read -r folder; do
+        (cd "${folder:-.}" 2>/dev/null || exit 0; for name in $2; do printf '%s\n' "$PWD/$name"; done)
+    done
+}
+
+# The host's ld.so.cache in the loader's order. The root's ldconfig is static, so it runs anywhere.
+files_in_cache() {
+    set -- "$_layers"/*/usr/sbin/ldconfig
+    [ ! -e /etc/ld.so.cache ] || "$1" -p | sed -n 's/^[^/]* => //p'
+}
+
+# show_driver KIND GLOBS: of the files on standard input, the first of each of these names that is
+# for 64 bits and is no stub.
+show_driver() (
+    set -f
+    while IFS= read -r path; do
+        place=/run/gpu-driver/$1/${path##*/}
+        for glob in $2; do
+            # shellcheck disable=SC2254 # it is a glob
+            case ${path##*/} in $glob) ;; *) continue ;; esac
+            if [ ! -f "$path" ] || [ -e "$_stage/top$place" ]; then continue; fi
+            file=$(realpath "$path")
             case $file in */stubs/*) continue ;; esac
             [ "$(od -An -tx1 -N5 "$file")" != ' 7f 45 4c 46 02' ] || show "$file" "$place"
         done
     done
-}
+)
 
 _here=$(pwd -P) _cwd=$_here
 if is_taken "$_here"; then
@@ -55,15 +71,18 @@ fi
 (
     set -e
     mount -t tmpfs -o mode=755 tmpfs "$_stage"
-    mkdir "$_stage/top" "$_stage/root" "$_stage/home"
-    case ${HOME-} in /?*) is_taken "$HOME" || show "$_stage/home" "$HOME" ;; esac
+    mkdir "$_stage/top" "$_stage/root"
+    case ${HOME-} in /?*) [ ! -d "$HOME" ] || is_taken "$HOME" || show "$(realpath "$HOME")" "$HOME" ;; esac
     for path in $_host_paths /nix/store; do
         [ ! -e "$path" ] || show "$(realpath "$path")" "$path"
     done
     show "$_here" "$_cwd"
-    cached=$(strings /etc/ld.so.cache 2>/dev/null | sed -n 's,^\(/.*\)/libcuda\.so\.1$,\1,p')
-    show_driver lib "$_driver_libraries" "${LD_LIBRARY_PATH-}:$cached:$_driver_folders"
-    show_driver bin "$_driver_programs" "$_host_path"
+    {
+        files_in "${LD_LIBRARY_PATH-}" "$_driver_libraries"
+        files_in_cache
+        files_in "$_driver_folders" "$_driver_libraries"
+    } | show_driver lib "$_driver_libraries"
+    files_in "$_host_path" "$_driver_programs" | show_driver bin "$_driver_programs"
 
     cd "$_layers"
     mount -t overlay -o "ro,lowerdir=$_stage/top$_lower" overlay "$_stage/root"

@@ -66,7 +66,6 @@ pub fn in_build(
         visit: Visit {
             layers,
             mounts,
-            in_memory: Vec::new(),
             stage: workshop.store.cache_dir("stage")?,
             cwd: request.cwd,
             env: request.env,

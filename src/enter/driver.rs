@@ -1,7 +1,7 @@
 //! Finds the user-space part of NVIDIA's driver on the host, whatever its distribution.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CStr, OsStr, OsString};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -22,21 +22,29 @@ pub struct Driver {
 impl Driver {
     /// Looks where the host's own loader would, and where distributions put it.
     pub fn find() -> Option<Self> {
-        let listed = |variable| {
-            let list = std::env::var_os(variable).unwrap_or_default();
-            std::env::split_paths(&list).collect::<Vec<_>>()
+        let listed = |variable, separators: &[u8]| -> Vec<PathBuf> {
+            let list = std::env::var_os(variable).filter(|it| !it.is_empty());
+            let items = list
+                .iter()
+                .flat_map(|it| it.as_bytes().split(|byte| separators.contains(byte)));
+            // An empty item stands for the current folder.
+            items
+                .map(|it| Path::new(".").join(OsStr::from_bytes(it)))
+                .collect()
         };
-        let mut folders = listed("LD_LIBRARY_PATH");
+        let mut files = files_in(&listed("LD_LIBRARY_PATH", b":;"));
         // A host without this cache, such as NixOS, has the driver in one of the known folders.
-        let cache = fs_err::read("/etc/ld.so.cache").unwrap_or_default();
-        folders.extend(folders_in_cache(&cache));
-        folders.extend_from_slice(&HOST.driver.folders);
+        match fs_err::read("/etc/ld.so.cache") {
+            Ok(cache) => files.extend(files_in_cache(&cache).unwrap_or_default()),
+            Err(error) => tracing::debug!("{error}"),
+        }
+        files.extend(files_in(&HOST.driver.folders));
 
-        let libraries = first_of_each(&HOST.driver.libraries, &folders);
+        let libraries = first_of_each(&HOST.driver.libraries, &files);
         if !libraries.contains_key(OsStr::new(MAIN_LIBRARY)) {
             return None;
         }
-        let mut programs = first_of_each(&HOST.driver.programs, &listed("PATH"));
+        let mut programs = first_of_each(&HOST.driver.programs, &files_in(&listed("PATH", b":")));
         // Those need a loader from Nix's store.
         programs.retain(|_, file| !file.starts_with(crate::store::STORE_DIR));
         Some(Self {
@@ -73,25 +81,38 @@ impl Driver {
     }
 }
 
-/// The cache ends in a table of paths, each followed by a NUL.
-fn folders_in_cache(cache: &[u8]) -> impl Iterator<Item = PathBuf> {
-    let texts = cache.split(|byte| *byte == 0);
-    let paths = texts.map(|text| Path::new(OsStr::from_bytes(text)));
-    paths
-        .filter(|path| path.is_absolute() && path.ends_with(MAIN_LIBRARY))
-        .filter_map(|path| path.parent().map(Path::to_owned))
+/// The files of `ld.so.cache` in the order of its entries, which is the loader's.
+///
+/// Its strings are in another order. Before glibc 2.32 a table in an older format comes first.
+fn files_in_cache(cache: &[u8]) -> Option<Vec<PathBuf>> {
+    const HEADER: usize = 48;
+    const ENTRY: usize = 24;
+    let cache = &cache[memchr::memmem::find(cache, b"glibc-ld.so.cache1.1")?..];
+    let word = |at: usize| Some(u32::from_le_bytes(*cache.get(at..)?.first_chunk()?) as usize);
+    let mut files = Vec::new();
+    for entry in (HEADER..).step_by(ENTRY).take(word(20)?) {
+        let path = CStr::from_bytes_until_nul(cache.get(word(entry + 8)?..)?).ok()?;
+        files.push(OsStr::from_bytes(path.to_bytes()).into());
+    }
+    Some(files)
 }
 
-/// As for the loader, a folder or file that cannot be read is not there.
-fn first_of_each(names: &Names, folders: &[PathBuf]) -> BTreeMap<OsString, PathBuf> {
-    let mut found = BTreeMap::new();
+/// As for the loader, a folder that cannot be read is not there.
+fn files_in(folders: &[PathBuf]) -> Vec<PathBuf> {
     let entries = folders.iter().flat_map(fs_err::read_dir).flatten();
-    for entry in entries.flatten().filter(|it| names.hold(&it.file_name())) {
-        if let Some(file) = fs_err::canonicalize(entry.path())
-            .ok()
-            .filter(|it| is_usable(it))
-        {
-            found.entry(entry.file_name()).or_insert(file);
+    entries.flatten().map(|it| it.path()).collect()
+}
+
+/// Of each of these names, the real file behind the first that is usable.
+fn first_of_each(names: &Names, files: &[PathBuf]) -> BTreeMap<OsString, PathBuf> {
+    let mut found = BTreeMap::new();
+    for file in files {
+        let Some(name) = file.file_name().filter(|it| names.hold(it)) else {
+            continue;
+        };
+        match fs_err::canonicalize(file) {
+            Ok(real) if is_usable(&real) => _ = found.entry(name.to_owned()).or_insert(real),
+            other => tracing::debug!("{} is passed over: {other:?}", file.display()),
         }
     }
     found
@@ -122,11 +143,5 @@ mod tests {
         assert_eq!(old.too_old_for("11.8"), None);
         assert_eq!(driver("/libcuda.so.525.60.13").too_old_for("12.9"), None);
         assert_eq!(driver("/wsl/libcuda.so.1.1").version(), None);
-    }
-
-    #[test]
-    fn the_loaders_cache_gives_the_drivers_folders() {
-        let cache = b"\x01\0libcuda.so.1\0/lib/libc.so.6\0/opt/odd place/libcuda.so.1\0";
-        assert!(folders_in_cache(cache).eq([PathBuf::from("/opt/odd place")]));
     }
 }

@@ -37,15 +37,19 @@ fn nvidia() -> Result<Vec<Arch>, Error> {
     let printed = [output.stdout, output.stderr].concat();
     let printed = String::from_utf8_lossy(&printed);
     let lines = printed.lines().filter(|line| !line.trim().is_empty());
-    lines
-        .map(|line| line.parse().map_err(|_| Error::NoAnswer(line.to_owned())))
+    let arches = lines.map(|line| line.parse().map_err(|_| Error::NoAnswer(line.to_owned())));
+    arches
+        .map(|it| it.map(Arch::with_own_instructions))
         .collect()
 }
 
 /// A container may read only the nodes of its own GPUs, and a CPU's node has the version 0.
 fn amd(nodes: &Path) -> Vec<Arch> {
     let arch = |node: fs_err::DirEntry| {
-        let properties = fs_err::read_to_string(node.path().join("properties")).ok()?;
+        let properties = fs_err::read_to_string(node.path().join("properties"));
+        let properties = properties
+            .inspect_err(|error| tracing::debug!("{error}"))
+            .ok()?;
         let mut lines = properties.lines();
         let version = lines.find_map(|line| line.strip_prefix("gfx_target_version "))?;
         let version: u32 = version.trim().parse().ok()?;

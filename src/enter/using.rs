@@ -1,4 +1,6 @@
-//! The root of `run` and `shell`: a result, the current folder, and the host's GPU.
+//! The root of `run` and `shell`: a result, the user's folders, and the host's GPU.
+//!
+//! All that is writable in it is the host's own, so a write is kept or it fails.
 
 use std::path::{Path, PathBuf};
 
@@ -123,9 +125,9 @@ impl Entry {
         mounts.extend(folders.map(|it| Mount::writable(it, it)));
         mounts.push(Mount::writable(&here, &visit.cwd));
         let is_shown = |it: &Path| mounts.iter().any(|mount| it.starts_with(&mount.target));
-        let home = std::env::home_dir().filter(|it| it.is_absolute());
+        let home = std::env::home_dir().filter(|it| it.is_absolute() && it.is_dir());
         let home = home.filter(|it| !is_shown(it) && !is_taken(it));
-        visit.in_memory.extend(home);
+        mounts.extend(home.map(|it| Mount::writable(&it, &it)));
         // The store's paths, so that `result` links lead somewhere.
         let files = HOST.files.iter().map(PathBuf::as_path);
         let files = files.filter(|it| it.is_file()).chain(layers[0].parent());

@@ -80,6 +80,21 @@ impl Arch {
         }
     }
 
+    /// The form that has all of this very chip's instructions: `sm_90a` for `sm_90`.
+    ///
+    /// Chips have had such a form since Hopper. Kernels that need it are stubs without it.
+    #[must_use]
+    pub fn with_own_instructions(mut self) -> Self {
+        if let Kind::Sm {
+            number: 90..,
+            suffix,
+        } = &mut self.0
+        {
+            *suffix = Some('a');
+        }
+        self
+    }
+
     /// An AMD architecture without its features: `gfx90a` for `gfx90a:xnack+`.
     pub(super) fn processor(self) -> Self {
         self.with_features(None, None)

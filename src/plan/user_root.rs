@@ -163,6 +163,10 @@ fn variables(environment: &Environment) -> BTreeMap<String, String> {
         all.join(":")
     };
     let mut variables = vec![
+        // The user's home is shown, and bash with no start-up file would cut its history short.
+        ("HISTFILE", String::new()),
+        // Modules in that home were built for the host's libraries.
+        ("PYTHONNOUSERSITE", "1".to_owned()),
         ("LANG", "C.UTF-8".to_owned()),
         ("LD_LIBRARY_PATH", search("/usr/lib64", "lib64")),
         ("PATH", search("/usr/bin:/usr/sbin", "bin")),

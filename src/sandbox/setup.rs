@@ -106,16 +106,7 @@ pub(super) fn namespaces(others: c_int, user: u32, group: u32) -> Vec<Action> {
 
 /// What puts a visit's root together and enters it.
 pub(super) fn root_of(visit: &Visit) -> Result<Vec<Action>, Error> {
-    let in_memory = |target: &PathBuf| {
-        let content = Content::Fresh {
-            kind: c"tmpfs",
-            flags: MountFlags::NODEV,
-            options: "mode=700".to_owned(),
-        };
-        Ok((target.clone(), content))
-    };
-    let mounts = visit.in_memory.iter().map(in_memory);
-    let mounts = mounts.chain(visit.mounts.iter().map(of_host));
+    let mounts = visit.mounts.iter().map(of_host);
     let mut setup = Setup::default();
     let stage = c_string(&visit.stage)?;
     setup.actions.push(Action::EnterStage(stage));

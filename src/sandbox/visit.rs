@@ -26,8 +26,6 @@ pub struct Visit {
     pub layers: Vec<PathBuf>,
     /// All that is shown of the host, `/dev` and `/proc` among it.
     pub mounts: Vec<Mount>,
-    /// Empty, writable folders in memory.
-    pub in_memory: Vec<PathBuf>,
     /// A folder of the host to put the root together on. No layer or source may lie below it.
     pub stage: PathBuf,
     /// The folder that the command starts in.

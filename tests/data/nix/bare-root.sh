@@ -4,6 +4,7 @@
 # usage: bare-root.sh BUSYBOX COMMAND...
 #
 # /nix is the store below $NIX_REMOTE, and the `nix` on PATH is one from tests/tools/get-nix.sh.
+# $BARE_HOME, if set, is a home around the current folder, and the host's ld.so.cache is there too.
 set -euo pipefail
 [ -n "${in_namespaces-}" ] || in_namespaces=1 exec unshare --map-root-user --mount "$0" "$@"
 busybox=$1
@@ -14,12 +15,13 @@ root=$NIX_REMOTE.bare
 mkdir -p "$root"
 mount -t tmpfs tmpfs "$root"
 mkdir -p "$root"/{bin,etc,host,nix,run/opengl-driver/lib}
-for folder in /dev /proc /sys /tmp "$nix" "$PWD"; do
+for folder in /dev /proc /sys /tmp "$nix" "${BARE_HOME-$PWD}"; do
     mkdir -p "$root$folder"
     mount --rbind "$folder" "$root$folder"
 done
 mount --rbind "$NIX_REMOTE/nix" "$root/nix"
 echo 'user:x:1000:1000::/tmp:/bin/sh' >"$root/etc/passwd"
+[ -z "${BARE_HOME-}" ] || cp /etc/ld.so.cache "$root/etc"
 printf '\177ELF\002 driver' >"$root/run/opengl-driver/lib/libcuda.so.1"
 
 cp "$busybox" "$root/bin/busybox"
@@ -41,4 +43,4 @@ cd "$root"
 /bin/busybox umount -l .
 cd "$here"
 unset NIX_REMOTE in_namespaces
-PATH=$nix/bin:/bin HOME=/tmp exec /bin/unshare --map-user=1000 --map-group=1000 "$@"
+PATH=$nix/bin:/bin HOME=${BARE_HOME-/tmp} exec /bin/unshare --map-user=1000 --map-group=1000 "$@"

@@ -8,7 +8,8 @@ use std::process::{Command, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::case::Case;
-use crate::support::{Project, Ran, small_spec};
+use crate::support::nix::Nix;
+use crate::support::{Project, Ran, repository, small_spec};
 
 /// A program that needs a library of another spec.
 fn greeter() -> Project {
@@ -61,7 +62,7 @@ fn a_rocm_shell_has_fedoras_names_and_the_programs_that_find_the_gpu() {
 fn the_command_keeps_its_user_variables_and_folder_but_not_the_hosts_files() {
     let project = plain("");
     let elsewhere = tempfile::tempdir_in("/var/tmp").unwrap();
-    let script = "echo $(id -u) $MINE ${CPATH-none} \"$PWD\" >seen; touch ~/file; \
+    let script = "echo $(id -u) $MINE ${CPATH-none} \"$PWD\" >seen; \
                   test -e /usr/share/plain/file; test ! -e \"$OTHER\"; test ! -e /usr/bin/git";
     // Root takes another way in than a plain user does.
     let mut command = Command::new("unshare");
@@ -83,6 +84,107 @@ fn the_command_keeps_its_user_variables_and_folder_but_not_the_hosts_files() {
     assert!(file.exists());
     let hiding = project.run(&["run", "plain", "--share", "/usr/lib", "true"]);
     hiding.failed_with(&["/usr/lib cannot be shared"]);
+}
+
+/// Tries to write in many places, and prints the name of each file that it could write.
+const WRITES: &str = "for file in ~/checkpoint.pt ~/.cache/kernels ../beside ../../above \
+    /var/tmp/file /run/file /run/gpu-driver/file /file; do \
+    mkdir -p ${file%/*} 2>/dev/null || :; ! touch $file 2>/dev/null || echo $file; done";
+
+#[test]
+fn a_write_is_kept_or_it_fails() {
+    let project = plain("");
+    project.build(&["plain", "-o", "built"]);
+    let outer = tempfile::tempdir_in("/var/tmp").unwrap();
+    let (home, here) = (outer.path().join("home"), outer.path().join("home/work"));
+    fs_err::create_dir_all(&here).unwrap();
+    crate::support::copy(project.dir(), &here);
+    for (command, home, count) in [
+        ("run", &home, 3),
+        ("shell", &home, 3),
+        ("run", &home.join("../none"), 0),
+    ] {
+        let mut command = project.command(&[command, "plain", "bash", "-ec", WRITES]);
+        command.env("HOME", home);
+        let written = Ran::of(command.current_dir(&here)).succeeded().stdout;
+        for file in written.lines() {
+            assert!(here.join(file).exists(), "{file} is lost");
+        }
+        assert_eq!(written.lines().count(), count, "{written}");
+    }
+}
+
+#[test]
+fn a_shell_leaves_the_users_history_whole() {
+    let project = plain("");
+    project.build(&["plain"]);
+    let history = "an old command\n".repeat(2000);
+    project.write(".bash_history", &history);
+    let mut shell = project.command(&["shell", "plain", "bash", "--norc", "-i"]);
+    Ran::of(shell.env("HOME", project.dir())).succeeded();
+    assert!(project.read(".bash_history") == history);
+}
+
+/// Makes `ld.so.cache` in the current folder, for two drivers of which `$1` is the first.
+///
+/// It then prints which of them the host's loader takes with that cache, which it leaves in place.
+const TWO_DRIVERS: &str = r#"
+    for name in compat system; do
+        mkdir -p $name
+        echo "const char *name = \"driver of $name\";" |
+            cc -shared -fPIC -xc - -Wl,-soname,libcuda.so.1 -o $name/libcuda.so.1
+    done
+    printf '%s\n' "$PWD/$1" "$PWD/compat" "$PWD/system" >ld.so.conf
+    /sbin/ldconfig -X -i -c "$2" -f ld.so.conf -C "$PWD/ld.so.cache"
+    mount --bind ld.so.cache /etc/ld.so.cache
+    LD_PRELOAD=libcuda.so.1 grep -om1 '[a-z]*/libcuda.so.1' /proc/self/maps
+    shift 2
+"#;
+
+#[test]
+fn the_driver_is_the_one_that_the_hosts_loader_takes() {
+    let project = plain("");
+    let script = format!(
+        "{TWO_DRIVERS} \"$1\" doctor | grep -o '[a-z]*/libcuda.so.1'\n\
+         \"$1\" run plain grep -ao 'driver of [a-z]*' /run/gpu-driver/lib/libcuda.so.1"
+    );
+    for (first, format) in [("compat", "new"), ("system", "new"), ("compat", "compat")] {
+        let mut command = Command::new("unshare");
+        command.args(["-Urm", "sh", "-ec", &script, "-", first, format]);
+        project
+            .through(&mut command, &[])
+            .env_remove("LD_LIBRARY_PATH");
+        assert_eq!(
+            Ran::of(&mut command).succeeded().stdout,
+            format!("{first}/libcuda.so.1\n{first}/libcuda.so.1\ndriver of {first}\n")
+        );
+    }
+}
+
+#[test]
+fn the_flakes_app_takes_that_driver_too_and_loses_no_write() {
+    let (project, nix) = (plain(""), Nix::new());
+    project.run(&["init"]).succeeded();
+    nix.around(project.command(&["fetch", "--nix", "plain"]))
+        .succeeded();
+    let home = tempfile::tempdir_in("/var/tmp").unwrap();
+    let here = home.path().join("work");
+    crate::support::copy(project.dir(), &here);
+    let script = format!(
+        "{TWO_DRIVERS} exec \"$@\" /bin/sh -ec 'nix run path:.#plain -- bash -ec \"$INSIDE\"'"
+    );
+    let mut command = Command::new("unshare");
+    command.args(["-Urm", "sh", "-ec", &script, "-", "compat", "new"]);
+    command.arg(repository("tests/data/nix/bare-root.sh"));
+    command.arg(crate::installed::flake::busybox(&project));
+    let driver = "grep -ao 'driver of [a-z]*' /run/gpu-driver/lib/libcuda.so.1";
+    command.env("INSIDE", format!("{driver}; {WRITES}"));
+    command.env("BARE_HOME", home.path()).current_dir(&here);
+    let said = nix.around(command).succeeded().stdout;
+    let lines: Vec<_> = said.lines().collect();
+    assert_eq!(lines[..2], ["compat/libcuda.so.1", "driver of compat"]);
+    assert_eq!(lines.len(), 2 + 3, "{said}");
+    assert!(lines[2..].iter().all(|file| here.join(file).exists()));
 }
 
 #[test]
@@ -146,7 +248,7 @@ fn of_the_hosts_libraries_only_the_real_driver_is_shown_and_an_old_one_is_explai
 }
 
 #[test]
-fn native_is_what_the_drivers_program_reports() {
+fn native_is_what_the_drivers_program_reports_with_each_chips_own_instructions() {
     let install = "echo %{gpu_target_arch} >arches";
     let spec = small_spec("plain", "%global gpu_target_arch 52", install);
     let project = Project::of_specs(&[("plain", &spec)]);
@@ -165,8 +267,8 @@ fn native_is_what_the_drivers_program_reports() {
         Ran::of(project.command(&arguments).env("PATH", project.path("bin")))
     };
     assert_eq!(
-        with_answer("9.0\\n8.6\\n9.0\\n").succeeded().stdout,
-        "86;90\n"
+        with_answer("9.0\\n8.6\\n12.0\\n9.0\\n").succeeded().stdout,
+        "86;90a;120a\n"
     );
     with_answer("No devices were found").failed_with(&["No devices were found", "--arch 90"]);
 }

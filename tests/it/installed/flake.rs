@@ -23,7 +23,7 @@ gcc %{SOURCE0} -o %{buildroot}/usr/bin/hello
 /usr/bin/hello
 ";
 
-fn busybox(project: &Project) -> PathBuf {
+pub(crate) fn busybox(project: &Project) -> PathBuf {
     let paths = fs_err::read_dir(project.store.join("paths")).unwrap();
     let mut programs = paths.map(|it| it.unwrap().path().join("usr/bin/busybox"));
     programs.find(|it| it.is_file()).unwrap()

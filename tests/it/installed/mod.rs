@@ -1,4 +1,4 @@
 //! specnix away from its checkout: the built-in targets, and the flake where there is no `/lib64`.
 
 mod built_in;
-mod flake;
+pub(crate) mod flake;
