@@ -1,6 +1,8 @@
 # Two tiny x86-64 Linux programs, spelled out so that a build needs no /bin/sh, no nixpkgs and no
 # binary file in git. Nix cannot write a file that holds zero bytes or is executable, but its
 # `unpack-channel` builder unpacks a tar archive given as base64 text, which can be both.
+#
+# Their source is first-programs.s in specnix's repository, where a test compares the two.
 let
   inherit (builtins) concatLists concatStringsSep elemAt filter foldl' genList isString length
     substring;

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Arc;
 
+use object::{Object, ObjectSection};
+use regex::Regex;
 use serde_json::Value;
 use specnix::store::{Store, StorePath};
 use tiny_http::{Response, Server};
 
 use crate::support::nix::Nix;
-use crate::support::{Project, copy, repository, small_spec};
+use crate::support::{Project, Ran, copy, repository, small_spec};
 
 /// Serves a target's downloads on loopback, at `/REPOSITORY/PATH`.
 struct Mirror(Arc<Server>);
@@ -142,4 +145,29 @@ fn with_mirrors_nix_needs_no_specnix() {
     let mirrors = format!("\n[mirrors]\ndebian = ['{}']\n", mirror.debian());
     project.write("specnix.toml", project.read("specnix.toml") + &mirrors);
     Nix::new().assert_same_payloads(&project, &report["targets"][0]);
+}
+
+#[test]
+fn the_first_programs_are_what_their_source_assembles_to() {
+    let (folder, source) = (
+        Project::empty(),
+        repository("derivations/nix/first-programs.s"),
+    );
+    Ran::of(Command::new("as").arg(source).current_dir(folder.dir())).succeeded();
+    let assembled = fs_err::read(folder.path("a.out")).unwrap();
+    let assembled = object::File::parse(&*assembled).unwrap();
+
+    let text = include_str!("../../derivations/nix/first-programs.nix");
+    let programs: Vec<_> = text.split("= program \"").skip(1).collect();
+    assert_eq!(programs.len(), 2);
+    let line = Regex::new(r#"(?m)^ +"([0-9a-f ]+)""#).unwrap();
+    for program in programs {
+        let name = program.split('"').next().unwrap().replace('-', "_");
+        let lines = line.captures_iter(program).map(|it| it.extract::<1>().1[0]);
+        let bytes = lines
+            .flat_map(|it| it.split(' '))
+            .map(|it| u8::from_str_radix(it, 16).unwrap());
+        let section = assembled.section_by_name(&name).unwrap();
+        assert_eq!(section.data().unwrap(), bytes.collect::<Vec<_>>(), "{name}");
+    }
 }
