@@ -7,7 +7,6 @@
 
 pub mod bundle;
 mod claims;
-mod dag;
 mod error;
 mod judge;
 mod page;

@@ -3,12 +3,12 @@
 use maud::{Markup, html};
 
 use super::text::{NO_CLAIMED_FILES, some_of};
-use super::{Report, Sample, Step, Verdict, dag, name_of};
+use super::{Kind, Report, Sample, Step, Verdict, name_of};
 use crate::diff;
 
 const STYLE: &str = include_str!("page.css");
 
-pub(super) fn class_of(verdict: Verdict) -> &'static str {
+fn class_of(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Identical => "identical",
         Verdict::Sampled => "sampled",
@@ -46,13 +46,11 @@ impl Report {
                     span.badge.(class_of(verdict)) { (count) " " (verdict) }
                 }
             }
-            div.wide { (dag::draw(self)) }
+            div.wide { (self.step_table()) }
             @for step in differing.filter(|it| it.verdict == Verdict::Differs) {
                 (difference(step))
             }
             @if let Some(sample) = &self.sample { (sampled(sample)) }
-            h2 { "Outputs" }
-            div.wide { (self.outputs()) }
             @if !self.variations.is_empty() {
                 h2 { "Variations" }
                 (self.variation_table())
@@ -61,15 +59,28 @@ impl Report {
         diff::page(&format!("Audit of {}", self.target), STYLE, body)
     }
 
-    fn outputs(&self) -> Markup {
-        let number = |step: &Step| self.steps.iter().position(|it| it.id == step.id);
+    /// The steps that one reads, with the packages only counted.
+    fn needs_of(&self, step: &Step) -> String {
+        let needs = self.steps.iter().filter(|it| step.needs.contains(&it.id));
+        let (packages, others): (Vec<_>, Vec<_>) = needs.partition(|it| it.kind == Kind::Unpack);
+        let mut names: Vec<_> = others.iter().map(|it| it.name.clone()).collect();
+        match packages[..] {
+            [] => {}
+            [only] => names.push(only.name.clone()),
+            _ => names.push(format!("{} packages", packages.len())),
+        }
+        names.join(", ")
+    }
+
+    fn step_table(&self) -> Markup {
         html! {
             table.facts {
-                tr { th { "Step" } th { "Verdict" } th { "Rebuilt" } th { "Compared with" } th.number { "CPU" } }
+                tr { th { "Step" } th { "Verdict" } th { "Made from" } th { "Rebuilt" } th { "Compared with" } th.number { "CPU" } }
                 @for step in self.notable() {
-                    tr id={"step-" (number(step).unwrap_or_default())} {
+                    tr {
                         td { code { (step.name) } }
                         td { (badge(step.verdict)) }
+                        td { (self.needs_of(step)) }
                         td { @if let Some(hash) = step.output { code title=(hash) { (format!("{hash:.12}")) } } }
                         td { (step.sources()) }
                         td.number { @if let Some(seconds) = step.cpu_seconds { (format!("{seconds:.1} s")) } }

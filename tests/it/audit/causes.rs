@@ -75,7 +75,10 @@ fn a_strict_audit_names_each_fault_and_the_variation_that_shows_it() {
     for markup in ["<img", "<script", "<link", "url(", "href=\"http"] {
         assert!(!page.contains(markup), "{markup}");
     }
-    assert!(page.contains("<g class=\"differs build\">") && page.contains("<g class=\"follows"));
+    for (name, verdict) in [("faults-1-build", "differs"), ("faults-1", "follows")] {
+        let row = format!("<code>{name}</code></td><td><span class=\"badge {verdict}\">");
+        assert!(page.contains(&row), "{row}");
+    }
 
     audit(&project, &["faults", "--strict", "--with", "cures"], true);
 }
