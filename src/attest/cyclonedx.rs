@@ -8,6 +8,7 @@ use super::statement::Hash;
 
 /// No node has a name with a space.
 const WHOLE: &str = "the result";
+const SYSTEM: &str = "the operating system";
 
 impl Inventory<'_> {
     /// The bill of materials in `CycloneDX`'s JSON.
@@ -15,9 +16,17 @@ impl Inventory<'_> {
         let components = self.parts.iter().map(|(id, part)| {
             let mut component = component(&id.to_string(), part);
             // Sources and other specs' headers are compiled into what runs.
-            let is_tool = part.role == Role::Prebuilt && !self.at_run_time.contains(id);
+            let is_tool = part.role == Role::Prebuilt
+                && !self.at_run_time.contains(id)
+                && !part.is_compiled_in();
             component["scope"] = json!(if is_tool { "excluded" } else { "required" });
             component
+        });
+        let system = json!({
+            "bom-ref": SYSTEM,
+            "type": "operating-system",
+            "name": self.distribution.name,
+            "version": self.distribution.release,
         });
         let built = self
             .parts
@@ -35,7 +44,7 @@ impl Inventory<'_> {
                 "tools": {"components": [tool]},
                 "component": component(WHOLE, &self.whole()),
             },
-            "components": components.collect::<Vec<_>>(),
+            "components": components.chain([system]).collect::<Vec<_>>(),
             "dependencies": std::iter::once(whole).chain(built).collect::<Vec<_>>(),
         });
         document["serialNumber"] = Self::uuid(&document).into();
@@ -44,14 +53,29 @@ impl Inventory<'_> {
 }
 
 fn component(reference: &str, part: &Part<'_>) -> Value {
-    let property = |(name, value)| json!({"name": format!("specnix:{name}"), "value": value});
+    let property = |name: String, value: &str| json!({"name": name, "value": value});
+    let own = part.properties().into_iter();
+    let own = own.map(|(name, value)| property(format!("specnix:{name}"), &value));
+    // The standard has no field for the source package, and Trivy does not read the package URL's.
+    let source = part.source_package.iter().flat_map(|(name, version)| {
+        let (epoch, rest) = version.split_once(':').unwrap_or(("", version));
+        let (upstream, revision) = rest.rsplit_once('-').unwrap_or((rest, ""));
+        [
+            ("Name", name.as_str()),
+            ("Epoch", epoch),
+            ("Version", upstream),
+            ("Release", revision),
+        ]
+    });
+    let source = source.filter(|(_, value)| !value.is_empty());
+    let source = source.map(|(name, it)| property(format!("aquasecurity:trivy:Src{name}"), it));
     let is_file = part.version.is_none();
     let mut component = json!({
         "bom-ref": reference,
         "type": if is_file { "file" } else { "library" },
         "name": part.name,
         "purl": part.purl,
-        "properties": part.properties().into_iter().map(property).collect::<Vec<_>>(),
+        "properties": own.chain(source).collect::<Vec<_>>(),
     });
     if let Some(version) = &part.version {
         component["version"] = json!(version);

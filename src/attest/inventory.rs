@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::Error;
+use super::distribution::Distribution;
 use super::part::{Authentication, Part, Role};
 use crate::digest::Digest;
 use crate::manifest::Remote;
@@ -20,6 +21,8 @@ pub struct Inventory<'a> {
     pub(super) name: &'a str,
     pub(super) plan: &'a Plan,
     pub(super) target: &'a PlannedTarget,
+    /// That of its own spec's base. Scanners take one operating system for a document.
+    pub(super) distribution: Distribution,
     pub(super) builds: Vec<Build<'a>>,
     pub(super) parts: BTreeMap<&'a NodeId, Part<'a>>,
     /// The parts that the result holds or needs to run. The others only built it.
@@ -74,6 +77,7 @@ impl<'a> Inventory<'a> {
             name,
             plan,
             target,
+            distribution: Distribution::of(lock, plan.builds[&target.build].unit.source.base()),
             builds,
             parts,
             at_run_time,
@@ -160,6 +164,8 @@ struct Sources<'a, 'p> {
     project: &'p Project,
     taking_expired: BTreeSet<String>,
     plan: &'a Plan,
+    lock: &'a Lock,
+    distributions: BTreeMap<&'a str, Distribution>,
     packages: BTreeMap<Digest, (&'a str, Package)>,
     remotes: BTreeMap<Digest, &'a Remote>,
 }
@@ -177,8 +183,12 @@ impl<'a, 'p> Sources<'a, 'p> {
         let is_base = |set: &str| builds.iter().any(|it| it.planned.unit.source.base() == set);
         let mut packages: Vec<_> = lock.packages().collect();
         packages.sort_by_key(|(set, _)| is_base(set));
+        let sets: BTreeSet<_> = packages.iter().map(|(set, _)| *set).collect();
+        let distributions = sets.into_iter().map(|it| (it, Distribution::of(lock, it)));
         Self {
             project,
+            lock,
+            distributions: distributions.collect(),
             taking_expired: taking_expired_indexes(&project.manifest.repositories),
             plan,
             packages: packages
@@ -206,10 +216,14 @@ impl<'a, 'p> Sources<'a, 'p> {
         Some(match recipe {
             Recipe::Download(download) => {
                 if let Some((set, package)) = self.packages.get(&download.sha256) {
-                    return Some(Part::prebuilt(set, package, self.signed(set)));
+                    return Some(Part::prebuilt(
+                        &self.distributions[set],
+                        package,
+                        self.signed(set),
+                    ));
                 }
                 let remote = self.remotes.get(&download.sha256).copied();
-                Part::download(name, download, remote, |it| self.signed(it))
+                Part::download(name, download, remote, self.lock, |it| self.signed(it))
             }
             Recipe::Git(tree) => Part::git(name, tree),
             Recipe::Local(local) => Part::local(name, local, shown(self.project, &local.path)),

@@ -4,6 +4,7 @@
 //! a mirror or a path of the machine.
 
 mod cyclonedx;
+mod distribution;
 mod envelope;
 mod error;
 mod inventory;

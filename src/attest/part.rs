@@ -1,9 +1,12 @@
 //! One thing that went into a result: a package, a source or a patch.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::Serialize;
 
+use super::distribution::Distribution;
 use super::licence::Licence;
 use super::purl::purl;
 use super::statement::Hash;
@@ -12,7 +15,7 @@ use crate::fetch::{Download, GitTree, Origin, PackageFormat};
 use crate::gpu::Arch;
 use crate::manifest::{Remote, without_credentials};
 use crate::plan::{Local, NodeId, SpecBuild};
-use crate::resolve::Package;
+use crate::resolve::{Lock, Package};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -49,6 +52,8 @@ pub(super) struct Part<'a> {
     pub version: Option<String>,
     pub licence: Option<Licence>,
     pub purl: String,
+    /// The name and version of a Debian package's source, by which advisories go.
+    pub source_package: Option<(String, String)>,
     /// How it came in. A built package has none.
     pub pin: Option<Pin>,
     /// Where a built package comes from.
@@ -72,6 +77,7 @@ impl<'a> Part<'a> {
             version: version.map(str::to_owned),
             licence: None,
             purl,
+            source_package: None,
             pin: Some(pin),
             build: None,
             arches: BTreeSet::new(),
@@ -97,6 +103,7 @@ impl<'a> Part<'a> {
             purl: purl("generic", name, Some(&version), &qualifiers),
             version: Some(version),
             licence: Licence::of(&package.license),
+            source_package: None,
             pin: None,
             build: Some(build),
             arches,
@@ -104,8 +111,8 @@ impl<'a> Part<'a> {
         }
     }
 
-    /// `set` is the base or the toolkit that pins it, and `signed` how a base's index was taken.
-    pub(super) fn prebuilt(set: &str, package: &Package, signed: Authentication) -> Self {
+    /// `signed` is how its base's index was taken.
+    pub(super) fn prebuilt(base: &Distribution, package: &Package, signed: Authentication) -> Self {
         let Package {
             name,
             version,
@@ -118,11 +125,23 @@ impl<'a> Part<'a> {
         };
         let stem = path.rsplit_once('.').map_or(path, |(stem, _)| stem);
         let last = |separator| stem.rsplit(separator).next().unwrap_or_default();
+        let mut source_package = None;
         let (purl, authentication) = match package.format {
             PackageFormat::Deb => {
-                let qualifiers = [("arch", last('_')), ("distro", set)];
+                // A pool has a folder for each source package.
+                let folder = path
+                    .rsplit('/')
+                    .nth(1)
+                    .filter(|_| path.starts_with("pool/"));
+                let (source, source_version) = (folder.unwrap_or(name), &package.source_version);
+                source_package = Some((source.to_owned(), source_version.clone()));
+                let qualifiers = [
+                    ("arch", last('_')),
+                    ("distro", &base.qualifier()),
+                    ("upstream", &format!("{source}@{source_version}")),
+                ];
                 (
-                    purl(&debian_kind(repository), name, Some(version), &qualifiers),
+                    purl(&base.purl_kind(), name, Some(version), &qualifiers),
                     signed,
                 )
             }
@@ -141,6 +160,7 @@ impl<'a> Part<'a> {
         };
         Self {
             role: Role::Prebuilt,
+            source_package,
             licence: package.licence.as_deref().and_then(Licence::of),
             ..Self::pinned(name, Some(version), purl, Pin::of(download, authentication))
         }
@@ -151,6 +171,7 @@ impl<'a> Part<'a> {
         file: &str,
         download: &Download,
         remote: Option<&Remote>,
+        lock: &Lock,
         signed: impl Fn(&str) -> Authentication,
     ) -> Self {
         let location = download.origin.to_string();
@@ -163,13 +184,13 @@ impl<'a> Part<'a> {
                 ..
             }) => {
                 let version = debian_source_version(own_name);
+                let distribution = Distribution::of(lock, repository);
                 let qualifiers = [
                     ("arch", "source"),
-                    ("distro", repository),
+                    ("distro", &distribution.qualifier()),
                     ("file_name", own_name),
                 ];
-                let mirror = location.split(':').next().unwrap_or_default();
-                let purl = purl(&debian_kind(mirror), package, version, &qualifiers);
+                let purl = purl(&distribution.purl_kind(), package, version, &qualifiers);
                 Self::pinned(package, version, purl, pin(signed(repository)))
             }
             Some(Remote::Pypi {
@@ -231,6 +252,16 @@ impl<'a> Part<'a> {
         )
     }
 
+    /// Whether it holds what a compiler copies into its output: static libraries, start files,
+    /// headers or device libraries. The lock lists no files, so its name must tell.
+    pub(super) fn is_compiled_in(&self) -> bool {
+        static NAME: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"-(dev|devel|static|headers|device-libs|cccl|crt|nvvm)([-_]|$)")
+                .expect("valid")
+        });
+        self.role == Role::Prebuilt && NAME.is_match(&self.name) && self.name != "busybox-static"
+    }
+
     /// What an SBOM has no field for, as names and values.
     pub(super) fn properties(&self) -> Vec<(&'static str, String)> {
         let mut properties = vec![("role", word(self.role))];
@@ -269,12 +300,6 @@ impl Pin {
 fn word(variant: impl Serialize) -> String {
     let value = serde_json::to_value(variant).expect("a variant is a word");
     value.as_str().unwrap_or_default().to_owned()
-}
-
-/// The namespace is the vendor, for which a mirror's name stands: `debian`, `debian-security`.
-fn debian_kind(mirror: &str) -> String {
-    let vendor = mirror.split(|it: char| !it.is_ascii_alphanumeric()).next();
-    format!("deb/{}", vendor.unwrap_or_default().to_lowercase())
 }
 
 /// From a name such as `pytorch_2.6.0-7.debian.tar.xz`.

@@ -12,6 +12,8 @@ use crate::plan::NodeId;
 
 const DOCUMENT: &str = "SPDXRef-DOCUMENT";
 const WHOLE: &str = "SPDXRef-result";
+/// Trivy knows an operating system by the start of this name.
+const SYSTEM: &str = "SPDXRef-OperatingSystem";
 const UNKNOWN: &str = "NOASSERTION";
 
 impl Inventory<'_> {
@@ -22,7 +24,16 @@ impl Inventory<'_> {
             .parts
             .iter()
             .map(|(id, part)| package(&reference(id), part));
-        let packages: Vec<_> = [package(WHOLE, &whole)].into_iter().chain(parts).collect();
+        let system = json!({
+            "SPDXID": SYSTEM,
+            "name": self.distribution.name,
+            "versionInfo": self.distribution.release,
+            "downloadLocation": UNKNOWN,
+            "filesAnalyzed": false,
+            "primaryPackagePurpose": "OPERATING_SYSTEM",
+        });
+        let packages = [package(WHOLE, &whole), system].into_iter();
+        let packages: Vec<_> = packages.chain(parts).collect();
 
         let licences = self
             .parts
@@ -69,7 +80,10 @@ impl Inventory<'_> {
 
     fn relationships(&self) -> Vec<Value> {
         let link = |from: &str, kind: &str, to: &str| json!({"spdxElementId": from, "relationshipType": kind, "relatedSpdxElement": to});
-        let mut links = vec![link(DOCUMENT, "DESCRIBES", WHOLE)];
+        let mut links = vec![
+            link(DOCUMENT, "DESCRIBES", WHOLE),
+            link(SYSTEM, "BUILD_DEPENDENCY_OF", WHOLE),
+        ];
         for id in &self.at_run_time {
             let is_own = self.parts[id].role == Role::Built;
             links.push(link(
@@ -80,6 +94,10 @@ impl Inventory<'_> {
         }
         for (id, part) in &self.parts {
             let made = reference(id);
+            links.extend(
+                part.is_compiled_in()
+                    .then(|| link(WHOLE, "STATIC_LINK", &made)),
+            );
             links.extend(part.made_from.iter().map(|input| {
                 let from = reference(input);
                 match self.parts[input].role {
@@ -125,6 +143,9 @@ fn package(reference: &str, part: &Part<'_>) -> Value {
     });
     if let Some(version) = &part.version {
         package["versionInfo"] = json!(version);
+    }
+    if let Some((name, version)) = &part.source_package {
+        package["sourceInfo"] = json!(format!("built package from: {name} {version}"));
     }
     if let Some(Hash::Sha256(hash)) = part.pin.as_ref().map(|it| it.hash) {
         package["checksums"] = json!([{"algorithm": "SHA256", "checksumValue": hash}]);

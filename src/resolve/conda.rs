@@ -187,6 +187,7 @@ impl Index for Release {
                 size: record.size,
                 sha256,
                 licence: record.license,
+                source_version: None,
                 depends: depends.into_iter().map(|it| vec![it]).collect(),
                 conflicts: Vec::new(),
                 constrains,

@@ -51,6 +51,8 @@ pub struct Package {
     pub download: Download,
     /// Its licence, where the index states one.
     pub licence: Option<String>,
+    /// The version of the source package that it was built from.
+    pub source_version: String,
 }
 
 /// Packages that are merged below one prefix.
@@ -229,6 +231,8 @@ impl Lock {
             format: set.format,
             download: set.download(pin),
             licence: pin.licence.clone(),
+            source_version: (pin.source_version.clone())
+                .unwrap_or_else(|| super::debian::without_rebuild(&pin.version).to_owned()),
             name,
         }
     }

@@ -30,6 +30,8 @@ pub(super) struct Candidate {
     pub size: u64,
     pub sha256: Digest,
     pub licence: Option<String>,
+    /// That of its source package, where the two differ by more than a rebuild's `+bN`.
+    pub source_version: Option<String>,
     /// Each dependency, as its alternatives.
     pub depends: Vec<Vec<Relation>>,
     pub conflicts: Vec<Relation>,

@@ -107,6 +107,9 @@ pub(super) struct Pin {
     pub size: u64,
     pub sha256: Digest,
     pub licence: Option<String>,
+    /// That of its source package, where the two differ by more than a rebuild's `+bN`.
+    #[serde(rename = "source-version")]
+    pub source_version: Option<String>,
     /// A package each, or alternatives joined by `|`.
     #[serde(default)]
     pub needs: Vec<String>,
@@ -352,6 +355,7 @@ impl Pin {
             ("caps", table(&self.caps)),
             ("provides", list(&self.provides).map(|it| it.to_string())),
             ("licence", self.licence.as_deref().map(quoted)),
+            ("source-version", self.source_version.as_deref().map(quoted)),
             ("repository", self.repository.as_deref().map(quoted)),
             ("path", Some(quoted(&self.path))),
             ("size", Some(self.size.to_string())),

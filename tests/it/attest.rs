@@ -58,7 +58,7 @@ fn verify(project: &Project, path: &str, statement: &str) -> Ran {
     ])
 }
 
-fn statement_in(envelope: &str) -> Value {
+pub(crate) fn statement_in(envelope: &str) -> Value {
     let envelope: Value = serde_json::from_str(envelope).unwrap();
     let payload = BASE64_STANDARD.decode(envelope["payload"].as_str().unwrap());
     serde_json::from_slice(&payload.unwrap()).unwrap()
@@ -287,6 +287,54 @@ fn an_sbom_is_the_same_anywhere_and_names_no_host() {
 }
 
 #[test]
+fn an_sbom_has_the_release_and_the_source_packages_that_scanners_match_by() {
+    let project = noted();
+    let sbom = |format| project.run(&["sbom", "noted", "--format", format]).json();
+    let (cyclonedx, spdx) = (sbom("cyclonedx"), sbom("spdx"));
+    let system = named(&cyclonedx["components"], "debian");
+    assert_eq!(
+        [&system["type"], &system["version"]],
+        ["operating-system", "12"]
+    );
+    assert_eq!(named(&spdx["packages"], "debian")["versionInfo"], "12");
+
+    // A plain package, and a rebuilt one.
+    for (name, source) in [("libc6", "glibc"), ("bash", "bash")] {
+        let component = named(&cyclonedx["components"], name);
+        let own = component["version"].as_str().unwrap();
+        let version = own.split("+b").next().unwrap();
+        let property = |name| {
+            let name = format!("aquasecurity:trivy:Src{name}");
+            named(&component["properties"], &name)["value"]
+                .as_str()
+                .unwrap()
+        };
+        assert_eq!(property("Name"), source);
+        assert_eq!(
+            [property("Version"), property("Release")].join("-"),
+            version
+        );
+        let ending = format!(
+            "&distro=debian-12&upstream={source}%40{}",
+            version.replace('+', "%2B")
+        );
+        assert!(
+            component["purl"].as_str().unwrap().ends_with(&ending),
+            "{component}"
+        );
+        let origin = format!("built package from: {source} {version}");
+        assert_eq!(named(&spdx["packages"], name)["sourceInfo"], origin);
+    }
+    project.edit(
+        "specnix.lock",
+        "\nzlib1g = { ",
+        "\nzlib1g = { source-version = '2:7-1', ",
+    );
+    let origin = &named(&sbom("spdx")["packages"], "zlib1g")["sourceInfo"].clone();
+    assert_eq!(origin, "built package from: zlib 2:7-1");
+}
+
+#[test]
 fn real_sboms_have_package_urls_licences_and_arches_and_all_pass_their_validators() {
     let project = signed();
     let own = Project::own();
@@ -305,6 +353,21 @@ fn real_sboms_have_package_urls_licences_and_arches_and_all_pass_their_validator
     let sbom: Value = serde_json::from_str(&project.read("kineto-cu126.cyclonedx")).unwrap();
     for (name, purl, scope) in [
         ("cuda-cupti", "pkg:conda/cuda-cupti@12.6.", "required"),
+        (
+            "libgcc-12-dev",
+            "pkg:deb/debian/libgcc-12-dev@12",
+            "required",
+        ),
+        (
+            "cuda-cudart-static_linux-64",
+            "pkg:conda/cuda-cudart-static",
+            "required",
+        ),
+        (
+            "busybox-static",
+            "pkg:deb/debian/busybox-static@",
+            "excluded",
+        ),
         ("g++", "pkg:deb/debian/g%2B%2B@4:12", "excluded"),
         (
             "pytorch",

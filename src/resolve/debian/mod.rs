@@ -158,14 +158,27 @@ impl Index for Archive<'_> {
     }
 }
 
+/// A package's version less the `+bN` of a rebuild, which its source's version lacks.
+pub(super) fn without_rebuild(version: &str) -> &str {
+    let rebuild = version.rsplit_once("+b");
+    let rebuild = rebuild.filter(|(_, count)| count.parse::<u32>().is_ok());
+    rebuild.map_or(version, |(source, _)| source)
+}
+
 fn candidate(stanza: &Stanza, mirror: &str) -> Result<Candidate, Error> {
     let offer = |it: Relation| match it.constraint {
         Some(version) => format!("{}={}", it.name, version.trim_start_matches(['=', ' '])),
         None => it.name,
     };
     let provides = stanza.relations(&["Provides"]).concat();
+    let version: String = stanza.parsed("Version")?;
+    let source_version = stanza
+        .get("Source")
+        .and_then(|it| it.split(['(', ')']).nth(1));
+    let source_version = source_version.filter(|it| *it != without_rebuild(&version));
     Ok(Candidate {
-        version: stanza.parsed("Version")?,
+        source_version: source_version.map(str::to_owned),
+        version,
         build: None,
         repository: mirror.to_owned(),
         path: stanza.parsed("Filename")?,

@@ -191,6 +191,16 @@ fn a_package_for_another_processor_is_not_taken() {
 }
 
 #[test]
+fn a_sources_version_is_pinned_where_the_packages_own_does_not_give_it() {
+    let archive = Archive::with(&["aa 1:2-1; Source: a (2-1)", "bb 3-1+b2; Source: b (3-1)"]);
+    for (name, count) in [("aa", 1), ("bb", 0)] {
+        let text = archive.lock(name).unwrap().to_text();
+        assert_eq!(text.matches("source-version = \"2-1\"").count(), count);
+        assert_eq!(text.matches("source-version").count(), count);
+    }
+}
+
+#[test]
 fn a_suite_in_a_folder_of_another_may_bear_that_ones_name() {
     let mut archive = Archive::with(&["aa 1"]);
     let dists = archive.path("debian/dists");
