@@ -11,6 +11,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         if let Ok(contents) = image.contents() {
             drop(gpu::kernels(image.kind, &contents));
         }
-        drop(image.machine_code());
     }
 });

@@ -62,7 +62,8 @@ impl Keeper<'_> {
         outputs: &BTreeMap<NodeId, Output>,
         key: &SecretKey,
     ) -> Result<Kept, Error> {
-        let mut statement = inventory.provenance(outputs, self.0)?;
+        let found = inventory.found_arches(outputs, self.0)?;
+        let mut statement = inventory.provenance(outputs, &found, self.0)?;
         let view = &outputs[&inventory.target.view].path;
         let file = self.place_of(view)?;
         let name = format!(

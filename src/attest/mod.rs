@@ -7,6 +7,7 @@ mod cyclonedx;
 mod distribution;
 mod envelope;
 mod error;
+mod found_arches;
 mod inventory;
 mod keeper;
 mod licence;
@@ -19,6 +20,7 @@ mod verify;
 
 pub use envelope::Envelope;
 pub use error::Error;
+pub use found_arches::FoundArches;
 pub use inventory::Inventory;
 pub use keeper::{Keeper, Kept};
 pub use verify::{Verified, verify};

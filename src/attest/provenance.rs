@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::inventory::Build;
 use super::part::Authentication;
 use super::statement::{BUILD_TYPE, Hash, Links, Statement, Subject, VERSION};
-use super::{Error, Inventory};
+use super::{Error, FoundArches, Inventory};
 use crate::PLATFORM;
 use crate::build::Output;
 use crate::cache::Ledger;
@@ -18,7 +18,12 @@ type Outputs = BTreeMap<NodeId, Output>;
 
 impl Inventory<'_> {
     /// The statement about the result and its packages, as yet without their files.
-    pub(super) fn provenance(&self, outputs: &Outputs, store: &Store) -> Result<Statement, Error> {
+    pub(super) fn provenance(
+        &self,
+        outputs: &Outputs,
+        found: &FoundArches,
+        store: &Store,
+    ) -> Result<Statement, Error> {
         let tree = |id: &NodeId| Subject {
             name: outputs[id].path.to_string(),
             digest: Hash::NarSha256(outputs[id].hash),
@@ -40,7 +45,7 @@ impl Inventory<'_> {
         let builds: Vec<_> = self
             .builds
             .iter()
-            .map(|it| parameters(it, outputs))
+            .map(|it| parameters(it, outputs, found))
             .collect();
         let steps = self.builds.iter().map(|it| step(it, outputs, store));
         let steps = steps.collect::<Result<Vec<_>, _>>()?;
@@ -92,7 +97,7 @@ impl Inventory<'_> {
 }
 
 /// All that the manifest and the command line changed in one spec. What they left is left out.
-fn parameters(build: &Build<'_>, outputs: &Outputs) -> Value {
+fn parameters(build: &Build<'_>, outputs: &Outputs, found: &FoundArches) -> Value {
     let source = &build.planned.unit.source;
     let target = &source.target;
     let patches = build.patches.iter();
@@ -105,7 +110,8 @@ fn parameters(build: &Build<'_>, outputs: &Outputs) -> Value {
         "spec": build.spec_path,
         "base": source.base(),
         "profile": target.profile,
-        "arches": build.planned.arches.iter().collect::<Vec<_>>(),
+        "arches": found.get(build.step),
+        "requestedArches": build.planned.arches,
         "reduced": build.planned.reduced,
         "caveat": target.caveat,
         "replacements": build.planned.replacements,

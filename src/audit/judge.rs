@@ -7,7 +7,7 @@ use super::scope::{self, Scope};
 use super::second::Rebuilt;
 use super::{Audit, Kind, Source, Step, Verdict};
 use crate::diff;
-use crate::plan::{NodeId, Recipe};
+use crate::plan::{NodeId, Recipe, Run};
 
 impl Audit<'_> {
     /// Every step that the target rests on, as not rebuilt, each after its needs.
@@ -41,7 +41,8 @@ impl Audit<'_> {
             Recipe::Unpack { .. } => Kind::Unpack,
             _ if self.plan.builds.contains_key(id) => Kind::Build,
             _ if *id == self.plan.targets[self.target].view => Kind::View,
-            _ if scope::builds_behind(self.plan, id).is_empty() => Kind::Helper,
+            Recipe::Run(Run { root: Some(_), .. }) => Kind::Helper,
+            _ if self.plan.builds_behind(id).is_empty() => Kind::Helper,
             _ => Kind::Payload,
         }
     }

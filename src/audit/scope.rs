@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{Audit, Error, Method, Outputs};
 use crate::digest::Digest;
-use crate::plan::{Graph, NodeId, Plan, Recipe};
+use crate::plan::{Graph, NodeId, Recipe};
 use crate::store;
 
 pub(super) struct Scope {
@@ -22,7 +22,8 @@ impl Scope {
         let (graph, target) = (&audit.plan.graph, &audit.plan.targets[audit.target]);
         let payloads = target.payloads.values();
         let own: BTreeSet<_> = payloads
-            .flat_map(|it| builds_behind(audit.plan, it))
+            .flat_map(|it| audit.plan.builds_behind(it))
+            .cloned()
             .collect();
         let mut steps = Vec::new();
         for id in steps_below(graph, &target.view) {
@@ -32,19 +33,6 @@ impl Scope {
             }
         }
         Self { own, steps }
-    }
-}
-
-/// The builds whose files a payload holds: one, or one for each arch if it is a merged one.
-/// Any other step that is no build has none.
-pub(super) fn builds_behind(plan: &Plan, id: &NodeId) -> Vec<NodeId> {
-    match &plan.graph[id].recipe {
-        _ if plan.builds.contains_key(id) => vec![id.clone()],
-        Recipe::Run(run) => {
-            let inputs = run.inputs.values();
-            inputs.flat_map(|it| builds_behind(plan, it)).collect()
-        }
-        _ => Vec::new(),
     }
 }
 

@@ -319,9 +319,6 @@ impl<'a> BuildRun<'a> {
             source,
         })?;
 
-        if let (Some(check), Recipe::Run(_)) = (self.executor.check, &node.recipe) {
-            check(id, &made).map_err(|report| Error::Refused(report.into()))?;
-        }
         let pinned = node.recipe.pinned_hash();
         let hash = pinned.map_or_else(|| store::nar_hash(&made), Ok)?;
         let output = Output::new(node, key, hash);

@@ -36,10 +36,6 @@ pub enum Error {
         /// Where that is.
         kept: PathBuf,
     },
-    /// The caller's check refused an output.
-    #[error(transparent)]
-    #[diagnostic(transparent)]
-    Refused(Box<dyn Diagnostic + Send + Sync>),
     /// A file of the project is not the one that was planned.
     #[error("{} changed after the build was planned\n  expected {planned}\n  got      {actual}", path.display())]
     #[diagnostic(code(specnix::build::local_changed), help("run the command again"))]

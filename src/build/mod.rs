@@ -52,9 +52,6 @@ use script::Script;
 use substitute::Substituter;
 use survey::{Known, Survey};
 
-/// Judges a script's output, which lies at the given path, before it is stored.
-pub type Check<'a> = dyn Fn(&NodeId, &Path) -> miette::Result<()> + Sync + 'a;
-
 /// How to build. Nothing here enters a hash.
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -90,7 +87,6 @@ pub struct Executor<'a> {
     fetcher: &'a Fetcher,
     settings: Settings,
     events: &'a dyn Events,
-    check: Option<&'a Check<'a>>,
     builders: Option<Arc<Builders>>,
     variation: Option<&'a Variation>,
     sampler: Option<&'a Sampler>,
@@ -113,7 +109,6 @@ impl<'a> Executor<'a> {
             fetcher,
             settings,
             events,
-            check: None,
             builders: None,
             variation: None,
             sampler: None,
@@ -122,13 +117,6 @@ impl<'a> Executor<'a> {
             answers: CacheAnswers::default(),
             outbox: None,
         }
-    }
-
-    /// Has every new output of a script judged. One that is refused is not stored.
-    #[must_use]
-    pub fn with_check(mut self, check: &'a Check<'a>) -> Self {
-        self.check = Some(check);
-        self
     }
 
     /// Has it take what it can from these caches, on the word of the keys that they trust.

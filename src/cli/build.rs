@@ -1,11 +1,11 @@
 //! `specnix build`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use humansize::{DECIMAL, format_size};
 use miette::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::builders::show_shares;
 use super::debug::DebugArgs;
@@ -16,10 +16,11 @@ use super::push::{PushArgs, show_pushed};
 use super::request::{Request, TargetArgs, show_notices};
 use super::result_link::{self, ResultLink};
 use super::{Context, Printer};
-use crate::attest::Kept;
+use crate::attest::{FoundArches, Kept};
 use crate::build::{FromCache, Outcome};
 use crate::cache::{Pusher, Storage};
-use crate::plan::{NodeId, Plan, Recipe};
+use crate::gpu::Arch;
+use crate::plan::{NodeId, Plan, Recipe, SpecBuild};
 use crate::project::{Planned, Push, PushError, PushOrder, Pushed, Workshop};
 
 #[derive(clap::Args)]
@@ -107,6 +108,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         let path = workshop.result_to_nix(plan, name, &outcome)?;
         printer.status(format_args!("Nix has {name} at {path}"));
     }
+    let found = printer.json.then(|| pending.found_arches(&outcome.outputs));
+    let found = found.transpose()?.unwrap_or_default();
     let statements = pending.sign(printer, &outcome.outputs)?;
     let refusal = delivery.map_or(Ok(()), |storage| {
         let result = storage.and_then(|it| provenance::push(printer, &it, &statements));
@@ -117,7 +120,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         &request,
         &outcome,
         &links,
-        &statements,
+        (&statements, &found),
         sent.as_ref(),
     )?;
     if let Some(no_op) = no_op {
@@ -178,7 +181,7 @@ fn report(
     request: &Request,
     outcome: &Outcome,
     links: &[ResultLink],
-    statements: &[Kept],
+    (statements, found): (&[Kept], &[FoundArches]),
     pushed: Option<&Pushed>,
 ) -> Result<()> {
     let Request {
@@ -219,6 +222,7 @@ fn report(
                 link.place.display(),
                 path.display()
             ))?;
+            continue;
         }
         let payloads = target.payloads.iter();
         let payloads: BTreeMap<_, _> = payloads
@@ -227,7 +231,7 @@ fn report(
         let builds: Vec<_> = plan
             .builds_of(target)
             .into_iter()
-            .map(|(_, it)| it)
+            .map(|(id, build)| described_build(build, found[index].get(id)))
             .collect();
         let path = path.display().to_string();
         described.push(json!({
@@ -249,6 +253,16 @@ fn report(
         }))?;
     }
     Ok(())
+}
+
+/// A build's `arches` are those in the result's bytes, whatever its spec was given.
+fn described_build(build: &SpecBuild, found: Option<&BTreeSet<Arch>>) -> Value {
+    let mut value = json!(build);
+    let table = value.as_object_mut().expect("a struct is a table");
+    let requested = table.remove("arches");
+    table.extend(requested.map(|it| ("requested_arches".to_owned(), it)));
+    table.extend(found.map(|it| ("arches".to_owned(), json!(it))));
+    value
 }
 
 fn dry_run(printer: &Printer, request: &Request, goals: &[NodeId]) -> Result<()> {

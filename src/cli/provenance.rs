@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use miette::{IntoDiagnostic, Result};
 
 use super::Printer;
-use crate::attest::{Inventory, Keeper, Kept};
+use crate::attest::{FoundArches, Inventory, Keeper, Kept};
 use crate::build::Output;
 use crate::cache::{LARGEST_SMALL_OBJECT, Pusher, SecretKey, Storage};
 use crate::draft;
@@ -63,6 +63,16 @@ impl ProvenanceArgs {
 }
 
 impl Pending<'_> {
+    /// For each target, the GPU architectures that its result holds.
+    pub(super) fn found_arches(
+        &self,
+        outputs: &BTreeMap<NodeId, Output>,
+    ) -> Result<Vec<FoundArches>> {
+        let each = self.inventories.iter();
+        let found = each.map(|it| Ok(it.found_arches(outputs, self.keeper.0)?));
+        found.collect()
+    }
+
     /// Signs a statement for each target. Unless one was asked for, a failure is a warning.
     pub(super) fn sign(
         self,

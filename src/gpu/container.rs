@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use super::Arch;
-
 /// The most that one image may unpack to, so that a damaged size cannot exhaust memory.
 pub(super) const LARGEST_IMAGE: usize = 1 << 30;
 
@@ -22,12 +20,6 @@ pub enum ImageKind {
     Other,
     /// AMD's machine code, in an ELF file.
     CodeObject,
-}
-
-impl ImageKind {
-    pub(super) fn is_machine_code(self) -> bool {
-        matches!(self, Self::Cubin | Self::CodeObject)
-    }
 }
 
 impl fmt::Display for ImageKind {
@@ -90,9 +82,6 @@ pub enum FatbinError {
     /// A GPU's ELF file has these flags, which name no known architecture.
     #[error("its code is for a GPU that specnix does not know (ELF flags {0:#x})")]
     UnknownProcessor(u32),
-    /// The code is older than any that can be told from a stub.
-    #[error("specnix cannot read machine code for {0}")]
-    UnknownInstructions(Arch),
 }
 
 /// A little-endian number of `WIDTH` bytes.

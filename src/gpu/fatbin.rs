@@ -10,7 +10,6 @@ use super::container::{
     LARGEST_IMAGE, NO_ARCH, PAST_THE_END, WRONG_MAGIC, number, size, skip_padding,
 };
 use super::host_file::{self, Section};
-use super::machine_code::{self, MachineCode};
 use super::{Arch, Compression, FatbinError, ImageKind};
 
 pub(super) const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
@@ -140,13 +139,5 @@ impl<'a> Image<'a> {
             return Err(FatbinError::Damaged("an image unpacks to another size"));
         }
         Ok(Cow::Owned(unpacked))
-    }
-
-    /// What its machine code amounts to. Only a cubin has any.
-    pub fn machine_code(&self) -> Result<MachineCode, FatbinError> {
-        if self.kind != ImageKind::Cubin {
-            return Ok(MachineCode::Empty);
-        }
-        machine_code::classify(&self.contents()?, self.arch)
     }
 }

@@ -1,6 +1,5 @@
 //! The functions in a cubin, a PTX text or an AMD code object.
 
-use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use object::LittleEndian;
@@ -25,10 +24,7 @@ pub fn kernels(kind: ImageKind, contents: &[u8]) -> Result<Vec<Kernel<'_>>, Fatb
     match kind {
         ImageKind::Cubin => of_cubin(contents),
         ImageKind::Ptx => Ok(of_ptx(contents)),
-        ImageKind::CodeObject => {
-            let functions = of_code_object(contents)?.into_iter();
-            Ok(functions.map(|(function, _)| function).collect())
-        }
+        ImageKind::CodeObject => of_code_object(contents),
         ImageKind::Other => Ok(Vec::new()),
     }
 }
@@ -75,19 +71,17 @@ fn of_ptx(text: &[u8]) -> Vec<Kernel<'_>> {
     kernels
 }
 
-/// The functions of a code object, each with whether the host can launch it.
-pub(super) fn of_code_object(elf: &[u8]) -> Result<Vec<(Kernel<'_>, bool)>, FatbinError> {
+fn of_code_object(elf: &[u8]) -> Result<Vec<Kernel<'_>>, FatbinError> {
     let sections = FileHeader64::<LittleEndian>::parse(elf)?.sections(LittleEndian, elf)?;
     let mut symbols = sections.symbols(LittleEndian, elf, SHT_SYMTAB)?;
     if symbols.is_empty() {
         symbols = sections.symbols(LittleEndian, elf, SHT_DYNSYM)?;
     }
-    let (mut places, mut launched) = (Vec::new(), HashSet::new());
+    let mut places = Vec::new();
     // A linker lets names share their ends, so together they may be longer than their table.
     let mut allowance = elf.len().saturating_mul(4);
     for (index, symbol) in symbols.enumerate() {
         let name = take_part(symbols.symbol_name(LittleEndian, symbol)?, &mut allowance)?;
-        launched.extend(name.strip_suffix(b".kd"));
         let section = symbols.symbol_section(LittleEndian, symbol, index)?;
         if let Some(section) = section.filter(|_| symbol.st_type() == STT_FUNC) {
             let (address, size) = (symbol.st_value(LittleEndian), symbol.st_size(LittleEndian));
@@ -112,8 +106,7 @@ pub(super) fn of_code_object(elf: &[u8]) -> Result<Vec<(Kernel<'_>, bool)>, Fatb
         };
         let code = (offset(address).zip(end)).and_then(|(start, end)| data.get(start..end));
         let code = code.ok_or(FatbinError::Damaged("a function lies outside its section"))?;
-        let function = Kernel::new(name, take_part(code, &mut allowance)?);
-        functions.push((function, launched.contains(name)));
+        functions.push(Kernel::new(name, take_part(code, &mut allowance)?));
     }
     Ok(functions)
 }

@@ -1,13 +1,12 @@
 //! Lists the GPU code in a file, whichever vendor's containers hold it.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use super::container::skip_padding;
 use super::fatbin::{self, Image};
 use super::host_file::{self, Section};
-use super::{
-    Arch, Compression, FatbinError, ImageKind, MachineCode, bundle, machine_code, processors,
-};
+use super::{Arch, Compression, FatbinError, ImageKind, bundle, kernels, processors};
 
 /// The most that the compressed bundles of one listing may unpack to.
 const MOST_UNPACKED: usize = 4 << 30;
@@ -33,7 +32,7 @@ enum Source<'a> {
 }
 
 /// Takes each image in turn.
-pub(super) type Visitor<'v, 'a> = &'v mut dyn FnMut(ListedImage<'a>) -> Result<(), FatbinError>;
+type Visitor<'v, 'a> = &'v mut dyn FnMut(ListedImage<'a>) -> Result<(), FatbinError>;
 
 /// Whether bytes begin as a fat binary, an offload bundle, a cubin or an AMD code object does.
 pub fn is_container(bytes: &[u8]) -> bool {
@@ -60,8 +59,25 @@ pub fn list_images(file: &[u8]) -> Result<Vec<ListedImage<'_>>, FatbinError> {
     Ok(images)
 }
 
+/// The architectures for which such a file has machine code with a function in it.
+///
+/// nvcc's link adds an empty cubin for its default architecture, which does not count.
+pub fn compiled_arches(file: &[u8]) -> Result<BTreeSet<Arch>, FatbinError> {
+    let mut arches = BTreeSet::new();
+    visit_images(file, &mut |image| {
+        if matches!(image.kind, ImageKind::Cubin | ImageKind::CodeObject)
+            && !arches.contains(&image.arch)
+            && !kernels(image.kind, &image.contents()?)?.is_empty()
+        {
+            arches.insert(image.arch);
+        }
+        Ok(())
+    })?;
+    Ok(arches)
+}
+
 /// As [`list_images`], but holds only one bundle at a time.
-pub(super) fn visit_images<'a>(file: &'a [u8], visit: Visitor<'_, 'a>) -> Result<(), FatbinError> {
+fn visit_images<'a>(file: &'a [u8], visit: Visitor<'_, 'a>) -> Result<(), FatbinError> {
     if let Some(kind) = processors::kind_of(file) {
         let image = ListedImage::entry(processors::arch_of(file)?, file.into(), 0);
         return visit(ListedImage { kind, ..image });
@@ -147,13 +163,5 @@ impl<'a> ListedImage<'a> {
             Source::Fatbin(image) => image.contents(),
             Source::Unpacked(bytes) => Ok(Cow::Borrowed(bytes)),
         }
-    }
-
-    /// What its machine code amounts to. Only a cubin or a code object has any.
-    pub fn machine_code(&self) -> Result<MachineCode, FatbinError> {
-        if !self.kind.is_machine_code() {
-            return Ok(MachineCode::Empty);
-        }
-        machine_code::classify(&self.contents()?, self.arch)
     }
 }

@@ -23,6 +23,11 @@ static PROCESSORS: LazyLock<BTreeMap<Arch, Processor>> = LazyLock::new(|| {
         .expect("the built-in table is valid")
 });
 
+/// Each of AMD's processors, after the number that a code object's flags give it.
+pub fn amd_processors() -> impl Iterator<Item = (u8, Arch)> {
+    PROCESSORS.iter().map(|(arch, it)| (it.number, *arch))
+}
+
 /// Whether an architecture sets a feature that its processor is known to lack.
 pub(super) fn sets_a_missing_feature(arch: Arch) -> bool {
     PROCESSORS.get(&arch.processor()).is_some_and(|processor| {

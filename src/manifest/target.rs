@@ -106,4 +106,6 @@ pub struct Expect {
     pub gpu_code: Vec<String>,
     /// Files that must hold real GPU code for one architecture, whenever that one is asked for.
     pub gpu_code_for: BTreeMap<Arch, Vec<String>>,
+    /// Files whose GPU code is rightly for other architectures than those asked for.
+    pub gpu_code_exempt: Vec<String>,
 }

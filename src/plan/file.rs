@@ -1,11 +1,11 @@
 //! The plan, and its text in `derivations/plan.json`, which `derivations/nix` reads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Graph, NodeId, Results, SpecBuild, UserRoot};
+use super::{Graph, NodeId, Recipe, Results, SpecBuild, UserRoot};
 use crate::PLATFORM;
 use crate::digest::Digest;
 
@@ -63,6 +63,19 @@ impl Plan {
         closure
             .filter_map(|id| self.builds.get_key_value(id))
             .collect()
+    }
+
+    /// The builds whose files a step takes: one for a payload, or one for each architecture if it
+    /// is a merged one.
+    pub fn builds_behind<'a>(&'a self, id: &'a NodeId) -> BTreeSet<&'a NodeId> {
+        match &self.graph[id].recipe {
+            _ if self.builds.contains_key(id) => [id].into(),
+            Recipe::Run(run) => {
+                let inputs = run.inputs.values();
+                inputs.flat_map(|it| self.builds_behind(it)).collect()
+            }
+            _ => BTreeSet::new(),
+        }
     }
 
     /// For each build of a spec, by its label, a hash that changes when it must run again.

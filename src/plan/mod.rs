@@ -2,6 +2,7 @@
 
 pub mod compilers;
 mod file;
+mod gpu_check;
 mod graph;
 mod node;
 mod planner;

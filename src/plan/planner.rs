@@ -6,6 +6,7 @@ use std::rc::Rc;
 use miette::{Diagnostic, Result, WrapErr};
 use serde::Serialize;
 
+use super::gpu_check::GpuCheck;
 use super::unit::texts;
 use super::{
     Goal, Graph, NodeId, Plan, PlannedTarget, Unit, recipe, root, sources, toolchains, user_root,
@@ -25,7 +26,7 @@ pub struct SpecBuild {
     pub label: String,
     /// The spec's name, version and release.
     pub package: String,
-    /// The GPU architectures.
+    /// The GPU architectures that the spec is given.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub arches: ArchList,
     /// What a reduced build leaves out.
@@ -191,17 +192,19 @@ impl<'a> Planner<'a> {
             toolchains::check(&self.toolchains, source, &environment).wrap_err_with(in_spec)?;
         let inputs = self.sources(unit)?;
         let graph = &mut self.plan.graph;
-        let step =
-            recipe::build_step(graph, spec, &source.target, root, inputs).wrap_err_with(in_spec)?;
+        let step = recipe::build_step(graph, spec, &source.target, root.clone(), inputs)
+            .wrap_err_with(in_spec)?;
         warnings.extend(step.warnings);
         warnings.extend(source.target.caveat.clone());
+        let check = GpuCheck::of(source, &arches, &environment);
+        let check = check.map(|it| it.add_to(graph, &step.node, root));
 
         let payload = |name: &String| {
             let package = spec.packages.iter().find(|it| it.name == *name);
             let version = package.map_or(&spec.version, |it| &it.version);
             (
                 name.clone(),
-                view::payload(graph, &step.node, name, version),
+                view::payload(graph, &step.node, check.as_ref(), name, version),
             )
         };
         let nodes = UnitNodes {

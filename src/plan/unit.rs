@@ -106,18 +106,34 @@ impl TargetSpec {
         if self.takes_arches() {
             return Ok(self.target.arches.clone());
         }
+        match self.own_list() {
+            Some((_, list)) => ArchList::from_macro_value(list),
+            None => Ok(ArchList::default()),
+        }
+    }
+
+    /// Whether the spec's own list asks for an architecture's PTX, and not for its machine code.
+    pub(super) fn lists_only_as_ptx(&self, arch: gpu::Arch) -> bool {
+        let own = self.own_list().filter(|_| !self.takes_arches());
+        own.is_some_and(|(name, list)| {
+            let plain = arch.plain();
+            let is_virtual =
+                list.matches(&plain).count() == list.matches(&format!("{plain}-virtual")).count();
+            name.ends_with("_ptx") || (list.contains(&plain) && is_virtual)
+        })
+    }
+
+    /// The name and the value of the list macro that the spec itself sets or uses.
+    fn own_list(&self) -> Option<(&'static str, &str)> {
         let is_in_a_script = |list: &str| {
             let mut lines = self.spec.scripts.values().flatten();
             lines.any(|line| line.text.contains(list))
         };
-        let mut own_lists = gpu::list_macro_names().filter_map(|name| {
+        gpu::list_macro_names().find_map(|name| {
             let list = self.spec.expansions.get(&Self::own_list_expansion(name))?;
-            (!name.starts_with(PROFILE_LISTS) || is_in_a_script(list)).then_some(list)
-        });
-        match own_lists.find(|list| !list.is_empty()) {
-            Some(list) => ArchList::from_macro_value(list),
-            None => Ok(ArchList::default()),
-        }
+            let is_used = !name.starts_with(PROFILE_LISTS) || is_in_a_script(list);
+            (is_used && !list.is_empty()).then_some((name, list.as_str()))
+        })
     }
 
     /// The spec's text, for a message, if its file can still be read.

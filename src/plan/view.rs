@@ -11,10 +11,19 @@ const MERGE: &str = include_str!("../../derivations/steps/merge.sh");
 /// Adds one package's files as a path of their own.
 ///
 /// Its recipe says nothing of the spec, so a rebuild that gives the same bytes stops here.
-pub(super) fn payload(graph: &mut Graph, build: &NodeId, package: &str, version: &str) -> NodeId {
+/// It waits for the `check` of that build, if there is one.
+pub(super) fn payload(
+    graph: &mut Graph,
+    build: &NodeId,
+    check: Option<&NodeId>,
+    package: &str,
+    version: &str,
+) -> NodeId {
+    let inputs = [("build", Some(build)), ("check", check)].into_iter();
+    let inputs = inputs.filter_map(|(name, id)| Some((name.to_owned(), id?.clone())));
     let run = Run {
         root: None,
-        inputs: [("build".to_owned(), build.clone())].into(),
+        inputs: inputs.collect(),
         env: [("package".to_owned(), package.to_owned())].into(),
         script: "cp -dR \"$build/packages/$package\" \"$out\"\n".to_owned(),
     };

@@ -1,12 +1,12 @@
 //! A project with the means to lock, plan and build it.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use miette::Result;
 
-use super::{Project, RESULTS_FILE, failure, files, gpu_check};
+use super::{Project, RESULTS_FILE, failure, files};
 use crate::build::builders::{Builders, Share};
 use crate::build::{Events, Executor, Outcome, Settings};
 use crate::cache::Caches;
@@ -100,7 +100,7 @@ impl<'a> Workshop<'a> {
         self.builders.iter().flat_map(|it| it.shares()).collect()
     }
 
-    /// An executor that holds steps to the recorded results. It does not check GPU code.
+    /// An executor that holds steps to the recorded results.
     pub fn executor(&self) -> Executor<'_> {
         let mut settings = Settings::new(&self.project.dir);
         settings.jobs = self.options.jobs.unwrap_or(settings.jobs);
@@ -115,15 +115,17 @@ impl<'a> Workshop<'a> {
             .with_caches(&self.caches)
     }
 
-    /// Builds nodes of a plan, and checks what each target expects of its GPU code.
+    /// Builds nodes of a plan.
     pub fn build(&self, plan: &Plan, goals: &[NodeId]) -> Result<Outcome> {
-        Self::build_with(self.executor(), plan, goals)
+        Self::build_with(&self.executor(), plan, goals)
     }
 
-    pub(super) fn build_with(executor: Executor, plan: &Plan, goals: &[NodeId]) -> Result<Outcome> {
-        let expectations = gpu_check::Expectations::of(plan);
-        let check = |id: &NodeId, output: &Path| expectations.check(id, output);
-        let built = executor.with_check(&check).build(&plan.graph, goals);
+    pub(super) fn build_with(
+        executor: &Executor,
+        plan: &Plan,
+        goals: &[NodeId],
+    ) -> Result<Outcome> {
+        let built = executor.build(&plan.graph, goals);
         built.map_err(|error| Self::explain(plan, error))
     }
 

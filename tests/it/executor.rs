@@ -287,30 +287,6 @@ fn an_unexpected_result_fails_with_both_hashes_and_is_not_recorded() {
 }
 
 #[test]
-fn an_output_that_the_check_refuses_is_built_again() {
-    let mut bench = Bench::new();
-    let goals = [bench.step("stub", "echo -n stub >/out/file", &[])];
-    let check = |id: &NodeId, out: &Path| {
-        let text = fs_err::read_to_string(out.join("file")).unwrap();
-        Err(miette::miette!(help = "a cure", "{id} is a {text}"))
-    };
-    let events = |_: Event<'_>| ();
-    let executor = Executor::new(
-        &bench.store,
-        &bench.fetcher,
-        bench.settings.clone(),
-        &events,
-    );
-    let error = executor
-        .with_check(&check)
-        .build(&bench.graph, &goals)
-        .unwrap_err();
-    assert_eq!(error.to_string(), "stub is a stub");
-    assert_eq!(error.help().unwrap().to_string(), "a cure");
-    assert_eq!(bench.build(&goals[0]).unwrap().built, 1);
-}
-
-#[test]
 fn a_failing_step_stops_its_siblings_and_leaves_its_log() {
     let mut bench = Bench::new();
     let slow = bench.step("slow", "sleep 600", &[]);

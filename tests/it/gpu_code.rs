@@ -2,17 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::LazyLock;
 
 use fs_err as fs;
 use serde_json::Value;
 use specnix::diff;
-use specnix::gpu::{
-    self, Arch, ArchList, CodeError, Compression, FatbinError, ImageKind, MachineCode, Toolchain,
-};
+use specnix::gpu::{self, Arch, ArchList, Compression, FatbinError, ImageKind, Toolchain};
 
 use crate::support::case::Case;
-use crate::support::{Project, repository};
+use crate::support::{Project, Ran, repository};
 
 const TOOLKITS: [&str; 2] = ["12.6", "12.9"];
 
@@ -52,9 +51,34 @@ fn folder(toolkit: &str, name: &str) -> Vec<(String, Vec<u8>)> {
         .collect()
 }
 
+/// Runs the plan's checker on one file that is expected to hold these architectures.
+///
+/// The error is its first complaint.
+pub(crate) fn check_bytes(name: &str, bytes: &[u8], arches: &str) -> Result<(), String> {
+    static TOOLS: LazyLock<Ran> = LazyLock::new(|| {
+        Ran::of(Command::new(repository("tests/tools/install.sh")).arg("zstd")).succeeded()
+    });
+    LazyLock::force(&TOOLS);
+    let folder = Project::empty();
+    folder.write(&format!("packages/one/{name}"), bytes);
+    let arches = ArchList::from_items([arches]).unwrap();
+    let arches: Vec<_> = arches.iter().map(Arch::to_string).collect();
+    let processors = gpu::amd_processors().map(|(number, arch)| format!("{number} {arch} "));
+    let program = repository("derivations/gpu/check");
+    let mut perl = Command::new("perl");
+    perl.arg("-I").arg(&program).arg(program.join("check.pl"));
+    perl.args(["packages", &arches.join(" "), "/*"]);
+    perl.env("PROCESSORS", processors.collect::<String>());
+    let ran = Ran::of(perl.env("ASKED", "").current_dir(folder.dir()));
+    if ran.code == Some(0) && ran.stderr.is_empty() {
+        return Ok(());
+    }
+    assert!(ran.stderr.starts_with("error: "), "{}", ran.stderr);
+    Err(ran.stderr.lines().next().unwrap()["error: ".len()..].to_owned())
+}
+
 fn check(toolkit: &str, file: &str, arches: &str) -> Result<(), String> {
-    gpu::check_code(file, &read(toolkit, file), &arches.parse().unwrap())
-        .map_err(|error| error.to_string())
+    check_bytes(file, &read(toolkit, file), arches)
 }
 
 #[test]
@@ -110,8 +134,9 @@ fn cubins_and_ptx_name_the_same_kernels_and_a_bare_cubin_states_its_arch() {
 fn a_cubin_of_cuda_13_is_told_from_that_of_the_plain_arch() {
     for arch in ["sm_90", "sm_90a"] {
         let file = repository(&format!("tests/data/gpu-code/cuda-13.0-{arch}.cubin"));
-        let checked = gpu::check_code(arch, &fs::read(file).unwrap(), &arch.parse().unwrap());
-        checked.unwrap();
+        let cubin = fs::read(file).unwrap();
+        assert_eq!(check_bytes("cubin", &cubin, arch), Ok(()));
+        assert_eq!(gpu::list_images(&cubin).unwrap()[0].arch.to_string(), arch);
     }
 }
 
@@ -148,20 +173,17 @@ fn the_samples_hold_cubins_in_every_compression() {
 }
 
 #[test]
-fn only_kernels_that_touch_global_memory_are_real() {
+fn only_kernels_that_touch_global_memory_are_real_with_or_without_debug_info() {
+    let arches = ["52", "61", "75", "86", "90"];
+    let stubs = arches.map(|it| format!("sm_{it} (only stubs)")).join(", ");
     for toolkit in TOOLKITS {
-        let kernels = folder(toolkit, "kernels");
-        assert_eq!(kernels.len(), 9);
+        let kernels = [folder(toolkit, "kernels"), folder(toolkit, "debug")].concat();
+        assert_eq!(kernels.len(), 9 + 10);
         for (name, fatbin) in kernels {
-            let expected = if name.starts_with("real_") {
-                MachineCode::Real
-            } else {
-                MachineCode::Stub
-            };
-            let found: Vec<_> = (gpu::images(&fatbin).unwrap().iter())
-                .map(|image| image.machine_code().unwrap())
-                .collect();
-            assert_eq!(found, [expected; 5], "{toolkit} {name}");
+            let refusal = format!("/{name} has no real GPU code for {stubs}");
+            let expected = name.starts_with("stub_").then_some(refusal);
+            let found = check_bytes(&name, &fatbin, &arches.join(","));
+            assert_eq!(found.err(), expected, "{toolkit}");
         }
     }
 }
@@ -181,8 +203,9 @@ fn each_missing_architecture_is_named_with_what_stands_in_its_place() {
     for toolkit in TOOLKITS {
         assert_eq!(
             check(toolkit, "all.a", "75,80,86,89,90").unwrap_err(),
-            "all.a has no real GPU code for sm_75 (only PTX or other intermediate code), \
-             sm_86 (no kernel), sm_89 (nothing), sm_90 (only stubs)"
+            "/all.a has no real GPU code for sm_75 (only PTX or other intermediate code), \
+             sm_86 (no kernel), sm_89 (nothing), sm_90 (only stubs); \
+             it was compiled for sm_52, sm_80, sm_90a"
         );
     }
 }
@@ -190,30 +213,22 @@ fn each_missing_architecture_is_named_with_what_stands_in_its_place() {
 #[test]
 fn a_check_that_could_say_nothing_is_an_error() {
     let object = read("12.6", "plain.o");
-    let check = |bytes: &[u8], arches: &str| {
-        let arches = ArchList::from_items([arches]).unwrap();
-        gpu::check_code("file", bytes, &arches).unwrap_err()
-    };
-    assert!(matches!(check(&object, ""), CodeError::NoArches(_)));
-    assert!(matches!(
-        check(&object, "gfx1100"),
-        CodeError::Missing { .. }
-    ));
-    assert!(matches!(
-        check(b"#!/bin/sh\n", "80"),
-        CodeError::Unreadable {
-            source: FatbinError::NotBinary,
-            ..
-        }
-    ));
+    for (bytes, arches, complaint) in [
+        (&object[..], "", "but none was"),
+        (&object, "gfx1100", "gfx1100 (nothing)"),
+        (&object[..object.len() / 2], "80", "runs past the end"),
+        (b"#!/bin/sh\n", "80", "it is not an ELF file"),
+    ] {
+        let said = check_bytes("file", bytes, arches).unwrap_err();
+        assert!(said.contains(complaint), "{said}");
+    }
 }
 
 #[test]
 fn damaged_files_give_errors_and_never_a_panic() {
     let read_all = |file: &[u8]| -> Result<(), FatbinError> {
         for image in gpu::images(file)? {
-            image.contents()?;
-            image.machine_code()?;
+            gpu::kernels(image.kind, &image.contents()?)?;
         }
         Ok(())
     };

@@ -99,7 +99,6 @@ pub fn build_step(
                 .chain(libraries.iter().map(String::as_str)),
         );
     }
-    record_expected_gpu_code(&mut step, target);
     payloads.extend(tidy(&mut step, spec));
     if !target.nocheck {
         step.run(Section::Check);
@@ -138,16 +137,6 @@ pub fn buildrequires_step(
     step.call(["touch", "/out/requires"]);
     step.run(Section::GenerateBuildRequires);
     Ok(step.add_to(graph, "buildrequires", root))
-}
-
-/// The engine checks GPU code only when the step runs. As part of the step's key, an expectation
-/// can never be met by an output that was stored without it.
-fn record_expected_gpu_code(step: &mut Step, target: &Target) {
-    let (for_all, for_one) = (&target.expect.gpu_code, &target.expect.gpu_code_for);
-    if !for_all.is_empty() || !for_one.is_empty() {
-        let expected = serde_json::json!([target.arches, for_all, for_one]);
-        step.add_file("expected-gpu-code", expected.to_string());
-    }
 }
 
 /// Adds rpm's steps after `%install`. Returns the package of debug info, if there is one.

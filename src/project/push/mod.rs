@@ -163,7 +163,7 @@ impl<'a> Push<'a> {
                 }
             });
             let executor = self.workshop.executor().with_outbox(outbox);
-            Workshop::build_with(executor, self.order.plan, goals)
+            Workshop::build_with(&executor, self.order.plan, goals)
         })
     }
 
@@ -204,12 +204,14 @@ impl<'a> Push<'a> {
             let payloads = target.payloads.values().filter_map(|id| outputs.get(id));
             let size =
                 |output: &Output| cache::content_bytes(&uploads.store.real_path(&output.path));
-            let builds = plan.builds_of(target).into_iter();
-            let arches = builds.flat_map(|(_, it)| it.arches.iter().map(ToString::to_string));
+            let mut arches = BTreeSet::new();
+            for payload in payloads.clone() {
+                arches.extend(super::arches_in(uploads.store, payload)?);
+            }
             if let Some(view) = outputs.get(&target.view) {
                 records.push(uploads.pusher.sign(Claim::Target {
                     name: name.clone(),
-                    arches: arches.collect::<BTreeSet<_>>().into_iter().collect(),
+                    arches: arches.iter().map(ToString::to_string).collect(),
                     view: view.path.to_string(),
                     bytes: payloads.map(size).sum::<Result<_, _>>()?,
                 }));

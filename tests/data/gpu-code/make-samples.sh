@@ -33,6 +33,15 @@ sed -n 's/.*\.entry \([a-z_]*\).*/\1/p' kernels.ptx | while read -r kernel; do
         -gencode 'arch=compute_52,code=[sm_52,sm_61,sm_75,sm_86,sm_90]'
 done
 
+# With -G the stack is reached by the same instructions as global memory.
+mkdir debug
+sed -n 's/^KERNEL(\([a-z_]*\),.*/\1/p' "$sources/debug.cu" | while read -r kernel; do
+    sed "/^KERNEL($kernel,/!{/^KERNEL(/d}" "$sources/debug.cu" >one.cu
+    nvcc -G -fatbin one.cu -o "debug/$kernel" \
+        -gencode 'arch=compute_52,code=[sm_52,sm_61,sm_75,sm_86,sm_90]'
+    rm one.cu
+done
+
 # The toolkit's own limits.
 "$toolkit/bin/ptxas" --help | grep -o "'sm_[0-9a-z]*'" | tr -d "'" >arches
 sed -n 's/^#if __GNUC__ > \([0-9]*\)$/\1/p' "$toolkit/include/crt/host_config.h" >newest-gcc

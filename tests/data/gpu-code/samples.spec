@@ -7,6 +7,7 @@ License:        Apache-2.0
 Source0:        make-samples.sh
 Source1:        kernels.cu
 Source2:        hopper.cu
+Source3:        debug.cu
 
 %global cuda_suffix %{gsub %{cuda_version} [.] -}
 BuildRequires:  gcc-c++

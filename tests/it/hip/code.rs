@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use fs_err as fs;
-use specnix::gpu::{
-    self, Arch, ArchList, Compression, FatbinError, ImageKind, MachineCode, Toolchains,
-};
+use specnix::gpu::{self, Arch, ArchList, Compression, FatbinError, ImageKind, Toolchains};
 
 use super::{HEADER, NEW, OLD};
+use crate::gpu_code::check_bytes;
 use crate::support::case::Case;
 use crate::support::{Project, small_spec};
 
@@ -114,19 +113,12 @@ fn an_entry_whose_name_has_no_target_id_is_known_by_its_code() {
 #[test]
 fn only_kernels_that_touch_memory_are_real_in_every_instruction_set() {
     for base in BASES {
-        let families: ArchList = text(base, "families").parse().unwrap();
-        for (file, expected) in [
-            ("every.o", MachineCode::Real),
-            ("none.o", MachineCode::Stub),
-        ] {
-            let bytes = read(base, file);
-            let images = gpu::list_images(&bytes).unwrap();
-            assert_eq!(images.len(), families.len());
-            for image in images {
-                let found = image.machine_code().unwrap();
-                assert_eq!(found, expected, "{base} {file} {}", image.arch);
-            }
-        }
+        let families = text(base, "families").trim().replace(' ', ",");
+        let check = |file| check_bytes(file, &read(base, file), &families);
+        assert_eq!(check("every.o"), Ok(()), "{base}");
+        let said = check("none.o").unwrap_err();
+        let stubs = said.matches("(only stubs)").count();
+        assert_eq!(stubs, families.split(',').count(), "{base}: {said}");
     }
 }
 
@@ -138,12 +130,13 @@ fn each_missing_architecture_is_named_with_what_stands_in_its_place() {
             "_Z6matrixPi 4\n"
         );
         let arches = "gfx90a-xnack+;gfx90a:xnack-;;gfx1030;gfx1100;gfx1101;gfx1102;gfx1103";
-        let refused = gpu::check_code("all.a", &read(base, "all.a"), &arches.parse().unwrap());
+        let refused = check_bytes("all.a", &read(base, "all.a"), arches);
         assert_eq!(
-            refused.unwrap_err().to_string(),
-            "all.a has no real GPU code for gfx90a:xnack- (nothing), \
+            refused.unwrap_err(),
+            "/all.a has no real GPU code for gfx90a:xnack- (nothing), \
              gfx1030 (only PTX or other intermediate code), gfx1101 (only stubs), \
-             gfx1102 (only stubs), gfx1103 (no kernel)"
+             gfx1102 (only stubs), gfx1103 (no kernel); \
+             it was compiled for gfx906:sramecc+:xnack-, gfx90a:xnack+, gfx1100"
         );
     }
 }
@@ -177,7 +170,6 @@ fn damaged_files_give_errors_and_never_a_panic() {
     let read_all = |file: &[u8]| -> Result<(), FatbinError> {
         for image in gpu::list_images(file)? {
             gpu::kernels(image.kind, &image.contents()?)?;
-            image.machine_code()?;
         }
         Ok(())
     };
