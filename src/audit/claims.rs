@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use miette::Result;
 
+use super::rebuild_store::by_key;
 use super::scope::{self, Scope};
-use super::second::by_key;
 use super::{Audit, Claim, Error, Method, Source};
 use crate::cache::Caches;
 use crate::digest::Digest;
@@ -16,7 +16,7 @@ use crate::store::{self, StorePath};
 
 /// What a rebuild is compared with.
 #[derive(Clone, Copy, Default)]
-pub enum Against<'a> {
+pub enum Baseline<'a> {
     /// The recorded results and the store. A target that neither knows is built first.
     #[default]
     Known,
@@ -52,7 +52,7 @@ impl Audit<'_> {
             own.find(|id| claims.on(id).is_empty()).cloned()
         };
         let mut claims = self.look_up(scope)?;
-        if matches!(self.against, Against::Known) && unclaimed(&claims).is_some() {
+        if matches!(self.against, Baseline::Known) && unclaimed(&claims).is_some() {
             (self.announce)("there is no result to compare with yet, so building one first");
             self.workshop.build(self.plan, std::slice::from_ref(view))?;
             claims = self.look_up(scope)?;
@@ -69,12 +69,12 @@ impl Audit<'_> {
 
     fn unclaimed(&self, id: &NodeId) -> Error {
         let (place, cure) = match self.against {
-            Against::Known | Against::Store => ("the store", "build the target first"),
-            Against::Results => (
+            Baseline::Known | Baseline::Store => ("the store", "build the target first"),
+            Baseline::Results => (
                 RESULTS_FILE,
                 "record one with `specnix lock --results TARGET`",
             ),
-            Against::Cache(_) => (
+            Baseline::Cache(_) => (
                 "that cache under a trusted key",
                 "name the builder's key with --trust, and use the specs, lock and options that it \
                  built from",
@@ -125,7 +125,7 @@ impl Audit<'_> {
         stored: Option<Digest>,
     ) -> Result<Vec<Claim>> {
         let claim = |source, output| Claim { source, output };
-        if let Against::Cache(caches) = self.against {
+        if let Baseline::Cache(caches) = self.against {
             let records = caches.results(key).into_iter();
             let claims = records.filter_map(|record| {
                 let signer = record.signer.name().to_owned();
@@ -136,10 +136,10 @@ impl Audit<'_> {
             return Ok(claims);
         }
         let mut claims = Vec::new();
-        if !matches!(self.against, Against::Store) {
+        if !matches!(self.against, Baseline::Store) {
             claims.extend(recorded.map(|output| claim(Source::Results, output)));
         }
-        if matches!(self.against, Against::Results) {
+        if matches!(self.against, Baseline::Results) {
             return Ok(claims);
         }
         let store = &self.workshop.store;
@@ -169,7 +169,7 @@ impl Audit<'_> {
             _ => None,
         };
         let path = StorePath::nar(name, &filed_under.unwrap_or(claim).output);
-        if let (false, Against::Cache(caches)) = (store.contains(&path), self.against) {
+        if let (false, Baseline::Cache(caches)) = (store.contains(&path), self.against) {
             let place = spare.join(path.basename());
             if caches.fetch(&path, claim.output, &place) {
                 store::normalise(&place)?;

@@ -3,8 +3,8 @@
 use miette::Result;
 
 use super::claims::Claims;
+use super::rebuild_store::Rebuilt;
 use super::scope::{self, Scope};
-use super::second::Rebuilt;
 use super::{Audit, Kind, Source, Step, Verdict};
 use crate::diff;
 use crate::plan::{NodeId, Recipe, Run};

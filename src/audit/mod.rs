@@ -10,11 +10,11 @@ mod claims;
 mod error;
 mod judge;
 mod page;
+mod rebuild_store;
 mod report;
 mod sample;
 mod scope;
 mod search;
-mod second;
 mod text;
 mod variations;
 mod verdicts;
@@ -24,7 +24,7 @@ use std::num::NonZeroUsize;
 
 use miette::Result;
 
-pub use claims::Against;
+pub use claims::Baseline;
 pub use error::Error;
 pub use report::{
     Blame, Claim, Culprit, Kind, Report, Sample, SampledUnit, Source, Step, Varied, Verdict,
@@ -65,7 +65,7 @@ pub struct Audit<'a> {
     /// The target's name.
     pub target: &'a str,
     /// What the rebuild is compared with.
-    pub against: Against<'a>,
+    pub against: Baseline<'a>,
     /// How it is made.
     pub method: Method,
     /// Whether it covers all that the target rests on, down to the downloads.

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use miette::{IntoDiagnostic, Result};
 
 use super::claims::Claims;
+use super::rebuild_store::{self, RebuildStore, Rebuilt};
 use super::scope::{self, Scope};
-use super::second::{self, Rebuilt, Second};
 use super::{Audit, Error, Report, Sample, SampledUnit, Verdict};
 use crate::build::Variation;
 use crate::build::compile::{Recompiled, Sampler, UnitName};
@@ -94,7 +94,7 @@ impl Audit<'_> {
             .flat_map(|id| scope::inputs_of(&self.plan.graph, id));
         let inputs: Vec<_> = inputs.cloned().collect();
         let given = self.workshop.build(self.plan, &inputs)?.outputs;
-        let second = Second::open(first, &Variation::default())?;
+        let second = RebuildStore::open(first, &Variation::default())?;
         second.share_caches(first)?;
         for input in &inputs {
             second.borrow(first, &given[input].path)?;
@@ -105,7 +105,7 @@ impl Audit<'_> {
         };
         let twins: Vec<_> = builds.iter().map(twin).collect();
         let executor = self.workshop.executor();
-        let executor = executor.for_sampling(&second.store, second::by_key(&given), sampler);
+        let executor = executor.for_sampling(&second.store, rebuild_store::by_key(&given), sampler);
         let outputs = self.keeping_log(executor.build(&graph, &twins))?;
 
         let hashes = builds.iter().zip(&twins);

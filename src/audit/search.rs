@@ -5,7 +5,7 @@ use std::path::Path;
 
 use miette::{IntoDiagnostic, Result};
 
-use super::second::Rebuilt;
+use super::rebuild_store::Rebuilt;
 use super::{Audit, Blame, Culprit, Outputs, Step, name_of, scope};
 use crate::build::{Variation, Vary};
 use crate::digest::Digest;
@@ -13,9 +13,9 @@ use crate::store;
 
 /// A hash of each file and link of an output, by its path in there. A folder has none.
 #[derive(Default)]
-struct Listing(BTreeMap<String, Option<Digest>>);
+struct FileHashes(BTreeMap<String, Option<Digest>>);
 
-impl Listing {
+impl FileHashes {
     fn of(output: &Path) -> Result<Self> {
         let mut entries = BTreeMap::new();
         for entry in walkdir::WalkDir::new(output).follow_root_links(false) {
@@ -53,7 +53,7 @@ impl Audit<'_> {
             let variation = vary.into_iter().collect();
             self.rebuild_here(std::slice::from_ref(id), &given, &variation)
         };
-        let listing = |attempt: &Rebuilt| Listing::of(&attempt.files(graph, id));
+        let listing = |attempt: &Rebuilt| FileHashes::of(&attempt.files(graph, id));
 
         let mut culprits = Vec::new();
         let mut blame = |blame, files: BTreeSet<String>| {
@@ -69,7 +69,7 @@ impl Audit<'_> {
             blame(Blame::Chance, unsteady.clone());
             let spare = plain.second.spare();
             foreign = match self.claimed_files(&step.name, claim, &step.claims, spare)? {
-                Some(files) => Some(&usual.changes(&Listing::of(&files)?) - &unsteady)
+                Some(files) => Some(&usual.changes(&FileHashes::of(&files)?) - &unsteady)
                     .filter(|files| !files.is_empty()),
                 None => unsteady.is_empty().then(BTreeSet::new),
             };

@@ -2,7 +2,7 @@
 
 use miette::Result;
 
-use super::second::{OtherUmask, Second};
+use super::rebuild_store::{OtherUmask, RebuildStore};
 use super::{Audit, Method, Varied};
 use crate::build::variation::{
     OTHER_BUILD_PATH, OTHER_HASH_SEED, OTHER_HOST_NAME, OTHER_USER, SPENT_PROCESS_IDS,
@@ -91,7 +91,7 @@ impl Audit<'_> {
             _ => return Ok(None),
         };
         let (variation, _umask) = (Variation::from_iter([what]), OtherUmask::set());
-        let second = Second::open(&self.workshop.store, &Variation::default())?;
+        let second = RebuildStore::open(&self.workshop.store, &Variation::default())?;
         let probed = (variation.admit(second.spare()).map_err(Into::into))
             .and_then(|()| variation.probe(&second.store));
         Ok(probed.err().map(|error| format!("{needs} ({error})")))

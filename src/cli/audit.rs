@@ -8,7 +8,7 @@ use miette::{IntoDiagnostic, Result, WrapErr};
 use super::Context;
 use super::progress::counted;
 use super::request::{TargetArgs, show_notices};
-use crate::audit::{self, Against, Audit, Method, Report};
+use crate::audit::{self, Audit, Baseline, Method, Report};
 use crate::cache::{Caches, SecretKey};
 use crate::draft::Draft;
 
@@ -78,16 +78,16 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
 
     let caches;
     let against = match args.against.as_deref() {
-        None => Against::Known,
-        Some("store") => Against::Store,
-        Some("results") => Against::Results,
+        None => Baseline::Known,
+        Some("store") => Baseline::Store,
+        Some("results") => Baseline::Results,
         Some(url) => {
             let (_, storage) = choice_of(url)?
                 .first()
                 .wrap_err("cannot compare with that cache")?;
             let (trust, printer) = (request.workshop.caches().trust().clone(), printer.clone());
             caches = Caches::new(vec![storage], trust, move |text| printer.warning(text));
-            Against::Cache(&caches)
+            Baseline::Cache(&caches)
         }
     };
     let audit = Audit {

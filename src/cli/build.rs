@@ -16,7 +16,7 @@ use super::push::{PushArgs, show_pushed};
 use super::request::{Request, TargetArgs, show_notices};
 use super::result_link::{self, ResultLink};
 use super::{Context, Printer};
-use crate::attest::{FoundArches, Kept};
+use crate::attest::{FoundArches, SignedStatement};
 use crate::build::{FromCache, Outcome};
 use crate::cache::{Pusher, Storage};
 use crate::gpu::Arch;
@@ -181,7 +181,7 @@ fn report(
     request: &Request,
     outcome: &Outcome,
     links: &[ResultLink],
-    (statements, found): (&[Kept], &[FoundArches]),
+    (statements, found): (&[SignedStatement], &[FoundArches]),
     pushed: Option<&Pushed>,
 ) -> Result<()> {
     let Request {

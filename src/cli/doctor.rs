@@ -129,7 +129,10 @@ fn optional(program: &'static str, purpose: &str) -> Finding {
 }
 
 fn printed_by(program: &str, arguments: &[&str]) -> Option<String> {
-    let output = Command::new(program).args(arguments).output().ok()?;
+    let output = Command::new(program).args(arguments).output();
+    let output = output
+        .inspect_err(|error| tracing::debug!("cannot run {program}: {error}"))
+        .ok()?;
     let text = String::from_utf8_lossy(&output.stdout);
     output.status.success().then(|| text.trim().to_owned())
 }

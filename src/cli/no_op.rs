@@ -10,7 +10,7 @@ use super::Context;
 use super::native::ArchArg;
 use super::printer::Line;
 use super::result_link::ResultLink;
-use crate::attest::Kept;
+use crate::attest::SignedStatement;
 use crate::digest::Digest;
 use crate::draft;
 use crate::project::{Project, is_spec, state_of_inputs};
@@ -98,12 +98,12 @@ impl<'a> NoOp<'a> {
     }
 
     /// Remembers the build that has just ended, unless it did some work or lacks a statement.
-    pub(super) fn remember(self, links: Vec<ResultLink>, statements: &[Kept]) {
+    pub(super) fn remember(self, links: Vec<ResultLink>, statements: &[SignedStatement]) {
         let printed = self.context.printer.end_transcript();
         let Some(printed) = printed.filter(|_| statements.len() == links.len()) else {
             return;
         };
-        let hashed = |it: &Kept| (it.file.clone(), Digest::of(&it.line));
+        let hashed = |it: &SignedStatement| (it.file.clone(), Digest::of(&it.line));
         let memory = Memory {
             inputs: self.inputs,
             links,

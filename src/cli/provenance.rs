@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use miette::{IntoDiagnostic, Result};
 
 use super::Printer;
-use crate::attest::{FoundArches, Inventory, Keeper, Kept};
+use crate::attest::{FoundArches, Inventory, SignedStatement, StatementStore};
 use crate::build::Output;
 use crate::cache::{LARGEST_SMALL_OBJECT, Pusher, SecretKey, Storage};
 use crate::draft;
@@ -36,7 +36,7 @@ pub(super) struct ProvenanceArgs {
 /// Statements that wait for their results.
 pub(super) struct Pending<'a> {
     args: &'a ProvenanceArgs,
-    keeper: Keeper<'a>,
+    statements: StatementStore<'a>,
     inventories: Vec<Inventory<'a>>,
     /// The user's key, if they have named one.
     key: Option<SecretKey>,
@@ -55,7 +55,7 @@ impl ProvenanceArgs {
         let chosen = self.sign.as_deref().map(SecretKey::read).transpose()?;
         Ok(Pending {
             args: self,
-            keeper: Keeper(&workshop.store),
+            statements: StatementStore(&workshop.store),
             inventories: names.iter().map(inventory).collect::<Result<_, _>>()?,
             key: chosen.or_else(|| pusher.map(|it| it.key().clone())),
         })
@@ -69,7 +69,7 @@ impl Pending<'_> {
         outputs: &BTreeMap<NodeId, Output>,
     ) -> Result<Vec<FoundArches>> {
         let each = self.inventories.iter();
-        let found = each.map(|it| Ok(it.found_arches(outputs, self.keeper.0)?));
+        let found = each.map(|it| Ok(it.found_arches(outputs, self.statements.0)?));
         found.collect()
     }
 
@@ -78,14 +78,15 @@ impl Pending<'_> {
         self,
         printer: &Printer,
         outputs: &BTreeMap<NodeId, Output>,
-    ) -> Result<Vec<Kept>> {
+    ) -> Result<Vec<SignedStatement>> {
         let is_asked_for = self.key.is_some() || self.args.provenance.is_some();
-        let key = self.key.map_or_else(|| self.keeper.own_key(), Ok);
+        let key = self.key.map_or_else(|| self.statements.own_key(), Ok);
         let signed = key.and_then(|key| {
             let each = self.inventories.iter();
-            each.map(|it| self.keeper.sign(it, outputs, &key)).collect()
+            each.map(|it| self.statements.sign(it, outputs, &key))
+                .collect()
         });
-        let statements: Vec<Kept> = match signed {
+        let statements: Vec<SignedStatement> = match signed {
             Err(error) if !is_asked_for => {
                 printer.warning(format_args!("the result has no provenance: {error}"));
                 return Ok(Vec::new());
@@ -104,9 +105,9 @@ impl Pending<'_> {
 pub(super) fn push(
     printer: &Printer,
     storage: &Storage,
-    statements: &[Kept],
+    statements: &[SignedStatement],
 ) -> Result<(), PushError> {
-    for Kept { line, object, .. } in statements {
+    for SignedStatement { line, object, .. } in statements {
         if line.len() as u64 > LARGEST_SMALL_OBJECT {
             printer.warning(format_args!(
                 "{object} lists too many files for a cache; pass it on with `--provenance FILE`"

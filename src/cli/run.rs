@@ -10,7 +10,7 @@ use miette::{Result, miette};
 use super::debug::DebugArgs;
 use super::request::{OneTarget, Request, show_notices};
 use super::{Context, Printer};
-use crate::enter::{self, Entry};
+use crate::enter::{self, PreparedRoot};
 use crate::sandbox::{self, Visit};
 
 #[derive(clap::Args)]
@@ -68,7 +68,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
 pub(super) fn become_command(
     printer: &Printer,
     request: &Request<'_>,
-    entry: &Entry,
+    entry: &PreparedRoot,
     command: &[OsString],
 ) -> Result<()> {
     entry.notes.iter().for_each(|it| printer.status(it));

@@ -7,7 +7,7 @@ use miette::Result;
 use serde_json::Value;
 
 use super::{Context, Printer};
-use crate::attest::{self, Envelope, Keeper, Verified};
+use crate::attest::{self, Envelope, StatementStore, Verified};
 use crate::cache::PublicKey;
 
 #[derive(clap::Args)]
@@ -35,9 +35,9 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         file.clone()
     } else {
         let store = context.store()?;
-        let file = Keeper(&store).statement_about(&args.path)?;
+        let file = StatementStore(&store).statement_about(&args.path)?;
         if trusted.is_empty() {
-            trusted.push(Keeper(&store).own_key()?.public());
+            trusted.push(StatementStore(&store).own_key()?.public());
         }
         file
     };

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use miette::{IntoDiagnostic, Result};
 
-use super::Entry;
+use super::PreparedRoot;
 use crate::plan::{NodeId, Plan, PlannedTarget};
 use crate::project::Workshop;
 use crate::sandbox::{Mount, Request, Root, Visit};
@@ -26,7 +26,7 @@ pub fn in_build(
     plan: &Plan,
     target: &PlannedTarget,
     fresh: bool,
-) -> Result<Entry> {
+) -> Result<PreparedRoot> {
     let executor = workshop.executor();
     let unbuilt = executor.dry_run(&plan.graph, std::slice::from_ref(&target.view))?;
     let mut step = &target.build;
@@ -55,7 +55,7 @@ pub fn in_build(
     let mut mounts = request.mounts;
     mounts.extend(["/dev", "/proc"].map(|it| Mount::writable(it, it)));
     let inherited = std::env::vars_os().map(|(name, _)| name);
-    Ok(Entry {
+    Ok(PreparedRoot {
         notes: vec![
             note,
             format!("its /build is {}", folder.join("build").display()),

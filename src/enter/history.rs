@@ -24,14 +24,14 @@ pub(super) struct History {
     time: String,
     import: Child,
     stream: BufWriter<ChildStdin>,
-    committed: BTreeMap<PathBuf, Stamp>,
+    committed: BTreeMap<PathBuf, FileStamp>,
     /// The subject of each commit.
     pub(super) subjects: Vec<String>,
 }
 
 /// What shows that a file has changed, without reading it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Stamp {
+struct FileStamp {
     mode: &'static str,
     inode: u64,
     size: u64,
@@ -130,7 +130,7 @@ pub(super) fn copy(from: &Path, to: &Path, keep: impl Fn(&Path) -> bool) -> Resu
     Ok(())
 }
 
-fn stamps(tree: &Path) -> io::Result<BTreeMap<PathBuf, Stamp>> {
+fn stamps(tree: &Path) -> io::Result<BTreeMap<PathBuf, FileStamp>> {
     let mut stamps = BTreeMap::new();
     for entry in walk(tree) {
         let entry = entry?;
@@ -141,7 +141,7 @@ fn stamps(tree: &Path) -> io::Result<BTreeMap<PathBuf, Stamp>> {
             0 => "100644",
             _ => "100755",
         };
-        let stamp = Stamp {
+        let stamp = FileStamp {
             mode,
             inode: metadata.ino(),
             size: metadata.len(),

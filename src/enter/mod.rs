@@ -29,7 +29,7 @@ use crate::store::Store;
 
 /// A root that is ready to be entered.
 #[derive(Debug)]
-pub struct Entry {
+pub struct PreparedRoot {
     /// What the user should know first.
     pub notes: Vec<String>,
     /// What may make the command fail.
@@ -39,7 +39,7 @@ pub struct Entry {
     launcher: Vec<OsString>,
 }
 
-impl Entry {
+impl PreparedRoot {
     /// Sets a variable for the command.
     pub fn set(&mut self, name: &str, value: impl Into<String>) {
         self.visit.env.insert(name.to_owned(), value.into());

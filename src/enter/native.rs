@@ -16,7 +16,7 @@ pub fn native_arches() -> Result<Vec<Arch>, Error> {
     match nvidia() {
         Ok(found) => arches.extend(found),
         // The program is often installed where there is no such GPU.
-        Err(_) if !arches.is_empty() => {}
+        Err(error) if !arches.is_empty() => tracing::debug!("{error}"),
         Err(error) => return Err(error),
     }
     if arches.is_empty() {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use miette::{IntoDiagnostic, Result};
 
 use super::host::HOST;
-use super::{Driver, Entry, Error};
+use super::{Driver, Error, PreparedRoot};
 use crate::plan::{NodeId, Plan, PlannedTarget, Recipe, Run, UserRoot};
 use crate::project::Workshop;
 use crate::sandbox::{Mount, Visit};
@@ -23,12 +23,12 @@ pub fn with_result(
     plan: &Plan,
     root: &UserRoot,
     shared: &[PathBuf],
-) -> Result<Entry> {
+) -> Result<PreparedRoot> {
     // A mistyped folder is better found before a build than after.
     let shared = shared.iter().map(fs_err::canonicalize);
     let shared = shared.collect::<Result<Vec<_>, _>>().into_diagnostic()?;
     let dropped = std::env::vars_os().map(|(name, _)| name);
-    let mut entry = Entry {
+    let mut entry = PreparedRoot {
         notes: Vec::new(),
         warnings: Vec::new(),
         launcher: Vec::new(),
@@ -97,7 +97,7 @@ fn built(workshop: &Workshop<'_>, plan: &Plan, nodes: &[NodeId]) -> Result<Vec<P
     Ok(paths.map(|path| workshop.store.real_path(path)).collect())
 }
 
-impl Entry {
+impl PreparedRoot {
     fn show_host(&mut self, shared: &[PathBuf]) -> Result<(), Error> {
         let visit = &mut self.visit;
         let layers = &visit.layers;

@@ -102,7 +102,11 @@ fn project_files(
     // The plan names a source by where it really is, and its spec may find it through a link.
     let real: BTreeSet<_> = files
         .iter()
-        .filter_map(|it| it.canonicalize().ok())
+        .filter_map(|it| {
+            fs_err::canonicalize(it)
+                .inspect_err(|error| tracing::debug!("{error}"))
+                .ok()
+        })
         .collect();
     for folder in planned.spec_files.iter().flat_map(|spec| source_dirs(spec)) {
         let found = fs_err::read_dir(folder).into_iter().flatten().flatten();

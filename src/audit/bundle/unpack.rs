@@ -27,12 +27,15 @@ pub fn unpack(file: &Path, store: &Store, folder: &Path) -> Result<Summary> {
     };
     let allowance = std::cell::Cell::new(LARGEST_HEADER);
     let bytes = BufReader::with_capacity(1 << 20, fs_err::File::open(file).into_diagnostic()?);
-    let mut archive = tar::Archive::new(Rationed(bytes, &allowance));
+    let mut archive = tar::Archive::new(LimitedReader(bytes, &allowance));
     let mut members = archive.entries().into_diagnostic()?;
     // The plain file of this name that must come next.
     let mut next = |name: &str| {
         allowance.set(LARGEST_HEADER);
-        let member = members.next()?.ok()?;
+        let member = members.next()?;
+        let member = member
+            .inspect_err(|error| tracing::debug!("cannot read {name}: {error}"))
+            .ok()?;
         allowance.set(member.size());
         let is_plain = member.header().entry_type() == tar::EntryType::Regular;
         (is_plain && *member.path_bytes() == *name.as_bytes()).then_some(member)
@@ -97,9 +100,9 @@ pub fn unpack(file: &Path, store: &Store, folder: &Path) -> Result<Summary> {
 
 /// A reader that gives no more than it has been allowed, since `tar` holds a long name in memory
 /// whatever its size.
-struct Rationed<'a, R>(R, &'a std::cell::Cell<u64>);
+struct LimitedReader<'a, R>(R, &'a std::cell::Cell<u64>);
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = (&mut self.0).take(self.1.get()).read(buffer)?;
         self.1.set(self.1.get() - count as u64);

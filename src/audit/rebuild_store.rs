@@ -20,14 +20,14 @@ use crate::store::{self, Scratch, Store, StorePath};
 const PAUSE: Duration = Duration::from_secs(2);
 
 /// A store within a scratch folder of the user's own, which goes when this is dropped.
-pub(super) struct Second {
+pub(super) struct RebuildStore {
     pub(super) store: Store,
     scratch: Scratch,
 }
 
 /// What the second builder gave.
 pub(super) struct Rebuilt {
-    pub(super) second: Second,
+    pub(super) second: RebuildStore,
     pub(super) hashes: BTreeMap<NodeId, Digest>,
     /// With their keys, if specnix made them.
     pub(super) outputs: Outputs,
@@ -58,7 +58,7 @@ impl Drop for OtherUmask {
     }
 }
 
-impl Second {
+impl RebuildStore {
     pub(super) fn open(first: &Store, variation: &Variation) -> Result<Self> {
         let scratch = first.scratch()?;
         variation.admit(scratch.path()).into_diagnostic()?;
@@ -127,7 +127,7 @@ impl Audit<'_> {
         let changes_umask = variation.has(Vary::Umask) || variation.has(Vary::User);
         let _umask = changes_umask.then(OtherUmask::set);
         let first = &self.workshop.store;
-        let second = Second::open(first, variation)?;
+        let second = RebuildStore::open(first, variation)?;
         for input in self.inputs(steps) {
             second.borrow(first, &given[&input].path)?;
         }
@@ -176,7 +176,7 @@ impl Audit<'_> {
         let outputs = (self.workshop).rebuild_with_nix(self.plan, steps, &inputs, jobs)?;
         let hashes = outputs.iter().map(|(id, output)| (id.clone(), output.hash));
         let rebuilt = Rebuilt {
-            second: Second::open(&self.workshop.store, &Variation::default())?,
+            second: RebuildStore::open(&self.workshop.store, &Variation::default())?,
             hashes: hashes.collect(),
             outputs: Outputs::new(),
             cpu: BTreeMap::new(),

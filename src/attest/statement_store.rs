@@ -18,11 +18,11 @@ const OWN_KEY: &str = "local-store";
 const ENDING: &str = ".intoto.jsonl";
 
 /// The statements of one store.
-pub struct Keeper<'a>(pub &'a Store);
+pub struct StatementStore<'a>(pub &'a Store);
 
 /// A signed statement.
 #[derive(Debug, Clone)]
-pub struct Kept {
+pub struct SignedStatement {
     /// Where the store has it, until the result is signed anew.
     pub file: PathBuf,
     /// Its envelope, as one line of an in-toto bundle.
@@ -31,7 +31,7 @@ pub struct Kept {
     pub object: Object,
 }
 
-impl Keeper<'_> {
+impl StatementStore<'_> {
     /// The key that signs when the user names none. It is made at its first use.
     pub fn own_key(&self) -> Result<SecretKey, Error> {
         let file = self.key_file("secret");
@@ -61,7 +61,7 @@ impl Keeper<'_> {
         inventory: &Inventory<'_>,
         outputs: &BTreeMap<NodeId, Output>,
         key: &SecretKey,
-    ) -> Result<Kept, Error> {
+    ) -> Result<SignedStatement, Error> {
         let found = inventory.found_arches(outputs, self.0)?;
         let mut statement = inventory.provenance(outputs, &found, self.0)?;
         let view = &outputs[&inventory.target.view].path;
@@ -81,7 +81,7 @@ impl Keeper<'_> {
             fs_err::read_to_string(&stamp_file),
         ) && stamp(&line) == kept
         {
-            return Ok(Kept { file, line, object });
+            return Ok(SignedStatement { file, line, object });
         }
 
         for package in inventory.packages_of_result() {
@@ -90,7 +90,7 @@ impl Keeper<'_> {
         let line = Envelope::seal(&statement.to_bytes(), key).to_line();
         draft::write(&file, &line)?;
         draft::write_unsynced(&stamp_file, stamp(&line))?;
-        Ok(Kept { file, line, object })
+        Ok(SignedStatement { file, line, object })
     }
 
     /// A package is read once, however many results and keys it is signed for.
