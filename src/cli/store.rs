@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::progress::counted;
 use super::{Context, Printer, quantity};
+use crate::project::LOCK_FILE;
 use crate::store::{Exclusive, Limits, Store, StorePath};
 
 const WAITING: &str = "waiting for another specnix to finish with the store";
@@ -132,6 +133,12 @@ fn verify(store: &Store, printer: &Printer, repair: bool) -> Result<()> {
 }
 
 fn gc(store: &Store, printer: &Printer, args: &GcArgs) -> Result<()> {
+    // The project may have moved since it last used the store.
+    let here = std::env::current_dir().unwrap_or_default();
+    let mut locks = here.ancestors().map(|it| it.join(LOCK_FILE));
+    if let Some(lock) = locks.find(|it| it.is_file()) {
+        store.know_own_lock(&lock)?;
+    }
     let limits = Limits {
         age: args.older_than,
         bytes: args.max_size,

@@ -3,12 +3,13 @@
 use specnix::store::remove_tree;
 
 use super::World;
+use crate::support::Ran;
 
 /// Collects with no result link, and returns how many paths are left.
 fn collect(world: &World, limits: &[&str]) -> usize {
     remove_tree(world.project.path("result")).unwrap();
     let mut gc = world.project.command(&[&["store", "gc"], limits].concat());
-    crate::support::Ran::of(gc.current_dir("/")).succeeded();
+    Ran::of(gc.current_dir("/")).succeeded();
     world.project.stored("paths").len()
 }
 
@@ -30,7 +31,12 @@ fn gc_keeps_what_a_lock_pins_for_as_long_as_the_lock_exists() {
         format!("<<<<<<< ours\n{}", project.read("specnix.lock")),
     );
     assert_eq!(collect(&world, &[]), 3);
+    project.write("moved/specnix.lock", project.read("specnix.lock"));
     remove_tree(project.path("specnix.lock")).unwrap();
+    let mut gc = project.command(&["store", "gc"]);
+    Ran::of(gc.current_dir(project.path("moved"))).succeeded();
+    assert_eq!(collect(&world, &[]), 3);
+    remove_tree(project.path("moved")).unwrap();
     assert_eq!(collect(&world, &[]), 0);
 }
 
