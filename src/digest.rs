@@ -117,7 +117,6 @@ impl Write for Hasher {
 pub(crate) struct Hashed<W> {
     inner: W,
     hasher: Hasher,
-    known: Option<Digest>,
     pub(crate) bytes: u64,
 }
 
@@ -126,28 +125,19 @@ impl<W> Hashed<W> {
         Self {
             inner,
             hasher: Hasher::default(),
-            known: None,
             bytes: 0,
         }
     }
 
-    /// Given a hash, it reports that one, and only counts.
-    pub(crate) fn knowing(self, known: Option<Digest>) -> Self {
-        Self { known, ..self }
-    }
-
     pub(crate) fn finish(self) -> (W, Digest, u64) {
-        let hash = self.known.unwrap_or_else(|| self.hasher.finish());
-        (self.inner, hash, self.bytes)
+        (self.inner, self.hasher.finish(), self.bytes)
     }
 }
 
 impl<W: Write> Write for Hashed<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.inner.write(bytes)?;
-        if self.known.is_none() {
-            self.hasher.update(&bytes[..written]);
-        }
+        self.hasher.update(&bytes[..written]);
         self.bytes += written as u64;
         Ok(written)
     }

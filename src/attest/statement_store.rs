@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::statement::{Hash, Subject, file_hashes};
 use super::{Envelope, Error, Inventory};
 use crate::build::Output;
-use crate::cache::{Object, SecretKey};
+use crate::cache::{Object, SecretKey, ignore_in_git};
 use crate::digest::Digest;
 use crate::draft;
 use crate::plan::NodeId;
@@ -35,6 +35,8 @@ impl StatementStore<'_> {
     /// The key that signs when the user names none. It is made at its first use.
     pub fn own_key(&self) -> Result<SecretKey, Error> {
         let file = self.key_file("secret");
+        // A store may lie inside a checkout.
+        ignore_in_git(self.0.dir(), &format!("{OWN_KEY}.secret"))?;
         if !file.exists() {
             // A temporary file is for its owner alone, and of two builds one wins.
             let mut fresh = tempfile::NamedTempFile::new_in(self.0.dir())?;

@@ -36,6 +36,16 @@ pub enum Error {
         /// Where that is.
         kept: PathBuf,
     },
+    /// Only downloads are allowed, and no cache gave a script's result.
+    #[error("no cache has a trusted result of {0}, and a pull builds nothing")]
+    #[diagnostic(
+        code(specnix::build::not_cached),
+        help(
+            "trust the key that pushed it with `--trust KEY`, push it again if its files are gone \
+             or damaged, or make it with `specnix build`"
+        )
+    )]
+    NotCached(String),
     /// A file of the project is not the one that was planned.
     #[error("{} changed after the build was planned\n  expected {planned}\n  got      {actual}", path.display())]
     #[diagnostic(code(specnix::build::local_changed), help("run the command again"))]

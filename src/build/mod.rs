@@ -91,6 +91,7 @@ pub struct Executor<'a> {
     variation: Option<&'a Variation>,
     sampler: Option<&'a Sampler>,
     keeps_failed: bool,
+    runs_scripts: bool,
     caches: Caches,
     answers: CacheAnswers,
     outbox: Option<Sender<Made>>,
@@ -113,6 +114,7 @@ impl<'a> Executor<'a> {
             variation: None,
             sampler: None,
             keeps_failed: false,
+            runs_scripts: true,
             caches: Caches::default(),
             answers: CacheAnswers::default(),
             outbox: None,
@@ -123,6 +125,13 @@ impl<'a> Executor<'a> {
     #[must_use]
     pub fn with_caches(mut self, caches: &Caches) -> Self {
         self.caches = caches.clone();
+        self
+    }
+
+    /// Has it fail as soon as a script would have to run. It still downloads and unpacks.
+    #[must_use]
+    pub fn without_scripts(mut self) -> Self {
+        self.runs_scripts = false;
         self
     }
 
@@ -290,6 +299,7 @@ impl<'a> Executor<'a> {
             store: self.store,
             results: self.results(),
             events: self.events,
+            runs_scripts: self.runs_scripts,
         }
     }
 

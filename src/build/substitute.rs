@@ -16,6 +16,8 @@ pub(super) struct Substituter<'a> {
     pub(super) store: &'a Store,
     pub(super) results: StepResults<'a>,
     pub(super) events: &'a dyn Events,
+    /// If not, a script's result that no cache gives is an error.
+    pub(super) runs_scripts: bool,
 }
 
 impl Substituter<'_> {
@@ -32,6 +34,12 @@ impl Substituter<'_> {
         loop {
             let mut survey = Survey::with_caches(&self.results, graph, &goals)?;
             self.results.save_signatures()?;
+            let mut missing = survey.missing.iter().map(|id| &graph[*id]);
+            if !self.runs_scripts
+                && let Some(script) = missing.rfind(|node| matches!(node.recipe, Recipe::Run(_)))
+            {
+                return Err(Error::NotCached(script.name.clone()));
+            }
             let offers = std::mem::take(&mut survey.offers);
             if offers.is_empty() {
                 return Ok(survey);

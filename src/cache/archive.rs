@@ -6,10 +6,12 @@ use std::sync::mpsc;
 use std::thread;
 
 use super::{Compression, Error, NarInfo, Object};
-use crate::digest::{Digest, Hashed};
+use crate::digest::{Digest, Hashed, Hasher};
 use crate::fetch::decompress;
 use crate::store;
 
+/// A compile step's file is held in memory, so none is near this size.
+pub(super) const LARGEST_BLOB: u64 = 2 << 30;
 const CHUNK_BYTES: usize = 512 << 10;
 const CHUNKS_AHEAD: usize = 4;
 
@@ -30,11 +32,17 @@ impl Measure {
 impl Compression {
     /// The one that an archive's name tells.
     pub fn of(archive: &Object) -> Option<Self> {
-        match archive.to_string().split_once('.')? {
-            (_, "nar") => Some(Self::None),
-            (_, "nar.zst") => Some(Self::Zstd),
-            (_, "nar.xz") => Some(Self::Xz),
-            _ => None,
+        let name = archive.to_string();
+        let (_, ending) = name.split_once(".nar")?;
+        let mut known = [Self::None, Self::Zstd, Self::Xz].into_iter();
+        known.find(|it| it.ending() == ending)
+    }
+
+    fn ending(self) -> &'static str {
+        match self {
+            Self::None => "",
+            Self::Zstd => ".zst",
+            Self::Xz => ".xz",
         }
     }
 
@@ -49,20 +57,22 @@ impl Compression {
 
     fn decoder<'a>(self, compressed: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
         let compressed = BufReader::with_capacity(CHUNK_BYTES / 4, compressed);
-        Ok(match self {
-            Self::None => Box::new(compressed),
-            Self::Zstd => Box::new(zstd::Decoder::with_buffer(compressed)?),
-            Self::Xz => decompress(".xz", compressed)?,
-        })
+        decompress(self.ending(), compressed)
     }
 }
 
 impl NarInfo {
-    /// Checks that a compressed archive is the one that this describes.
-    pub fn verify_archive(&self, compressed: impl Read) -> Result<(), Error> {
+    /// Checks that a compressed archive is the one that this describes, and measures its file.
+    pub fn verify_archive(&self, compressed: impl Read) -> Result<(Digest, u64), Error> {
+        let (mut file, mut size) = (Hasher::default(), 0);
+        let compressed = Inspected(compressed, |bytes: &[u8]| {
+            file.update(bytes);
+            size += bytes.len() as u64;
+        });
         let mut meter = Hashed::new(io::sink());
         let copied = io::copy(&mut self.decompress(compressed)?, &mut meter);
-        self.judge(copied.map(drop), Measure::of(meter).1)
+        self.judge(copied.map(drop), Measure::of(meter).1)?;
+        Ok((file.finish(), size))
     }
 
     /// Unpacks and checks the archive. After an error, what is at `to` must be thrown away.
@@ -103,12 +113,35 @@ impl NarInfo {
             Ok(()) => "the archive does not have the hash and size that it should".to_owned(),
             Err(Error::Io(error)) => match error.kind() {
                 ErrorKind::UnexpectedEof => "the archive is cut off".to_owned(),
-                ErrorKind::InvalidData | ErrorKind::Other => error.to_string(),
+                ErrorKind::InvalidData | ErrorKind::InvalidInput | ErrorKind::Other => {
+                    error.to_string()
+                }
                 _ => return Err(Error::Io(error)),
             },
             Err(other) => return Err(other),
         };
         Err(Error::Invalid(problem))
+    }
+}
+
+/// Checks that a compressed file of a compile step unpacks to the bytes of this hash.
+pub(super) fn verify_blob(digest: &Digest, compressed: impl Read) -> Result<(), Error> {
+    let content = Compression::Zstd.decoder(compressed)?.take(LARGEST_BLOB);
+    match Digest::of_reader(content).map_err(Error::from) {
+        Ok(found) if found == *digest => Ok(()),
+        Err(error) if error.is_outage() => Err(error),
+        _ => Err(Error::Invalid("it is changed or cut off".into())),
+    }
+}
+
+/// Shows a function all that is read.
+pub(super) struct Inspected<R, F>(pub(super) R, pub(super) F);
+
+impl<R: Read, F: FnMut(&[u8])> Read for Inspected<R, F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        self.1(&buffer[..length]);
+        Ok(length)
     }
 }
 

@@ -10,13 +10,11 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::archive::{Inspected, LARGEST_BLOB, verify_blob};
 use super::trust::disagreement;
 use super::{Error, NarInfo, Object, Record, RecordSet, Storage, Topic, Trust};
 use crate::digest::Digest;
-use crate::store::{self, STORE_DIR, StorePath};
-
-/// A compile step's file is held in memory, so none is near this size.
-const LARGEST_BLOB: u64 = 2 << 30;
+use crate::store::{self, StorePath};
 
 /// The caches of one run, and the keys that it trusts. By default there are none.
 #[derive(Clone)]
@@ -219,10 +217,7 @@ impl Caches {
             };
             let mut file = Vec::new();
             body.reader.take(LARGEST_BLOB).read_to_end(&mut file)?;
-            let found = Digest::of_reader(zstd::Decoder::new(&file[..])?.take(LARGEST_BLOB));
-            if found.ok() != Some(*digest) {
-                return Err(Error::Invalid("it is changed or cut off".into()));
-            }
+            verify_blob(digest, &file[..])?;
             Ok(Some(file))
         };
         let mut sources = self.0.sources.iter();
@@ -238,7 +233,9 @@ impl Caches {
         let storage = &source.storage;
         source.probed.get_or_init(|| {
             let absent = || Error::Invalid("nothing has been pushed there".into());
-            let found = read_cache_info(storage).and_then(|info| info.ok_or_else(absent));
+            let found = storage
+                .cache_info()
+                .and_then(|info| info.ok_or_else(absent));
             if let Err(error) = found {
                 self.give_up(&storage.to_string(), &error);
             }
@@ -260,19 +257,6 @@ impl Caches {
         if lock(&self.0.told).insert(subject.to_owned()) {
             (self.0.warn)(text);
         }
-    }
-}
-
-/// The text of `nix-cache-info`, if the cache has one and is for our store.
-pub(super) fn read_cache_info(storage: &Storage) -> Result<Option<String>, Error> {
-    let bytes = storage.read(&Object::CacheInfo)?;
-    let text = bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    let mut lines = text.iter().flat_map(|text| text.lines());
-    match lines.find_map(|line| line.strip_prefix("StoreDir:")) {
-        Some(dir) if dir.trim() != STORE_DIR => Err(Error::Invalid(format!(
-            "it is for another store than {STORE_DIR}"
-        ))),
-        _ => Ok(text),
     }
 }
 
@@ -302,11 +286,11 @@ fn unpack(
     }
     let body = storage.get(&info.url)?;
     let body = body.ok_or_else(|| Error::Invalid("its archive is gone".into()))?;
-    let watched = Watched {
-        reader: body.reader,
-        bytes: 0,
-        progress,
-    };
+    let mut received = 0;
+    let watched = Inspected(body.reader, |bytes: &[u8]| {
+        received += bytes.len() as u64;
+        progress(received);
+    });
     info.unpack(watched, to)?;
     if is_flat(&info.path, hash) && !is_file_of(to, hash)? {
         return Err(Error::Invalid("it is not the file that is pinned".into()));
@@ -314,22 +298,7 @@ fn unpack(
     Ok(())
 }
 
-struct Watched<'a> {
-    reader: Box<dyn Read + Send>,
-    bytes: u64,
-    progress: &'a (dyn Fn(u64) + Sync),
-}
-
-impl Read for Watched<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.reader.read(buffer)?;
-        self.bytes += length as u64;
-        (self.progress)(self.bytes);
-        Ok(length)
-    }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().expect("no holder panics")
 }
 

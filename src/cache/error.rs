@@ -24,9 +24,22 @@ pub enum Error {
     #[error("access to {0} is denied")]
     #[diagnostic(help(
         "for HTTP, set SPECNIX_CACHE_TOKEN or use `--token-file FILE`; for S3, set \
-         AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, of a key that may also list the bucket"
+         AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, of a key that may also list the bucket. \
+         They go only to a cache that you name: with `--cache URL`, or in ~/.config/specnix/config.toml"
     ))]
     Denied(String),
+    /// A project names a folder that is not its own.
+    #[error("it leads out of the project that names it")]
+    #[diagnostic(help(
+        "to use it, name it yourself: with `--cache DIR`, or in ~/.config/specnix/config.toml"
+    ))]
+    OutsideProject,
+    /// The server said yes to a write, and does not have what was written.
+    #[error("{0} was accepted, but is not there when read back")]
+    #[diagnostic(help(
+        "a login page or a proxy may be answering in the cache's place: check the URL and the token"
+    ))]
+    NotStored(String),
     /// The server does not take something of this size.
     #[error("{object} has {size} bytes, which is more than the cache takes")]
     #[diagnostic(help("raise the server's limit, or push one variant for each arch"))]

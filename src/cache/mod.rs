@@ -7,7 +7,6 @@
 mod archive;
 mod caches;
 mod error;
-mod frames;
 mod keys;
 mod ledger;
 mod narinfo;
@@ -21,7 +20,7 @@ mod trust;
 
 pub use caches::{Caches, Offer};
 pub use error::Error;
-pub use keys::{KeyError, PublicKey, SecretKey, Signature};
+pub use keys::{KeyError, PublicKey, SecretKey, Signature, ignore_in_git};
 pub use ledger::Ledger;
 pub use narinfo::{Compression, NarInfo, nix_base32};
 pub use object::{Object, Topic};

@@ -165,7 +165,7 @@ impl Record {
 impl RecordSet {
     /// Splits a set into its lines, whatever they hold.
     pub fn parse(bytes: &[u8]) -> Self {
-        let text = String::from_utf8_lossy(bytes);
+        let text = crate::text::decode(bytes);
         let lines = text.lines().filter(|line| !line.is_empty());
         Self {
             lines: lines.map(str::to_owned).collect(),
@@ -183,6 +183,11 @@ impl RecordSet {
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.unchecked()
             .try_for_each(|record| record?.checked().map(drop))
+    }
+
+    /// Whether it has every line of another set.
+    pub(super) fn includes(&self, other: &Self) -> bool {
+        other.without(self).lines.is_empty()
     }
 
     /// Its lines that another set lacks, each once.
@@ -204,15 +209,28 @@ impl RecordSet {
         self.lines.iter().map(|line| Record::parse(line))
     }
 
-    /// Adds the lines that are new, and says whether there were any.
+    /// Adds the lines that are new, and says whether the set has changed.
     ///
     /// Damaged lines go, and so do the oldest once the set outgrows what a reader takes.
     pub fn merge(&mut self, other: &Self) -> bool {
-        let new = other.without(self).lines;
-        if new.is_empty() {
+        let (new, count) = (other.without(self).lines, self.lines.len());
+        // Checking every signature is too dear. A damaged copy of a line shares one of its halves.
+        let halves: HashSet<_> = new
+            .iter()
+            .flat_map(|it| it.splitn(3, ' ').skip(1))
+            .collect();
+        let given: HashSet<_> = other.lines.iter().collect();
+        self.lines.retain(|line| {
+            let is_copy = line.splitn(3, ' ').any(|half| halves.contains(half));
+            given.contains(line)
+                || match Record::parse(line) {
+                    Ok(record) => !is_copy || record.is_genuine(),
+                    Err(error) => !is_copy && matches!(error, Error::Newer { .. }),
+                }
+        });
+        if new.is_empty() && self.lines.len() == count {
             return false;
         }
-        (self.lines).retain(|line| !matches!(Record::parse(line), Err(Error::Invalid(_))));
         self.lines.extend(new);
         let mut size = 0;
         let fitting = self.lines.iter().rev().take_while(|line| {

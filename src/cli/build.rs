@@ -93,11 +93,11 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         .provenance
         .prepare(workshop, (plan, &lock), names, pusher)?;
 
-    let (outcome, sent, delivery) = match destination {
+    let (outcome, mut sent, delivery) = match destination {
         None => (workshop.build(plan, &goals)?, None, None),
         Some((setting, pusher)) => {
             let order = args.pushing.order(plan, &lock, names, &setting);
-            let (outcome, sent, delivery) = build_and_push(printer, workshop, order, pusher)?;
+            let (outcome, sent, delivery) = build_and_push(workshop, order, pusher)?;
             (outcome, Some(sent), delivery)
         }
     };
@@ -113,6 +113,10 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let statements = pending.sign(printer, &outcome.outputs)?;
     let refusal = delivery.map_or(Ok(()), |storage| {
         let result = storage.and_then(|it| provenance::push(printer, &it, &statements));
+        if let Some(sent) = &mut sent {
+            sent.complete = result.is_ok();
+            show_pushed(printer, sent);
+        }
         result.or_else(|error| unless_outage(workshop, error))
     });
     report(
@@ -150,7 +154,6 @@ fn unless_outage(workshop: &Workshop, error: PushError) -> Result<(), PushError>
 type Delivery = Option<Result<Storage, PushError>>;
 
 fn build_and_push(
-    printer: &Printer,
     workshop: &Workshop,
     order: PushOrder,
     pusher: Result<Pusher, PushError>,
@@ -162,7 +165,6 @@ fn build_and_push(
             let mut push = Push::new(workshop, order, pusher)?;
             let outcome = push.build(&goals)?;
             let (report, failure) = push.finish();
-            show_pushed(printer, &report);
             Ok((outcome, report, Some(failure.map_or(Ok(storage), Err))))
         }
         Err(error) => {

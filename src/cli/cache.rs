@@ -1,6 +1,7 @@
 //! `specnix cache`
 
-use std::io::{ErrorKind, Write};
+use std::io::Write;
+use std::path::Path;
 
 use fs_err::os::unix::fs::OpenOptionsExt;
 use miette::{IntoDiagnostic, Result, miette};
@@ -12,7 +13,7 @@ use super::provenance::{self, ProvenanceArgs};
 use super::push::{PushArgs, show_pushed};
 use super::request::{TargetArgs, show_notices};
 use super::{Context, Printer, serve};
-use crate::cache::SecretKey;
+use crate::cache::{SecretKey, ignore_in_git};
 use crate::project::{Planned, Push, Workshop};
 
 #[derive(clap::Args)]
@@ -23,7 +24,7 @@ pub(super) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Write a new pair of keys to NAME.secret and NAME.public
+    /// Write a new pair of keys to NAME.secret and NAME.public, and add the first to .gitignore
     #[command(after_help = "Example:\n  specnix cache keygen team-1")]
     Keygen {
         /// The name that signatures will carry
@@ -76,25 +77,24 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
 fn keygen(name: &str, printer: &Printer) -> Result<()> {
     let key = SecretKey::generate(name)?;
     let (secret, public) = (format!("{name}.secret"), format!("{name}.public"));
-    let create = |file: &str, mode| {
+    let mut files = [&secret, &public].into_iter();
+    if let Some(file) = files.find(|file| fs_err::symlink_metadata(file).is_ok()) {
+        return Err(miette!(
+            help = "choose another name: a key that is lost cannot be made again",
+            "{file} exists already"
+        ));
+    }
+    let create = |file: &str, mode, text: String| {
         let mut options = fs_err::OpenOptions::new();
-        match options.write(true).create_new(true).mode(mode).open(file) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(miette!(
-                help = "choose another name: a key that is lost cannot be made again",
-                "{file} exists already"
-            )),
-            created => created.into_diagnostic(),
-        }
+        let mut file = options.write(true).create_new(true).mode(mode).open(file)?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()
     };
-    let mut secret_file = create(&secret, 0o600)?;
-    let mut public_file = create(&public, 0o644).inspect_err(|_| {
-        // It is still empty.
-        fs_err::remove_file(&secret).ok();
-    })?;
-    write!(secret_file, "{}", key.to_text()).into_diagnostic()?;
-    write!(public_file, "{}", key.public()).into_diagnostic()?;
+    ignore_in_git(Path::new("."), &secret).into_diagnostic()?;
+    create(&secret, 0o600, key.to_text()).into_diagnostic()?;
+    create(&public, 0o644, key.public().to_string()).into_diagnostic()?;
     printer.status(format_args!(
-        "wrote {secret}, which signs and must stay out of git, and {public}, which others trust"
+        "wrote {secret}, which signs and is now in .gitignore, and {public}, which others trust"
     ));
     if printer.json {
         let files = json!({"key": key.public(), "secret_file": secret, "public_file": public});
@@ -122,16 +122,8 @@ fn pull(args: &Transfer, context: &Context) -> Result<()> {
     let (mut workshop, Planned { plan, .. }, names, caches) = args.plan(context)?;
     workshop.set_caches(caches.open_all(printer)?);
     let goals = goals_of(&plan, &names);
-    let forecast = workshop.executor().dry_run(&plan.graph, &goals)?;
-    if let Some(lacking) = forecast.build.iter().find_map(|id| plan.builds.get(id)) {
-        return Err(miette!(
-            help =
-                "trust the key that pushed it with `--trust KEY`, or make it with `specnix build`",
-            "no cache has a trusted result of {}",
-            lacking.label
-        ));
-    }
-    let outcome = workshop.build(&plan, &goals)?;
+    let executor = workshop.executor().without_scripts();
+    let outcome = executor.build(&plan.graph, &goals)?;
     let place = |name| {
         workshop
             .store
@@ -169,12 +161,13 @@ fn push(args: &PushCommand, context: &Context) -> Result<()> {
             "the cache will not be enough to rebuild from source: {error}"
         ));
     }
-    let (report, failure) = push.finish();
+    let (mut report, failure) = push.finish();
+    let statements = pending.sign(printer, &outcome.outputs)?;
+    let delivered = failure.map_or_else(|| provenance::push(printer, &storage, &statements), Err);
+    report.complete = delivered.is_ok();
     show_pushed(printer, &report);
     if printer.json {
         printer.data_json(&report)?;
     }
-    failure.map_or(Ok(()), Err)?;
-    let statements = pending.sign(printer, &outcome.outputs)?;
-    Ok(provenance::push(printer, &storage, &statements)?)
+    Ok(delivered?)
 }

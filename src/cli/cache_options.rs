@@ -1,5 +1,8 @@
 //! Joins what the command line, the environment, the user's configuration and the manifest say
 //! about caches and keys.
+//!
+//! A project is input. It may add caches and keys for its own builds, and tighten what the user
+//! has set. Only a cache that the user names gets a credential, or a push that leaves the project.
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -27,7 +30,7 @@ pub(super) struct CacheArgs {
     /// Take a result only if N trusted keys have each built or audited it
     #[arg(long, value_name = "N", help_heading = "Caches")]
     agree: Option<NonZeroUsize>,
-    /// The token for the first cache, or for the one pushed to [default: SPECNIX_CACHE_TOKEN]
+    /// The token for the first cache that you name, here or in your configuration [default: SPECNIX_CACHE_TOKEN]
     #[expect(clippy::doc_markdown, reason = "this is help for a terminal")]
     #[arg(long, value_name = "FILE", help_heading = "Caches")]
     token_file: Option<PathBuf>,
@@ -46,20 +49,28 @@ pub(super) struct CacheChoice {
 impl CacheArgs {
     pub(super) fn choose(&self, project: &Project, offline: bool) -> Result<CacheChoice> {
         let (config, manifest) = (Config::load()?, &project.manifest);
-        let of_project = manifest.caches.iter().cloned();
-        let of_project = of_project.map(|cache| cache.relative_to(&project.dir));
+        let of_project = manifest.caches.iter().map(|cache| CacheSetting {
+            project: Some(project.dir.clone()),
+            ..cache.clone().relative_to(&project.dir)
+        });
         let mut settings: Vec<CacheSetting> = Vec::new();
         for cache in config.caches.into_iter().chain(of_project) {
-            match settings.iter_mut().find(|known| known.url == cache.url) {
+            match settings
+                .iter_mut()
+                .find(|known| known.url.is_same_place(&cache.url))
+            {
                 Some(known) => {
-                    known.private |= cache.private;
+                    known.private |= cache.private && cache.project == known.project;
                     known.withhold.extend(cache.withhold);
                     known.timeout = known.timeout.or(cache.timeout);
                 }
                 None => settings.push(cache),
             }
         }
-        let written = config.trust.keys.iter().chain(&manifest.trust.keys);
+        // A project could meet the user's standing quorum with keys of its own making.
+        let has_quorum = self.agree.is_none() && config.trust.agree > Some(NonZeroUsize::MIN);
+        let project_keys = manifest.trust.keys.iter().filter(|_| !has_quorum);
+        let written = config.trust.keys.iter().chain(project_keys);
         let named = self.trust.iter().map(|key| PublicKey::from_argument(key));
         let keys = named.chain(written.map(|key| key.parse()));
         let agree = self.agree.or(config.trust.agree.max(manifest.trust.agree));
@@ -76,21 +87,39 @@ impl CacheArgs {
 }
 
 impl CacheChoice {
-    /// Makes a cache the first, with the settings that there are for it.
+    /// Makes a cache that the user names the first, with the settings that there are for it.
     pub(super) fn put_first(&mut self, url: &str) -> Result<()> {
         let here = std::env::current_dir().into_diagnostic()?;
         let named = CacheSetting::at(url.parse()?).relative_to(&here);
-        let place = self.settings.iter().position(|it| it.url == named.url);
-        let setting = place.map_or(named, |place| self.settings.remove(place));
+        let place = self
+            .settings
+            .iter()
+            .position(|it| it.url.is_same_place(&named.url));
+        let setting = match place.map(|place| self.settings.remove(place)) {
+            None => named,
+            Some(own) if own.project.is_none() => own,
+            Some(of_project) => CacheSetting {
+                withhold: of_project.withhold,
+                timeout: of_project.timeout,
+                ..named
+            },
+        };
         self.settings.insert(0, setting);
         Ok(())
     }
 
     /// The cache that is pushed to, or compared with.
     pub(super) fn first(&self) -> Result<(CacheSetting, Storage)> {
-        let cure = "name one with `--cache URL`, or under [[caches]] in specnix.toml";
+        let cure = "name one with `--cache URL`, or in ~/.config/specnix/config.toml";
         let none = || miette!(help = cure, "there is no cache to push to");
         let setting = self.settings.first().ok_or_else(none)?;
+        if setting.project.is_some() && !matches!(setting.url, CacheUrl::Folder(_)) {
+            let url = &setting.url;
+            return Err(miette!(
+                help = cure,
+                "only the project names {url}, and a push goes only to a cache that you name"
+            ));
+        }
         if !self.may_reach(setting) {
             let cure = "leave out `--offline`, or name a folder";
             let url = &setting.url;
@@ -130,7 +159,8 @@ impl CacheChoice {
         let trust = Trust::new(&self.keys, self.agree);
         if self.agree.get() > 1 && !trust.is_attainable() {
             return Err(miette!(
-                help = "trust more keys with `--trust KEY`, or lower `--agree N`",
+                help = "trust more keys with `--trust KEY`, or lower `--agree N`; an `agree` in \
+                        your own configuration counts no key of a project",
                 "{} keys must agree, and fewer than that are trusted",
                 self.agree
             ));
@@ -147,10 +177,10 @@ impl CacheChoice {
         !self.offline || matches!(setting.url, CacheUrl::Folder(_))
     }
 
-    /// Only the first cache gets the token that names none.
+    /// Only the first cache gets the token that names none, and only if it is the user's.
     fn open(&self, setting: &CacheSetting) -> Result<Storage> {
         let (mut setting, mut token) = (setting.clone(), None);
-        if self.settings.first() == Some(&setting) {
+        if self.settings.first() == Some(&setting) && setting.project.is_none() {
             setting.token_file = self.token_file.clone().or(setting.token_file);
             let text = variable(TOKEN_VARIABLE);
             token = (text.map(|text| Token::parse(&text, TOKEN_VARIABLE))).transpose()?;

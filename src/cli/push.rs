@@ -79,7 +79,12 @@ impl PushArgs {
 
 pub(super) fn show_pushed(printer: &Printer, pushed: &Pushed) {
     printer.status(format_args!(
-        "pushed {} and {} ({}) to {}, which had {} already",
+        "{} {} and {} ({}) to {}, which had {} already",
+        if pushed.complete {
+            "pushed"
+        } else {
+            "the push is incomplete: it got only"
+        },
         counted(pushed.uploaded, "path"),
         counted(pushed.compile_steps, "compile step"),
         format_size(pushed.bytes, DECIMAL),
@@ -94,12 +99,6 @@ pub(super) fn show_pushed(printer: &Printer, pushed: &Pushed) {
     }
     for (name, reason) in &pushed.withheld {
         printer.status(format_args!("  {name}: {reason}"));
-    }
-    if !pushed.unchecked.is_empty() {
-        printer.warning(format_args!(
-            "this store lacks {}, so copies of their files were not looked for in what was pushed",
-            counted(pushed.unchecked.len(), "vendor package")
-        ));
     }
     for linked in &pushed.linked_in {
         printer.warning(format_args!(

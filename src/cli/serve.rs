@@ -1,5 +1,6 @@
 //! `specnix cache serve`
 
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use miette::Result;
@@ -12,11 +13,13 @@ use crate::server::{self, Event, Settings, TokenError, Tokens};
 
 const READ_VARIABLE: &str = "SPECNIX_READ_TOKEN";
 const WRITE_VARIABLE: &str = "SPECNIX_WRITE_TOKEN";
+/// A client can build in place of waiting for a busy bucket. A server cannot.
+const BUCKET_TIMEOUT_SECONDS: u16 = 120;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  specnix cache serve --dir /srv/cache --write-token-file token --max-size 500GB
+  specnix cache serve --dir /srv/cache --write-token-file /etc/specnix/token --max-size 500GB
   specnix cache serve --dir 's3://bucket/prefix?region=eu-west-1' --listen 127.0.0.1:8081")]
 pub(super) struct Args {
     /// The folder that holds the cache, or `s3://BUCKET/PREFIX?endpoint=URL&region=REGION`
@@ -28,9 +31,12 @@ pub(super) struct Args {
     /// Take uploads with a token of this file, or else of `$SPECNIX_WRITE_TOKEN` [default: none]
     #[arg(long, value_name = "FILE")]
     write_token_file: Option<PathBuf>,
-    /// Ask readers for a token of this file, or else of `$SPECNIX_READ_TOKEN` [default: anyone reads]
+    /// Ask readers for a token of this file, or else of `$SPECNIX_READ_TOKEN` [default: none on loopback]
     #[arg(long, value_name = "FILE")]
     read_token_file: Option<PathBuf>,
+    /// Let anyone read without a token, even beyond loopback
+    #[arg(long, conflicts_with = "read_token_file")]
+    open_reading: bool,
     /// Remove the least recently used files beyond this size, such as 500GB
     #[arg(long, value_name = "SIZE", value_parser = quantity::size)]
     max_size: Option<u64>,
@@ -45,12 +51,14 @@ pub(super) struct Args {
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let settings = Settings {
         readers: tokens(args.read_token_file.as_deref(), READ_VARIABLE)?,
+        open_reading: args.open_reading,
         writers: tokens(args.write_token_file.as_deref(), WRITE_VARIABLE)?,
         capacity: args.max_size,
         largest_upload: args.max_upload,
     };
     let mut place = CacheSetting::at(args.dir.clone());
     place.instance_credentials = args.instance_credentials;
+    place.timeout = NonZeroU16::new(BUCKET_TIMEOUT_SECONDS);
     let address = match args.listen.trim_start_matches(':').parse::<u16>() {
         Ok(port) => format!("127.0.0.1:{port}"),
         Err(_) => args.listen.clone(),
@@ -59,8 +67,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     if settings.writers.is_empty() {
         printer.status("uploads are refused, since there is no --write-token-file");
     }
-    let is_open = settings.readers.is_empty();
-    let events = move |event: Event<'_>| show(&printer, event, is_open);
+    let events = move |event: Event<'_>| show(&printer, event);
     Ok(server::serve(
         Storage::open(&place)?,
         &address,
@@ -78,20 +85,18 @@ fn tokens(file: Option<&Path>, variable: &str) -> Result<Tokens, TokenError> {
     }
 }
 
-fn show(printer: &Printer, event: Event<'_>, is_open: bool) {
+fn show(printer: &Printer, event: Event<'_>) {
     match event {
         Event::Listening(address) => {
-            if is_open && !address.ip().is_loopback() {
-                printer.warning(format_args!(
-                    "anyone who can reach {address} may read the cache; see --read-token-file"
-                ));
-            }
             let url = format!("http://{address}");
-            // A closed standard output is no reason to stop serving.
-            if printer.json {
-                printer.data_json(&json!({"url": url})).ok();
+            let shown = if printer.json {
+                printer.data_json(&json!({"url": url}))
             } else {
-                printer.data(format_args!("listening on {url}")).ok();
+                printer.data(format_args!("listening on {url}"))
+            };
+            // A closed standard output is no reason to stop serving.
+            if let Err(error) = shown {
+                tracing::debug!(%error, "the address was not printed");
             }
         }
         Event::Answered {

@@ -32,6 +32,10 @@ pub struct CacheSetting {
     /// Whether S3 credentials may be asked of the cloud machine that this runs on.
     #[serde(default)]
     pub instance_credentials: bool,
+    /// The project's folder, if only a project names this cache. Such a cache gets no credential,
+    /// and may be no folder outside that one.
+    #[serde(skip)]
+    pub project: Option<PathBuf>,
 }
 
 /// Whose signed records count.
@@ -96,6 +100,7 @@ impl CacheSetting {
             key: None,
             token_file: None,
             instance_credentials: false,
+            project: None,
         }
     }
 
@@ -143,6 +148,33 @@ fn public_keys<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>
         return Err(serde::de::Error::custom(problem));
     }
     Ok(keys)
+}
+
+impl CacheUrl {
+    /// Whether two spellings lead to the same cache.
+    pub fn is_same_place(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Folder(one), Self::Folder(other)) => resolved(one) == resolved(other),
+            (Self::S3(one), Self::S3(other)) => {
+                (&one.name, &one.prefix, &one.endpoint)
+                    == (&other.name, &other.prefix, &other.endpoint)
+            }
+            _ => self == other,
+        }
+    }
+}
+
+/// A path without links or `..`, as far as it exists.
+fn resolved(path: &Path) -> PathBuf {
+    let real = |start: &Path| {
+        Some(
+            start
+                .canonicalize()
+                .ok()?
+                .join(path.strip_prefix(start).ok()?),
+        )
+    };
+    path.ancestors().find_map(real).unwrap_or(path.to_owned())
 }
 
 impl FromStr for CacheUrl {

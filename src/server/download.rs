@@ -1,7 +1,7 @@
 //! Answers GET and HEAD for a file of the cache.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -13,13 +13,12 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 
 use super::Server;
-use super::connection::Outbox;
+use super::contents::parse_narinfo;
 use super::refusal::Refusal;
-use super::shelf::parse_narinfo;
 use crate::cache::Object;
 
-/// How much of an object in a bucket is held for each client.
-const PIECE: u64 = 256 << 10;
+/// How much of a file is read at a time, and held for each client.
+const PIECE: usize = 256 << 10;
 
 enum Content {
     NarInfo(Vec<u8>),
@@ -32,7 +31,6 @@ impl Server {
         self: &Arc<Self>,
         object: Object,
         head: &Parts,
-        outbox: Outbox,
     ) -> Result<Response, Refusal> {
         let (wants_body, media_type) = (head.method == Method::GET, object.media_type());
         let found = self.blocking(move |server| server.find(&object, wants_body));
@@ -41,11 +39,12 @@ impl Server {
         let mut response = match content {
             Content::NarInfo(text) => Response::new(text.into()),
             Content::Stream(reader) => Response::new(in_pieces(reader)),
-            Content::File(file) => {
+            Content::File(mut file) => {
                 let asked = head.headers.get(RANGE).filter(|_| wants_body);
                 let asked = asked.and_then(|it| range(it, size));
                 part = asked.clone().unwrap_or(part);
-                let body = outbox.body(file, part.clone());
+                file.seek(SeekFrom::Start(part.start))?;
+                let body = in_pieces(Box::new(file.take(part.end - part.start)));
                 let response = ([(ACCEPT_RANGES, "bytes")], body);
                 match asked {
                     Some(Range { start, end }) => {
@@ -65,7 +64,7 @@ impl Server {
 
     /// A HEAD counts as a use too: whoever asks will not upload the file, and relies on it.
     fn find(&self, object: &Object, wants_body: bool) -> Result<Option<(u64, Content)>, Refusal> {
-        let storage = &self.shelf.storage;
+        let storage = &self.contents.storage;
         let found = match (object, storage.folder()) {
             (Object::NarInfo(_), _) => {
                 let text = storage.read(object)?;
@@ -88,9 +87,9 @@ impl Server {
         };
         match &found {
             Some((size, Content::NarInfo(text))) if let Ok(info) = parse_narinfo(text) => {
-                self.shelf.note_use_of_narinfo(&info, *size);
+                self.contents.note_use_of_narinfo(&info, *size);
             }
-            Some((size, _)) => self.shelf.note_use(object, *size),
+            Some((size, _)) => self.contents.note_use(object, *size),
             None => {}
         }
         Ok(found)
@@ -98,9 +97,11 @@ impl Server {
 
     fn of_file(&self, file: File) -> io::Result<Option<(u64, Content)>> {
         let status = file.metadata()?;
-        if self.settings.capacity.is_some() {
-            // The next start takes the order of use from these times. Without them it still works.
-            file.set_modified(SystemTime::now()).ok();
+        // The next start takes the order of use from these times. Without them it still works.
+        if self.settings.capacity.is_some()
+            && let Err(error) = file.set_modified(SystemTime::now())
+        {
+            tracing::debug!(%error, "a file's use is not noted on the disk");
         }
         Ok(status
             .is_file()
@@ -125,8 +126,8 @@ fn range(header: &HeaderValue, size: u64) -> Option<Range<u64>> {
 
 fn in_pieces(reader: Box<dyn Read + Send>) -> Body {
     let next = |mut reader: Box<dyn Read + Send>| {
-        let mut piece = Vec::new();
-        (&mut reader).take(PIECE).read_to_end(&mut piece)?;
+        let mut piece = Vec::with_capacity(PIECE);
+        (&mut reader).take(PIECE as u64).read_to_end(&mut piece)?;
         io::Result::Ok((!piece.is_empty()).then_some((piece, reader)))
     };
     Body::from_stream(futures_util::stream::try_unfold(

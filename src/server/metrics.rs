@@ -24,7 +24,7 @@ pub(super) struct Counts {
 
 /// What the cache holds now.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Stock {
+pub(super) struct Totals {
     pub(super) files: usize,
     pub(super) bytes: u64,
     pub(super) capacity: Option<u64>,
@@ -65,7 +65,7 @@ impl Counts {
     }
 
     /// Prometheus's text format, version 0.0.4.
-    pub(super) fn to_text(&self, stock: Stock) -> String {
+    pub(super) fn to_text(&self, totals: Totals) -> String {
         let requests = self.requests.iter().map(|((method, kind, code), count)| {
             let labels = format!(r#"{{method="{method}",kind="{kind}",code="{code}"}}"#);
             (labels, *count)
@@ -100,12 +100,12 @@ impl Counts {
                 one(self.evicted_files),
             ),
             ("evicted_bytes_total", "Their size", one(self.evicted_bytes)),
-            ("files", "Files held", one(stock.files as u64)),
-            ("size_bytes", "Their size", one(stock.bytes)),
+            ("files", "Files held", one(totals.files as u64)),
+            ("size_bytes", "Their size", one(totals.bytes)),
             (
                 "capacity_bytes",
                 "The cap",
-                stock.capacity.map(one).unwrap_or_default(),
+                totals.capacity.map(one).unwrap_or_default(),
             ),
         ];
         let mut text = String::new();

@@ -1,22 +1,22 @@
 //! Serves a binary cache over HTTP, to specnix and to Nix.
 //!
-//! The `shelf` checks and keeps what is uploaded, and its `ledger` says what goes when it is full.
-//! The `routes` speak HTTP. It holds no signing key, so clients need not trust it, and it speaks no
+//! `contents` checks and keeps what is uploaded, and `usage` says what goes when it is full.
+//! `routes` speaks HTTP. The server holds no signing key, so clients need not trust it, and it speaks no
 //! TLS, which is a proxy's job.
 
 mod connection;
+mod contents;
 mod download;
-mod ledger;
 mod metrics;
 mod refusal;
 mod routes;
-mod shelf;
 mod status;
 mod tokens;
 mod upload;
+mod usage;
 
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,12 +28,10 @@ use tokio::sync::{Notify, Semaphore};
 pub use tokens::{TokenError, Tokens};
 
 use crate::cache::{self, Storage};
+use contents::Contents;
 use metrics::Metrics;
-use shelf::Shelf;
-use upload::Porch;
+use upload::UploadFolder;
 
-/// A worker waits for the disk while it sends a file that is not in memory.
-const LEAST_WORKERS: usize = 8;
 /// How long running requests may take once the server is told to stop.
 const GRACE: Duration = Duration::from_secs(30);
 /// Longer than clients keep an unused connection, and as long as Nix lets a download stall.
@@ -42,8 +40,10 @@ const LONGEST_IDLE: Duration = Duration::from_mins(5);
 /// How to serve.
 #[derive(Debug)]
 pub struct Settings {
-    /// Those who may read. If there are none, anyone may.
+    /// Those who may read. If there are none, anyone may who can connect.
     pub readers: Tokens,
+    /// Whether that is allowed beyond loopback.
+    pub open_reading: bool,
     /// Those who may write, and so also read. If there are none, nobody may.
     pub writers: Tokens,
     /// The bytes beyond which the least recently used files are removed.
@@ -84,6 +84,12 @@ pub enum Error {
         /// Why not.
         source: io::Error,
     },
+    /// Other machines could read without a token, and nobody asked for that.
+    #[error("anyone who can reach {0} could read the cache, with the sources in it")]
+    #[diagnostic(help(
+        "give readers a token with --read-token-file FILE, or allow it with --open-reading"
+    ))]
+    OpenReading(SocketAddr),
     /// The folder or bucket cannot be used.
     #[error(transparent)]
     #[diagnostic(transparent)]
@@ -96,9 +102,9 @@ pub enum Error {
 /// What all requests share.
 struct Server {
     settings: Settings,
-    shelf: Shelf,
+    contents: Contents,
     metrics: Metrics,
-    porch: Porch,
+    upload_folder: UploadFolder,
     /// These bound the memory that uploads take.
     receiving: Semaphore,
     checking_large: Semaphore,
@@ -113,20 +119,31 @@ pub fn serve(
     mut settings: Settings,
     events: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<(), Error> {
-    let listener = TcpListener::bind(address).map_err(|source| Error::Listen {
+    let cannot_listen = |source| Error::Listen {
         address: address.to_owned(),
         source,
-    })?;
+    };
+    let addresses: Vec<_> = address.to_socket_addrs().map_err(cannot_listen)?.collect();
+    let is_reachable = |it: &&SocketAddr| !it.ip().to_canonical().is_loopback();
+    if let Some(reachable) = addresses.iter().find(is_reachable)
+        && settings.readers.is_empty()
+        && !settings.open_reading
+    {
+        return Err(Error::OpenReading(*reachable));
+    }
+    let listener = TcpListener::bind(&*addresses).map_err(cannot_listen)?;
     // Each client holds a socket and a file, and the usual soft limit is only 1,024.
     let maximum = getrlimit(Resource::Nofile).maximum;
     let current = maximum;
-    setrlimit(Resource::Nofile, Rlimit { current, maximum }).ok();
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current, maximum }) {
+        tracing::debug!(%error, "the limit on open files stays");
+    }
 
     settings.largest_upload = (settings.largest_upload).min(settings.capacity.unwrap_or(u64::MAX));
     let writable = !settings.writers.is_empty();
     let server = Arc::new(Server {
-        porch: Porch::open(storage.folder().filter(|_| writable))?,
-        shelf: Shelf::open(storage, settings.capacity, writable)?,
+        upload_folder: UploadFolder::open(storage.folder().filter(|_| writable))?,
+        contents: Contents::open(storage, settings.capacity, writable)?,
         settings,
         metrics: Metrics::default(),
         receiving: Semaphore::new(upload::MOST_AT_ONCE),
@@ -136,12 +153,7 @@ pub fn serve(
     });
     server.make_room()?;
 
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime = (runtime
-        .worker_threads(cores.max(LEAST_WORKERS))
-        .enable_all())
-    .build()?;
+    let runtime = tokio::runtime::Runtime::new()?;
     let ended = runtime.block_on(run(listener, &server));
     // What is still running has not been acknowledged.
     runtime.shutdown_timeout(Duration::from_secs(1));
@@ -162,7 +174,7 @@ async fn run(listener: TcpListener, server: &Arc<Server>) -> io::Result<()> {
     let stop = Arc::new(Notify::new());
     let serving = axum::serve(
         connection::Listener::new(listener, LONGEST_IDLE)?,
-        routes::router(server).into_make_service_with_connect_info::<connection::Outbox>(),
+        routes::router(server).into_make_service_with_connect_info::<connection::Activity>(),
     );
     let serving = serving.with_graceful_shutdown(Arc::clone(&stop).notified_owned());
     let patience_ended = async {
@@ -180,7 +192,7 @@ async fn run(listener: TcpListener, server: &Arc<Server>) -> io::Result<()> {
 impl Server {
     /// Removes the least recently used files, until the rest fits.
     fn make_room(&self) -> Result<(), cache::Error> {
-        self.shelf.make_room(&|name, size| {
+        self.contents.make_room(&|name, size| {
             self.metrics.evicted(size);
             (self.events)(Event::Evicted(name));
         })

@@ -12,7 +12,7 @@ use axum::http::{HeaderMap, HeaderValue, Method};
 use axum::response::{Html, IntoResponse, Response};
 use percent_encoding::percent_decode_str;
 
-use super::connection::Outbox;
+use super::connection::Activity;
 use super::metrics::kind_of;
 use super::refusal::Refusal;
 use super::{Event, Server, upload};
@@ -31,10 +31,10 @@ pub(super) fn router(server: &Arc<Server>) -> Router {
 
 async fn answer(
     State(server): State<Arc<Server>>,
-    ConnectInfo(outbox): ConnectInfo<Outbox>,
+    ConnectInfo(activity): ConnectInfo<Activity>,
     request: Request,
 ) -> Response {
-    let _answering = outbox.answering();
+    let _answering = activity.answering();
     let (head, body) = request.into_parts();
     let name = percent_decode_str(head.uri.path()).decode_utf8_lossy();
     let name = name.strip_prefix('/').unwrap_or(&name);
@@ -42,7 +42,7 @@ async fn answer(
     let kind = kind_of(object.as_ref());
 
     let outcome = match head.method {
-        Method::GET | Method::HEAD => server.read(name, object, &head, outbox).await,
+        Method::GET | Method::HEAD => server.read(name, object, &head).await,
         Method::PUT => {
             let body = upload::Incoming::new(&head.headers, body);
             let admitted = server.may_write(&head.headers);
@@ -63,6 +63,7 @@ async fn answer(
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
     let status = response.status().as_u16();
+    tracing::debug!(method = %head.method, path = head.uri.path(), status, reason, "answered");
     server.metrics.answered(head.method.as_str(), kind, status);
     (server.events)(Event::Answered {
         request: &format!("{} {}", head.method, head.uri.path()),
@@ -106,7 +107,6 @@ impl Server {
         name: &str,
         object: Option<Object>,
         head: &axum::http::request::Parts,
-        outbox: Outbox,
     ) -> Result<Response, Refusal> {
         let (settings, token) = (&self.settings, head.headers.get(AUTHORIZATION));
         let is_open = settings.readers.is_empty();
@@ -117,11 +117,11 @@ impl Server {
             (_, Some(object @ Object::CacheInfo)) => {
                 Ok(([(CONTENT_TYPE, object.media_type())], self.cache_info()).into_response())
             }
-            (_, Some(object)) => self.download(object, head, outbox).await,
+            (_, Some(object)) => self.download(object, head).await,
             ("", _) => Ok(Html(self.blocking(Self::status_page).await?).into_response()),
             ("metrics", _) => {
-                let stock = self.shelf.stock();
-                let text = self.metrics.counts().to_text(stock);
+                let totals = self.contents.totals();
+                let text = self.metrics.counts().to_text(totals);
                 Ok(([(CONTENT_TYPE, METRICS_TYPE)], text).into_response())
             }
             _ if name.split(['/', '\\']).any(|part| part == "..") => Err(Refusal::BadName),

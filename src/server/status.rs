@@ -21,7 +21,7 @@ const SOUGHT_FOR: [&str; 2] = ["Store paths", "Records of steps and compiles"];
 
 impl Server {
     pub(super) fn status_page(&self) -> Result<String, Refusal> {
-        let (stock, counts) = (self.shelf.stock(), self.metrics.counts().clone());
+        let (totals, counts) = (self.contents.totals(), self.metrics.counts().clone());
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -32,10 +32,10 @@ impl Server {
                 body {
                     h1 { "specnix cache" }
                     p {
-                        (size(stock.bytes)) " in " (stock.files) " files"
-                        @if let Some(capacity) = stock.capacity {
+                        (size(totals.bytes)) " in " (totals.files) " files"
+                        @if let Some(capacity) = totals.capacity {
                             ", of at most " (size(capacity)) ". "
-                            meter aria-label="Space used" value=(stock.bytes) max=(capacity) {}
+                            meter aria-label="Space used" value=(totals.bytes) max=(capacity) {}
                         } @else { ", with no size cap." }
                     }
                     h2 { "Targets" }
@@ -64,7 +64,10 @@ impl Server {
     }
 
     fn targets(&self) -> Result<Markup, Refusal> {
-        let text = self.shelf.storage.read(&Object::Records(Topic::Targets))?;
+        let text = self
+            .contents
+            .storage
+            .read(&Object::Records(Topic::Targets))?;
         let records = RecordSet::parse(&text.unwrap_or_default());
         let mut rows = Vec::new();
         for record in records.records() {
@@ -76,7 +79,7 @@ impl Server {
             } = record.claim
             {
                 let path = StorePath::parse(&view);
-                if path.is_some_and(|path| self.shelf.holds(&Object::describing(&path))) {
+                if path.is_some_and(|path| self.contents.holds(&Object::describing(&path))) {
                     rows.push((
                         name,
                         arches.join(", "),

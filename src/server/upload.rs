@@ -17,8 +17,8 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use super::Server;
+use super::contents::parse_narinfo;
 use super::refusal::Refusal;
-use super::shelf::parse_narinfo;
 use crate::cache::{Compression, LARGEST_SMALL_OBJECT, Object, nix_base32};
 use crate::digest::{Digest, Hasher};
 
@@ -86,13 +86,13 @@ impl Drop for Incoming {
 }
 
 /// Where uploads wait until they have been checked.
-pub(super) struct Porch {
+pub(super) struct UploadFolder {
     folder: PathBuf,
     /// Tells a server that starts on the same folder that this one is alive.
     in_use: Option<fs_err::File>,
 }
 
-impl Porch {
+impl UploadFolder {
     /// Within a cache's folder, it first clears away what a killed server has left.
     pub(super) fn open(cache: Option<&Path>) -> io::Result<Self> {
         let Some(folder) = cache.map(|cache| cache.join(".incoming")) else {
@@ -167,7 +167,7 @@ impl Server {
     }
 
     fn receive(&self, body: &mut Incoming, most: u64) -> Result<Received, Refusal> {
-        let mut draft = self.porch.draft()?;
+        let mut draft = self.upload_folder.draft()?;
         let mut hasher = Hasher::default();
         let size = body.receive(most, |piece| {
             hasher.update(piece);
@@ -182,19 +182,19 @@ impl Server {
         let Received { draft, hash, .. } = received;
         let text = || fs_err::read(draft.path());
         let is_sound = match object {
-            // The server writes its own.
-            Object::CacheInfo => return Ok(()),
-            Object::Records(_) => return self.shelf.add_records(object, &text()?),
+            // Every push begins with this, which is the time to mend the server's own.
+            Object::CacheInfo => return Ok(self.contents.storage.write_cache_info().map(drop)?),
+            Object::Records(_) => return self.contents.add_records(object, &text()?),
             Object::NarInfo(_) => {
                 let info = parse_narinfo(&text()?)?;
                 if info.object() != *object {
                     return Err(Refusal::WrongPlace(info.path.to_string()));
                 }
-                self.shelf.check_narinfo(&info)?;
-                return self.shelf.add_narinfo(info);
+                self.contents.check_narinfo(&info)?;
+                return self.contents.add_narinfo(info);
             }
             Object::Nar(name) if name.split('.').next() == Some(&nix_base32(&hash)) => {
-                return self.shelf.add_archive(object, draft);
+                return self.contents.add_archive(object, draft);
             }
             Object::Nar(_) => false,
             Object::Blob(expected) => {
@@ -206,6 +206,6 @@ impl Server {
         if !is_sound {
             return Err(Refusal::WrongHash);
         }
-        self.shelf.add(object, draft)
+        self.contents.add(object, draft)
     }
 }

@@ -22,29 +22,15 @@ pub fn nar_hash(path: impl AsRef<Path>) -> Result<Digest, Error> {
 
 /// Writes the archive of a file, folder or link.
 pub fn write_nar(path: &Path, out: impl Write) -> Result<(), Error> {
-    write_nar_with(path, out, |file, size, out| {
-        io::copy(&mut file.take(size), out)
-    })
-}
-
-/// Leaves each file's content to `copy`, which gets its size, and returns how much of it there was.
-pub(crate) fn write_nar_with<W: Write>(
-    path: &Path,
-    out: W,
-    copy: CopyFile<W>,
-) -> Result<(), Error> {
     let out = BufWriter::with_capacity(BUFFER_BYTES, out);
-    let mut nar = Nar { out, copy };
+    let mut nar = Nar { out };
     nar.words(&["nix-archive-1"])?;
     nar.node(path)?;
     Ok(nar.out.flush()?)
 }
 
-type CopyFile<W> = fn(&fs_err::File, u64, &mut BufWriter<W>) -> io::Result<u64>;
-
 struct Nar<W: Write> {
     out: BufWriter<W>,
-    copy: CopyFile<W>,
 }
 
 impl<W: Write> Nar<W> {
@@ -57,8 +43,7 @@ impl<W: Write> Nar<W> {
                     self.words(&["executable", ""])?;
                 }
                 self.words(&["contents"])?;
-                let (file, copy) = (fs_err::File::open(path)?, self.copy);
-                self.field(size, |out| copy(&file, size, out))?;
+                self.field(size, fs_err::File::open(path)?.take(size))?;
             }
             Kind::Link => {
                 self.words(&["symlink", "target"])?;
@@ -85,17 +70,13 @@ impl<W: Write> Nar<W> {
     }
 
     fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.field(bytes.len() as u64, |out| io::copy(&mut { bytes }, out))
+        self.field(bytes.len() as u64, bytes)
     }
 
     /// A length, the content, and zeros up to a multiple of eight.
-    fn field(
-        &mut self,
-        size: u64,
-        content: impl FnOnce(&mut BufWriter<W>) -> io::Result<u64>,
-    ) -> io::Result<()> {
+    fn field(&mut self, size: u64, mut content: impl Read) -> io::Result<()> {
         self.out.write_all(&size.to_le_bytes())?;
-        if content(&mut self.out)? != size {
+        if io::copy(&mut content, &mut self.out)? != size {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         let padding = (size.next_multiple_of(8) - size) % 8;

@@ -3,7 +3,7 @@
 use std::fs::Permissions;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use fs_err::File;
 use tempfile::NamedTempFile;
@@ -12,6 +12,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::{Backend, Body, Condition, Listed, read_small};
 use crate::cache::{Error, Object};
 use crate::digest::Digest;
+use crate::manifest::CacheSetting;
 use crate::store::unless_gone;
 
 /// Held while a file is compared and replaced. Like a draft, it has a name that is no object's.
@@ -19,19 +20,39 @@ const LOCK: &str = ".lock";
 
 pub(super) struct Folder {
     top: PathBuf,
+    /// The folder that no path may lead out of.
+    project: Option<PathBuf>,
 }
 
 impl Folder {
-    pub(super) fn new(top: &Path) -> Self {
-        let top = top.to_owned();
-        Self { top }
+    pub(super) fn new(top: &Path, setting: &CacheSetting) -> Self {
+        let (top, project) = (top.to_owned(), setting.project.clone());
+        Self { top, project }
     }
 
     /// An object's fields are public, so its name is checked once more.
     fn place(&self, object: &Object) -> Result<PathBuf, Error> {
         let name = object.without_query().to_string();
         name.parse::<Object>()?;
-        Ok(self.top.join(name))
+        self.confined(&name)
+    }
+
+    /// A project's own cache may hold links, at any depth.
+    fn confined(&self, name: &str) -> Result<PathBuf, Error> {
+        let path = self.top.join(name);
+        let Some(project) = &self.project else {
+            return Ok(path);
+        };
+        let project = fs_err::canonicalize(project)?;
+        let existing = path.ancestors().find(|it| it.symlink_metadata().is_ok());
+        let is_inside = existing.is_some_and(|existing| {
+            let mut rest = path.components().skip(existing.components().count());
+            existing
+                .canonicalize()
+                .is_ok_and(|it| it.starts_with(project))
+                && rest.all(|part| part != Component::ParentDir)
+        });
+        is_inside.then_some(path).ok_or(Error::OutsideProject)
     }
 
     fn holds(&self, object: &Object, condition: Condition<'_>) -> Result<bool, Error> {
@@ -71,14 +92,16 @@ impl Backend for Folder {
     }
 
     fn write(&self, object: &Object, bytes: &[u8], only: Condition<'_>) -> Result<bool, Error> {
+        let path = self.confined(LOCK)?;
         let mut draft = draft_in(&self.top)?;
         draft.write_all(bytes)?;
         if let Condition::None = only {
             return self.put(object, draft).map(|()| true);
         }
         // Over NFS only a writer can lock, and on a local disk a team-mate who may only read can.
-        let path = self.top.join(LOCK);
-        let lock = File::create(&path).or_else(|_| File::open(&path))?;
+        let mut options = fs_err::OpenOptions::new();
+        let lock = options.append(true).create(true).open(&path);
+        let lock = lock.or_else(|_| File::open(&path))?;
         lock.file().lock()?;
         if !self.holds(object, only)? {
             return Ok(false);

@@ -87,6 +87,7 @@ impl Http {
                     _ => return Ok(response),
                 },
             };
+            tracing::debug!(%method, %object, %failure, "request failed");
             std::thread::sleep(pauses.next().ok_or(failure)?);
         }
     }
@@ -144,8 +145,9 @@ impl Http {
         let (status, mut bytes) = (response.status(), Vec::new());
         let token = self.token.as_ref().map(|Token(token)| token.as_str());
         let longest = LONGEST_ANSWER + token.map_or(0, str::len) as u64;
-        // The status alone will do.
-        response.take(longest).read_to_end(&mut bytes).ok();
+        if let Err(error) = response.take(longest).read_to_end(&mut bytes) {
+            tracing::debug!(error = %Error::down(&error), "the refusal's text is cut off");
+        }
         let text = String::from_utf8_lossy(&bytes);
         // A server's error page may quote the request.
         let text = token.map_or_else(|| text.to_string(), |token| text.replace(token, "***"));

@@ -10,6 +10,7 @@ use futures_util::future::try_join_all;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::client::{HttpClient, HttpConnector};
 use object_store::path::Path;
 use object_store::{
     Attribute, Attributes, ClientOptions, MultipartUpload, ObjectStore, ObjectStoreExt, PutMode,
@@ -27,6 +28,15 @@ use crate::manifest::{Bucket, CacheSetting};
 const PART_BYTES: u64 = 8 << 20;
 const MOST_PARTS: u64 = 10_000;
 const PARTS_AT_ONCE: usize = 2;
+/// The variables that hold no secret, and so apply to a bucket that only a project names.
+const ADDRESS_VARIABLES: [&str; 6] = [
+    "AWS_REGION",
+    "AWS_DEFAULT_REGION",
+    "AWS_ENDPOINT",
+    "AWS_ENDPOINT_URL",
+    "AWS_ENDPOINT_URL_S3",
+    "AWS_VIRTUAL_HOSTED_STYLE_REQUEST",
+];
 
 /// It is never dropped, which would panic in a caller that has a runtime of its own.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -138,9 +148,13 @@ impl S3 {
 }
 
 /// The `AWS_*` variables, but for empty ones: CI sets a secret that a job may not see to nothing.
-fn from_environment() -> AmazonS3Builder {
+fn from_environment(setting: &CacheSetting) -> AmazonS3Builder {
+    let applies = |name: &&str| match setting.project {
+        None => name.starts_with("AWS_"),
+        Some(_) => ADDRESS_VARIABLES.contains(name),
+    };
     let settings = std::env::vars_os().filter_map(|(name, value)| {
-        let name = name.to_str().filter(|name| name.starts_with("AWS_"))?;
+        let name = name.to_str().filter(applies)?;
         let value = Some(value.to_str()?.trim()).filter(|value| !value.is_empty())?;
         Some((name.to_ascii_lowercase().parse().ok()?, value.to_owned()))
     });
@@ -150,7 +164,7 @@ fn from_environment() -> AmazonS3Builder {
 }
 
 fn configure(bucket: &Bucket, setting: &CacheSetting) -> AmazonS3Builder {
-    let builder = from_environment();
+    let builder = from_environment(setting);
     let has_key = builder.get_config_value(&AmazonS3ConfigKey::AccessKeyId);
     // Without a key, `object_store` would ask the machine's metadata service for one. A request
     // that is not signed asks nobody.
@@ -170,6 +184,9 @@ fn configure(bucket: &Bucket, setting: &CacheSetting) -> AmazonS3Builder {
         // Not every server has that request, and objects go one at a time anyway.
         .with_disable_bulk_delete(true)
         .with_skip_signature(is_anonymous);
+    if !is_anonymous {
+        builder = builder.with_http_connector(NoRedirects);
+    }
     if let Some(endpoint) = &bucket.endpoint {
         builder = builder.with_config(AmazonS3ConfigKey::S3Endpoint, endpoint.as_str());
     }
@@ -177,6 +194,23 @@ fn configure(bucket: &Bucket, setting: &CacheSetting) -> AmazonS3Builder {
         builder = builder.with_region(region);
     }
     builder
+}
+
+/// A redirect would carry the session token to another host.
+#[derive(Debug)]
+struct NoRedirects;
+
+impl HttpConnector for NoRedirects {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        let client = client.connect_timeout(Duration::from_secs(5)).build();
+        client
+            .map(HttpClient::new)
+            .map_err(|error| object_store::Error::Generic {
+                store: "S3",
+                source: error.into(),
+            })
+    }
 }
 
 fn attributes(object: &Object) -> Attributes {
@@ -243,9 +277,11 @@ impl Backend for S3 {
         let mut upload = self.send(object, 0, start)?;
         let part_bytes = PART_BYTES.max(size.div_ceil(MOST_PARTS));
         let sent = self.send_parts(object, &mut *upload, draft.reopen()?, part_bytes);
-        if sent.is_err() {
-            // Parts that are left cost money. The first error matters more.
-            self.wait(object, 0, upload.abort()).ok();
+        // Parts that are left cost money. The first error matters more.
+        if sent.is_err()
+            && let Err(error) = self.wait(object, 0, upload.abort())
+        {
+            tracing::debug!(%object, %error, "the parts of a failed upload are left");
         }
         sent
     }

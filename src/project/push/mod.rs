@@ -135,7 +135,8 @@ impl<'a> Push<'a> {
         })
     }
 
-    /// The downloads that belong in the cache, and that neither it nor this store has.
+    /// The downloads that belong in the cache, and that neither it nor this store has. Also the
+    /// withheld packages that this store lacks, whose files are looked for in what is pushed.
     pub fn lacking_downloads(&self) -> Result<Vec<NodeId>> {
         let uploads = &self.uploads;
         let outputs = uploads.outputs().map_err(|error| uploads.explain(error))?;
@@ -149,6 +150,12 @@ impl<'a> Push<'a> {
         let has = |id: &NodeId| matches!(uploads.pusher.find(&outputs[id].path), Ok(Some(_)));
         let mut present = cache::in_parallel(&lacking, has).into_iter();
         lacking.retain(|_| present.next() == Some(false));
+        let vendors = uploads.vendor_packages(&outputs);
+        lacking.extend(
+            vendors
+                .filter(|(_, place)| place.is_none())
+                .map(|(id, _)| id.clone()),
+        );
         Ok(lacking)
     }
 

@@ -1,12 +1,13 @@
 //! Pushes nodes: each one's path, the paths that Nix will ask for in its place, and its record.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::licences::{self, VendorFiles};
 use super::{LinkedIn, Uploads};
 use crate::build::Output;
-use crate::cache::{Claim, Content, Error, Ledger, NarInfo, Topic, in_parallel};
+use crate::cache::{Claim, Content, Error, Ledger, Topic, in_parallel};
 use crate::plan::{NodeId, Recipe};
 use crate::project::nix_paths::relink;
 use crate::store::{StorePath, nar_hash};
@@ -19,6 +20,7 @@ struct Sent {
     /// `Some(false)` if the cache had its path already.
     uploaded: Option<bool>,
     withheld: Option<String>,
+    unchecked: BTreeSet<String>,
     linked_in: BTreeSet<(String, &'static str)>,
     conflict: Option<String>,
 }
@@ -35,11 +37,10 @@ impl Uploads<'_> {
         // What took longest to make goes first.
         let is_script = |id: &NodeId| matches!(self.graph[id].recipe, Recipe::Run(_));
         ids.sort_by_key(|id| !is_script(id));
-        let (vendor, unchecked) = match ids.first() {
+        let vendor = match ids.first() {
             Some(id) if is_script(id) => self.vendor_files(&outputs)?,
-            _ => Default::default(),
+            _ => VendorFiles::default(),
         };
-        self.report.unchecked = unchecked;
 
         let is_over = AtomicBool::new(false);
         let results = in_parallel(&ids, |id| {
@@ -61,19 +62,36 @@ impl Uploads<'_> {
         Ok(())
     }
 
-    /// The files of the withheld packages, and the names of those that this store lacks.
-    fn vendor_files(&self, outputs: &Outputs) -> Result<(VendorFiles, BTreeSet<String>), Error> {
-        let (mut files, mut lacking) = (VendorFiles::default(), BTreeSet::new());
-        for id in self.restricted.iter().flat_map(BTreeMap::keys) {
-            let node = &self.graph[id];
-            if let Recipe::Unpack { .. } = node.recipe {
-                match outputs.get(id).filter(|it| self.store.contains(&it.path)) {
-                    Some(it) => files.add_package(&node.name, &self.store.real_path(&it.path))?,
-                    None => drop(lacking.insert(node.name.clone())),
-                }
+    /// The withheld packages, each with its place if this store has it.
+    pub(super) fn vendor_packages<'s>(
+        &'s self,
+        outputs: &'s Outputs,
+    ) -> impl Iterator<Item = (&'s NodeId, Option<PathBuf>)> {
+        let withheld = self.restricted.iter().flat_map(BTreeMap::keys);
+        let packages =
+            withheld.filter(|id| matches!(self.graph[*id].recipe, Recipe::Unpack { .. }));
+        packages.map(|id| {
+            let stored = outputs.get(id).filter(|it| self.store.contains(&it.path));
+            (id, stored.map(|it| self.store.real_path(&it.path)))
+        })
+    }
+
+    fn vendor_files(&self, outputs: &Outputs) -> Result<VendorFiles, Error> {
+        let mut files = VendorFiles::default();
+        for (id, place) in self.vendor_packages(outputs) {
+            if let Some(place) = place {
+                files.add_package(&self.graph[id].name, &place)?;
             }
         }
-        Ok((files, lacking))
+        Ok(files)
+    }
+
+    /// The withheld packages that a script's output may hold copies of, and that this store lacks.
+    fn unchecked(&self, id: &NodeId, outputs: &Outputs) -> BTreeSet<String> {
+        let below = self.graph.closure([id]);
+        let packages = self.vendor_packages(outputs);
+        let lacking = packages.filter(|(id, place)| place.is_none() && below.contains(id));
+        lacking.map(|(id, _)| self.graph[id].name.clone()).collect()
     }
 
     fn send(&self, id: &NodeId, outputs: &Outputs, vendor: &VendorFiles) -> Result<Sent, Error> {
@@ -88,6 +106,14 @@ impl Uploads<'_> {
             let is_here = self.store.contains(&output.path);
             if sent.withheld.is_none() && is_here && matches!(recipe, Recipe::Run(_)) {
                 sent.withheld = vendor.find_in(&real)?;
+                let unchecked = self.unchecked(id, outputs);
+                if let Some(package) = unchecked.first().filter(|_| !self.views.contains(id))
+                    && self.pusher.find(&output.path)?.is_none()
+                {
+                    let cure = "`specnix cache push` gets it to compare";
+                    sent.withheld = Some(format!("it may hold files of {package}; {cure}"));
+                    sent.unchecked = unchecked;
+                }
             }
             if sent.withheld.is_none() && is_here {
                 sent.uploaded = Some(self.send_path(id, outputs)?);
@@ -106,17 +132,12 @@ impl Uploads<'_> {
     /// Says whether the path was new to the cache.
     fn send_path(&self, id: &NodeId, outputs: &Outputs) -> Result<bool, Error> {
         let output = &outputs[id];
-        let found = self.pusher.find(&output.path)?;
-        let is_new = found.is_none();
-        let info = match found {
-            Some(info) => info,
-            None => self.pusher.upload(Content {
-                real: &self.store.real_path(&output.path),
-                path: &output.path,
-                hash: Some(output.hash),
-                references: &[],
-            })?,
-        };
+        let (info, is_new) = self.pusher.publish(Content {
+            real: &self.store.real_path(&output.path),
+            path: &output.path,
+            hash: Some(output.hash),
+            references: &[],
+        })?;
         let mut published = BTreeSet::from([&output.path]);
         for paths in self.nix.iter().filter(|paths| published.insert(&paths[id])) {
             if self.views.contains(id) {
@@ -134,23 +155,24 @@ impl Uploads<'_> {
         id: &NodeId,
         outputs: &Outputs,
         nix: &BTreeMap<NodeId, StorePath>,
-    ) -> Result<NarInfo, Error> {
+    ) -> Result<(), Error> {
         let inputs = self.graph[id].recipe.inputs().into_iter();
         let renames = inputs.map(|input| (outputs[input].path.clone(), nix[input].clone()));
         let scratch = self.store.scratch()?;
         let copy = scratch.path().join("view");
         let view = self.store.real_path(&outputs[id].path);
-        let references = relink(&view, &renames.collect(), &copy)?;
-        match self.pusher.find(&nix[id])? {
-            Some(info) if info.nar_hash == nar_hash(&copy)? => self.pusher.describe(info),
-            Some(other) => Ok(other),
-            None => self.pusher.upload(Content {
-                real: &copy,
-                path: &nix[id],
-                hash: None,
-                references: &references,
-            }),
+        // The copy's name does not follow from its content, so no reader could tell.
+        if nar_hash(&view)? != outputs[id].hash {
+            return Err(Error::Damaged(view));
         }
+        let references = relink(&view, &renames.collect(), &copy)?;
+        let published = self.pusher.publish(Content {
+            real: &copy,
+            path: &nix[id],
+            hash: None,
+            references: &references,
+        });
+        published.map(drop)
     }
 
     /// Signs what ran here. What was fetched keeps the signatures that it came with, since
@@ -178,6 +200,7 @@ impl Uploads<'_> {
         report.uploaded += usize::from(sent.uploaded == Some(true));
         report.present += usize::from(sent.uploaded == Some(false));
         (report.withheld).extend(sent.withheld.map(|reason| (name.clone(), reason)));
+        report.unchecked.extend(sent.unchecked);
         (report.conflicts).extend(sent.conflict.map(|results| (name.clone(), results)));
         let linked = sent.linked_in.into_iter().map(|(file, library)| LinkedIn {
             payload: name.clone(),

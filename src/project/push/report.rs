@@ -19,7 +19,7 @@ pub struct Pushed {
     pub bytes: u64,
     /// The downloads and steps that a public cache may not hold, each with the reason.
     pub withheld: BTreeMap<String, String>,
-    /// The vendor packages that this store lacks, and whose files could not be looked for.
+    /// The vendor packages that this store lacks, so that what may hold their files was withheld.
     pub unchecked: BTreeSet<String>,
     /// The vendor's code that went along inside other files.
     pub linked_in: BTreeSet<LinkedIn>,

@@ -140,6 +140,20 @@ fn a_copied_vendor_file_is_withheld_and_a_linked_one_is_mentioned() {
     let report = push(&project, &["copies", "--results-only", "--private"]);
     assert!(report["withheld"].as_object().unwrap().is_empty());
     assert!(report["uploaded"].as_u64() >= Some(3));
+
+    // A store that has only fetched the result has nothing to compare it with.
+    let colleague = Colleague::new(&project);
+    let options = [
+        "--cache",
+        "public",
+        "--push",
+        "--results-only",
+        KEY[0],
+        KEY[1],
+    ];
+    let report = colleague.build("copies", &[&options[..], &FROM_CACHE].concat());
+    assert!(report.json()["push"]["withheld"]["copies-1"].is_string());
+    assert!(!holds(&project.path("public"), NVIDIAS_TEXT));
 }
 
 #[test]

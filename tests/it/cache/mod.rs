@@ -5,6 +5,8 @@ mod compiles;
 mod formats;
 mod guards;
 mod licences;
+mod mending;
+mod projects;
 mod protocol;
 mod released;
 pub(crate) mod seaweed;

@@ -115,6 +115,7 @@ fn a_conditional_write_that_loses_a_race_is_made_again() {
         (412, ""),
         (200, ""),
         (200, ""),
+        (200, "new"),
     ];
     on_both(&answers, |storage, heads| {
         (storage.add_records(&RECORDS, &RecordSet::parse(b"new"))).unwrap();
@@ -125,12 +126,15 @@ fn a_conditional_write_that_loses_a_race_is_made_again() {
 
 #[test]
 fn a_write_has_nixs_content_type_and_counts_only_if_it_is_taken() {
-    on_both(&[(408, ""), (200, ""), (412, "")], |storage, heads| {
-        storage.write(&Object::CacheInfo, b"").unwrap();
-        let head = heads.recv().unwrap();
-        assert!(head.contains("type: text/x-nix-cache-info"), "{head}");
-        storage.write(&Object::CacheInfo, b"").unwrap_err();
-    });
+    on_both(
+        &[(408, ""), (200, ""), (200, ""), (412, "")],
+        |storage, heads| {
+            storage.write(&Object::CacheInfo, b"").unwrap();
+            let head = heads.recv().unwrap();
+            assert!(head.contains("type: text/x-nix-cache-info"), "{head}");
+            storage.write(&Object::CacheInfo, b"").unwrap_err();
+        },
+    );
 }
 
 #[test]

@@ -3,8 +3,10 @@
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use object_store::aws::AmazonS3Builder;
+use object_store::{ObjectStoreExt, PutResult};
 use specnix::build::{Event, Executor, Settings};
 use specnix::cache::{Object, Storage};
 use specnix::fetch::{Addresses, Download, Fetcher, Origin, PackageFormat};
@@ -34,7 +36,7 @@ pub(crate) struct Seaweed {
 }
 
 impl Seaweed {
-    /// Starts it, and waits until it can store files in the bucket `team`.
+    /// Starts it, and waits until the bucket `team` promptly does all that a cache asks of it.
     pub(crate) fn start() -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs_err::write(folder.path().join("s3.json"), IDENTITIES).unwrap();
@@ -57,7 +59,7 @@ impl Seaweed {
         let log = folder.path().join("log");
         command.current_dir(folder.path()).stdout(Stdio::null());
         command.stderr(std::fs::File::create(&log).unwrap());
-        let seaweed = Self {
+        let mut seaweed = Self {
             child: command.spawn().unwrap(),
             port: ports[0],
             _folder: folder,
@@ -65,18 +67,41 @@ impl Seaweed {
         // The filer takes a file without credentials, and a folder below `buckets` is a bucket.
         let open = |url: String| Storage::open(&CacheSetting::at(url.parse().unwrap())).unwrap();
         let filer = open(format!("http://127.0.0.1:{}/buckets/team/ready", ports[2]));
-        let bucket = open(seaweed.web_url("ready"));
         // A small file needs no volume, and a new server makes none for its first 15 seconds.
         let large = vec![b'x'; 5 << 20];
-        for _ in 0..120 {
-            if filer.write(&Object::CacheInfo, &large).is_ok()
-                && matches!(bucket.size(&Object::CacheInfo), Ok(Some(_)))
-            {
-                return seaweed;
+        let bucket = open(seaweed.url("ready"));
+        let (deadline, mut prompt_rounds) = (Instant::now() + Duration::from_mins(5), 0);
+        // Its parts come up one by one, and each makes a request wait until it has.
+        while prompt_rounds < 3 {
+            let has_ended = seaweed.child.try_wait().unwrap().is_some();
+            let log = || fs_err::read_to_string(&log).unwrap();
+            assert!(!has_ended && Instant::now() < deadline, "{}", log());
+            let start = Instant::now();
+            let works = filer.write(&Object::CacheInfo, &large).is_ok()
+                && seaweed.put("ready/nar/a.nar", &large).is_ok()
+                && bucket.list().is_ok_and(|files| files.len() == 2)
+                && bucket.read(&Object::Nar("a.nar".into())).is_ok();
+            if works && start.elapsed() < Duration::from_secs(10) {
+                prompt_rounds += 1;
+            } else {
+                prompt_rounds = 0;
+                std::thread::sleep(Duration::from_millis(250));
             }
-            std::thread::sleep(Duration::from_millis(250));
         }
-        panic!("{}", fs_err::read_to_string(log).unwrap());
+        seaweed
+    }
+
+    /// Writes any bytes to the bucket, with a signed request.
+    pub(crate) fn put(&self, name: &str, bytes: &[u8]) -> object_store::Result<PutResult> {
+        let bucket = AmazonS3Builder::new()
+            .with_endpoint(format!("http://127.0.0.1:{}", self.port))
+            .with_allow_http(true)
+            .with_bucket_name("team")
+            .with_access_key_id(CREDENTIALS[0].1)
+            .with_secret_access_key(CREDENTIALS[1].1)
+            .build()?;
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        runtime.block_on(bucket.put(&name.into(), bytes.to_vec().into()))
     }
 
     /// The cache below this prefix of the bucket.

@@ -21,6 +21,35 @@ fn keygen_keeps_the_secret_to_its_owner_and_replaces_no_key() {
 }
 
 #[test]
+fn git_stages_no_secret_key() {
+    let mut project = dice();
+    project.write(".gitignore", "/late.secret\n!*.secret\r\n*.o");
+    for name in ["late", "-a+b@c"] {
+        project.run(&["cache", "keygen", "--", name]).succeeded();
+    }
+    project.write("a.o", "");
+    project.store = project.path("store");
+    let store = specnix::store::Store::open(&project.store).unwrap();
+    specnix::attest::Keeper(&store).own_key().unwrap();
+    let git = |arguments: &[&str]| {
+        let mut git = std::process::Command::new("git");
+        Ran::of(git.args(arguments).current_dir(project.dir())).succeeded()
+    };
+    git(&["init"]);
+    git(&["add", "-A"]);
+    // The user's own exception counts for the key that was made before it.
+    let staged = git(&["ls-files", "*.secret", "*.o", "late.*"]).stdout;
+    assert_eq!(staged, "late.public\nteam.secret\n");
+
+    let linked = Project::empty();
+    std::os::unix::fs::symlink(project.path(".gitignore"), linked.path(".gitignore")).unwrap();
+    linked
+        .run(&["cache", "keygen", "k"])
+        .failed_with(&["out of git"]);
+    assert!(!linked.path("k.secret").exists());
+}
+
+#[test]
 fn the_users_configuration_supplies_cache_key_and_token_in_files_saved_on_windows() {
     let project = dice();
     let server = Served::start(&mut Served::command(project.path("cache")));

@@ -29,6 +29,32 @@ fn a_pull_gets_what_an_offline_build_needs_and_builds_nothing() {
 }
 
 #[test]
+fn a_pull_fails_if_any_archive_is_gone_or_damaged() {
+    let project = dice();
+    push_dice(&project);
+    let pull = ["cache", "pull", "cache", "dice", "--trust", "team.public"];
+    let infos = narinfos(&project.path("cache")).into_iter();
+    let needed = infos.filter(|it| it.ca.is_some() && ["dice", "dice-1"].contains(&it.path.name()));
+    let files: Vec<_> = needed
+        .map(|it| project.path(&format!("cache/{}", it.url)))
+        .collect();
+    assert!(files.len() >= 2);
+    let assert_fails = || {
+        let colleague = Colleague::with_root(&project, "dice");
+        let ran = colleague.run(&pull).failed_with(&["a pull builds nothing"]);
+        assert!(!ran.stderr.contains("building"), "{}", ran.stderr);
+    };
+    for file in files {
+        let sound = fs_err::read(&file).unwrap();
+        fs_err::write(&file, "damaged").unwrap();
+        assert_fails();
+        fs_err::write(&file, sound).unwrap();
+    }
+    specnix::store::remove_tree(project.path("cache/nar")).unwrap();
+    assert_fails();
+}
+
+#[test]
 fn a_damaged_path_is_published_neither_in_a_folder_nor_by_our_server() {
     let project = dice();
     push_dice(&project);

@@ -10,7 +10,7 @@ use specnix::store::StorePath;
 
 use super::paths::{Sample, pull};
 use super::{Answer, Served, WRITE_TOKEN};
-use crate::support::Ran;
+use crate::support::{Project, Ran};
 
 /// The files below a folder, but for the one that every cache has.
 fn stored(folder: &Path) -> Vec<String> {
@@ -66,6 +66,25 @@ fn an_empty_read_token_does_not_open_the_cache_to_all() {
     let folder = tempfile::tempdir().unwrap();
     Ran::of(Served::command(folder.path()).env("SPECNIX_READ_TOKEN", ""))
         .failed_with(&["$SPECNIX_READ_TOKEN holds no token"]);
+}
+
+#[test]
+fn open_reading_beyond_loopback_must_be_asked_for() {
+    // The port is taken, so the server never listens, whatever it decides.
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("0.0.0.0:{}", taken.local_addr().unwrap().port());
+    let project = Project::empty();
+    project.write("token", "secret");
+    let serve = |options: &[&str]| {
+        let arguments = ["cache", "serve", "--dir", "cache", "--listen", &address];
+        project.run(&[&arguments, options].concat())
+    };
+    for options in [&[][..], &["--write-token-file", "token"]] {
+        serve(options).failed_with(&["could read the cache", "--open-reading"]);
+    }
+    for options in [&["--open-reading"][..], &["--read-token-file", "token"]] {
+        serve(options).failed_with(&["cannot listen"]);
+    }
 }
 
 #[test]

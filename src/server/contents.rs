@@ -10,17 +10,17 @@ use std::time::SystemTime;
 use rayon::prelude::*;
 use tempfile::NamedTempFile;
 
-use super::ledger::{Ledger, Standing};
-use super::metrics::Stock;
+use super::metrics::Totals;
 use super::refusal::Refusal;
+use super::usage::{Retention, Usage};
 use crate::cache::{self, Compression, NarInfo, Object, RecordSet, Storage, Topic};
 use crate::digest::Digest;
-use crate::store::{STORE_DIR, StorePath};
+use crate::store::StorePath;
 
-pub(super) struct Shelf {
+pub(super) struct Contents {
     pub(super) storage: Storage,
     capacity: Option<u64>,
-    ledger: Mutex<Ledger>,
+    usage: Mutex<Usage>,
     /// The hash and size of the content of archives, as far as they are known.
     unpacked: Mutex<HashMap<Object, (Digest, u64)>>,
     /// Shared by those who add, and held alone to remove, so that no narinfo outlives its archive.
@@ -29,8 +29,8 @@ pub(super) struct Shelf {
     merging: ([Mutex<()>; 32], RandomState),
 }
 
-impl Shelf {
-    /// Takes stock of what is there.
+impl Contents {
+    /// Lists what is there.
     pub(super) fn open(
         storage: Storage,
         capacity: Option<u64>,
@@ -38,22 +38,19 @@ impl Shelf {
     ) -> Result<Self, cache::Error> {
         let listed = storage.list()?;
         // With it, the folder or bucket is a whole cache without this server too.
-        if writable && storage.size(&Object::CacheInfo)?.is_none() {
-            storage.write(
-                &Object::CacheInfo,
-                format!("StoreDir: {STORE_DIR}\n").as_bytes(),
-            )?;
+        if writable {
+            storage.write_cache_info()?;
         }
-        let shelf = Self {
+        let contents = Self {
             storage,
             capacity,
-            ledger: Mutex::default(),
+            usage: Mutex::default(),
             unpacked: Mutex::default(),
             turn: RwLock::default(),
             merging: Default::default(),
         };
         for file in &listed {
-            shelf.enter(&file.object, file.size, file.modified);
+            contents.enter(&file.object, file.size, file.modified);
         }
         // Only the clean-up needs to know which archive each narinfo names.
         let is_narinfo = |object: &Object| matches!(object, Object::NarInfo(_));
@@ -61,25 +58,25 @@ impl Shelf {
             .par_iter()
             .filter(|it| capacity.is_some() && is_narinfo(&it.object));
         narinfos.try_for_each(|file| {
-            if let Some(info) = shelf.narinfo(&file.object)? {
-                shelf.tie(&info, file.size);
+            if let Some(info) = contents.narinfo(&file.object)? {
+                contents.tie(&info, file.size);
             }
             Ok::<_, cache::Error>(())
         })?;
-        Ok(shelf)
+        Ok(contents)
     }
 
-    pub(super) fn stock(&self) -> Stock {
-        let ledger = self.ledger();
-        Stock {
-            files: ledger.files(),
-            bytes: ledger.bytes(),
+    pub(super) fn totals(&self) -> Totals {
+        let usage = self.usage();
+        Totals {
+            files: usage.files(),
+            bytes: usage.bytes(),
             capacity: self.capacity,
         }
     }
 
     pub(super) fn holds(&self, object: &Object) -> bool {
-        self.ledger().size_of(&object.to_string()).is_some()
+        self.usage().size_of(&object.to_string()).is_some()
     }
 
     /// Notes that a file is there, and is wanted.
@@ -92,8 +89,6 @@ impl Shelf {
         self.note_use(&info.object(), size);
         if let Some(archive_size) = self.tie(info, size) {
             self.note_use(&info.url, archive_size);
-            let content = (info.nar_hash, info.nar_size);
-            self.unpacked().entry(info.url.clone()).or_insert(content);
         }
     }
 
@@ -146,30 +141,38 @@ impl Shelf {
         if self.unpacked().get(&info.url) == Some(&(info.nar_hash, info.nar_size)) {
             return Ok(());
         }
+        self.verify_archive(info)
+    }
+
+    fn verify_archive(&self, info: &NarInfo) -> Result<(), Refusal> {
         let archive = self.storage.get(&info.url)?;
         let archive = archive.ok_or_else(|| Refusal::NoArchive(info.url.to_string()))?;
         match info.verify_archive(archive.reader) {
             Err(cache::Error::Invalid(problem)) => Err(Refusal::unsound(problem)),
-            verified => Ok(verified?),
+            verified => Ok(verified.map(drop)?),
         }
     }
 
-    /// Adds a narinfo that has been checked. If its path is there, only its signatures are added.
+    /// Adds a narinfo that has been checked. It keeps the signatures of the one that is there.
+    ///
+    /// Other content at its path stays, unless that is damaged.
     pub(super) fn add_narinfo(&self, mut info: NarInfo) -> Result<(), Refusal> {
         let (object, (locks, hasher)) = (info.object(), &self.merging);
         let place = usize::from(hasher.hash_one(object.to_string()).to_le_bytes()[0]);
         let _merging = locks[place % locks.len()].lock().expect("no holder panics");
         let _turn = self.adding();
-        if let Some(mut old) = self.narinfo(&object)?
-            && self.storage.size(&old.url)?.is_some()
-        {
-            if old.fingerprint() != info.fingerprint() {
-                return Err(Refusal::Taken(info.path.to_string()));
+        match self.narinfo(&object)? {
+            Some(mut old) if old.fingerprint() == info.fingerprint() => {
+                info.signatures.retain(|new| !old.signatures.contains(new));
+                old.signatures.append(&mut info.signatures);
+                (info.signatures, info.ca) = (old.signatures, info.ca.or(old.ca));
             }
-            info.signatures.retain(|new| !old.signatures.contains(new));
-            old.signatures.append(&mut info.signatures);
-            old.ca = old.ca.or(info.ca);
-            info = old;
+            Some(old) if old.nar_hash != info.nar_hash => match self.verify_archive(&old) {
+                Ok(()) => return Err(Refusal::Taken(info.path.to_string())),
+                Err(Refusal::Unsound(_) | Refusal::NoArchive(_)) => {}
+                Err(failure) => return Err(failure),
+            },
+            _ => {}
         }
         let archive = self.storage.size(&info.url)?;
         let archive = archive.ok_or_else(|| Refusal::NoArchive(info.url.to_string()))?;
@@ -183,15 +186,15 @@ impl Shelf {
 
     /// Removes the least recently used files until the rest fits, and tells `removed` of each.
     pub(super) fn make_room(&self, removed: &dyn Fn(&str, u64)) -> Result<(), cache::Error> {
-        let surplus = || self.ledger().surplus(self.capacity?);
+        let surplus = || self.usage().surplus(self.capacity?);
         if surplus().is_none() {
             return Ok(());
         }
         let _turn = self.turn.write().expect("no holder panics");
         while let Some((name, size)) = surplus() {
-            let object = name.parse().expect("the ledger holds the names of objects");
+            let object = name.parse().expect("only objects are counted");
             self.storage.delete(&object)?;
-            self.ledger().remove(&name);
+            self.usage().remove(&name);
             self.unpacked().remove(&object);
             removed(&name, size);
         }
@@ -207,21 +210,21 @@ impl Shelf {
     }
 
     fn enter(&self, object: &Object, size: u64, used: SystemTime) {
-        let standing = match object {
-            Object::CacheInfo | Object::Records(Topic::Targets) => Standing::Stays,
-            _ => Standing::Used(used),
+        let retention = match object {
+            Object::CacheInfo | Object::Records(Topic::Targets) => Retention::Stays,
+            _ => Retention::Used(used),
         };
-        self.ledger().enter(&object.to_string(), size, standing);
+        self.usage().enter(&object.to_string(), size, retention);
     }
 
     /// Makes a narinfo go with its archive. Returns the size of that, if it is known.
     fn tie(&self, info: &NarInfo, size: u64) -> Option<u64> {
-        let (mut ledger, archive) = (self.ledger(), info.url.to_string());
-        let archive_size = ledger.size_of(&archive)?;
-        ledger.enter(
+        let (mut usage, archive) = (self.usage(), info.url.to_string());
+        let archive_size = usage.size_of(&archive)?;
+        usage.enter(
             &info.object().to_string(),
             size,
-            Standing::Names(archive.into()),
+            Retention::Names(archive.into()),
         );
         Some(archive_size)
     }
@@ -234,8 +237,8 @@ impl Shelf {
         self.unpacked.lock().expect("no holder panics")
     }
 
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().expect("no holder panics")
+    fn usage(&self) -> MutexGuard<'_, Usage> {
+        self.usage.lock().expect("no holder panics")
     }
 }
 

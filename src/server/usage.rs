@@ -8,7 +8,7 @@ type Name = Arc<str>;
 
 /// A narinfo has no use of its own. It counts for its archive, and goes just before it.
 #[derive(Debug, Default)]
-pub(super) struct Ledger {
+pub(super) struct Usage {
     entries: HashMap<Name, Entry>,
     /// The files that may go, the least recently used first.
     queue: BTreeSet<(SystemTime, Name)>,
@@ -20,18 +20,18 @@ pub(super) struct Ledger {
 #[derive(Debug)]
 struct Entry {
     size: u64,
-    standing: Standing,
+    retention: Retention,
 }
 
 /// What decides when a file goes.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum Retention {
     Used(SystemTime),
     Names(Name),
     Stays,
 }
 
-impl Ledger {
+impl Usage {
     pub(super) fn bytes(&self) -> u64 {
         self.bytes
     }
@@ -45,16 +45,16 @@ impl Ledger {
     }
 
     /// Adds a file, in place of what was known of it.
-    pub(super) fn enter(&mut self, name: &str, size: u64, standing: Standing) {
+    pub(super) fn enter(&mut self, name: &str, size: u64, retention: Retention) {
         self.remove(name);
         let name = Name::from(name);
-        match &standing {
-            Standing::Used(time) => self.queue.insert((*time, name.clone())),
-            Standing::Names(archive) => self.names.insert((archive.clone(), name.clone())),
-            Standing::Stays => false,
+        match &retention {
+            Retention::Used(time) => self.queue.insert((*time, name.clone())),
+            Retention::Names(archive) => self.names.insert((archive.clone(), name.clone())),
+            Retention::Stays => false,
         };
         self.bytes += size;
-        self.entries.insert(name, Entry { size, standing });
+        self.entries.insert(name, Entry { size, retention });
     }
 
     pub(super) fn remove(&mut self, name: &str) {
@@ -62,10 +62,10 @@ impl Ledger {
             return;
         };
         self.bytes -= entry.size;
-        match entry.standing {
-            Standing::Used(time) => self.queue.remove(&(time, name)),
-            Standing::Names(archive) => self.names.remove(&(archive, name)),
-            Standing::Stays => false,
+        match entry.retention {
+            Retention::Used(time) => self.queue.remove(&(time, name)),
+            Retention::Names(archive) => self.names.remove(&(archive, name)),
+            Retention::Stays => false,
         };
     }
 
@@ -87,27 +87,27 @@ mod tests {
 
     #[test]
     fn the_least_recently_used_goes_first_and_never_before_its_narinfos() {
-        let used = |seconds| Standing::Used(UNIX_EPOCH + Duration::from_secs(seconds));
-        let mut ledger = Ledger::default();
-        for (name, standing) in [
-            ("info", Standing::Stays),
+        let used = |seconds| Retention::Used(UNIX_EPOCH + Duration::from_secs(seconds));
+        let mut usage = Usage::default();
+        for (name, retention) in [
+            ("info", Retention::Stays),
             ("a.nar", used(1)),
             ("b.nar", used(2)),
             ("c.nar", used(3)),
-            ("a1", Standing::Names("a.nar".into())),
-            ("b1", Standing::Names("b.nar".into())),
-            ("b2", Standing::Names("b.nar".into())),
+            ("a1", Retention::Names("a.nar".into())),
+            ("b1", Retention::Names("b.nar".into())),
+            ("b2", Retention::Names("b.nar".into())),
             ("a.nar", used(4)),
         ] {
-            ledger.enter(name, 10, standing);
+            usage.enter(name, 10, retention);
         }
-        assert_eq!((ledger.bytes(), ledger.surplus(70)), (70, None));
+        assert_eq!((usage.bytes(), usage.surplus(70)), (70, None));
         let mut gone = Vec::new();
-        while let Some((name, _)) = ledger.surplus(0) {
-            ledger.remove(&name);
+        while let Some((name, _)) = usage.surplus(0) {
+            usage.remove(&name);
             gone.push(name.to_string());
         }
         assert_eq!(gone, ["b1", "b2", "b.nar", "c.nar", "a1", "a.nar"]);
-        assert_eq!((ledger.bytes(), ledger.files()), (10, 1));
+        assert_eq!((usage.bytes(), usage.files()), (10, 1));
     }
 }
