@@ -24,7 +24,7 @@ function load(chunk, name, _, ...) return load_any(chunk, name, "t", ...) end
 string.dump, dofile, loadfile = nil, nil, nil
 
 function require(name)
-  return _G[name] or error("module '" .. name .. "' not found: a spec's Lua cannot read files", 2)
+  return _G[name] or error("module '" .. name .. "' not found: a spec's Lua cannot load files", 2)
 end
 
 local function after_go_on(...)
@@ -99,9 +99,9 @@ function rpm.splitargs(line)
 end
 
 function rpm.unsplitargs(words)
-  local quoted = {}
-  for i, word in ipairs(words) do quoted[i] = "\31" .. word .. "\31" end
-  return concat(quoted, " ")
+  local marked = {}
+  for i, word in ipairs(words) do marked[i] = "\31" .. word .. "\31" end
+  return concat(marked, " ")
 end
 
 -- Versions
@@ -154,12 +154,18 @@ function rpm.b64decode(encoded)
   end))
 end
 
--- The machine: no files, a fixed clock and environment, and commands only as `%(…)` runs them
+-- The machine: a fixed clock and environment, and files and commands only as `%(…)` has them
 
-local function no_file(path)
-  return nil, tostring(path) .. ": a spec's Lua cannot reach files", 2
+local function quoted(word) return ask("call", "shescape", { text(word) }) end
+local function missing(path) return nil, tostring(path) .. ": No such file or directory", 2 end
+local function read_only(path) return nil, tostring(path) .. ": Read-only file system", 30 end
+-- What a command prints about a path, or nothing if it fails.
+local function inspect(command, path) return ask("run", command .. " " .. quoted(path)) end
+local function split(names)
+  local list = {}
+  for name in names:gmatch("[^\n]+") do list[#list + 1] = name end
+  return list
 end
-local function must_have_file(path) error(select(2, no_file(path)), 2) end
 local function getenv(name)
   local value = ask("call", "getenv", { name })
   return value ~= "" and value or nil
@@ -184,8 +190,8 @@ os = {
   difftime = os.difftime,
   execute = execute,
   getenv = getenv,
-  remove = no_file,
-  rename = no_file,
+  remove = read_only,
+  rename = read_only,
   time = time,
 }
 
@@ -195,35 +201,74 @@ function terminal.write(self, ...)
   return self
 end
 
-local function popen(command)
-  -- The full stop keeps the final line ends, which `%(…)` drops.
-  local rest = ask("shell", "(" .. command .. "\n); echo ."):sub(1, -2)
-  local pipe = { close = function() return true end }
-  function pipe.read(_, format)
-    local how = tostring(format or "l"):match("[alLn]")
-    if rest == "" and how ~= "a" then return nil end
-    local taken = how == "a" and rest or rest:match("^[^\n]*\n?")
-    rest = rest:sub(#taken + 1)
+local function stream(content, status)
+  local file, at = {}, 1
+  local function read(format)
+    local how = type(format) == "number" and format or tostring(format or "l"):match("[alLn]")
+    if at > #content and how ~= "a" then return nil end
+    local taken = how == "a" and content:sub(at)
+      or how == "n" and content:match("^%s*[%w.+-]*", at)
+      or type(how) == "number" and content:sub(at, at + how - 1)
+      or content:match("^[^\n]*\n?", at)
+    at = at + #taken
     if how == "n" then return tonumber(taken) end
     return how == "l" and taken:match("^[^\n]*") or taken
   end
-  function pipe.lines() return function() return pipe:read() end end
-  return pipe
+  function file.read(_, format, ...)
+    if ... then return read(format), file:read(...) end
+    return read(format)
+  end
+  function file.lines(_, format) return function() return read(format) end end
+  function file.seek(_, from, offset)
+    at = ({ set = 1, cur = at, ["end"] = #content + 1 })[from or "cur"] + (offset or 0)
+    return at - 1
+  end
+  function file.close() return status == 0 or nil, "exit", status end
+  return setmetatable(file, { __close = file.close })
+end
+
+local function popen(command)
+  local printed, status = ask("shell", "(" .. command .. "\n); echo .$?"):match("^(.*)%.(%d+)$")
+  return stream(printed, tonumber(status))
+end
+
+local function open(path, mode)
+  if (mode or "r"):find("^r[^+]*$") == nil then return read_only(path) end
+  if not inspect("test -r", path) then return missing(path) end
+  -- Most files are opened only to see that they are there, and may be large.
+  local file
+  return setmetatable({ close = function() return true end }, {
+    __close = function() end,
+    __index = function(_, method)
+      file = file or stream(inspect("cat --", path) or "", 0)
+      return file[method]
+    end,
+  })
 end
 
 io = {
+  close = function(file) return file:close() end,
   flush = terminal.flush,
-  input = must_have_file,
-  lines = must_have_file,
-  open = no_file,
-  output = must_have_file,
+  lines = function(path, format) return assert(open(path)):lines(format) end,
+  open = open,
   popen = popen,
   stderr = terminal,
   stdout = terminal,
   write = function(...) return terminal:write(...) end,
 }
 
-rpm.open, rpm.glob = must_have_file, no_file
+function rpm.open(path, mode)
+  local file = assert(open(path, mode))
+  return { close = file.close, read = function(_, size) return file:read(size or "a") end }
+end
+
+function rpm.glob(pattern, flags)
+  local found = inspect("list() { IFS=; ls -d -- $1; }; list", pattern)
+  if found then return split(found) end
+  if flags and flags:find("c") then return { pattern } end
+  return missing(pattern)
+end
+
 function rpm.execute(...)
   local done, _, status = execute(ask("call", "shescape", { ... }))
   if done then return 0 end
@@ -238,8 +283,45 @@ posix = {
     return ((format or "%s %n %r %v %m"):gsub("%%(.)", fields))
   end,
 }
-for name in ("access chdir chmod chown dir files link mkdir readlink rmdir stat symlink unlink utime"):gmatch("%S+") do
-  posix[name] = no_file
+for name in ("chdir chmod chown link mkdir rmdir symlink unlink utime"):gmatch("%S+") do
+  posix[name] = read_only
+end
+
+function posix.access(path, mode)
+  local tests = (mode or "f"):gsub("f", "e"):gsub("%S", " -a -%0 " .. quoted(path):gsub("%%", "%%%%"))
+  if ask("run", "test 1" .. tests) then return 0 end
+  return missing(path)
+end
+
+function posix.dir(path)
+  local names = inspect("ls -a --", (path or ".") .. "/")
+  if names then return split(names) end
+  return missing(path)
+end
+
+function posix.files(path)
+  local names, problem, code = posix.dir(path)
+  if not names then return nil, problem, code end
+  return function() return table.remove(names, 1) end
+end
+
+function posix.readlink(path)
+  local target = inspect("readlink -n --", path)
+  if target then return target end
+  return missing(path)
+end
+
+local kinds = { ["-"] = "regular", d = "directory", l = "link", c = "character device", p = "fifo" }
+
+function posix.stat(path, field)
+  local line = inspect("stat -c '%A %a %s' --", path)
+  if not line then return missing(path) end
+  local kind, mode, bits, size = line:match("(.)(%S+) (%d+) (%d+)")
+  -- The rest would tell of the store's disk.
+  local status = { dev = 0, ino = 0, nlink = 1, uid = 0, gid = 0, atime = 0, mtime = 0, ctime = 0 }
+  status.type, status.mode, status._mode = kinds[kind] or "?", mode, tonumber(bits, 8)
+  status.size = kind == "d" and 0 or tonumber(size)
+  return field and status[field] or status
 end
 
 -- What the expander calls

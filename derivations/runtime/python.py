@@ -35,35 +35,75 @@ class Requirements:
     def __init__(self, output: TextIO, extras: list[str]) -> None:
         self.output = output
         self.extras = ["", *extras]
+        self.followed: set[tuple[str, str]] = set()
 
     def ask(self, names: list[str], bounds: Iterable[str] = ()) -> None:
-        lines = [f"python3dist({name})" for name in names]
-        print(*lines, *bounds, sep="\n", file=self.output, flush=True)
+        for line in [*(f"python3dist({name})" for name in names), *bounds]:
+            print(line, file=self.output, flush=True)
         if not all(map(is_installed, names)):
             sys.exit(0)
 
     def ask_for(self, texts: Iterable[str]) -> None:
-        parse = importlib.import_module("packaging.requirements").Requirement
-        names: list[str] = []
-        bounds: list[str] = []
-        for wanted in map(parse, texts):
-            if wanted.marker and not any(wanted.marker.evaluate({"extra": e}) for e in self.extras):
-                continue
-            names.append(canonical(wanted.name))
-            for bound in sorted(wanted.specifier, key=str):
-                for comparison in rpm_bounds(bound.operator, bound.version):
-                    bounds.append(f"python3dist({names[-1]}) {comparison}")
-        self.ask(names, bounds)
+        self.ask_for_parsed([it for it in map(parse, texts) if applies(it, self.extras)])
+
+    def ask_for_parsed(self, wanted: list[Any]) -> None:
+        bounds = [
+            rpm_bound(f"python3dist({canonical(it.name)})", bound.operator, bound.version)
+            for it in wanted
+            for bound in sorted(it.specifier, key=str)
+        ]
+        self.ask([canonical(it.name) for it in wanted], bounds)
+        self.ask_for_extras([(it.name, extra) for it in wanted for extra in sorted(it.extras)])
+
+    def ask_for_extras(self, extras: list[tuple[str, str]]) -> None:
+        """Debian has no package for an extra, so this asks for what each one requires."""
+        new = [it for it in extras if it not in self.followed]
+        self.followed.update(new)
+        wanted = [
+            it
+            for name, extra in new
+            for it in map(parse, importlib.metadata.requires(name) or [])
+            if applies(it, [extra, canonical(extra)]) and not applies(it, [""])
+        ]
+        if wanted:
+            self.ask_for_parsed(wanted)
 
 
-def rpm_bounds(operator: str, version: str) -> list[str]:
-    if operator == "!=":
-        return []
+def parse(text: str) -> Any:
+    return importlib.import_module("packaging.requirements").Requirement(text)
+
+
+def applies(wanted: Any, extras: list[str]) -> bool:
+    return not wanted.marker or any(wanted.marker.evaluate({"extra": it}) for it in extras)
+
+
+def rpm_bound(name: str, operator: str, version: str) -> str:
+    # In rpm's order, only a tilde puts a pre-release before its release.
+    version = re.sub(r"(?<=\d)\.?(a|b|rc|dev)(?=\d)", r"~\1", version.rpartition("!")[2])
     if operator == "~=" or version.endswith(".*"):
-        *head, last, _ = version.split(".")
-        above = ".".join([*head, str(int(last) + 1)])
-        return [f">= {version.removesuffix('.*')}", f"< {above}"]
-    return [f"{'=' if operator.startswith('=') else operator} {version}"]
+        *head, last, _ = re.split(r"~|\.post", version)[0].split(".")
+        least, above = version.removesuffix(".*"), ".".join([*head, str(int(last) + 1)])
+        if operator == "!=":
+            return f"({name} < {least} or {name} >= {above})"
+        return f"({name} >= {least} with {name} < {above})"
+    if operator == "!=":
+        return f"({name} < {version} or {name} > {version})"
+    return f"{name} {'=' if operator.startswith('=') else operator} {version}"
+
+
+def extras(words: list[str]) -> None:
+    """Prints what some extras require. The words are pairs of a project and its extras."""
+    pairs = zip(words[::2], words[1::2], strict=True)
+    wanted = [(name, extra) for name, listed in pairs for extra in listed.split(",")]
+    for name, extra in wanted:
+        if not is_installed(name):
+            sys.exit(f"the root has no metadata of {name}")
+        metadata = importlib.metadata.metadata(name)
+        known = sorted(map(canonical, metadata.get_all("Provides-Extra") or []))
+        if canonical(extra) not in known:
+            has = ", ".join(known) or "none"
+            sys.exit(f"{name} {metadata['Version']} has no extra `{extra}`; it has {has}")
+    Requirements(sys.stdout, []).ask_for_extras(wanted)
 
 
 def load_backend(system: dict[str, Any]) -> Any:
@@ -224,6 +264,7 @@ def fix_shebangs(words: list[str]) -> None:
 COMMANDS = {
     "buildrequires": buildrequires,
     "check-import": check_import,
+    "extras": extras,
     "fix-shebangs": fix_shebangs,
     "install": install,
     "save-files": save_files,

@@ -22,6 +22,8 @@ add_package() {
     if [ ! -d "$1/targets" ]; then
         copy "$1/lib" "$toolkit/$target/lib"
         copy "$1/include" "$toolkit/$target/include"
+        # Such a package may look for its files below PREFIX/lib.
+        [ ! -d "$1/lib" ] || ln -sfn "$target/lib" "$toolkit/lib"
     fi
 }
 

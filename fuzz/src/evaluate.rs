@@ -16,7 +16,7 @@ const TAGS: &[u8] = b"Name: n\nVersion: 1\nRelease: 1\n";
 struct Echo;
 
 impl Host for Echo {
-    fn shell(&mut self, command: &str) -> Result<ShellOutput, HostError> {
+    fn shell(&mut self, command: &str, _: &[spec::SourceFile]) -> Result<ShellOutput, HostError> {
         Ok(ShellOutput {
             stdout: command.into(),
             stderr: String::new(),

@@ -10,8 +10,9 @@ use serde::Serialize;
 
 use super::Printer;
 use super::macros::MacroArgs;
-use crate::project::spec_host::{ConfinedHost, ShellRoot, read_spec, source_dirs};
-use crate::spec::{self, Dependency, Evaluated, Options, Profile, Source, Spec};
+use crate::project::spec_host::{ConfinedHost, read_spec, source_dirs};
+use crate::sandbox::Root;
+use crate::spec::{self, Dependency, Evaluated, Options, Profile, Source, Spec, Switches};
 
 /// How many specs are evaluated before they are printed, in order. It bounds the memory held.
 const BATCH: usize = 256;
@@ -52,27 +53,39 @@ impl Eval {
             without: self.settings.without,
             overrides: BTreeMap::new(),
             expansions: self.expand,
+            tolerant: false,
         };
+        let asked = || options.with.iter().chain(&options.without);
         if let [path] = self.specs.as_slice() {
             let evaluated = evaluate(path, &options)?;
+            evaluated
+                .spec
+                .switches
+                .check(&path.to_string_lossy(), asked())?;
             for warning in &evaluated.warnings {
                 printer.diagnostic(warning);
             }
             return print(printer, path, &evaluated.spec, &options);
         }
-        let mut failed = 0;
+        let (mut failed, mut switches) = (0, Switches::default());
         for batch in self.specs.chunks(BATCH) {
             let results: Vec<_> = batch
                 .par_iter()
                 .map(|path| evaluate(path, &options))
                 .collect();
             for (path, result) in batch.iter().zip(results) {
-                failed += usize::from(result.is_err());
+                match &result {
+                    Ok(evaluated) if asked().next().is_some() => {
+                        switches.extend(&evaluated.spec.switches);
+                    }
+                    Ok(_) => {}
+                    Err(_) => failed += 1,
+                }
                 print_one_of_many(printer, path, result, &options)?;
             }
         }
         match failed {
-            0 => Ok(()),
+            0 => Ok(switches.check("this set of specs", asked())?),
             _ => Err(miette!("{failed} of {} specs failed", self.specs.len())),
         }
     }
@@ -80,7 +93,8 @@ impl Eval {
 
 fn evaluate(path: &Path, options: &Options) -> miette::Result<Evaluated> {
     let file = read_spec(path).into_diagnostic()?;
-    let mut host = ConfinedHost::new(ShellRoot::Host, source_dirs(path));
+    let host_usr = || Ok(Root::HostUsr);
+    let mut host = ConfinedHost::new(&host_usr, source_dirs(path));
     Ok(spec::evaluate(&file, options, &mut host)?)
 }
 

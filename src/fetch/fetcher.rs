@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::transfer::{Setback, Transport, is_local};
 use super::{Addresses, Download, Error, Failure, GitCommit, GitTree, Origin, Patience, git};
-use crate::digest::Hasher;
+use crate::digest::{Digest, Hasher};
 use crate::manifest::{Address, without_credentials};
 
 const GIB: u64 = 1 << 30;
@@ -60,6 +60,15 @@ impl Fetcher {
             return Err(Error::NoAddress { repository });
         }
         Ok(addresses)
+    }
+
+    /// The name under which a store may keep a repository's file that no hash vouches for.
+    ///
+    /// Projects share it only if they name the same addresses, or none.
+    pub fn cache_name(&self, repository: &str, path: &str) -> Digest {
+        let own = self.addresses.of_project(repository).into_iter();
+        let own: Vec<_> = own.map(|it| it.url().as_str()).collect();
+        Digest::of_json(&(repository, own, path))
     }
 
     /// Writes a pinned file to `to`, which is gone again after a failure.
@@ -123,6 +132,13 @@ impl Fetcher {
     ) -> Result<(W, Download), Error> {
         let mut open = self.candidates(order.origin)?;
         let mut given_up = Vec::new();
+        if let (Origin::Repository { repository, path }, LONGEST_SOURCE) =
+            (order.origin, order.longest)
+        {
+            let refused = open.extract_if(.., |it| !self.addresses.may_pin(repository, path, it));
+            let why = "a folder that a project names gives a new pin only as its one address, and through no link";
+            given_up.extend(refused.map(|it| (it, Failure::Unreadable(io::Error::other(why)))));
+        }
         // Every address has a try before any has its next, so that one that is down costs no pause.
         for round in 1.. {
             let mut longest_pause = None;

@@ -5,6 +5,7 @@
 
 mod addresses;
 mod compression;
+mod conda_prefix;
 mod error;
 mod fetcher;
 mod git;
@@ -15,6 +16,7 @@ mod unpack;
 
 pub use addresses::Addresses;
 pub(crate) use compression::{ENDINGS, decompress};
+pub use conda_prefix::CONDA_PREFIX;
 pub use error::{Attempts, Error, Failure};
 pub use fetcher::Fetcher;
 pub(crate) use git::RAW_BYTES;

@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 
 use tar::EntryType;
 
-use super::{ENDINGS, PackageFormat, decompress};
+use super::{ENDINGS, PackageFormat, conda_prefix, decompress};
 
 /// The top-level folders of a `.deb` that move under `usr`.
 const MERGED: [&str; 6] = ["bin", "sbin", "lib", "lib32", "lib64", "libx32"];
@@ -75,6 +75,10 @@ pub enum UnpackProblem {
 ///    top-level links of those names are dropped, as is `etc/debian_version`.
 /// 3. Links keep their text and are never followed. Hard links become files. Of a file's mode,
 ///    only whether its owner may run it is kept.
+/// 4. In the files that a `.conda`'s `info/paths.json` marks, [`CONDA_PREFIX`] takes the place of
+///    the placeholder.
+///
+/// [`CONDA_PREFIX`]: super::CONDA_PREFIX
 ///
 /// Refused are paths that climb, entries below a link, two entries for one place, devices and
 /// pipes, more than 256 MiB plus 500 times the package's size, and what would take much memory.
@@ -103,7 +107,7 @@ pub fn unpack(format: PackageFormat, archive: &Path, into: &Path) -> Result<(), 
     })
 }
 
-fn unpack_deb(file: fs_err::File, tree: Tree<'_>) -> Result<(), UnpackProblem> {
+fn unpack_deb(file: fs_err::File, mut tree: Tree<'_>) -> Result<(), UnpackProblem> {
     let mut members = ar::Archive::new(BufReader::new(file));
     while let Some(member) = members.next_entry() {
         let member = member?;
@@ -117,13 +121,27 @@ fn unpack_deb(file: fs_err::File, tree: Tree<'_>) -> Result<(), UnpackProblem> {
     Err(UnpackProblem::NoFiles("data.tar"))
 }
 
-fn unpack_conda(file: fs_err::File, tree: Tree<'_>) -> Result<(), UnpackProblem> {
+fn unpack_conda(file: fs_err::File, mut tree: Tree<'_>) -> Result<(), UnpackProblem> {
     let mut members = zip::ZipArchive::new(BufReader::new(file)).map_err(io::Error::from)?;
-    let is_files = |name: &[u8]| name.starts_with(b"pkg-") && name.ends_with(b".tar.zst");
-    let index = members.file_names_raw().position(is_files);
-    let index = index.ok_or(UnpackProblem::NoFiles("pkg-*.tar.zst"))?;
-    let member = members.by_index(index).map_err(io::Error::from)?;
-    tree.fill(decompress(".zst", member)?)
+    let [files, info] = [&b"pkg-"[..], b"info-"].map(|start| {
+        let is_it = |name: &[u8]| name.starts_with(start) && name.ends_with(b".tar.zst");
+        members.file_names_raw().position(is_it)
+    });
+    let files = files.ok_or(UnpackProblem::NoFiles("pkg-*.tar.zst"))?;
+    tree.fill(decompress(
+        ".zst",
+        members.by_index(files).map_err(io::Error::from)?,
+    )?)?;
+
+    let info = info.ok_or(UnpackProblem::NoFiles("info-*.tar.zst"))?;
+    let info = decompress(".zst", members.by_index(info).map_err(io::Error::from)?)?;
+    for marked in conda_prefix::marked_files(info.take(ALLOWANCE))? {
+        // Only a file that was just written, and so nothing through a link.
+        if let Some(Some(_)) = tree.leaves.get(&marked.path) {
+            marked.relocate(tree.root)?;
+        }
+    }
+    Ok(())
 }
 
 /// Where a path of a `.deb`, with no leading slash, lies in a root, if it moves.
@@ -145,7 +163,7 @@ struct Tree<'a> {
 }
 
 impl Tree<'_> {
-    fn fill(mut self, tarball: impl Read) -> Result<(), UnpackProblem> {
+    fn fill(&mut self, tarball: impl Read) -> Result<(), UnpackProblem> {
         // All that is read is bounded here, and files also by their stated sizes.
         let ration = Cell::new(MOST_HEADER_BYTES);
         let mut archive = tar::Archive::new(Rationed {

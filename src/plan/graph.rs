@@ -105,6 +105,10 @@ impl Graph {
             .collect();
         let node = &self[id];
         let recipe = match &node.recipe {
+            Recipe::Unpack {
+                format: format @ PackageFormat::Conda,
+                ..
+            } => serde_json::json!(["unpack", format, crate::fetch::CONDA_PREFIX]),
             Recipe::Unpack { format, .. } => serde_json::json!(["unpack", format]),
             Recipe::Root { .. } => serde_json::json!(["root"]),
             Recipe::Run(run) => {

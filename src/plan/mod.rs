@@ -22,5 +22,5 @@ pub use graph::Graph;
 pub use node::{Local, Node, NodeId, Recipe, Run};
 pub use planner::{Planner, SpecBuild};
 pub use results::{Recorded, Results, ResultsError};
-pub use unit::{Goal, TargetSpec, Unit, units_in_order};
+pub use unit::{Goal, TargetSpec, Unit, units_in_order, with_providers};
 pub use user_root::UserRoot;

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::gpu::{ArchList, Toolchains};
 use crate::resolve::sources::Replacement;
-use crate::resolve::{Environment, Lock};
+use crate::resolve::{Asked, Environment, Lock};
 
 /// What goes with a step that builds a spec. It is shown on each build, and recorded in the plan.
 #[derive(Debug, Clone, Serialize)]
@@ -224,12 +224,21 @@ impl<'a> Planner<'a> {
     }
 
     fn root(&mut self, unit: &Unit) -> Result<(Environment, NodeId)> {
+        self.add_root(unit.source.base(), &unit.providers, &unit.requirements)
+    }
+
+    /// Adds a root to build in, which holds these packages of the project and of repositories.
+    pub fn add_root(
+        &mut self,
+        base: &str,
+        providers: &[(Rc<Unit>, String)],
+        requirements: &[Asked],
+    ) -> Result<(Environment, NodeId)> {
         let mut payloads = Vec::new();
-        for (provider, package) in &unit.providers {
+        for (provider, package) in providers {
             payloads.push(self.unit(provider)?.payloads[package].clone());
         }
-        let base = unit.source.base();
-        let environment = self.lock.environment(base, &texts(&unit.requirements))?;
+        let environment = self.lock.environment(base, &texts(requirements))?;
         let root = root::for_building(&mut self.plan.graph, base, &environment, payloads);
         Ok((environment, root))
     }

@@ -187,12 +187,18 @@ impl Unit {
         [self.requirements.clone(), self.vendor_requirements()].map(|requirements| Want {
             base: self.source.base().to_owned(),
             requirements,
+            conditions: BTreeSet::new(),
         })
     }
 }
 
 /// The units of these goals and all that they build on, once each, providers first.
 pub fn units_in_order(goals: &[Goal]) -> Vec<Rc<Unit>> {
+    with_providers(goals.iter().flat_map(Goal::units_in_view))
+}
+
+/// These units and all that they build on, once each, providers first.
+pub fn with_providers<'a>(units: impl IntoIterator<Item = &'a Rc<Unit>>) -> Vec<Rc<Unit>> {
     fn visit(unit: &Rc<Unit>, seen: &mut BTreeSet<*const Unit>, order: &mut Vec<Rc<Unit>>) {
         if seen.insert(Rc::as_ptr(unit)) {
             let providers = unit.providers.iter().map(|(provider, _)| provider);
@@ -203,7 +209,7 @@ pub fn units_in_order(goals: &[Goal]) -> Vec<Rc<Unit>> {
         }
     }
     let (mut seen, mut order) = (BTreeSet::new(), Vec::new());
-    for unit in goals.iter().flat_map(Goal::units_in_view) {
+    for unit in units {
         visit(unit, &mut seen, &mut order);
     }
     order

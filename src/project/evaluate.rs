@@ -1,43 +1,46 @@
-//! Evaluates the specs of a project's targets, each once.
+//! Evaluates the specs of a project's targets.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use miette::{IntoDiagnostic, Result};
+use miette::{IntoDiagnostic, Report, Result};
 
 use super::Project;
+use super::draft_roots::DraftRoots;
 use super::files::shown;
 use super::offers::Offers;
 use super::provides::names_of;
-use super::spec_host::{ConfinedHost, ShellRoot, read_limited, source_dirs};
+use super::root_contents::RootContents;
+use super::spec_host::{ConfinedHost, read_limited, source_dirs};
 use crate::gpu::{self, ArchList};
 use crate::plan::{TargetSpec, recipe};
+use crate::resolve::DEFAULT_BASE;
 use crate::resolve::sources::{Request, Sources};
 use crate::spec::{self, Spec, SpecFile};
 
-/// Gives the layers of the pinned root that runs `%(…)`. It is called only if a spec has one.
-pub(super) type ToolLayers<'a> = &'a dyn Fn() -> Result<Vec<PathBuf>>;
+/// A spec as it reads in one root.
+pub(super) struct Reading {
+    pub source: Rc<TargetSpec>,
+    /// Whether it has looked at that root, and so may read otherwise in another.
+    pub depends_on_root: bool,
+    /// What is wrong with it there. `source` then has the lines that could be read.
+    pub error: Option<Report>,
+}
 
 pub(super) struct Evaluator<'a> {
     project: &'a Project,
-    tool_layers: ToolLayers<'a>,
     exact_sources: bool,
     pub(super) offers: Offers,
     files: BTreeSet<PathBuf>,
+    /// The specs that read the same in every root.
     done: BTreeMap<(String, Option<ArchList>), Rc<TargetSpec>>,
 }
 
 impl<'a> Evaluator<'a> {
-    pub(super) fn new(
-        project: &'a Project,
-        tool_layers: ToolLayers<'a>,
-        exact_sources: bool,
-        offers: Offers,
-    ) -> Self {
+    pub(super) fn new(project: &'a Project, exact_sources: bool, offers: Offers) -> Self {
         Self {
             project,
-            tool_layers,
             exact_sources,
             offers,
             files: BTreeSet::new(),
@@ -46,15 +49,20 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The names that a target's packages provide. Its spec is evaluated only if it has changed.
-    pub(super) fn provided_by(&mut self, name: &str) -> Result<BTreeSet<String>> {
+    pub(super) fn provided_by(
+        &mut self,
+        name: &str,
+        roots: &DraftRoots,
+    ) -> Result<BTreeSet<String>> {
         let target = &self.project.manifest.targets[name];
         let path = self.project.dir.join(&target.spec);
         let bytes = read_limited(Path::new(&shown(&path))).into_diagnostic()?;
         self.files.insert(path);
-        match self.offers.get(self.offers.key(target, &bytes)) {
-            Some(names) => Ok(names),
-            None => Ok(provided(&self.evaluate(name, None)?.spec)),
+        if let Some(names) = self.offers.get(self.offers.key(target, &bytes)) {
+            return Ok(names);
         }
+        let reading = self.evaluate(name, None, roots, &RootContents::default())?;
+        Ok(provided(&reading.source.spec))
     }
 
     /// Evaluates a target's spec, for `arches` in place of the target's own if they are given.
@@ -62,10 +70,16 @@ impl<'a> Evaluator<'a> {
         &mut self,
         name: &str,
         arches: Option<&ArchList>,
-    ) -> Result<Rc<TargetSpec>> {
+        roots: &DraftRoots,
+        contents: &RootContents,
+    ) -> Result<Reading> {
         let key = (name.to_owned(), arches.cloned());
         if let Some(done) = self.done.get(&key) {
-            return Ok(Rc::clone(done));
+            return Ok(Reading {
+                source: Rc::clone(done),
+                depends_on_root: false,
+                error: None,
+            });
         }
         let mut target = self.project.manifest.targets[name].clone();
         if let Some(arches) = arches {
@@ -83,10 +97,21 @@ impl<'a> Evaluator<'a> {
         let shown_path = shown(&path);
         let bytes = read_limited(Path::new(&shown_path)).into_diagnostic()?;
         let file = SpecFile::new(&shown_path, &bytes);
-        let shell = ShellRoot::Layers(Box::new(self.tool_layers));
-        let mut host = ConfinedHost::new(shell, source_dirs(&path));
-        let evaluated = spec::evaluate(&file, &options, &mut host)?;
-        if arches.is_none() && !host.was_asked_for_file {
+        let base = self.project.manifest.targets[name].base.as_deref();
+        let shell = roots.shell(base.unwrap_or(DEFAULT_BASE), contents);
+        let mut host = ConfinedHost::new(&shell, source_dirs(&path));
+        let (mut outcome, mut error) = (spec::evaluate(&file, &options, &mut host), None);
+        if outcome.is_err() && host.was_asked_for_command {
+            options.tolerant = true;
+            if let Ok(readable) = spec::evaluate(&file, &options, &mut host) {
+                error = std::mem::replace(&mut outcome, Ok(readable))
+                    .err()
+                    .map(Report::from);
+            }
+        }
+        host.check_root()?;
+        let (evaluated, depends_on_root) = (outcome?, host.was_asked_for_command);
+        if arches.is_none() && !host.was_asked_for_file && !depends_on_root {
             let key = self.offers.key(&target, &bytes);
             self.offers.insert(key, provided(&evaluated.spec));
         }
@@ -101,8 +126,14 @@ impl<'a> Evaluator<'a> {
             spec: evaluated.spec,
             warnings: evaluated.warnings,
         });
-        self.done.insert(key, Rc::clone(&done));
-        Ok(done)
+        if !depends_on_root {
+            self.done.insert(key, Rc::clone(&done));
+        }
+        Ok(Reading {
+            source: done,
+            depends_on_root,
+            error,
+        })
     }
 
     /// Finds what supplies an evaluated spec's sources and patches.

@@ -5,13 +5,17 @@ use std::rc::Rc;
 
 use miette::{Diagnostic, Result};
 
+use super::draft_roots::DraftRoots;
 use super::evaluate::Evaluator;
-use super::provides::{canonical, has_shared_library, names_of};
+use super::generated;
+use super::planning::{MOST_ROUNDS, NeverSettles};
+use super::provides::{has_shared_library, package_named};
+use super::root_filler::RootFiller;
 use crate::gpu::{self, ArchList};
 use crate::manifest::{Choice, MANIFEST_FILE, Manifest};
 use crate::plan::{Goal, TargetSpec, Unit, units_in_order};
-use crate::resolve::{Asked, Generated};
-use crate::spec::{Operator, Package, Requirement, vercmp};
+use crate::resolve::Asked;
+use crate::spec::Requirement;
 
 /// Specs that cannot be linked.
 #[derive(Debug, thiserror::Error, Diagnostic)]
@@ -19,20 +23,6 @@ enum LinkError {
     #[error("these targets need each other to build: {}", .0.join(" → "))]
     #[diagnostic(help("break the cycle with `drop-requires`, or with a bcond and `uses`"))]
     Cycle(Vec<String>),
-    #[error("{}: `{}` is provided by several targets: {}", asked.place, asked.text, offers.join(", "))]
-    #[diagnostic(help("under [targets.{target}], add a line such as uses = [\"{}\"]", offers[0]))]
-    Ambiguous {
-        asked: Asked,
-        target: String,
-        offers: Vec<String>,
-    },
-    #[error("{}: `{}` is asked for, but target `{provider}` gives version {version}", asked.place, asked.text)]
-    #[diagnostic(help("change the bound, or the version in that target's spec"))]
-    WrongVersion {
-        asked: Asked,
-        provider: String,
-        version: String,
-    },
     #[error(
         "`{name}` cannot be built for {arches}: none of its specs reads a list of architectures"
     )]
@@ -61,8 +51,8 @@ enum LinkError {
 /// Turns choices into goals.
 pub(super) struct Linker<'a, 'e> {
     evaluator: &'a mut Evaluator<'e>,
-    manifest: &'a Manifest,
-    generated: &'a BTreeMap<String, Generated>,
+    pub manifest: &'a Manifest,
+    pub roots: &'a DraftRoots<'a, 'e>,
     /// The targets that provide each name.
     offers: BTreeMap<String, BTreeSet<String>>,
     units: BTreeMap<(String, Option<ArchList>), Rc<Unit>>,
@@ -70,23 +60,16 @@ pub(super) struct Linker<'a, 'e> {
     chain: Vec<String>,
 }
 
-/// What one root holds, as it is gathered.
-#[derive(Default)]
-struct Contents {
-    providers: Vec<(Rc<Unit>, String)>,
-    requirements: Vec<Asked>,
-}
-
 impl<'a, 'e> Linker<'a, 'e> {
     /// Looks at every target, since any of them may provide a requirement.
     pub(super) fn new(
         evaluator: &'a mut Evaluator<'e>,
         manifest: &'a Manifest,
-        generated: &'a BTreeMap<String, Generated>,
+        roots: &'a DraftRoots<'a, 'e>,
     ) -> Result<Self> {
         let mut offers = BTreeMap::<_, BTreeSet<_>>::new();
         for target in manifest.targets.keys() {
-            for name in evaluator.provided_by(target)? {
+            for name in evaluator.provided_by(target, roots)? {
                 offers.entry(name).or_default().insert(target.clone());
             }
         }
@@ -94,7 +77,7 @@ impl<'a, 'e> Linker<'a, 'e> {
         Ok(Self {
             evaluator,
             manifest,
-            generated,
+            roots,
             offers,
             units: BTreeMap::new(),
             chain: Vec::new(),
@@ -135,7 +118,7 @@ impl<'a, 'e> Linker<'a, 'e> {
         units: &'u [Rc<Unit>],
         arches: Option<&ArchList>,
     ) -> Result<Vec<(Rc<Unit>, String)>> {
-        let mut contents = Contents::default();
+        let mut filler = RootFiller::new(self, arches);
         let built = |unit: &'u Rc<Unit>| {
             let packages = unit.source.spec.packages.iter();
             packages.filter(|it| it.files.is_some())
@@ -143,24 +126,25 @@ impl<'a, 'e> Linker<'a, 'e> {
         // Counting their own packages as met keeps what they were built with out of the result.
         for unit in units {
             for package in built(unit) {
-                contents.provide(unit, &package.name);
+                filler.contents.provide(unit, &package.name);
             }
         }
         for unit in units {
             for package in built(unit) {
-                self.add_requires(&mut contents, unit, package, arches)?;
+                filler.add_requires(unit, package)?;
             }
             // rpm would find these by the sonames that the built files link.
             for (provider, name) in &unit.providers {
-                if package_named(&provider.source, name).is_some_and(has_shared_library) {
-                    contents.provide(provider, name);
+                if package_named(&provider.source.spec, name).is_some_and(has_shared_library) {
+                    filler.contents.provide(provider, name);
                 }
             }
         }
-        Ok(contents.providers)
+        filler.complete_from_project()?;
+        Ok(filler.contents.providers)
     }
 
-    fn unit(&mut self, target: &str, arches: Option<&ArchList>) -> Result<Rc<Unit>> {
+    pub(super) fn unit(&mut self, target: &str, arches: Option<&ArchList>) -> Result<Rc<Unit>> {
         let key = (target.to_owned(), arches.cloned());
         if let Some(unit) = self.units.get(&key) {
             return Ok(Rc::clone(unit));
@@ -169,31 +153,49 @@ impl<'a, 'e> Linker<'a, 'e> {
             let cycle = self.chain[start..].iter().chain([&key.0]).cloned();
             return Err(LinkError::Cycle(cycle.collect()).into());
         }
-        let source = self.evaluator.evaluate(target, arches)?;
-        if let Some(why) = source.spec.unsupported_arch.clone() {
-            let spec = source.shown_path.clone();
-            return Err(LinkError::UnsupportedCpu { spec, why }.into());
-        }
-        if arches.is_none() && !source.target.arches.is_empty() && !source.takes_arches() {
-            return Err(arches_ignored(target, &source.target.arches).into());
-        }
-
         self.chain.push(target.to_owned());
-        let mut contents = Contents::default();
-        for asked in self.build_requirements(&source)? {
-            self.add(&mut contents, &source, asked, arches)?;
-        }
+        let unit = generated::settle(self.roots, &mut |it| self.unit_with(target, arches, it));
         self.chain.pop();
+        let mut unit = Rc::into_inner(unit?).expect("no plan is left that holds it");
+        unit.parts = self.parts(&unit.source, arches)?;
+        Ok(Rc::clone(self.units.entry(key).or_insert(Rc::new(unit))))
+    }
 
-        let unit = Rc::new(Unit {
-            supplies: self.evaluator.supplies(&source)?,
-            parts: self.parts(&source, arches)?,
-            source,
-            providers: contents.providers,
-            requirements: contents.requirements,
-        });
-        self.units.insert(key, Rc::clone(&unit));
-        Ok(unit)
+    /// As mock does, reads a spec again once its root holds what it asks for, and takes nothing out.
+    fn unit_with(
+        &mut self,
+        target: &str,
+        arches: Option<&ArchList>,
+        generated: &[String],
+    ) -> Result<Rc<Unit>> {
+        let roots = self.roots;
+        let mut filler = RootFiller::new(self, arches);
+        for _ in 0..MOST_ROUNDS {
+            let evaluator = &mut *filler.linker.evaluator;
+            let reading = evaluator.evaluate(target, arches, roots, &filler.contents)?;
+            let (source, size) = (reading.source, filler.contents.size());
+            if !reading.depends_on_root {
+                check(&source, arches)?;
+            }
+            for asked in build_requirements(&source, generated) {
+                filler.add(&source, asked)?;
+            }
+            filler.complete(&source)?;
+            if reading.depends_on_root {
+                if filler.contents.size() > size {
+                    continue;
+                }
+                reading.error.map_or_else(|| check(&source, arches), Err)?;
+            }
+            return Ok(Rc::new(Unit {
+                supplies: filler.linker.evaluator.supplies(&source)?,
+                parts: Vec::new(),
+                source,
+                providers: filler.contents.providers,
+                requirements: filler.contents.requirements,
+            }));
+        }
+        Err(NeverSettles(format!("the spec of `{target}`")).into())
     }
 
     /// A `per-arch` target's units for one architecture each, unless just one was asked for.
@@ -210,186 +212,8 @@ impl<'a, 'e> Linker<'a, 'e> {
         Ok(parts)
     }
 
-    /// The spec's own, as the manifest changes them, and those that it generated.
-    fn build_requirements(&self, source: &TargetSpec) -> Result<Vec<Asked>> {
-        let target = &source.target;
-        let at = |place: String| {
-            move |text: &String| Asked {
-                text: text.clone(),
-                place: place.clone(),
-            }
-        };
-        let written = source.spec.build_requires.iter();
-        let mut all: Vec<_> = written.map(|it| source.asked(it)).collect();
-        let generated = self.generated.get(&source.label()).into_iter();
-        let place = format!("{}: %generate_buildrequires", source.shown_path);
-        all.extend(generated.flat_map(|it| &it.requires).map(at(place)));
-
-        let name_of = |asked: &Asked| match Requirement::parse(&asked.text) {
-            Ok(Requirement::Plain { name, .. }) => name,
-            _ => asked.text.clone(),
-        };
-        let names: BTreeSet<_> = all.iter().map(name_of).collect();
-        // What a spec will generate is not known yet, so there a name may match only later.
-        let is_complete = !source.generates_requirements();
-        let mut dropped = target.drop_requires.iter();
-        if let Some(name) = dropped.find(|name| is_complete && !names.contains(*name)) {
-            return Err(LinkError::NothingToDrop {
-                target: source.name.clone(),
-                name: name.clone(),
-                spec: source.shown_path.clone(),
-                cure: crate::suggest::choose_from(name, &names),
-            }
-            .into());
-        }
-        all.retain(|asked| !target.drop_requires.contains(&name_of(asked)));
-        let place = format!("{MANIFEST_FILE}: add-requires of {}", source.name);
-        all.extend(target.add_requires.iter().map(at(place)));
-        Ok(all)
-    }
-
-    /// Meets one requirement of `consumer`: from the project if it can, or else from a repository.
-    fn add(
-        &mut self,
-        contents: &mut Contents,
-        consumer: &TargetSpec,
-        asked: Asked,
-        arches: Option<&ArchList>,
-    ) -> Result<()> {
-        match Requirement::parse(&asked.text) {
-            Ok(requirement) if self.is_offered(consumer, &requirement) => {
-                self.add_offered(contents, consumer, &requirement, &asked, arches)
-            }
-            // The resolver reports a requirement that does not parse, along with any other fault.
-            _ => {
-                contents.require(asked);
-                Ok(())
-            }
-        }
-    }
-
-    fn add_offered(
-        &mut self,
-        contents: &mut Contents,
-        consumer: &TargetSpec,
-        requirement: &Requirement,
-        asked: &Asked,
-        arches: Option<&ArchList>,
-    ) -> Result<()> {
-        let (name, bound) = match requirement {
-            Requirement::Plain { name, bound } => (canonical(name), bound),
-            Requirement::Rich { operator, operands } => {
-                let offered = operands.iter().filter(|it| self.is_offered(consumer, it));
-                let wanted = if *operator == Operator::Or {
-                    1
-                } else {
-                    operands.len()
-                };
-                for operand in offered.take(wanted).collect::<Vec<_>>() {
-                    self.add_offered(contents, consumer, operand, asked, arches)?;
-                }
-                return Ok(());
-            }
-        };
-        let offers = self.offers_to(consumer, &name);
-        let [provider] = &offers[..] else {
-            let (asked, target) = (asked.clone(), consumer.name.clone());
-            return Err(LinkError::Ambiguous {
-                asked,
-                target,
-                offers,
-            }
-            .into());
-        };
-        let unit = self.unit(provider, arches)?;
-        let Some(package) = package_named(&unit.source, &name) else {
-            contents.require(asked.clone());
-            return Ok(());
-        };
-        if let Some((comparison, wanted)) = bound {
-            let version_only = wanted
-                .rsplit(':')
-                .next()
-                .and_then(|it| it.split('-').next());
-            if !comparison.holds(vercmp(&package.version, version_only.unwrap_or(wanted))) {
-                return Err(LinkError::WrongVersion {
-                    asked: asked.clone(),
-                    provider: provider.clone(),
-                    version: package.version.clone(),
-                }
-                .into());
-            }
-        }
-        self.add_package(contents, &unit, package, arches)
-    }
-
-    /// Adds a package of the project, with all that it needs to be used.
-    fn add_package(
-        &mut self,
-        contents: &mut Contents,
-        unit: &Rc<Unit>,
-        package: &Package,
-        arches: Option<&ArchList>,
-    ) -> Result<()> {
-        if !contents.provide(unit, &package.name) {
-            return Ok(());
-        }
-        // rpm would add the libraries that its files link. They are among what it was built with.
-        for (provider, name) in &unit.providers {
-            contents.provide(provider, name);
-        }
-        for asked in &unit.requirements {
-            contents.require(asked.clone());
-        }
-        self.add_requires(contents, unit, package, arches)
-    }
-
-    fn add_requires(
-        &mut self,
-        contents: &mut Contents,
-        unit: &Rc<Unit>,
-        package: &Package,
-        arches: Option<&ArchList>,
-    ) -> Result<()> {
-        for dependency in &package.requires {
-            let sibling = match Requirement::parse(&dependency.text) {
-                Ok(Requirement::Plain { name, .. }) => {
-                    package_named(&unit.source, &canonical(&name))
-                }
-                _ => None,
-            };
-            match sibling {
-                Some(sibling) => self.add_package(contents, unit, sibling, arches)?,
-                None => self.add(
-                    contents,
-                    &unit.source,
-                    unit.source.asked(dependency),
-                    arches,
-                )?,
-            }
-        }
-        Ok(())
-    }
-
-    /// Whether the project alone can meet a requirement.
-    fn is_offered(&self, consumer: &TargetSpec, requirement: &Requirement) -> bool {
-        match requirement {
-            Requirement::Plain { name, .. } => {
-                !self.offers_to(consumer, &canonical(name)).is_empty()
-            }
-            Requirement::Rich { operator, operands } => {
-                let mut offered = operands.iter().map(|it| self.is_offered(consumer, it));
-                match operator {
-                    Operator::Or => offered.any(|it| it),
-                    Operator::And | Operator::With => offered.all(|it| it),
-                    Operator::If | Operator::Unless | Operator::Without => false,
-                }
-            }
-        }
-    }
-
     /// The targets that `consumer` may take a name from: those it `uses`, or else any of another spec.
-    fn offers_to(&self, consumer: &TargetSpec, name: &str) -> Vec<String> {
+    pub(super) fn offers_to(&self, consumer: &TargetSpec, name: &str) -> Vec<String> {
         let all = self.offers.get(name).into_iter().flatten().cloned();
         let (used, others): (Vec<_>, _) = all.partition(|it| consumer.target.uses.contains(it));
         if used.is_empty() {
@@ -402,27 +226,69 @@ impl<'a, 'e> Linker<'a, 'e> {
     }
 }
 
-impl Contents {
-    fn require(&mut self, asked: Asked) {
-        if !self.requirements.iter().any(|it| it.text == asked.text) {
-            self.requirements.push(asked);
-        }
+/// Refuses settings that the spec cannot follow.
+fn check(source: &TargetSpec, arches: Option<&ArchList>) -> Result<()> {
+    let (target, spec) = (&source.target, source.shown_path.clone());
+    let switches = target.with.iter().chain(&target.without);
+    source
+        .spec
+        .switches
+        .check(&format!("{spec}, the spec of `{}`,", source.name), switches)?;
+    if let Some(why) = source.spec.unsupported_arch.clone() {
+        return Err(LinkError::UnsupportedCpu { spec, why }.into());
     }
-
-    /// Returns whether the package is new.
-    fn provide(&mut self, unit: &Rc<Unit>, package: &str) -> bool {
-        let mut held = self.providers.iter();
-        let is_new = !held.any(|(other, name)| Rc::ptr_eq(other, unit) && name == package);
-        if is_new {
-            self.providers.push((Rc::clone(unit), package.to_owned()));
+    if arches.is_none() && !target.arches.is_empty() && !source.takes_arches() {
+        return Err(arches_ignored(&source.name, &target.arches).into());
+    }
+    let written = || source.spec.build_requires.iter().map(|it| &it.text);
+    let names: BTreeSet<_> = written().map(|it| name_to_drop(it)).collect();
+    // What a spec will generate is not known yet, so there a name may match only later.
+    let is_complete = !source.generates_requirements();
+    let mut dropped = target.drop_requires.iter();
+    match dropped
+        .find(|name| is_complete && !names.contains(*name) && !written().any(|it| it == *name))
+    {
+        Some(name) => Err(LinkError::NothingToDrop {
+            target: source.name.clone(),
+            name: name.clone(),
+            cure: crate::suggest::choose_from(name, &names),
+            spec,
         }
-        is_new
+        .into()),
+        None => Ok(()),
     }
 }
 
-fn package_named<'s>(source: &'s TargetSpec, name: &str) -> Option<&'s Package> {
-    let mut packages = source.spec.packages.iter();
-    packages.find(|package| names_of(&source.spec.name, package).contains(name))
+/// The spec's own and those that it generated, as the manifest changes them.
+fn build_requirements(source: &TargetSpec, generated: &[String]) -> Vec<Asked> {
+    let at = |place: String| {
+        move |text: &String| Asked {
+            text: text.clone(),
+            place: place.clone(),
+        }
+    };
+    let written = source.spec.build_requires.iter();
+    let mut all: Vec<_> = written.map(|it| source.asked(it)).collect();
+    let place = format!("{}: %generate_buildrequires", source.shown_path);
+    all.extend(generated.iter().map(at(place)));
+    all.retain(|asked| !is_dropped(source, &asked.text));
+    let place = format!("{MANIFEST_FILE}: add-requires of {}", source.name);
+    all.extend(source.target.add_requires.iter().map(at(place)));
+    all
+}
+
+/// Whether a target's `drop-requires` names a requirement, or holds its whole text.
+pub(super) fn is_dropped(source: &TargetSpec, text: &str) -> bool {
+    let mut dropped = source.target.drop_requires.iter();
+    dropped.any(|it| it == text || *it == name_to_drop(text))
+}
+
+fn name_to_drop(text: &str) -> String {
+    match Requirement::parse(text) {
+        Ok(Requirement::Plain { name, .. }) => name,
+        Ok(rich) => rich.only_name().unwrap_or(text).to_owned(),
+        Err(_) => text.to_owned(),
+    }
 }
 
 fn arches_ignored(name: &str, arches: &ArchList) -> LinkError {

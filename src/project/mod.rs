@@ -2,9 +2,11 @@
 //!
 //! Errors here are reports for people: each part's own typed error, passed on whole.
 
+mod draft_roots;
 mod evaluate;
 mod failure;
 mod files;
+mod generated;
 mod init;
 mod inputs;
 mod link;
@@ -17,6 +19,10 @@ mod payload_arches;
 mod planning;
 mod provides;
 mod push;
+mod python_extras;
+mod rich;
+mod root_contents;
+mod root_filler;
 pub mod spec_host;
 mod supply;
 mod upgrade;

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::spec::{Package, Requirement, without_cpu};
+use crate::resolve::is_within;
+use crate::spec::{Package, Requirement, Spec, without_cpu};
 
 /// rpm finds these provides in the built files. Planning comes first, so `%files` is read instead.
 static DESCRIBED_FILE: LazyLock<Regex> = LazyLock::new(|| {
@@ -17,7 +18,10 @@ static DESCRIBED_FILE: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) fn canonical(name: &str) -> String {
     let name = without_cpu(name);
     if name.starts_with("cmake(") || name.starts_with("python3dist(") {
-        name.to_lowercase().replace('_', "-")
+        let name = name.to_lowercase().replace('_', "-");
+        // A project's extras need no package but its own.
+        name.split_once('[')
+            .map_or(name.clone(), |(project, _)| format!("{project})"))
     } else {
         name.to_owned()
     }
@@ -48,6 +52,36 @@ pub(super) fn names_of(spec_name: &str, package: &Package) -> BTreeSet<String> {
         names.extend(programs.map(str::to_owned));
     }
     names.iter().map(|name| canonical(name)).collect()
+}
+
+/// Whether a package of the spec named `spec_name` meets a simple requirement.
+pub(super) fn meets(spec_name: &str, package: &Package, requirement: &Requirement) -> bool {
+    let names = names_of(spec_name, package);
+    requirement.is_met_by(&|name, bound| {
+        let name = canonical(name);
+        let is_within = |version: String| is_within(&name, &version, bound);
+        names.contains(&name) && version_of(package, &name).is_none_or(is_within)
+    })
+}
+
+/// The version at which a package provides a name. With none, it meets every bound.
+pub(super) fn version_of(package: &Package, name: &str) -> Option<String> {
+    let mut provides = package.provides.iter().filter(|_| package.name != name);
+    let stated = provides.find_map(|provide| match Requirement::parse(&provide.text) {
+        Ok(Requirement::Plain { name: own, bound }) if canonical(&own) == name => Some(bound),
+        _ => None,
+    });
+    let Some(bound) = stated else {
+        return Some(package.version.clone());
+    };
+    let (_, full) = bound?;
+    Some(full.rsplit(':').next()?.split('-').next()?.to_owned())
+}
+
+/// The package of a spec that has a canonical name.
+pub(super) fn package_named<'s>(spec: &'s Spec, name: &str) -> Option<&'s Package> {
+    let mut packages = spec.packages.iter();
+    packages.find(|package| names_of(&spec.name, package).contains(name))
 }
 
 /// Whether a package's `%files` names a shared library.

@@ -1,14 +1,15 @@
 //! Gives a spec a shell in a sandbox, and the files that lie beside it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use miette::Diagnostic;
 
+use crate::digest::Digest;
 use crate::sandbox::{self, Exit, Limits, Mount, Request, Root};
-use crate::spec::{self, Host, HostError, ShellOutput, SpecFile};
+use crate::spec::{self, Host, HostError, ShellOutput, SourceFile, SpecFile};
 
 /// The time that one `%(…)` may take.
 const SHELL_TIME: Duration = Duration::from_secs(10);
@@ -19,17 +20,29 @@ const SHELL_MEMORY: u64 = 1 << 30;
 /// What one command may print on each stream.
 const SHELL_OUTPUT: u64 = 4 << 20;
 
-/// Where `%(…)` finds bash and its tools.
-pub enum ShellRoot<'a> {
-    /// The host's `/usr`, read-only.
-    Host,
-    /// The layers of a root. It is called at the first `%(…)`, since most specs have none.
-    Layers(Box<dyn FnMut() -> miette::Result<Vec<PathBuf>> + 'a>),
+/// Where `%(…)` runs. Nothing is asked of it before the first one, since most specs have none.
+pub trait ShellRoot {
+    /// The root.
+    fn root(&self) -> miette::Result<Root>;
+
+    /// What a command gave in this root before. `question` stands for it and the files that it sees.
+    fn recall(&self, _question: Digest) -> miette::Result<Option<ShellOutput>> {
+        Ok(None)
+    }
+
+    /// Is told what a command gave.
+    fn record(&self, _question: Digest, _command: &str, _output: &ShellOutput) {}
+}
+
+impl<F: Fn() -> miette::Result<Root>> ShellRoot for F {
+    fn root(&self) -> miette::Result<Root> {
+        self()
+    }
 }
 
 /// A [`Host`] for one evaluation, with no network and none of the user's files or environment.
 pub struct ConfinedHost<'a> {
-    shell: ShellRoot<'a>,
+    shell: &'a dyn ShellRoot,
     root: Option<Root>,
     readable_dirs: Vec<PathBuf>,
     time_left: Duration,
@@ -37,6 +50,10 @@ pub struct ConfinedHost<'a> {
     outputs: HashMap<String, ShellOutput>,
     /// Whether the spec has asked for a file, even one that is not there.
     pub(super) was_asked_for_file: bool,
+    /// Whether the spec has had a command run.
+    pub(super) was_asked_for_command: bool,
+    /// Why the root could not be had. Lua can catch the error that it is given for that.
+    root_failure: Option<miette::Report>,
 }
 
 /// Why a command or a file is refused.
@@ -49,6 +66,9 @@ enum Error {
     #[error("cannot read `{path}`: there is no such file beside the spec or in ../SOURCES")]
     #[diagnostic(help("put it in one of those folders; a spec can read no other file"))]
     NotReadable { path: String },
+
+    #[error("there is no root to run `%(…)` in")]
+    NoRoot,
 
     #[error(transparent)]
     Io(#[from] std::io::Error),
@@ -78,7 +98,7 @@ pub(super) fn read_limited(path: &Path) -> std::io::Result<Vec<u8>> {
 
 impl<'a> ConfinedHost<'a> {
     /// `%include` and `%{load:}` may read the files directly in `readable_dirs`.
-    pub fn new(shell: ShellRoot<'a>, readable_dirs: Vec<PathBuf>) -> Self {
+    pub fn new(shell: &'a dyn ShellRoot, readable_dirs: Vec<PathBuf>) -> Self {
         Self {
             shell,
             root: None,
@@ -86,6 +106,8 @@ impl<'a> ConfinedHost<'a> {
             time_left: SHELL_TOTAL_TIME,
             outputs: HashMap::new(),
             was_asked_for_file: false,
+            was_asked_for_command: false,
+            root_failure: None,
         }
     }
 
@@ -103,16 +125,42 @@ impl<'a> ConfinedHost<'a> {
         })
     }
 
-    fn root(&mut self) -> miette::Result<Root> {
-        let root = match (self.root.take(), &mut self.shell) {
-            (Some(known), _) => known,
-            (None, ShellRoot::Host) => Root::HostUsr,
-            (None, ShellRoot::Layers(layers)) => Root::Layers(layers()?),
-        };
-        Ok(self.root.insert(root).clone())
+    /// Fails if a command found no root, in which case no result of the evaluation counts.
+    pub fn check_root(&mut self) -> miette::Result<()> {
+        self.root_failure.take().map_or(Ok(()), Err)
     }
 
-    fn run(&mut self, root: Root, command: &str) -> Result<ShellOutput, Error> {
+    fn unless_rootless<T>(&mut self, outcome: miette::Result<T>) -> Result<T, Error> {
+        outcome.map_err(|failure| {
+            self.root_failure = Some(failure);
+            Error::NoRoot
+        })
+    }
+
+    fn answer(&mut self, command: &str, files: &[SourceFile]) -> Result<ShellOutput, Error> {
+        let found = files
+            .iter()
+            .filter_map(|it| Some((&it.path, self.find(&it.name)?)));
+        let (mut mounts, mut hashes) = (Vec::new(), BTreeMap::new());
+        for (path, file) in found {
+            let hash = Digest::of_reader(fs_err::File::open(&file)?)?;
+            if hashes.insert(path, hash).is_none() {
+                mounts.push(Mount::read_only(file, path));
+            }
+        }
+        let question = Digest::of_json(&(command, hashes));
+        let output = match self.unless_rootless(self.shell.recall(question))? {
+            Some(known) => known,
+            None => self.run(command, mounts)?,
+        };
+        self.shell.record(question, command, &output);
+        Ok(output)
+    }
+
+    fn run(&mut self, command: &str, mounts: Vec<Mount>) -> Result<ShellOutput, Error> {
+        let root = self.root.take().map_or_else(|| self.shell.root(), Ok);
+        let root = self.unless_rootless(root)?;
+        self.root = Some(root.clone());
         // Fedora's `sh`, which rpm calls, is bash in its POSIX mode.
         let mut request = Request::new(root, "/usr/bin/bash");
         request.args = ["--posix", "-c", command, "sh"].map(Into::into).into();
@@ -123,6 +171,7 @@ impl<'a> ConfinedHost<'a> {
         let date = format!("() {{ command date -d @{} \"$@\"; }}", spec::FIXED_TIME);
         request.env.insert("BASH_FUNC_date%%".into(), date);
         request.cwd = "/tmp".into();
+        request.mounts = mounts;
         // Specs look in /etc, where a whole system has a link to this file.
         let release = Path::new("/usr/lib/os-release");
         if request.root == Root::HostUsr && release.exists() {
@@ -144,24 +193,29 @@ impl<'a> ConfinedHost<'a> {
         }
         Ok(ShellOutput {
             stdout: String::from_utf8_lossy(&captured.stdout).into(),
-            stderr: String::from_utf8_lossy(&captured.stderr).into(),
+            // Only its start is ever shown.
+            stderr: String::from_utf8_lossy(&captured.stderr)
+                .chars()
+                .take(1000)
+                .collect(),
             success: captured.finished.exit.success(),
         })
     }
 }
 
 impl Host for ConfinedHost<'_> {
-    fn shell(&mut self, command: &str) -> Result<ShellOutput, HostError> {
+    fn shell(&mut self, command: &str, files: &[SourceFile]) -> Result<ShellOutput, HostError> {
+        self.was_asked_for_command = true;
         if let Some(known) = self.outputs.get(command) {
             return Ok(known.clone());
         }
         if self.time_left.is_zero() {
             return Err(Error::TooSlow.into());
         }
-        let root = self.root()?;
-        let mut output = self.run(root, command)?;
-        // Only its start is ever shown, and it is kept for as long as the spec is read.
-        output.stderr = output.stderr.chars().take(1000).collect();
+        if self.root_failure.is_some() {
+            return Err(Error::NoRoot.into());
+        }
+        let output = self.answer(command, files)?;
         self.outputs.insert(command.into(), output.clone());
         Ok(output)
     }

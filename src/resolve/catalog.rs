@@ -32,16 +32,18 @@ pub(super) struct Filling {
     buckets: Vec<String>,
 }
 
-/// Where the catalog of a mirror's file is kept. A new index replaces the old one.
-pub(super) fn place(cache: &Path, mirror: &str, path: &str) -> PathBuf {
-    let name = Digest::of_json(&(mirror, path));
+/// Where the catalog of the file with this cache name is kept. A new index replaces the old one.
+pub(super) fn place(cache: &Path, name: Digest) -> PathBuf {
     cache.join(FOLDER).join(name.to_string())
 }
 
 impl Catalog {
     /// The catalog in a file, unless that is missing or damaged.
     pub(super) fn read(file: &Path) -> Option<Self> {
-        let bytes = fs_err::read(file).ok()?;
+        let bytes = fs_err::read(file);
+        let bytes = bytes
+            .inspect_err(|error| tracing::debug!(%error, "no catalog"))
+            .ok()?;
         let (hash, rest) = bytes.split_at_checked(HASH)?;
         (Digest::of(rest).as_bytes() == hash).then(|| Self::from_bytes(bytes))
     }

@@ -38,7 +38,7 @@ pub(super) struct Channel {
 }
 
 #[derive(Deserialize)]
-struct Record {
+struct PackageRecord {
     version: String,
     build: String,
     #[serde(default)]
@@ -71,7 +71,7 @@ impl Channel {
         let (name, mirror) = (repository.name, repository.mirror());
         let open = |subdir| {
             let path = format!("{subdir}/repodata.json");
-            let file = catalog::place(cache, mirror, &format!("{path}.zst"));
+            let file = catalog::place(cache, fetcher.cache_name(mirror, &path));
             let get = |ending| {
                 let origin = Origin::Repository {
                     repository: mirror.to_owned(),
@@ -106,7 +106,7 @@ impl Channel {
     }
 
     /// A package's records, each with its file's path.
-    fn records(&self, package: &str) -> Result<Vec<(String, Record)>, Error> {
+    fn records(&self, package: &str) -> Result<Vec<(String, PackageRecord)>, Error> {
         let mut records = Vec::new();
         for (subdir, catalog) in SUBDIRS.iter().zip(&self.catalogs) {
             for entry in catalog.get(PACKAGE, package) {

@@ -7,8 +7,10 @@ use std::sync::LazyLock;
 use super::closure::{Edges, Stop, closure};
 use super::debian::upstream_version;
 use super::lock::{Answer, Lock};
-use super::{DEFAULT_BASE, toolkit};
+use super::names::Provider;
+use super::{DEFAULT_BASE, Want, toolkit};
 use crate::fetch::{Download, PackageFormat};
+use crate::spec::Requirement;
 
 /// Stands for the packages that the base marks Essential.
 pub(super) const ESSENTIAL: &str = "specnix(essential)";
@@ -68,6 +70,17 @@ pub struct Toolkit {
     pub packages: Vec<Package>,
 }
 
+/// How a root stands to a simple requirement.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Presence {
+    /// No repository could meet it.
+    Unavailable,
+    /// A package could be added for it.
+    Available,
+    /// A package of the root meets it.
+    Installed,
+}
+
 /// The lock cannot give an environment.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
 #[allow(missing_docs, reason = "the messages describe the variants")]
@@ -102,6 +115,11 @@ impl Root {
         Self::new(base, asked.into_iter().chain([ESSENTIAL, BUILDER]))
     }
 
+    pub(super) fn of(want: &Want) -> Self {
+        let texts = want.requirements.iter().map(|it| it.text.as_str());
+        Self::build(&want.base, texts)
+    }
+
     pub(super) fn tools() -> Self {
         Self::new(DEFAULT_BASE, [ESSENTIAL, TOOLS])
     }
@@ -128,7 +146,52 @@ impl Lock {
         self.realise(&Root::build(base, requirements.iter().map(String::as_str)))
     }
 
-    /// The small root that unpacks sources and runs a spec's `%(…)`.
+    /// How a root stands to each of its conditions.
+    pub fn presences(&self, want: &Want) -> Result<BTreeMap<String, Presence>, NotLocked> {
+        let mut members = Vec::new();
+        for (set, asked) in self.asked(&Root::of(want))? {
+            let names = self.closure(&set, &asked)?;
+            members.extend(names.into_iter().map(|name| (set.clone(), name)));
+        }
+        let presence = |text: &String| {
+            let condition = self.conditions.get(&want.base)?.get(text)?;
+            let requirement = Requirement::parse(text).ok()?;
+            let meets = |(set, name): &(String, String)| {
+                let pin = &self.sets[set].packages[name];
+                let (version, provides) = (&pin.version, &pin.provides);
+                condition.is_met_by(
+                    &requirement,
+                    &Provider {
+                        set,
+                        name,
+                        version,
+                        provides,
+                    },
+                )
+            };
+            Some(match (members.iter().any(meets), condition.available) {
+                (true, _) => Presence::Installed,
+                (false, true) => Presence::Available,
+                (false, false) => Presence::Unavailable,
+            })
+        };
+        let entry = |text: &String| {
+            let found = presence(text).ok_or_else(|| NotLocked::Requirements {
+                base: want.base.clone(),
+                requirements: vec![text.clone()],
+            });
+            Ok((text.clone(), found?))
+        };
+        want.conditions.iter().map(entry).collect()
+    }
+
+    /// Whether it holds packages for this very text.
+    pub fn answers_whole(&self, base: &str, text: &str) -> bool {
+        let answers = self.requirements.get(base);
+        answers.is_some_and(|it| it.contains_key(text))
+    }
+
+    /// The small root that unpacks sources.
     pub fn tools_environment(&self) -> Result<Environment, NotLocked> {
         self.realise(&Root::tools())
     }

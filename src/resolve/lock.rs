@@ -7,11 +7,13 @@ use miette::{NamedSource, SourceSpan};
 use serde::Deserialize;
 use toml::Value;
 
+use super::names::Condition;
 use super::sources::SourcePins;
 use crate::PLATFORM;
 use crate::digest::Digest;
 use crate::fetch::{Download, Origin, PackageFormat};
 use crate::manifest::{Document, Flaw, Names};
+use crate::spec::ShellOutput;
 
 /// The format that this program reads and writes.
 const VERSION: u32 = 1;
@@ -27,7 +29,11 @@ pub struct Lock {
     pub sources: SourcePins,
     /// What each target's `%generate_buildrequires` printed.
     pub generated: BTreeMap<String, Generated>,
+    /// What each `%(…)` and its kin printed, by a hash of the command and of all that it could see.
+    pub commands: BTreeMap<Digest, CommandResult>,
     pub(super) builtins: Builtins,
+    /// For each base, the parts of rich dependencies.
+    pub(super) conditions: BTreeMap<String, BTreeMap<String, Condition>>,
     /// For each base, what each requirement stands for.
     pub(super) requirements: BTreeMap<String, BTreeMap<String, Answer>>,
     pub(super) sets: BTreeMap<String, Set>,
@@ -51,6 +57,56 @@ pub struct Generated {
     pub key: Digest,
     /// What it printed, sorted.
     pub requires: Vec<String>,
+}
+
+/// A command that was run in a build root while planning.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CommandResult {
+    /// Its start, for whoever reads the lock.
+    command: String,
+    stdout: String,
+    #[serde(default)]
+    stderr: String,
+    #[serde(default)]
+    failed: bool,
+}
+
+impl CommandResult {
+    /// Keeps what a command left.
+    pub fn new(command: &str, output: ShellOutput) -> Self {
+        Self {
+            command: command
+                .chars()
+                .take_while(|c| *c != '\n')
+                .take(80)
+                .collect(),
+            stdout: output.stdout,
+            stderr: output.stderr,
+            failed: !output.success,
+        }
+    }
+
+    /// What it left.
+    pub fn output(&self) -> ShellOutput {
+        ShellOutput {
+            stdout: self.stdout.clone(),
+            stderr: self.stderr.clone(),
+            success: !self.failed,
+        }
+    }
+
+    fn to_text(&self) -> String {
+        inline_table([
+            ("command", Some(quoted(&self.command))),
+            ("stdout", Some(quoted(&self.stdout))),
+            (
+                "stderr",
+                (!self.stderr.is_empty()).then(|| quoted(&self.stderr)),
+            ),
+            ("failed", self.failed.then(|| true.to_string())),
+        ])
+    }
 }
 
 /// What a requirement stands for.
@@ -136,6 +192,10 @@ struct Written {
     #[serde(default)]
     generated: BTreeMap<String, Generated>,
     #[serde(default)]
+    commands: BTreeMap<Digest, CommandResult>,
+    #[serde(default)]
+    conditions: BTreeMap<String, BTreeMap<String, Condition>>,
+    #[serde(default)]
     requirements: BTreeMap<String, BTreeMap<String, Answer>>,
     #[serde(default)]
     pins: BTreeMap<String, Set>,
@@ -210,6 +270,8 @@ impl Lock {
         Ok(Self {
             sources: written.sources,
             generated: written.generated,
+            commands: written.commands,
+            conditions: written.conditions,
             builtins: Builtins(written.builtins),
             requirements: written.requirements,
             sets: written.pins,
@@ -240,6 +302,19 @@ impl Lock {
                 "requires = {}",
                 Value::from(generated.requires.clone())
             ));
+        }
+        if !self.commands.is_empty() {
+            line("\n[commands]".to_owned());
+        }
+        for (hash, result) in &self.commands {
+            line(format!("{hash} = {}", result.to_text()));
+        }
+        for (base, conditions) in &self.conditions {
+            line(format!("\n[conditions.{}]", key(base)));
+            for (text, condition) in conditions {
+                let table = Value::try_from(condition).expect("a condition is a table");
+                line(format!("{} = {table}", key(text)));
+            }
         }
         for (base, answers) in &self.requirements {
             line(format!("\n[requirements.{}]", key(base)));
@@ -366,7 +441,8 @@ impl Pin {
 
 fn quoted(text: &str) -> String {
     // A JSON string is a TOML string too, and unlike `toml`'s own it never takes several lines.
-    serde_json::Value::from(text).to_string()
+    let json = serde_json::Value::from(text).to_string();
+    json.replace('\x7f', "\\u007f")
 }
 
 /// A name as a TOML key, in quotes only where it needs them.

@@ -8,8 +8,8 @@ use std::rc::Rc;
 use super::debian::{Archive, Release};
 use super::environment::Root;
 use super::lock::{Builtins, Lock, Set};
+use super::lock_update::LockUpdate;
 use super::repositories::Repositories;
-use super::session::Session;
 use super::unresolved::near_matches;
 use super::{Error, Unresolved, conda, names, toolkit};
 use crate::fetch::{Download, Fetcher, PackageFormat};
@@ -22,6 +22,8 @@ pub struct Want {
     pub base: String,
     /// What it must hold, beside what every root does.
     pub requirements: Vec<Asked>,
+    /// The simple parts of its rich dependencies, which it may or may not hold.
+    pub conditions: BTreeSet<String>,
 }
 
 /// A requirement, and where it was asked for.
@@ -70,19 +72,25 @@ impl<'a> Resolver<'a> {
 
     /// A lock that answers `wants` and nothing else, as close to `previous` as `update` allows.
     pub fn lock(&self, previous: &Lock, wants: &[Want], update: &Update) -> Result<Lock, Error> {
-        let roots = wants.iter().map(|want| {
-            let texts = want.requirements.iter().map(|it| it.text.as_str());
-            Root::build(&want.base, texts)
-        });
+        let roots = wants.iter().map(Root::of);
         let roots: BTreeSet<_> = roots.chain([Root::tools(), Root::busybox()]).collect();
 
         let mut lock = previous.clone();
         if lock.other_builtins().is_some() {
             lock.builtins = Builtins::default();
+            // Version 1 took the first operand of a `without`, whatever the second said.
+            for answers in lock.requirements.values_mut() {
+                answers.retain(|text, _| !text.contains(" without "));
+            }
         }
         self.forget_outdated(&mut lock);
         let moving = release_pins(&mut lock, update)?;
-        let mut lock = Session::new(self, lock, &roots, moving).run(wants)?;
+        let mut lock = LockUpdate::new(self, lock, wants, &roots, moving).run()?;
+        for (base, known) in &mut lock.conditions {
+            let of_base = || wants.iter().filter(|want| want.base == *base);
+            known.retain(|text, _| of_base().any(|want| want.conditions.contains(text)));
+        }
+        lock.conditions.retain(|_, known| !known.is_empty());
         drop_unused(&mut lock, &roots)?;
         Ok(lock)
     }
@@ -95,7 +103,8 @@ impl<'a> Resolver<'a> {
         requirements: &[String],
     ) -> Result<Vec<Result<Vec<String>, Unresolved>>, Error> {
         let roots = BTreeSet::new();
-        Session::new(self, Lock::default(), &roots, BTreeSet::new()).survey(base, requirements)
+        LockUpdate::new(self, Lock::default(), &[], &roots, BTreeSet::new())
+            .survey(base, requirements)
     }
 
     /// The files of the newest version of a Debian source package; none if there is no such one.
@@ -182,6 +191,10 @@ impl<'a> Resolver<'a> {
         for answers in lock.requirements.values_mut() {
             answers.retain(|text, answer| answer.names == names::entries_for(self.names, text));
         }
+        lock.conditions.retain(|base, _| sets.contains_key(base));
+        for known in lock.conditions.values_mut() {
+            known.retain(|text, it| it.names == names::entries_for(self.names, text));
+        }
     }
 }
 
@@ -203,6 +216,7 @@ fn release_pins(lock: &mut Lock, update: &Update) -> Result<BTreeSet<String>, Er
         Update::Names(names) => names,
         Update::All => {
             lock.requirements.clear();
+            lock.conditions.clear();
             lock.sets.clear();
             &[][..]
         }

@@ -17,6 +17,7 @@ mod options;
 mod packaging;
 mod parse;
 mod requirement;
+mod switches;
 #[cfg(test)]
 mod tests;
 mod version;
@@ -25,13 +26,14 @@ mod warning;
 pub use diagnostic::Located;
 pub use error::{Error, ErrorKind};
 pub use file::SpecFile;
-pub use host::{Host, HostError, Isolated, ShellOutput};
+pub use host::{Host, HostError, Isolated, ShellOutput, SourceFile};
 pub(crate) use macros::{Arguments, BadOption, prep_call};
 pub use model::*;
 pub use options::{BadDefine, Options, Profile, UnknownProfile, split_define};
 pub use packaging::{ChangelogEntry, Declared, Packaging, Scriptlet, TagLine};
 pub(crate) use requirement::without_cpu;
-pub use requirement::{Comparison, Operator, Requirement, RequirementError};
+pub use requirement::{Bound, Comparison, Operator, Requirement, RequirementError};
+pub use switches::{Switches, UnknownSwitch};
 pub use version::{compare_evr, vercmp};
 pub use warning::{Warning, WarningKind};
 
@@ -39,10 +41,16 @@ pub use warning::{Warning, WarningKind};
 pub const FIXED_TIME: i64 = 1_735_689_600;
 
 /// The whole environment that Lua, `%{getenv:}` and `%(…)` see.
-pub const ENVIRONMENT: [(&str, &str); 4] = [
+pub const ENVIRONMENT: [(&str, &str); 7] = [
     ("HOME", "/tmp"),
     ("LC_ALL", "C.UTF-8"),
+    ("LD_LIBRARY_PATH", "/usr/lib64"),
     ("PATH", "/usr/bin:/usr/sbin"),
+    (
+        "PKG_CONFIG_PATH",
+        "/usr/lib64/pkgconfig:/usr/share/pkgconfig",
+    ),
+    ("PYTHONHASHSEED", "0"),
     ("TZ", "UTC"),
 ];
 

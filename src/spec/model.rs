@@ -34,6 +34,8 @@ pub struct Spec {
     pub changelog_time: Option<u64>,
     /// The overriding macros that something read.
     pub used_overrides: BTreeSet<String>,
+    /// What `--with` and `--without` can set.
+    pub switches: super::Switches,
     /// Each of the caller's final expansions, by its text, as it came out after the last line.
     pub expansions: BTreeMap<String, String>,
 }

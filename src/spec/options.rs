@@ -31,6 +31,8 @@ pub struct Options {
     pub overrides: BTreeMap<String, String>,
     /// Texts to expand after the last line, into [`Spec::expansions`](super::Spec::expansions).
     pub expansions: Vec<String>,
+    /// Passes over what is wrong, to find the `BuildRequires` without which a `%(…)` has no answer.
+    pub tolerant: bool,
 }
 
 /// The macros that are loaded on top of rpm's own.

@@ -14,7 +14,7 @@ pub enum Requirement {
         /// A package, a file, or a capability such as `pkgconfig(zlib)`.
         name: String,
         /// The bound, as `[EPOCH:]VERSION[-RELEASE]`.
-        bound: Option<(Comparison, String)>,
+        bound: Option<Bound>,
     },
     /// Requirements in brackets. A lone one counts as [`Operator::And`].
     Rich {
@@ -24,6 +24,9 @@ pub enum Requirement {
         operands: Vec<Requirement>,
     },
 }
+
+/// A comparison, and the version that it is with.
+pub type Bound = (Comparison, String);
 
 /// How a version is bounded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -93,6 +96,28 @@ impl Comparison {
 }
 
 impl Operator {
+    /// Whether it is true of these operands, given which of them are.
+    pub fn holds(self, operands: &[Requirement], test: impl Fn(&Requirement) -> bool) -> bool {
+        match self {
+            Self::And | Self::With => operands.iter().all(test),
+            Self::Or => operands.iter().any(test),
+            Self::Without => test(&operands[0]) && !test(&operands[1]),
+            Self::If | Self::Unless => {
+                let branch = self.branch(operands, test(&operands[1]));
+                branch.map_or(self == Self::If, test)
+            }
+        }
+    }
+
+    /// The operand of an `if` or `unless` that its condition selects, if there is one.
+    pub fn branch(self, operands: &[Requirement], condition: bool) -> Option<&Requirement> {
+        operands.get(if condition == (self == Self::If) {
+            0
+        } else {
+            2
+        })
+    }
+
     fn word(self) -> &'static str {
         match self {
             Self::And => "and",
@@ -129,6 +154,63 @@ impl Requirement {
             list.push(next.map_err(|problem| RequirementError::new(text, problem))?);
         }
         Ok(list)
+    }
+
+    /// Each name in it, less what `%{?_isa}` adds, with its bound.
+    pub fn names(&self) -> Vec<(&str, Option<&Bound>)> {
+        match self {
+            Self::Plain { name, bound } => vec![(without_cpu(name), bound.as_ref())],
+            Self::Rich { operands, .. } => operands.iter().flat_map(Self::names).collect(),
+        }
+    }
+
+    /// The name of `a`, and of what only bounds its version, as `(a < 1 or a > 1)` does.
+    pub fn only_name(&self) -> Option<&str> {
+        match self {
+            Self::Plain { name, .. } => Some(without_cpu(name)),
+            Self::Rich {
+                operator: Operator::If | Operator::Unless,
+                ..
+            } => None,
+            Self::Rich { operands, .. } => {
+                let name = operands.first()?.only_name()?;
+                let mut others = operands[1..].iter();
+                others
+                    .all(|it| it.only_name() == Some(name))
+                    .then_some(name)
+            }
+        }
+    }
+
+    /// Its operator and operands, unless it is *simple*: one package must meet all of it.
+    pub fn compound(&self) -> Option<(Operator, &[Self])> {
+        match self {
+            Self::Rich { operator, operands }
+                if !matches!(operator, Operator::With | Operator::Without)
+                    && self.only_name().is_none() =>
+            {
+                Some((*operator, operands))
+            }
+            _ => None,
+        }
+    }
+
+    /// The simple requirements that it is made of.
+    pub fn simple_parts(&self) -> Vec<&Self> {
+        match self.compound() {
+            Some((_, operands)) => operands.iter().flat_map(Self::simple_parts).collect(),
+            None => vec![self],
+        }
+    }
+
+    /// Whether one package meets it, given whether that package provides a name within a bound.
+    pub fn is_met_by(&self, provides: &dyn Fn(&str, Option<&Bound>) -> bool) -> bool {
+        match self {
+            Self::Plain { name, bound } => provides(without_cpu(name), bound.as_ref()),
+            Self::Rich { operator, operands } => {
+                operator.holds(operands, |it| it.is_met_by(provides))
+            }
+        }
     }
 
     /// Refuses `if` among alternatives and `unless` among things that must all hold, as rpm does:

@@ -46,6 +46,20 @@ pub(crate) fn deb(member: &str, data: &[u8]) -> Vec<u8> {
     deb.into_inner().unwrap()
 }
 
+/// A conda package of this tarball, with this text as its `info/paths.json`.
+pub(crate) fn conda(files: &[u8], paths: &str) -> Vec<u8> {
+    let info = tarball(&[(Regular, "info/paths.json", 0o644, paths)]);
+    let mut package = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (member, data) in [("info-a.tar.zst", &info[..]), ("pkg-a.tar.zst", files)] {
+        let options = zip::write::SimpleFileOptions::default();
+        package.start_file(member, options).unwrap();
+        package
+            .write_all(&zstd::encode_all(data, 1).unwrap())
+            .unwrap();
+    }
+    package.finish().unwrap().into_inner()
+}
+
 /// One line for each file, link and empty folder that a package unpacks to.
 fn unpacked(format: PackageFormat, package: &[u8]) -> Result<Vec<String>, UnpackProblem> {
     let folder = tempfile::tempdir().unwrap();
@@ -126,20 +140,10 @@ fn a_deb_is_merged_under_usr_whatever_its_compression() {
 
 #[test]
 fn a_conda_package_gives_its_files_unmoved_and_not_its_metadata() {
-    let mut package = zip::ZipWriter::new(Cursor::new(Vec::new()));
-    for (member, path) in [
-        ("info-a.tar.zst", "info/about"),
-        ("pkg-a.tar.zst", "bin/nvcc"),
-    ] {
-        let data = tarball(&[(Regular, path, 0o775, "x")]);
-        package
-            .start_file(member, zip::write::SimpleFileOptions::default())
-            .unwrap();
-        package
-            .write_all(&zstd::encode_all(&data[..], 1).unwrap())
-            .unwrap();
-    }
-    let package = package.finish().unwrap().into_inner();
+    let package = conda(
+        &tarball(&[(Regular, "bin/nvcc", 0o775, "x")]),
+        r#"{"paths": []}"#,
+    );
     assert_eq!(
         unpacked(PackageFormat::Conda, &package).unwrap(),
         ["bin/nvcc 755 x"]

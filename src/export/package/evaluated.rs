@@ -10,8 +10,9 @@ use super::header::Tags;
 use crate::export::{Error, Export, departures};
 use crate::gpu::ArchList;
 use crate::manifest::Target;
-use crate::plan::{NodeId, SpecBuild, recipe};
-use crate::project::spec_host::{ConfinedHost, ShellRoot, read_spec, source_dirs};
+use crate::plan::{NodeId, Recipe, Run, SpecBuild, recipe};
+use crate::project::spec_host::{ConfinedHost, read_spec, source_dirs};
+use crate::sandbox::Root;
 use crate::spec::{self, Packaging, Spec, SpecFile};
 
 /// Stands where Fedora's would, since these packages were not built on Fedora.
@@ -79,10 +80,17 @@ impl<'a> Evaluated<'a> {
         }
 
         let file = read_spec(Path::new(&source.shown_path)).into_diagnostic()?;
-        let tools = || Ok(workshop.executor().layers(&plan.graph, &plan.tools)?);
-        let shell = ShellRoot::Layers(Box::new(tools));
-        let mut host = ConfinedHost::new(shell, source_dirs(&source.path));
-        let (evaluated, packaging) = spec::evaluate_with_packaging(&file, &options, &mut host)?;
+        let Recipe::Run(Run {
+            root: Some(root), ..
+        }) = &plan.graph[&steps[0]].recipe
+        else {
+            unreachable!("a spec is built in a root");
+        };
+        let shell = || Ok(Root::Layers(workshop.executor().layers(&plan.graph, root)?));
+        let mut host = ConfinedHost::new(&shell, source_dirs(&source.path));
+        let outcome = spec::evaluate_with_packaging(&file, &options, &mut host);
+        host.check_root()?;
+        let (evaluated, packaging) = outcome?;
         let spec = evaluated.spec;
         let identity = |it: &Spec| {
             let packages = it.packages.iter();

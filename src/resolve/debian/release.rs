@@ -52,7 +52,7 @@ impl<'a> Release<'a> {
         let name = repository.name;
         let folder = format!("dists/{}", repository.suite());
         let path = format!("{folder}/InRelease");
-        let kept = copy_of(cache, repository.mirror(), &path);
+        let kept = copy_of(cache, fetcher.cache_name(repository.mirror(), &path));
         let repository_name = repository.mirror().to_owned();
         let origin = Origin::Repository {
             repository: repository_name,
@@ -142,8 +142,8 @@ impl<'a> Release<'a> {
         let identity = Digest::of_json(&(Listing::VERSION, sha256));
         let file = catalog::place(
             &self.cache,
-            &self.mirror,
-            &format!("{}/{path}", self.folder),
+            self.fetcher
+                .cache_name(&self.mirror, &format!("{}/{path}", self.folder)),
         );
         let catalog = Catalog::of_index(&file, identity, |filling| {
             let text = io::read_to_string(self.read(path)?);
@@ -172,7 +172,7 @@ impl<'a> Release<'a> {
     fn packed(&self, listed: &str) -> Result<Vec<u8>, Error> {
         let (sha256, size) = self.files[listed];
         let path = format!("{}/{listed}", self.folder);
-        let cached = copy_of(&self.cache, &self.mirror, &path);
+        let cached = copy_of(&self.cache, self.fetcher.cache_name(&self.mirror, &path));
         let folder = self.cache.join(COPIES);
         match fs_err::read(&cached) {
             Ok(bytes) if Digest::of(&bytes) == sha256 => return Ok(bytes),
@@ -210,10 +210,8 @@ impl<'a> Release<'a> {
 }
 
 /// One file for each path, so that a new index replaces the old one.
-fn copy_of(cache: &Path, mirror: &str, path: &str) -> PathBuf {
-    cache
-        .join(COPIES)
-        .join(Digest::of_json(&(mirror, path)).to_string())
+fn copy_of(cache: &Path, name: Digest) -> PathBuf {
+    cache.join(COPIES).join(name.to_string())
 }
 
 /// The text that one of the repository's keys has signed.

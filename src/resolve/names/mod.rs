@@ -5,12 +5,17 @@
 //! makes it optional. A version bound applies to the first term.
 
 mod bound;
+mod condition;
 mod rules;
 mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 pub(super) use self::bound::Bounds;
+pub use self::bound::is_within;
+pub(super) use self::condition::{Condition, Provider};
+use self::rules::Found;
 use self::table::{TABLE, debian_spelling};
 use super::debian::{Archive, upstream_version};
 use super::environment::ESSENTIAL;
@@ -20,7 +25,7 @@ use super::solver::Solver;
 use super::unresolved::near_matches;
 use super::{Error, toolkit};
 use crate::manifest::{Names, Repository};
-use crate::spec::{Operator, Requirement, without_cpu};
+use crate::spec::{Operator, Requirement};
 
 /// Says whether a toolkit has a package.
 pub(super) type ToolkitLookup<'a> = &'a dyn Fn(&str, &str) -> Result<bool, Error>;
@@ -34,16 +39,17 @@ pub(super) struct Mapper<'a, 's> {
     pub manifest: &'a Names,
     pub toolkit_has: ToolkitLookup<'a>,
     /// From [`paths_in`].
-    pub paths: BTreeSet<String>,
+    pub paths: &'a BTreeSet<String>,
 }
 
-/// An answer, with the bounds that are left for the toolkits' solvers, by reference.
-#[derive(Default, Clone)]
-pub(super) struct Mapped {
-    pub answer: Answer,
-    pub toolkit_bounds: Vec<(String, Bounds)>,
+/// An answer that is being put together.
+#[derive(Default)]
+struct Mapped {
+    answer: Answer,
     /// It only shows whether a requirement could be met, and so must rule out no version.
     is_trial: bool,
+    /// The package that a `with` or `without` has settled on.
+    settled: Option<String>,
 }
 
 /// Why a requirement has no answer.
@@ -56,9 +62,8 @@ pub(super) enum Miss {
         set: String,
         package: String,
     },
-    /// The packages are there, in versions that the bound rules out.
-    Version(String),
-    Syntax(String),
+    /// It does not parse, or the packages that are there do not meet it.
+    Unmet(String),
     Failed(Box<Error>),
 }
 
@@ -69,7 +74,7 @@ impl From<Error> for Miss {
 }
 
 impl Mapper<'_, '_> {
-    pub(super) fn map(&mut self, text: &str) -> Result<Mapped, Miss> {
+    pub(super) fn map(&mut self, text: &str) -> Result<Answer, Miss> {
         let mut mapped = Mapped::default();
         mapped.answer.names = entries_for(self.manifest, text);
         if let Some(terms) = self.manifest.get(text) {
@@ -79,28 +84,57 @@ impl Mapper<'_, '_> {
             let all = self.archive.essential().into_iter().chain(own.cloned());
             mapped.answer.packages = all.collect();
         } else {
-            let parsed = Requirement::parse(text);
-            self.add(
-                &parsed.map_err(|it| Miss::Syntax(it.to_string()))?,
-                &mut mapped,
-            )?;
+            self.add(&parse(text)?, &mut mapped)?;
         }
         mapped.answer.packages.sort();
         mapped.answer.packages.dedup();
-        Ok(mapped)
+        Ok(mapped.answer)
     }
 
-    fn add(&mut self, requirement: &Requirement, into: &mut Mapped) -> Result<(), Miss> {
-        if let Some((name, bounds)) = single_name(requirement) {
-            return self.add_name(name, &bounds, into);
+    /// What it takes to tell later whether a root meets a simple requirement, or could.
+    pub(super) fn condition(&mut self, text: &str) -> Result<Condition, Miss> {
+        let requirement = parse(text)?;
+        let names = entries_for(self.manifest, text);
+        if let Some(terms) = self.manifest.get(text) {
+            let packages = alternatives(terms.iter().take(1).map(String::as_str));
+            let all = requirement.names().into_iter();
+            return Ok(Condition {
+                available: true,
+                packages: all
+                    .map(|(name, _)| (name.to_owned(), packages.clone()))
+                    .collect(),
+                unchecked: true,
+                names,
+            });
         }
-        let Requirement::Rich { operator, operands } = requirement else {
-            unreachable!("a plain requirement has a single name");
-        };
-        match operator {
-            Operator::And | Operator::With => operands.iter().try_for_each(|it| self.add(it, into)),
-            Operator::Without => self.add(&operands[0], into),
-            Operator::Or => {
+        Ok(Condition {
+            available: self.can_meet(&requirement)?,
+            names,
+            ..self.providers(&requirement)?
+        })
+    }
+
+    fn providers(&mut self, requirement: &Requirement) -> Result<Condition, Miss> {
+        // Later terms only come along with a name. But Debian may split what is one package in Fedora.
+        let counted = requirement.only_name().map_or(usize::MAX, |_| 1);
+        let mut condition = Condition::default();
+        for (name, _) in requirement.names() {
+            if let Some(found) = self.look_up(name)? {
+                let terms = self.substitute(&found.terms);
+                let packages = alternatives(terms.split_whitespace().take(counted));
+                condition.packages.insert(name.to_owned(), packages);
+                condition.unchecked |= found.has_other_version;
+            }
+        }
+        Ok(condition)
+    }
+
+    /// A plan has decided its compound requirements by now. One that comes alone has an empty root.
+    fn add(&mut self, requirement: &Requirement, into: &mut Mapped) -> Result<(), Miss> {
+        match (requirement.only_name(), requirement.compound()) {
+            (Some(name), _) => self.add_name(name, &Bounds(Some(requirement.clone())), into),
+            (None, None) => self.add_one_package(requirement, into),
+            (None, Some((Operator::Or, operands))) => {
                 for operand in operands {
                     if self.can_meet(operand)? {
                         return self.add(operand, into);
@@ -108,13 +142,54 @@ impl Mapper<'_, '_> {
                 }
                 self.add(&operands[0], into)
             }
-            // An answer serves every target, so a condition asks what the base has to offer.
-            Operator::If | Operator::Unless => {
-                let holds = self.can_meet(&operands[1])? == matches!(operator, Operator::If);
-                let branch = operands.get(if holds { 0 } else { 2 });
+            (None, Some((operator @ (Operator::If | Operator::Unless), operands))) => {
+                let branch = operator.branch(operands, false);
                 branch.map_or(Ok(()), |branch| self.add(branch, into))
             }
+            (None, Some((_, operands))) => operands.iter().try_for_each(|it| self.add(it, into)),
         }
+    }
+
+    /// Meets a `with` or `without` of several names, by the first package that meets all of it.
+    fn add_one_package(
+        &mut self,
+        requirement: &Requirement,
+        into: &mut Mapped,
+    ) -> Result<(), Miss> {
+        let (condition, set, archive) = (self.providers(requirement)?, self.base, self.archive);
+        let names = requirement.names();
+        let packages = names.iter().filter_map(|it| condition.packages.get(it.0));
+        let packages = packages.flatten().map(String::as_str);
+        for name in packages.flat_map(|it| std::iter::once(it).chain(archive.providers(it))) {
+            let meets = |requirement: &Requirement, it: &Candidate| {
+                let (version, provides) = (&it.version, &it.provides);
+                condition.is_met_by(
+                    requirement,
+                    &Provider {
+                        set,
+                        name,
+                        version,
+                        provides,
+                    },
+                )
+            };
+            if !self.hold(name, &|it| meets(requirement, it), into.is_trial)? {
+                continue;
+            }
+            let package = Rc::clone(&self.solver.options(name)?[0]);
+            into.settled = Some(name.to_owned());
+            for (own, _) in names {
+                let (name, bound) = (own.to_owned(), None);
+                if meets(&Requirement::Plain { name, bound }, &package) {
+                    self.add_name(own, &Bounds::default(), into)?;
+                }
+            }
+            into.answer.packages.extend(into.settled.take());
+            return Ok(());
+        }
+        Err(Miss::Unmet(format!(
+            "no one package of {set} meets all of it"
+        )))
     }
 
     fn can_meet(&mut self, requirement: &Requirement) -> Result<bool, Miss> {
@@ -128,24 +203,25 @@ impl Mapper<'_, '_> {
         }
     }
 
+    fn look_up(&mut self, name: &str) -> Result<Option<Found>, Miss> {
+        match listed(self.manifest, name) {
+            Some(terms) => Ok(Some(terms.into())),
+            None => self.by_rule(name),
+        }
+    }
+
     fn add_name(&mut self, name: &str, bounds: &Bounds, into: &mut Mapped) -> Result<(), Miss> {
-        let name = without_cpu(name);
         if let Some(terms) = self.manifest.get(name) {
             return self.add_terms(name, &terms.join(" "), bounds, into);
         }
-        let (mut bounds, unbounded) = (bounds, Bounds::default());
-        let terms = if let Some(terms) = TABLE.names.get(name) {
-            terms.clone()
-        } else {
-            let found = self.by_rule(name)?;
-            let found = found.ok_or_else(|| Miss::Unknown(name.to_owned()))?;
-            into.answer.links.extend(found.links);
-            if found.has_other_version && !bounds.is_empty() {
-                into.answer.unchecked = true;
-                bounds = &unbounded;
-            }
-            found.terms
-        };
+        let found = self.look_up(name)?;
+        let found = found.ok_or_else(|| Miss::Unknown(name.to_owned()))?;
+        let (terms, mut bounds, unbounded) = (found.terms, bounds, Bounds::default());
+        into.answer.links.extend(found.links);
+        if found.has_other_version && !bounds.is_empty() {
+            into.answer.unchecked = true;
+            bounds = &unbounded;
+        }
         let first = into.answer.packages.len();
         self.add_terms(name, &terms, bounds, into)?;
         for (path, target) in TABLE.links.get(name).into_iter().flatten() {
@@ -173,13 +249,16 @@ impl Mapper<'_, '_> {
         for (position, term) in self.substitute(terms).split_whitespace().enumerate() {
             let bounds = if position == 0 { bounds } else { &unbounded };
             let needed = term.trim_end_matches('?');
+            let is_settled = |package: &String| {
+                let provides = |it| self.archive.providers(it).contains(&package.as_str());
+                needed.split('|').any(|it| it == package || provides(it))
+            };
+            if into.settled.as_ref().is_some_and(is_settled) {
+                into.answer.packages.extend(into.settled.clone());
+                continue;
+            }
             match self.choose(needed, bounds, into.is_trial)? {
-                Some(package) => {
-                    if package.contains('/') {
-                        into.toolkit_bounds.push((package.clone(), bounds.clone()));
-                    }
-                    into.answer.packages.push(package);
-                }
+                Some(package) => into.answer.packages.push(package),
                 None if needed != term => {}
                 None => return Err(self.explain(name, needed)?),
             }
@@ -194,13 +273,6 @@ impl Mapper<'_, '_> {
         bounds: &Bounds,
         is_trial: bool,
     ) -> Result<Option<String>, Error> {
-        let mut hold = |name: &str, test: &dyn Fn(&Candidate) -> bool| {
-            if is_trial {
-                Ok(self.solver.options(name)?.iter().any(|it| test(it)))
-            } else {
-                self.solver.narrow(name, test)
-            }
-        };
         let admits = |version: &str| bounds.admit(upstream_version(version));
         for name in term.split('|') {
             if let Some((set, package)) = name.split_once('/') {
@@ -212,7 +284,7 @@ impl Mapper<'_, '_> {
                 }
                 continue;
             }
-            if hold(name, &|it| admits(&it.version))? {
+            if self.hold(name, &|it| admits(&it.version), is_trial)? {
                 return Ok(Some(name.to_owned()));
             }
             for provider in self.archive.providers(name) {
@@ -220,12 +292,26 @@ impl Mapper<'_, '_> {
                     let mut offers = it.provided(name);
                     offers.any(|version| bounds.is_empty() || version.is_some_and(admits))
                 };
-                if hold(provider, &offers)? {
+                if self.hold(provider, &offers, is_trial)? {
                     return Ok(Some(provider.to_owned()));
                 }
             }
         }
         Ok(None)
+    }
+
+    /// Whether a version of a package passes a test. Unless it is a trial, the others are ruled out.
+    fn hold(
+        &mut self,
+        name: &str,
+        test: &dyn Fn(&Candidate) -> bool,
+        is_trial: bool,
+    ) -> Result<bool, Error> {
+        if is_trial {
+            Ok(self.solver.options(name)?.iter().any(|it| test(it)))
+        } else {
+            self.solver.narrow(name, test)
+        }
     }
 
     /// Says what there is in place of a term that could not be met.
@@ -240,7 +326,7 @@ impl Mapper<'_, '_> {
         }
         if !there.is_empty() {
             let there = there.join(", ");
-            return Ok(Miss::Version(format!("{} has {there}", self.base)));
+            return Ok(Miss::Unmet(format!("{} has {there}", self.base)));
         }
         let last = term.rsplit('|').next().unwrap_or(term);
         let (set, package) = last.split_once('/').unwrap_or((self.base, last));
@@ -259,46 +345,61 @@ impl Mapper<'_, '_> {
     }
 }
 
-/// The name and bounds of `a >= 1`, and of `(a >= 1 with a < 2)`.
-fn single_name(requirement: &Requirement) -> Option<(&str, Bounds)> {
-    match requirement {
-        Requirement::Plain { name, bound } => Some((name, Bounds(bound.iter().cloned().collect()))),
-        Requirement::Rich {
-            operator: Operator::With | Operator::And,
-            operands,
-        } => {
-            let (name, mut all) = single_name(operands.first()?)?;
-            for operand in &operands[1..] {
-                let (_, bounds) = single_name(operand).filter(|(other, _)| *other == name)?;
-                all.0.extend(bounds.0);
-            }
-            Some((name, all))
-        }
-        Requirement::Rich { .. } => None,
-    }
+fn parse(text: &str) -> Result<Requirement, Miss> {
+    Requirement::parse(text).map_err(|it| Miss::Unmet(it.to_string()))
+}
+
+/// The terms of a name that needs no index.
+fn listed(manifest: &Names, name: &str) -> Option<String> {
+    let own = manifest.get(name).map(|terms| terms.join(" "));
+    own.or_else(|| TABLE.names.get(name).cloned())
+        .or_else(|| TABLE.nvidia(name))
+}
+
+/// Every package that some terms name.
+fn alternatives<'a>(terms: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let packages = terms.flat_map(|term| term.trim_end_matches('?').split('|'));
+    packages.map(str::to_owned).collect()
 }
 
 /// Every name in a requirement. One that cannot be parsed has none, and fails when it is mapped.
 fn names_in(text: &str) -> Vec<String> {
-    let mut pending: Vec<_> = Requirement::parse(text).into_iter().collect();
-    let mut names = Vec::new();
-    while let Some(requirement) = pending.pop() {
-        match requirement {
-            Requirement::Plain { name, .. } => names.push(without_cpu(&name).to_owned()),
-            Requirement::Rich { operands, .. } => pending.extend(operands),
-        }
+    let parsed = Requirement::parse(text);
+    let names = parsed.iter().flat_map(Requirement::names);
+    names.map(|(name, _)| name.to_owned()).collect()
+}
+
+/// A requirement's bounds on the toolkit packages of its answer, each as `family/package`.
+pub(super) fn toolkit_bounds(
+    manifest: &Names,
+    text: &str,
+    answer: &[String],
+) -> Vec<(String, Bounds)> {
+    let is_held = |it: &String| it.contains('/') && answer.contains(it);
+    if manifest.contains_key(text) || !answer.iter().any(is_held) {
+        return Vec::new();
     }
-    names
+    let parsed = Requirement::parse(text);
+    let of_part = |part: &Requirement| {
+        let (name, bounds) = (part.only_name()?, Bounds(Some(part.clone())));
+        let devel = || {
+            listed(
+                &Names::new(),
+                &format!("{}-devel", name.strip_suffix("-static")?),
+            )
+        };
+        let terms = listed(manifest, name).or_else(devel)?;
+        let mut first = alternatives(terms.split_whitespace().take(1)).into_iter();
+        Some((first.find(is_held)?, bounds))
+    };
+    let parts = parsed.iter().flat_map(Requirement::simple_parts);
+    parts.filter_map(of_part).collect()
 }
 
 /// Whether a requirement names a part of a CUDA toolkit.
 pub fn is_toolkit_requirement(text: &str) -> bool {
     let name = text.split([' ', '(']).next().unwrap_or_default();
-    let terms = TABLE
-        .names
-        .get(name)
-        .cloned()
-        .or_else(|| TABLE.nvidia(name));
+    let terms = listed(&Names::new(), name);
     let set = terms.as_ref().and_then(|terms| terms.split_once('/'));
     set.is_some_and(|(set, _)| toolkit::is_family(set))
 }

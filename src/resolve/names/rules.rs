@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::table::{TABLE, debian_spelling};
-use super::{Mapper, Miss};
+use super::{Mapper, Miss, listed};
 use crate::fetch::under_usr;
+use crate::manifest::Names;
 use crate::resolve::Error;
 use crate::resolve::debian::LIBRARY_FOLDER;
 use crate::resolve::index::Index as _;
@@ -34,9 +35,6 @@ impl Mapper<'_, '_> {
     /// Tries the rules in turn. None goes by mere likeness: each needs the same name in Debian's
     /// spelling, the same source package, or the very file that the name stands for.
     pub(super) fn by_rule(&mut self, name: &str) -> Result<Option<Found>, Miss> {
-        if let Some(terms) = TABLE.nvidia(name) {
-            return Ok(Some(terms.into()));
-        }
         if TABLE.unrelated.iter().any(|it| it == name) {
             return Ok(None);
         }
@@ -106,8 +104,8 @@ impl Mapper<'_, '_> {
         // Debian keeps static libraries with the headers.
         if let Some(stem) = name.strip_suffix("-static") {
             let devel = format!("{stem}-devel");
-            return Ok(match TABLE.names.get(&devel) {
-                Some(terms) => Some(terms.clone()),
+            return Ok(match listed(&Names::new(), &devel) {
+                Some(terms) => Some(terms),
                 None => self.by_rule(&devel)?.map(|found| found.terms),
             });
         }
@@ -141,7 +139,7 @@ impl Mapper<'_, '_> {
     /// Debian names a package after the module, which another project may have too. So the name
     /// is trusted only when the source package is the project's.
     fn by_python_project(&mut self, name: &str, project: &str) -> Result<Option<String>, Miss> {
-        let project = project.split('[').next().unwrap_or(project);
+        let project = project.split(['[', '+']).next().unwrap_or(project);
         let project = debian_spelling(project).replace('.', "-");
         let package = format!("python3-{project}");
         let source = self.archive.source_of(&package);
@@ -167,7 +165,7 @@ impl Mapper<'_, '_> {
     }
 
     fn by_file(&self, name: &str, file: &str) -> Result<Option<String>, Miss> {
-        let owners = self.archive.owners(file, &self.paths);
+        let owners = self.archive.owners(file, self.paths);
         let owners = owners.map_err(|source| Error::FileList {
             requirement: name.to_owned(),
             source,

@@ -71,6 +71,12 @@ impl SourcePins {
         Ok(Self(pins))
     }
 
+    /// Takes the pins of the sources that have none here.
+    pub fn add_missing(&mut self, mut other: Self) {
+        other.0.append(&mut self.0);
+        *self = other;
+    }
+
     /// A source's pin.
     pub fn of(&self, remote: &Remote) -> Result<&Pin, NotPinned> {
         let key = remote.to_string();

@@ -2,7 +2,7 @@
 
 use super::lua::Value;
 use super::table::{Body, Function, Macro, Syntax, Table};
-use super::{Expander, QUOTE, Result};
+use super::{Expander, QUOTE, Result, shell_quoted};
 use crate::spec::diagnostic::brief;
 use crate::spec::{ErrorKind, WarningKind};
 
@@ -127,10 +127,7 @@ fn reword(expander: &mut Expander, name: &str, words: &[String], out: &mut Strin
             .iter()
             .map(|word| format!("{QUOTE}{}{QUOTE}", word.replace(QUOTE, "")))
             .collect(),
-        "shescape" => words
-            .iter()
-            .map(|word| format!("'{}'", word.replace('\'', r"'\''")))
-            .collect(),
+        "shescape" => words.iter().map(|word| shell_quoted(word)).collect(),
         _ => vec![
             words[0]
                 .split_ascii_whitespace()
@@ -178,12 +175,7 @@ fn by_name(expander: &mut Expander, name: &str, words: &[String], out: &mut Stri
             let file = expander.read(subject)?;
             expander.load(&file)?;
         }
-        "exists" => {
-            let path = expander.host_path(subject)?;
-            let found = expander.host.read(path).map(|bytes| bytes.len());
-            expander.charge(*found.as_ref().unwrap_or(&0))?;
-            out.push(if found.is_ok() { '1' } else { '0' });
-        }
+        "exists" => out.push(if expander.exists(subject)? { '1' } else { '0' }),
         _ => match expander
             .table
             .get(subject)

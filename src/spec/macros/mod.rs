@@ -15,7 +15,10 @@ use std::rc::Rc;
 
 use super::diagnostic::brief;
 use super::file::Place;
-use super::{ErrorKind, Host, Located, SpecFile, Warning, WarningKind, limits};
+use super::{
+    ErrorKind, Host, Located, ShellOutput, SourceFile, SpecFile, Switches, Warning, WarningKind,
+    limits,
+};
 use table::{Macro, Table};
 
 pub(crate) use getopt::{Arguments, BadOption};
@@ -26,6 +29,9 @@ type Result<T = ()> = std::result::Result<T, ErrorKind>;
 
 /// Stands on both sides of the text of a `%{quote:}`, until that text is an argument or output.
 const QUOTE: char = '\x1f';
+
+/// The folders that do not exist yet. The host knows what will be in them.
+const OWN_FOLDERS: [&str; 2] = ["%{_sourcedir}/", "%{_specdir}/"];
 
 /// What one expansion is charged on top of its length, so that empty macros are not free.
 const CALL_COST: usize = 64;
@@ -40,8 +46,10 @@ pub(super) struct Expander<'host> {
     pub sources: Vec<(u32, String)>,
     /// The same for each `Patch`.
     pub patches: Vec<(u32, String)>,
-    /// What was read through the host.
+    /// The names that the host was asked for.
     pub included: Vec<String>,
+    /// The spec, and the files that it has read.
+    pub files: Vec<SpecFile>,
     /// The names that were left as written since the caller last cleared this.
     pub undefined: Vec<Undefined>,
     /// The macros being expanded, outermost first. An error leaves them here to be reported.
@@ -51,7 +59,7 @@ pub(super) struct Expander<'host> {
     depth: usize,
     bytes_left: usize,
     warnings: Vec<Warning>,
-    lua: Option<lua::Session>,
+    lua: Option<lua::LuaState>,
 }
 
 /// A use of a macro that has no definition.
@@ -73,6 +81,7 @@ impl<'host> Expander<'host> {
             sources: Vec::new(),
             patches: Vec::new(),
             included: Vec::new(),
+            files: Vec::new(),
             undefined: Vec::new(),
             active: Vec::new(),
             calls: Vec::new(),
@@ -132,10 +141,27 @@ impl<'host> Expander<'host> {
         Ok(())
     }
 
+    fn run(&mut self, command: &str) -> Result<ShellOutput> {
+        let mut files = Vec::new();
+        for folder in OWN_FOLDERS {
+            let folder = self.expand(folder)?;
+            for rest in command.split(&folder).skip(1) {
+                let mut words =
+                    rest.split(|c: char| c.is_whitespace() || "'\"`;|&<>()".contains(c));
+                let name = words.next().unwrap_or_default().to_owned();
+                self.include(&name);
+                let path = format!("{folder}{name}");
+                files.push(SourceFile { name, path });
+            }
+        }
+        let output = self.host.shell(command, &files).map_err(ErrorKind::Host)?;
+        self.charge(output.stdout.len())?;
+        Ok(output)
+    }
+
     /// Runs a command, and gives its output without the final line ends.
     fn shell(&mut self, command: &str) -> Result<String> {
-        let output = self.host.shell(command).map_err(ErrorKind::Host)?;
-        self.charge(output.stdout.len())?;
+        let output = self.run(command)?;
         // A pipeline whose first command is missing still exits with 0.
         if !output.success || !output.stderr.is_empty() {
             let reason = match output.stderr.trim() {
@@ -150,25 +176,68 @@ impl<'host> Expander<'host> {
         Ok(output.stdout.trim_end_matches(['\n', '\r']).into())
     }
 
-    /// Reads a file that the spec names.
+    /// Reads a file that the spec names: one of its own, or else one of the root.
     pub(super) fn read(&mut self, path: &str) -> Result<SpecFile> {
-        let path = self.host_path(path)?;
-        let bytes = self.host.read(path).map_err(ErrorKind::Host)?;
+        let name = self.own_name(path)?;
+        let bytes = match self.host.read(name) {
+            Ok(bytes) => bytes,
+            Err(error) if name.starts_with('/') => {
+                let output = self.run(&format!("cat {}", shell_quoted(name)))?;
+                let text = output.success.then_some(output.stdout);
+                text.ok_or(ErrorKind::Host(error))?.into_bytes()
+            }
+            Err(error) => return Err(ErrorKind::Host(error)),
+        };
         self.charge(bytes.len())?;
-        if !self.included.iter().any(|known| known == path) {
-            self.included.push(path.into());
-        }
-        Ok(SpecFile::new(path, bytes))
+        self.include(name);
+        let file = SpecFile::new(name, bytes);
+        self.files.push(file.clone());
+        Ok(file)
     }
 
-    /// The sources folder and the spec's do not exist yet: the host knows what will be in them.
-    fn host_path<'a>(&mut self, path: &'a str) -> Result<&'a str> {
-        for folder in ["%{_sourcedir}/", "%{_specdir}/"] {
+    fn exists(&mut self, path: &str) -> Result<bool> {
+        let name = self.own_name(path)?;
+        if name.starts_with('/') {
+            return Ok(self
+                .run(&format!("test -e {}", shell_quoted(name)))?
+                .success);
+        }
+        self.include(name);
+        let found = self.host.read(name).map(|bytes| bytes.len());
+        self.charge(*found.as_ref().unwrap_or(&0))?;
+        Ok(found.is_ok())
+    }
+
+    fn include(&mut self, name: &str) {
+        if !self.included.iter().any(|known| known == name) {
+            self.included.push(name.into());
+        }
+    }
+
+    /// A path less the one of [`OWN_FOLDERS`] that it starts with.
+    fn own_name<'a>(&mut self, path: &'a str) -> Result<&'a str> {
+        for folder in OWN_FOLDERS {
             if let Some(name) = path.strip_prefix(&self.expand(folder)?) {
                 return Ok(name);
             }
         }
         Ok(path)
+    }
+
+    pub(super) fn take_switches(&mut self) -> Switches {
+        Switches {
+            read: std::mem::take(&mut self.table.switches),
+            files: std::mem::take(&mut self.files),
+        }
+    }
+
+    /// Forgets the macros that an error left, so that the next line can be read.
+    pub(super) fn recover(&mut self) {
+        self.active.clear();
+        self.calls.clear();
+        while self.table.level() > 0 {
+            self.table.leave_scope();
+        }
     }
 
     pub(super) fn used_overrides(&self) -> BTreeSet<String> {
@@ -225,6 +294,10 @@ impl<'host> Expander<'host> {
         ends.dedup_by(|a, b| Rc::ptr_eq(a, b));
         ends
     }
+}
+
+fn shell_quoted(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 fn with_definitions<Kind>(mut located: Located<Kind>, macros: &[Rc<Macro>]) -> Located<Kind> {

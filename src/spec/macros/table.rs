@@ -55,6 +55,8 @@ pub(super) struct Table {
     scopes: Vec<Vec<Rc<str>>>,
     /// Each with whether it was read.
     overrides: BTreeMap<Rc<str>, (Rc<Macro>, bool)>,
+    /// Each `NAME` for which `_with_NAME` or `_without_NAME` was looked up.
+    pub switches: BTreeSet<String>,
 }
 
 impl Macro {
@@ -74,6 +76,9 @@ impl Table {
     }
 
     pub(super) fn get(&mut self, name: &str) -> Option<Rc<Macro>> {
+        let switch = name.strip_prefix("_with_");
+        let switch = switch.or_else(|| name.strip_prefix("_without_"));
+        self.switches.extend(switch.map(str::to_owned));
         if let Some((definition, used)) = self.overrides.get_mut(name) {
             *used = true;
             return Some(definition.clone());

@@ -27,21 +27,23 @@ pub(super) fn parse(
     let build_root = expander.expand("%{?buildroot}")?;
     expander.set("_docdir", "%{_defaultdocdir}");
     expander.set("_licensedir", "%{_defaultlicensedir}");
+    expander.files.push(file.clone());
 
-    let mut parser = Parser::new(file, options.cpu(), expander)?;
+    let mut parser = Parser::new(file, options, expander)?;
     parser.preamble()?;
     if let Some(arch) = parser.build_arch.take() {
         // As in rpm, the spec is read again for that arch, and the macros so far stay defined.
         expander.set("_target_cpu", &arch);
-        parser = Parser::new(file, options.cpu(), expander)?;
+        parser = Parser::new(file, options, expander)?;
         parser.second_pass = true;
         parser.preamble()?;
     }
-    parser.close_main_preamble(file, &build_root)?;
+    parser.attempt(|it| it.close_main_preamble(file, &build_root))?;
     while let Some(heading) = parser.heading.take() {
-        parser.section(&heading)?;
+        parser.attempt(|it| it.section(&heading))?;
+        while options.tolerant && parser.heading.is_none() && parser.body_line()?.is_some() {}
     }
-    parser.apply_build_system()?;
+    parser.attempt(Parser::apply_build_system)?;
     parser.finish(options)
 }
 
@@ -79,13 +81,17 @@ struct Draft {
 }
 
 impl<'a, 'host> Parser<'a, 'host> {
-    fn new(file: &SpecFile, cpu: &'a str, expander: &'a mut Expander<'host>) -> Result<Self> {
+    fn new(
+        file: &SpecFile,
+        options: &'a Options,
+        expander: &'a mut Expander<'host>,
+    ) -> Result<Self> {
         expander.sources.clear();
         expander.patches.clear();
         Ok(Self {
             expander,
-            reader: Reader::new(file)?,
-            cpu,
+            reader: Reader::new(file, options.tolerant)?,
+            cpu: options.cpu(),
             spec: Spec::default(),
             packaging: Packaging::default(),
             packages: vec![Draft::default()],
@@ -97,6 +103,12 @@ impl<'a, 'host> Parser<'a, 'host> {
             scripts: scripts::Scripts::default(),
             seen: BTreeSet::new(),
         })
+    }
+
+    /// Takes one step. A tolerant reading goes on if it fails.
+    fn attempt(&mut self, step: impl FnOnce(&mut Self) -> Result) -> Result {
+        let outcome = step(self);
+        self.reader.tolerate(outcome, (), self.expander)
     }
 
     /// Whether a line has U+FFFD for bytes of the file that were not UTF-8.
@@ -211,11 +223,12 @@ impl<'a, 'host> Parser<'a, 'host> {
         }
         self.expander.place = None;
         for text in &options.expansions {
-            self.spec
-                .expansions
-                .insert(text.clone(), self.expander.expand(text)?);
+            let value = self.expander.expand(text);
+            let value = self.reader.tolerate(value, String::new(), self.expander)?;
+            self.spec.expansions.insert(text.clone(), value);
         }
         self.spec.used_overrides = self.expander.used_overrides();
+        self.spec.switches = self.expander.take_switches();
         self.spec.included = std::mem::take(&mut self.expander.included);
         Ok((self.spec, self.packaging))
     }

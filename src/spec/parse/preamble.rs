@@ -19,7 +19,7 @@ impl Parser<'_, '_> {
             if self.is_garbled(&line.text) {
                 return Err(ErrorKind::NotUtf8);
             }
-            self.tag(&Tag::parse(&line.text)?, line.number)?;
+            self.attempt(|it| it.tag(&Tag::parse(&line.text)?, line.number))?;
         }
         Ok(())
     }

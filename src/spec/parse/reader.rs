@@ -24,6 +24,7 @@ pub(super) struct Reader {
     last_number: usize,
     conditionals: Vec<Conditional>,
     lines_left: usize,
+    tolerant: bool,
 }
 
 struct OpenFile {
@@ -82,7 +83,7 @@ fn directive(line: &str) -> Option<(&'static str, &str)> {
 }
 
 impl Reader {
-    pub(super) fn new(file: &SpecFile) -> Result<Self> {
+    pub(super) fn new(file: &SpecFile, tolerant: bool) -> Result<Self> {
         let mut reader = Self {
             files: Vec::new(),
             buffer: String::new(),
@@ -91,9 +92,27 @@ impl Reader {
             last_number: 0,
             conditionals: Vec::new(),
             lines_left: limits::LINES,
+            tolerant,
         };
         reader.include(file.clone())?;
         Ok(reader)
+    }
+
+    /// In a tolerant reading, gives `instead` for an error.
+    pub(super) fn tolerate<T>(
+        &self,
+        outcome: Result<T>,
+        instead: T,
+        expander: &mut Expander,
+    ) -> Result<T> {
+        match outcome {
+            Err(error) if self.tolerant && !matches!(error, ErrorKind::TooMuchText) => {
+                tracing::debug!(%error, "passed over, in search of BuildRequires");
+                expander.recover();
+                Ok(instead)
+            }
+            outcome => outcome,
+        }
     }
 
     /// Reads a file before the rest of the current one.
@@ -139,7 +158,10 @@ impl Reader {
                 }
             }
             match directive(&read.line.text) {
-                Some((name, argument)) => self.obey(name, argument.trim_ascii(), expander)?,
+                Some((name, argument)) => {
+                    let outcome = self.obey(name, argument.trim_ascii(), expander);
+                    self.tolerate(outcome, (), expander)?;
+                }
                 None if self.state() == Branch::Taken => return Ok(Some(read)),
                 None => {}
             }
@@ -201,14 +223,17 @@ impl Reader {
             _ => state == Branch::Taken,
         };
         expander.undefined.clear();
-        if wanted && text.contains('%') {
-            self.buffer = expander.expand(text)?;
+        let outcome = if wanted && text.contains('%') {
+            expander.expand(text)
         } else {
-            text.clone_into(&mut self.buffer);
-        }
-        self.taken = 0;
+            Ok(text.to_owned())
+        };
+        // A conditional that cannot be expanded must still meet its `%endif`.
+        let bare = directive(text).map(|(name, _)| format!("{name} \n"));
         open.offset += text.len();
         open.line += joined + 1;
+        self.buffer = self.tolerate(outcome, bare.unwrap_or_default(), expander)?;
+        self.taken = 0;
         Ok(true)
     }
 
@@ -235,7 +260,7 @@ impl Reader {
         }
         if directive.starts_with("%if") {
             let state = if reading {
-                test(directive, argument, expander)?
+                self.tolerate(test(directive, argument, expander), Branch::Over, expander)?
             } else {
                 Branch::Over
             };
@@ -256,7 +281,11 @@ impl Reader {
         match open.state {
             _ if directive == "%endif" => drop(self.conditionals.pop()),
             _ if open.in_else => return refuse("follows `%else`"),
-            Branch::Waiting if is_elif => open.state = test(directive, argument, expander)?,
+            Branch::Waiting if is_elif => {
+                // If it cannot be decided, no later branch may be taken.
+                open.state = Branch::Over;
+                open.state = test(directive, argument, expander)?;
+            }
             Branch::Waiting => (open.state, open.in_else) = (Branch::Taken, true),
             Branch::Taken | Branch::Over => (open.state, open.in_else) = (Branch::Over, !is_elif),
         }

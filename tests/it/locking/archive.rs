@@ -17,6 +17,8 @@ use specnix::fetch::{Addresses, Fetcher};
 use specnix::manifest::{Manifest, Mirrors};
 use specnix::resolve::{Asked, Error, Lock, Resolver, Update, Want};
 
+use crate::support::Project;
+
 pub(crate) struct Archive {
     folder: tempfile::TempDir,
     key: SignedSecretKey,
@@ -155,23 +157,37 @@ impl Archive {
     }
 
     fn manifest(&self) -> Manifest {
+        Manifest::parse("specnix.toml", &self.manifest_text()).unwrap()
+    }
+
+    /// A project on this archive, with a target for each of these specs and a store of its own.
+    pub(super) fn project(&self, specs: &[(&str, &str)]) -> Project {
+        let mut project = Project::of_specs(specs);
+        project.store = self.path("store");
+        project.write(
+            "specnix.toml",
+            project.read("specnix.toml") + &self.manifest_text(),
+        );
+        fs_err::remove_file(project.path("specnix.lock")).unwrap();
+        project
+    }
+
+    fn manifest_text(&self) -> String {
         let (key, top) = (self.public_key(), self.folder.path().display());
         let (names, settings) = (&self.names, &self.settings);
-        let text = format!(
+        format!(
             "[mirrors]\ndebian = 'file://{top}/debian'\nconda-forge = 'file://{top}/conda'\n\
              [names]\n'specnix(builder)' = []\n'specnix(tools)' = []\n{names}\n\
              [repositories.trixie]\nkeys = ['''{key}''']\n\
              [repositories.bookworm]\nkeys = ['''{key}''']\nessential = []\n{settings}"
-        );
-        Manifest::parse("specnix.toml", &text).unwrap()
+        )
     }
 
     /// Locks one root afresh, offline, as if this archive's addresses were a server's.
     pub(super) fn lock_offline(&self, root: &str) -> Result<Lock, Error> {
-        let text = "[mirrors]\ndebian = 'http://127.0.0.1:1'\nconda-forge = 'http://127.0.0.1:1'";
-        let remote = Manifest::parse("specnix.toml", text).unwrap().mirrors;
-        let fetcher = Fetcher::new(Addresses::only(&remote), true);
         let manifest = self.manifest();
+        let text = "debian = 'http://127.0.0.1:1'\nconda-forge = 'http://127.0.0.1:1'";
+        let fetcher = Fetcher::new(Addresses::only(&toml::from_str(text).unwrap()), true);
         let resolver = Resolver::new(&manifest, &fetcher, self.path("cache"));
         resolver.lock(&Lock::default(), &wants(&[root]), &Update::None)
     }
@@ -217,6 +233,7 @@ pub(super) fn wants(roots: &[&str]) -> Vec<Want> {
     let want = |root: &&str| Want {
         base: "bookworm".to_owned(),
         requirements: (1..).zip(texts(root)).map(asked).collect(),
+        conditions: [].into(),
     };
     roots.iter().map(want).collect()
 }

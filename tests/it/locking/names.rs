@@ -79,7 +79,7 @@ fn the_table_and_each_rule_give_the_packages_and_what_comes_with_them() {
         ("(absent or make > 5 or perl)", "perl"),
         ("(make if python3 < 3.11)", ""),
         ("(make if python3 < 3.11 else perl)", "perl"),
-        ("(make if python3 >= 3.11)", "make"),
+        ("(make if python3 >= 3.11)", ""),
         (
             "(crate(log/std) >= 0.3 with crate(log/std) < 0.4~)",
             "librust-log-0.3-dev",

@@ -17,12 +17,12 @@ pub(super) use interpreter::Value;
 const EXCHANGE_COST: usize = 1024;
 
 /// One spec's Lua, whose globals last from macro to macro.
-pub(super) struct Session {
+pub(super) struct LuaState {
     interpreter: Interpreter,
     time_left: Duration,
 }
 
-impl Session {
+impl LuaState {
     fn exchange(&mut self, request: Request) -> Result<Reply> {
         if self.time_left.is_zero() {
             return Err(ErrorKind::LuaTooSlow);
@@ -80,11 +80,11 @@ impl Expander<'_> {
         let mut refusal: Option<ErrorKind> = None;
         loop {
             self.charge(EXCHANGE_COST)?;
-            let session = self.lua.get_or_insert_with(|| Session {
+            let state = self.lua.get_or_insert_with(|| LuaState {
                 interpreter: Interpreter::start(),
                 time_left: limits::LUA_TOTAL_TIME,
             });
-            request = match session.exchange(request)? {
+            request = match state.exchange(request)? {
                 Reply::Done(Ok(value)) => {
                     self.active.truncate(active);
                     self.charge(value.size())?;
@@ -129,6 +129,14 @@ impl Expander<'_> {
             },
             ("call", [arguments]) => Value::Text(self.call_from_lua(text, arguments)?),
             ("shell", _) => Value::Text(self.shell(text)?),
+            ("run", _) => {
+                let output = self.run(text)?;
+                if output.success {
+                    Value::Text(output.stdout)
+                } else {
+                    Value::Nil
+                }
+            }
             ("compare", [Value::Text(other)]) => Value::Number(compare_evr(text, other) as i64),
             ("files", _) => self.files_for_lua(text),
             _ => Value::Nil,

@@ -6,7 +6,7 @@ use super::debian::Archive;
 use super::environment::Root;
 use super::index::Index;
 use super::lock::{Lock, Set};
-use super::names::{self, Bounds, Mapped, Mapper, Miss};
+use super::names::{self, Bounds, Mapper, Miss};
 use super::solver::{Solver, Unsolved};
 use super::unresolved::near_matches;
 use super::{Error, Resolver, Unresolved, Want, toolkit};
@@ -14,35 +14,35 @@ use crate::manifest::RepositoryKind;
 
 type Groups = BTreeSet<BTreeSet<String>>;
 
-pub(super) struct Session<'a, 'r> {
+pub(super) struct LockUpdate<'a, 'r> {
     resolver: &'a Resolver<'r>,
+    wants: &'a [Want],
     roots: &'a BTreeSet<Root>,
     lock: Lock,
     /// The sets that must be solved again, even if the lock seems to answer for them.
     moving: BTreeSet<String>,
-    /// For each base and requirement, its bounds on toolkit packages.
-    bounds: BTreeMap<(String, String), Vec<(String, Bounds)>>,
     unresolved: Vec<Unresolved>,
 }
 
-impl<'a, 'r> Session<'a, 'r> {
+impl<'a, 'r> LockUpdate<'a, 'r> {
     pub(super) fn new(
         resolver: &'a Resolver<'r>,
         lock: Lock,
+        wants: &'a [Want],
         roots: &'a BTreeSet<Root>,
         moving: BTreeSet<String>,
     ) -> Self {
         Self {
             resolver,
+            wants,
             roots,
             lock,
             moving,
-            bounds: BTreeMap::new(),
             unresolved: Vec::new(),
         }
     }
 
-    pub(super) fn run(mut self, wants: &[Want]) -> Result<Lock, Error> {
+    pub(super) fn run(mut self) -> Result<Lock, Error> {
         let bases: BTreeSet<_> = self.roots.iter().map(|root| root.base.as_str()).collect();
         for base in &bases {
             // A misspelt base is found before anything is downloaded.
@@ -54,7 +54,7 @@ impl<'a, 'r> Session<'a, 'r> {
             }
         }
         for (set, groups) in self.groups() {
-            if toolkit::release(&set).is_some() && !self.is_solved(&set, &groups) {
+            if toolkit::release(&set).is_some() {
                 self.lock_toolkit(&set, groups)?;
             }
         }
@@ -63,7 +63,7 @@ impl<'a, 'r> Session<'a, 'r> {
         }
         let mut unresolved = std::mem::take(&mut self.unresolved);
         for entry in &mut unresolved {
-            self.add_hints(entry, wants);
+            self.add_hints(entry);
         }
         Err(Error::Unresolved(unresolved))
     }
@@ -75,16 +75,17 @@ impl<'a, 'r> Session<'a, 'r> {
     ) -> Result<Vec<Result<Vec<String>, Unresolved>>, Error> {
         let archive = self.resolver.archive(base)?;
         let mut solver = Solver::new(base, &*archive, self.kept(base)?);
-        let mapped = self.map(base, &archive, &mut solver, texts)?;
+        let paths = names::paths_in(texts);
         let mut outcomes = Vec::new();
-        for (text, mapped) in texts.iter().zip(mapped) {
-            let bounds = mapped.as_ref().map(|it| it.toolkit_bounds.clone());
-            let bounds = bounds.unwrap_or_default();
+        for text in texts {
+            let mapped = self.mapping(base, &archive, &mut solver, &paths, |it| it.map(text));
             let mut outcome = match mapped {
-                Ok(mapped) => Ok(mapped.answer.packages),
+                Ok(answer) => Ok(answer.packages),
                 Err(Miss::Failed(error)) => Err(unresolved(base, text, text, error.to_string())),
                 Err(miss) => Err(describe(base, text, miss)?),
             };
+            let answer = outcome.as_deref().unwrap_or_default();
+            let bounds = names::toolkit_bounds(self.resolver.names, text, answer);
             for (set, asked) in toolkit::by_set(base, outcome.iter().flatten()) {
                 let groups = Groups::from([asked]);
                 let members = if set == base {
@@ -92,8 +93,10 @@ impl<'a, 'r> Session<'a, 'r> {
                 } else {
                     let index = self.resolver.toolkit(&set)?;
                     let mut solver = Solver::new(&set, &index, self.kept(&set)?);
-                    if let Some(reason) = hold_to(&set, &mut solver, &bounds)? {
-                        outcome = Err(unresolved(base, text, text, reason));
+                    for (name, bounds) in bounds.iter().filter_map(|it| within(&set, it.clone())) {
+                        if let Some(reason) = hold_to(&set, &mut solver, &name, &bounds)? {
+                            outcome = Err(unresolved(base, text, text, reason));
+                        }
                     }
                     solver.solve(&groups)
                 };
@@ -111,16 +114,19 @@ impl<'a, 'r> Session<'a, 'r> {
 
     /// Whether the lock already answers all that is asked of a base.
     fn is_settled(&self, base: &str) -> bool {
-        self.roots_of(base).all(|root| {
-            self.lock.asked(root).is_ok_and(|asked| {
-                // A toolkit is held to a spec's bounds, which only mapping the name again gives.
-                let has_bound = root.requirements.iter().any(|text| has_bound(text));
-                let mut sets = asked
-                    .into_iter()
-                    .filter(|(set, _)| has_bound || set == base);
-                sets.all(|(set, asked)| self.is_solved(&set, &Groups::from([asked])))
+        let known = self.lock.conditions.get(base);
+        let mut conditions = self.conditions_of(base).into_iter();
+        conditions.all(|text| known.is_some_and(|it| it.contains_key(text)))
+            && self.roots_of(base).all(|root| {
+                self.lock.asked(root).is_ok_and(|mut asked| {
+                    self.is_solved(base, &asked.remove(base).into_iter().collect())
+                })
             })
-        })
+    }
+
+    fn conditions_of(&self, base: &str) -> BTreeSet<&'a String> {
+        let wants = self.wants.iter().filter(|want| want.base == base);
+        wants.flat_map(|want| &want.conditions).collect()
     }
 
     fn is_solved(&self, set: &str, groups: &Groups) -> bool {
@@ -132,13 +138,18 @@ impl<'a, 'r> Session<'a, 'r> {
         self.roots.iter().filter(move |root| root.base == base)
     }
 
-    /// For each set, what each root asks of it, leaving out the requirements with no answer.
+    /// What a root asks of each set, leaving out the requirements with no answer.
+    fn asked_so_far(&self, root: &Root) -> BTreeMap<String, BTreeSet<String>> {
+        let answers = self.lock.requirements.get(&root.base);
+        let answers = root.requirements.iter().filter_map(|it| answers?.get(it));
+        toolkit::by_set(&root.base, answers.flat_map(|it| &it.packages))
+    }
+
+    /// For each set, what each root asks of it.
     fn groups(&self) -> BTreeMap<String, Groups> {
         let mut groups = BTreeMap::<_, Groups>::new();
         for root in self.roots {
-            let answers = self.lock.requirements.get(&root.base);
-            let answers = root.requirements.iter().filter_map(|it| answers?.get(it));
-            for (set, asked) in toolkit::by_set(&root.base, answers.flat_map(|it| &it.packages)) {
+            for (set, asked) in self.asked_so_far(root) {
                 groups.entry(set).or_default().insert(asked);
             }
         }
@@ -159,21 +170,11 @@ impl<'a, 'r> Session<'a, 'r> {
         answers.retain(|text, answer| !has_bound(text) && answer.links.is_empty());
         let asked = self.roots_of(base).flat_map(|root| &root.requirements);
         let open: BTreeSet<_> = asked.filter(|it| !answers.contains_key(*it)).collect();
-        let open: Vec<_> = open.into_iter().cloned().collect();
-        for (text, mapped) in open
-            .iter()
-            .zip(self.map(base, &archive, &mut solver, &open)?)
-        {
-            match mapped {
-                Ok(mapped) => {
-                    if has_bound(text) {
-                        let sets = toolkit::by_set(base, &mapped.answer.packages);
-                        self.moving.extend(sets.into_keys());
-                        let key = (base.to_owned(), text.clone());
-                        self.bounds.insert(key, mapped.toolkit_bounds);
-                    }
-                    answers.insert(text.clone(), mapped.answer);
-                }
+        let conditions = self.conditions_of(base);
+        let paths = names::paths_in(open.union(&conditions).copied());
+        for text in open {
+            match self.mapping(base, &archive, &mut solver, &paths, |it| it.map(text)) {
+                Ok(answer) => drop(answers.insert(text.clone(), answer)),
                 Err(miss) => {
                     let near = self.near(&miss, &archive)?;
                     let entry = describe(base, text, miss)?;
@@ -182,52 +183,71 @@ impl<'a, 'r> Session<'a, 'r> {
             }
         }
         self.lock.requirements.insert(base.to_owned(), answers);
+
+        let mut known = self.lock.conditions.remove(base).unwrap_or_default();
+        for text in conditions {
+            if has_bound(text) || !known.contains_key(text) {
+                match self.mapping(base, &archive, &mut solver, &paths, |it| it.condition(text)) {
+                    Ok(condition) => drop(known.insert(text.clone(), condition)),
+                    Err(miss) => self.unresolved.push(describe(base, text, miss)?),
+                }
+            }
+        }
+        self.lock.conditions.insert(base.to_owned(), known);
         let groups = self.groups().remove(base).unwrap_or_default();
         self.solve(base, &mut solver, groups)
     }
 
-    fn map(
+    fn mapping<T>(
         &self,
         base: &str,
         archive: &Archive,
         solver: &mut Solver,
-        texts: &[String],
-    ) -> Result<Vec<Result<Mapped, Miss>>, Error> {
+        paths: &BTreeSet<String>,
+        work: impl FnOnce(&mut Mapper) -> Result<T, Miss>,
+    ) -> Result<T, Miss> {
         let resolver = self.resolver;
         let toolkit_has =
             |set: &str, name: &str| Ok(!resolver.toolkit(set)?.versions(name)?.is_empty());
-        let mut mapper = Mapper {
+        let repository = resolver.repositories.get(base, RepositoryKind::Debian)?;
+        work(&mut Mapper {
             base,
-            settings: resolver
-                .repositories
-                .get(base, RepositoryKind::Debian)?
-                .settings,
+            settings: repository.settings,
             archive,
             solver,
             manifest: resolver.names,
             toolkit_has: &toolkit_has,
-            paths: names::paths_in(texts),
-        };
-        Ok(texts.iter().map(|text| mapper.map(text)).collect())
+            paths,
+        })
     }
 
+    /// Solves a toolkit, unless its pins are all there and within every root's bounds.
     fn lock_toolkit(&mut self, set: &str, groups: Groups) -> Result<(), Error> {
+        let mut bounds = Vec::new();
+        let uses_set = |root: &&Root| self.asked_so_far(root).contains_key(set);
+        for root in self.roots.iter().filter(uses_set) {
+            for text in root.requirements.iter().filter(|it| has_bound(it)) {
+                let answer = self.lock.requirements[&root.base].get(text);
+                let answer = answer.map_or(&[][..], |it| &it.packages);
+                let all = names::toolkit_bounds(self.resolver.names, text, answer).into_iter();
+                bounds.extend(all.filter_map(|it| Some((&root.base, text, within(set, it)?))));
+            }
+        }
+        let admits = |(name, bounds): &(String, Bounds)| {
+            let pin = self.lock.sets[set].packages.get(name);
+            pin.is_some_and(|it| bounds.admit(&it.version))
+        };
+        if self.is_solved(set, &groups) && bounds.iter().all(|it| admits(&it.2)) {
+            return Ok(());
+        }
         let index = self.resolver.toolkit(set)?;
         let mut solver = Solver::new(set, &index, self.kept(set)?);
-        for ((base, text), bounds) in &self.bounds {
-            let mut askers = self
-                .roots_of(base)
-                .filter(|it| it.requirements.contains(text));
-            let answers = &self.lock.requirements[base];
-            let uses_set = |root: &Root| {
-                let answers = root.requirements.iter().filter_map(|it| answers.get(it));
-                toolkit::by_set(base, answers.flat_map(|it| &it.packages)).contains_key(set)
-            };
-            if !askers.any(uses_set) {
-                continue;
-            }
-            if let Some(reason) = hold_to(set, &mut solver, bounds)? {
-                self.unresolved.push(unresolved(base, text, text, reason));
+        for (base, text, (name, bounds)) in bounds {
+            if let Some(reason) = hold_to(set, &mut solver, &name, &bounds)? {
+                let entry = unresolved(base, text, text, reason);
+                if !self.unresolved.contains(&entry) {
+                    self.unresolved.push(entry);
+                }
             }
         }
         self.solve(set, &mut solver, groups)
@@ -283,8 +303,8 @@ impl<'a, 'r> Session<'a, 'r> {
         })
     }
 
-    fn add_hints(&self, entry: &mut Unresolved, wants: &[Want]) {
-        let wants = wants.iter().filter(|want| want.base == entry.base);
+    fn add_hints(&self, entry: &mut Unresolved) {
+        let wants = self.wants.iter().filter(|want| want.base == entry.base);
         let asked = wants.flat_map(|want| &want.requirements);
         let asked = asked.filter(|it| it.text == entry.requirement);
         let places: BTreeSet<_> = asked.map(|it| it.place.clone()).collect();
@@ -308,22 +328,22 @@ impl<'a, 'r> Session<'a, 'r> {
     }
 }
 
-/// Holds a toolkit's packages to a requirement's bounds, or says what the toolkit has instead.
+/// The package that a bounded reference means in this toolkit, if it means one there.
+fn within(set: &str, (reference, bounds): (String, Bounds)) -> Option<(String, Bounds)> {
+    let (family, name) = reference.split_once('/')?;
+    toolkit::is_of(set, family).then(|| (name.to_owned(), bounds))
+}
+
+/// Holds a toolkit's package to some bounds, or says what the toolkit has instead.
 fn hold_to(
     set: &str,
     solver: &mut Solver,
-    bounds: &[(String, Bounds)],
+    name: &str,
+    bounds: &Bounds,
 ) -> Result<Option<String>, Error> {
-    for (reference, bounds) in bounds {
-        if let Some((family, name)) = reference.split_once('/')
-            && toolkit::is_of(set, family)
-            && !solver.narrow(name, |it| bounds.admit(&it.version))?
-            && let Some(there) = solver.options(name)?.front()
-        {
-            return Ok(Some(format!("{set} has {name} {}", there.version)));
-        }
-    }
-    Ok(None)
+    let is_met = solver.narrow(name, |it| bounds.admit(&it.version))?;
+    let there = solver.options(name)?.front().filter(|_| !is_met);
+    Ok(there.map(|it| format!("{set} has {name} {}", it.version)))
 }
 
 fn has_bound(text: &str) -> bool {
@@ -340,7 +360,7 @@ fn describe(base: &str, text: &str, miss: Miss) -> Result<Unresolved, Error> {
             let reason = format!("{set} has no package `{package}`");
             unresolved(base, text, &name, reason)
         }
-        Miss::Version(reason) | Miss::Syntax(reason) => unresolved(base, text, text, reason),
+        Miss::Unmet(reason) => unresolved(base, text, text, reason),
         Miss::Failed(error) => return Err(*error),
     })
 }
