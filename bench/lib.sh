@@ -85,6 +85,7 @@ END
 # kineto_project: makes and enters a project whose one target is kineto's library, with no lock.
 kineto_project() {
     cp -R "$repository/derivations/kineto" "$work/project"
+    cp -R "$repository/patches/kineto" "$work/project/patches"
     cd "$work/project"
     sed -n '/^\[sources.kineto\]/,/^$/p' "$repository/specnix.toml" >specnix.toml
     printf '[targets.kineto]\nspec = "kineto.spec"\nsources = { Source0 = "kineto" }\n' >>specnix.toml

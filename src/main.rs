@@ -9,6 +9,7 @@ use include_dir::{Dir, include_dir};
 use specnix::cli::{self, BuiltIn};
 
 static DERIVATIONS: Dir = include_dir!("$CARGO_MANIFEST_DIR/derivations");
+static PATCHES: Dir = include_dir!("$CARGO_MANIFEST_DIR/patches");
 static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/examples");
 
 fn main() -> std::process::ExitCode {
@@ -26,7 +27,11 @@ fn files() -> Vec<(PathBuf, &'static [u8])> {
             include_bytes!("../specnix.results"),
         ),
     ];
-    let mut folders = vec![("derivations", &DERIVATIONS), ("examples", &EXAMPLES)];
+    let mut folders = vec![
+        ("derivations", &DERIVATIONS),
+        ("examples", &EXAMPLES),
+        ("patches", &PATCHES),
+    ];
     while let Some((top, folder)) = folders.pop() {
         let own = folder.files();
         files.extend(own.map(|file| (Path::new(top).join(file.path()), file.contents())));

@@ -8,7 +8,7 @@ note() {
   read -r <&7
 }
 
-[[ $1 != git-init ]] || exec /step/bin/specnix-patch "$@"
+[[ $1 != git-init && $1 != check ]] || exec /step/bin/specnix-patch "$@"
 note before "$2"
 /step/bin/specnix-patch "$@"
 note after "$2"

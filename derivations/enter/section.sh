@@ -3,7 +3,7 @@
 name=${1#%}
 
 if [[ $name == prep ]]; then
-  eval "$(sed -E '/^(run_section (conf|build) |empty_buildroot$)/,$d' /step/script)"
+  eval "$(sed -E '/^(rename_source_folder |withhold_lfs_pointers$|run_section (conf|build) |empty_buildroot$)/,$d' /step/script)"
 elif call=$(grep "^run_section $name " /step/script); then
   # shellcheck source=derivations/runtime/step.sh
   . /step/runtime/step.sh

@@ -1,7 +1,8 @@
 # The plan, unless something that it was made from has changed: never a stale build.
 { project, manifest }:
 let
-  inherit (builtins) attrNames concatStringsSep filter pathExists;
+  inherit (builtins) all attrNames attrValues concatStringsSep elemAt filter genList isAttrs isList
+    isString length pathExists;
 
   readableVersion = 1;
   plan = builtins.fromJSON (builtins.readFile (project + "/derivations/plan.json"));
@@ -11,24 +12,26 @@ let
   fileChanged = path: sha256:
     !pathExists (inProject path) || builtins.hashFile "sha256" (inProject path) != sha256;
 
-  # Nix has no function that hashes a folder, but equal hashes give equal store paths.
   folderChanged = path: sha256:
-    !pathExists (inProject path)
-    || builtins.path { name = "folder"; path = inProject path; } != (derivation {
-      name = "folder";
-      system = plan.platform;
-      builder = "never-built";
-      outputHashMode = "recursive";
-      outputHashAlgo = "sha256";
-      outputHash = sha256;
-    }).outPath;
+    import ./folder.nix { inherit project plan; } { name = "folder"; inherit path sha256; } == null;
+
+  # The plan has only the hash of a text that holds a password.
+  isAsPlanned = planned: setting:
+    planned == setting || (
+      if isString setting then planned == "sha256:${builtins.hashString "sha256" setting}"
+      else if isAttrs setting then
+        isAttrs planned && attrNames planned == attrNames setting
+        && isAsPlanned (attrValues planned) (attrValues setting)
+      else isList setting && isList planned && length planned == length setting
+        && all (at: isAsPlanned (elemAt planned at) (elemAt setting at)) (genList (at: at) (length setting))
+    );
 
   changedIn = changed: hashes: filter (path: changed path hashes.${path}) (attrNames hashes);
 
   stale =
     changedIn fileChanged plan.inputs.files
     ++ changedIn folderChanged plan.inputs.folders
-    ++ (if removeAttrs manifest [ "caches" "mirrors" "trust" ] != plan.inputs.manifest then [ "specnix.toml" ] else [ ]);
+    ++ (if isAsPlanned plan.inputs.manifest (removeAttrs manifest [ "caches" "mirrors" "trust" ]) then [ ] else [ "specnix.toml" ]);
 in
 if plan.version != readableVersion then
   throw "derivations/plan.json has format ${toString plan.version}, and derivations/nix reads format ${toString readableVersion}. Run `specnix lock`, which writes both."

@@ -83,11 +83,13 @@ let
         path = builtins.fetchGit { inherit (node) url; rev = node.commit; submodules = true; allRefs = true; };
       };
 
-    local = _: node: builtins.path {
-      inherit (node) name sha256;
-      path = project + "/${node.path}";
-      recursive = node.folder;
-    };
+    local = _: node:
+      if node.folder then import ./folder.nix { inherit project plan; } { inherit (node) name path sha256; }
+      else builtins.path {
+        inherit (node) name sha256;
+        path = project + "/${node.path}";
+        recursive = false;
+      };
 
     # Never in a plan: a path that other Nix code has made.
     given = _: node: node.value;

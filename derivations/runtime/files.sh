@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2154
-# Cuts the build root into packages. Needs globs.sh and files-syntax.sh.
+# Cuts the build root into packages. Needs step.sh, globs.sh and files-syntax.sh.
 #
 # /step/files has tab-separated records: `macro NAME VALUE` for the macros that a list may use,
 # then for each package `package LINE NAME`, `doc LINE FOLDER`, `license LINE FOLDER`,
@@ -66,7 +66,7 @@ copy_documents() {
   for glob in "${globs[@]}"; do
     [[ $glob != /* ]] || continue
     find_documents "$glob"
-    mkdir -p ".$folder"
+    [[ -d .$folder ]] || mkdir -p ".$folder"
     if ((${#documents[@]})); then
       cp -pPR --remove-destination "${documents[@]/#/"$sources/"}" ".$folder/" || files_error "could not copy $glob"
     elif [[ $missing_documents == warn ]]; then
@@ -79,13 +79,15 @@ copy_documents() {
 
 # Numbers the build root's paths so that a folder's contents follow it.
 scan_buildroot() {
-  local kind permissions path count=0
+  local kind permissions path count=0 is_open=1
   while IFS= read -r -d '' path; do
     kind=${path:0:1} permissions=${path:1:4} path=${path:5}
     [[ $path != *$'\n'* ]] || files_error "a file's name holds a line break: $path"
     path_at[$count]=$path number_of[$path]=$count kind_of[$path]=$kind mode_of[$path]=$permissions
     count=$((count + 1))
-  done < <(find . -printf '%y%04m/%P\0')
+    [[ $kind$permissions == @(d?7|[!d]?[67])?? ]] || is_open=''
+  done < <(exec find . -printf '%y%04m/%P\0')
+  [[ $is_open ]] || chmod -R u+rwX .
 }
 
 select_entry() {
@@ -166,31 +168,37 @@ select_one() {
 # marks such as %config go to /out/attributes.
 write_package() {
   local tree=/out/packages/$package path attributes merged
-  local members=() executable=() plain=() records=()
+  local new_folders=("$tree" /out/attributes) moved=() in_place=() executable=() records=()
   for path in "${!selected[@]}"; do
     [[ ! ${excluded[$path]-} ]] || continue
     attributes=${selected[$path]} merged=$path
     case $path/ in /bin/* | /sbin/* | /lib/* | /lib64/*) merged=/usr$path ;; esac
     records+=("$merged"$'\t'"$attributes")
-    [[ ${attributes##*$'\t'} != *ghost* ]] || continue
-    members+=(".$path")
-    if [[ ${kind_of[$path]} == f ]]; then
-      if ((8#${attributes:0:4} & 8#100)); then executable+=("$tree$merged"); else plain+=("$tree$merged"); fi
+    if [[ ${attributes##*$'\t'} == *ghost* ]]; then
+      continue
+    elif [[ ${kind_of[$path]} == d ]]; then
+      new_folders+=("$tree$merged")
+    elif [[ $merged == "$path" ]]; then
+      in_place+=(".$path")
+    else
+      moved+=(".$path")
     fi
+    [[ ${kind_of[$path]}${attributes:1:1} != f[1357] ]] || executable+=("$tree$merged")
   done
-  mkdir -p "$tree" /out/attributes
-  print_each '\n' "${records[@]}" | sort >"/out/attributes/$package"
-  print_each '\0' "${members[@]}" | sort -z |
-    tar -c --null --no-recursion --hard-dereference --files-from=- \
-      --transform='flags=r;s,^\./\(bin\|sbin\|lib\|lib64\)\(/\|$\),./usr/\1\2,' |
-    tar -x --touch --no-same-owner -C "$tree"
-  print_each '\0' "${executable[@]}" | xargs -0r chmod 755
-  print_each '\0' "${plain[@]}" | xargs -0r chmod 644
+  ((${#moved[@]} == 0)) || new_folders+=("$tree/usr")
+  in_batches new_folders mkdir -p
+  local copy=(cp --parents --no-dereference --no-preserve=mode --remove-destination -t)
+  # Where /bin and /usr/bin have one name, the latter's file stays.
+  in_batches moved "${copy[@]}" "$tree/usr"
+  in_batches in_place "${copy[@]}" "$tree"
+  in_batches executable chmod 755
+  local list=/out/attributes/$package
+  : >"$list"
+  if ((${#records[@]})); then
+    printf '%s\n' "${records[@]}" >"$list"
+    sort -o "$list" "$list"
+  fi
   selected=() excluded=()
-}
-
-print_each() {
-  (($# == 1)) || printf "%s$1" "${@:2}"
 }
 
 report_unpackaged() {
@@ -216,7 +224,6 @@ cut_packages() {
   enter_buildroot
   each_entry copy_documents "$sources"
   scan_buildroot
-  chmod -R u+rwX .
   each_entry select_entry "$sources"
   report_unpackaged "$3" "$4"
 }

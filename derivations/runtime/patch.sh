@@ -1,6 +1,7 @@
 #!/bin/bash
 # specnix-patch TOOL FILE [OPTION...]: applies a patch, compressed or not, with `patch`, `git` or
 # `git_am`. `specnix-patch git-init` first makes the current folder a repository.
+# `specnix-patch check FILE` only refuses a patch that would change nothing, as the others do.
 set -euo pipefail
 # shellcheck source=derivations/runtime/step.sh
 . /step/runtime/step.sh
@@ -21,31 +22,43 @@ fi
 tool=$1 file=$2 name=${2##*/}
 shift 2
 
-text() {
-  case $(file --brief --mime-type "$file") in
-    application/gzip) gzip -dc "$file" ;;
-    application/x-bzip2) bzip2 -dc "$file" ;;
-    application/x-xz | application/x-lzma) xz -dc "$file" ;;
-    application/zstd) zstd -dc "$file" ;;
-    *) cat "$file" ;;
-  esac
-}
+read_start "$file"
+case ${start?} in
+  $'\x1f\x8b'*) decoder=gzip ;;
+  BZh*) decoder=bzip2 ;;
+  $'\xfd7zXZ' | ']') decoder=xz ;;
+  $'\x28\xb5\x2f\xfd'*) decoder=zstd ;;
+  *) decoder='' ;;
+esac
+if [[ $decoder ]]; then
+  "$decoder" -dc <"$file" >/build/.patch
+  file=/build/.patch
+fi
+
+# The start of a unified, context, normal or ed hunk, or a change that git writes without one.
+change='@@ -[0-9]|\*\*\* [0-9]+(,[0-9]+)? \*\*\*\*|[0-9]+(,[0-9]+)?[acd][0-9,]*[[:space:]]*$'
+change+='|(rename|copy) from |(new|new file|deleted file) mode [0-7]|GIT binary patch'
+if ! LC_ALL=C grep -aqE "^[[:space:]]*($change)" "$file"; then
+  echo "$name is empty or holds no hunk, so it would change nothing; restore it, or take it out of the spec" >&2
+  exit 1
+fi
 
 case $tool in
   git)
-    text | git apply --index --reject "$@" -
+    git apply --index --reject "$@" - <"$file"
     git commit --quiet --allow-empty --message "$name"
     ;;
-  git_am) text | git am --quiet --reject "$@" ;;
+  git_am) git am --quiet --reject "$@" <"$file" ;;
   patch)
-    report=$(mktemp)
-    text | patch --force --no-backup-if-mismatch "$@" | tee "$report"
+    status=0
+    report=$(patch --force --no-backup-if-mismatch "$@" <"$file") || status=$?
+    printf '%s\n' "$report"
+    ((status == 0)) || exit "$status"
     while IFS= read -r line; do
       case $line in
         'patching file '*) patched=${line#patching file } ;;
         'Hunk '*' with fuzz '*) warn "$name may have landed in the wrong place in $patched: $line" ;;
       esac
-    done <"$report"
-    rm "$report"
+    done <<<"$report"
     ;;
 esac

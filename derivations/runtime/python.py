@@ -9,6 +9,7 @@ import importlib
 import importlib.metadata
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,8 @@ from typing import Any, TextIO
 
 SITE = "usr/lib/python3/dist-packages"
 LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
+# These backends compile in a folder with a random name, unless this setting gives one.
+BUILD_FOLDER_SETTINGS = {"mesonpy": "builddir", "scikit_build_core": "build-dir"}
 
 
 def canonical(name: str) -> str:
@@ -164,6 +167,27 @@ def group_members(groups: dict[str, Any], name: str) -> Iterator[str]:
             yield from group_members(groups, member["include-group"])
 
 
+def wheel(words: list[str]) -> None:
+    wheels, *options = words
+    settings = Path("pyproject.toml")
+    project = tomllib.loads(settings.read_text()) if settings.exists() else {}
+    backend = project.get("build-system", {}).get("build-backend", "").partition(".")[0]
+    key = BUILD_FOLDER_SETTINGS.get(backend)
+    is_chosen = (
+        any(re.search("build-?dir=", option) for option in options)
+        or "SKBUILD_BUILD_DIR" in os.environ
+        or "build-dir" in project.get("tool", {}).get("scikit-build", {})
+    )
+    if key and not is_chosen:
+        # As in a random folder, each call starts afresh.
+        folder = os.path.abspath(".pyproject-build")
+        shutil.rmtree(folder, ignore_errors=True)
+        options.append(f"--config-settings={key}={folder}")
+    command = [sys.executable, "-m", "pip", "wheel", "--verbose", "--no-deps", "--no-index"]
+    command += ["--no-build-isolation", "--no-cache-dir", "--use-pep517", "--wheel-dir", wheels]
+    os.execv(sys.executable, [*command, *options, "."])
+
+
 def install(words: list[str]) -> None:
     wheels, buildroot = map(Path, words)
     command = [sys.executable, "-m", "pip", "install", "--root", str(buildroot), "--prefix", "/usr"]
@@ -268,6 +292,7 @@ COMMANDS = {
     "fix-shebangs": fix_shebangs,
     "install": install,
     "save-files": save_files,
+    "wheel": wheel,
 }
 
 if __name__ == "__main__":

@@ -6,8 +6,13 @@ umask 022
 
 export RPM_BUILD_NCPUS=$SPECNIX_JOBS
 
+lfs_header='version https://git-lfs.github.com/spec/v1'
+lfs_cure='supply the real file from [sources] in specnix.toml, or run "git lfs pull" in a checkout'
+lfs_pointers=()
+
 # fail WHERE LINE MESSAGE: ends the log with the one line that the engine reads.
 fail() {
+  mention_lfs_pointers
   printf 'specnix: %s failed%s: %s\n' "$1" "${2:+ at line $2}" "${3//$'\n'/ }" >&2
   exit 1
 }
@@ -18,25 +23,76 @@ warn() {
   printf '%s\n' "$1" >>/out/warnings
 }
 
+# read_start FILE: sets `start` to its first bytes, up to a NUL. `file` would cost a process.
+read_start() {
+  local LC_ALL=C
+  IFS= read -r -d '' -n 64 start <"$1" || true
+}
+
 # Sources get the same modes and times under every executor.
 prepare_folders() {
+  local sources source start
   mkdir -p "$HOME" "$RPM_SOURCE_DIR" "$RPM_BUILD_DIR"
-  if [[ -d /step/sources ]]; then
-    cp -RH /step/sources/. "$RPM_SOURCE_DIR"
-    chmod -R u+w "$RPM_SOURCE_DIR"
-    find "$RPM_SOURCE_DIR" -maxdepth 1 -type f -exec chmod 644 {} +
-    find "$RPM_SOURCE_DIR" -exec touch --no-dereference --date="@$SOURCE_DATE_EPOCH" {} +
-  fi
+  [[ -d /step/sources ]] || return 0
+  shopt -s dotglob
+  sources=(/step/sources/*)
+  shopt -u dotglob
+  for source in "${sources[@]}"; do
+    read_start "$source"
+    [[ $start != "$lfs_header"* ]] || fail %prep '' "${source##*/} is a Git LFS pointer: $lfs_cure"
+  done
+  cp --no-preserve=mode "${sources[@]}" "$RPM_SOURCE_DIR"
+  touch --date="@$SOURCE_DATE_EPOCH" "$RPM_SOURCE_DIR" "${sources[@]/#\/step\/sources/"$RPM_SOURCE_DIR"}"
+}
+
+# Compiles are cached by their paths, which a new version should leave alone. So the folder NAME of
+# %setup gets a constant name, and NAME links to it.
+rename_source_folder() {
+  local named=$RPM_BUILD_DIR/$1 settings
+  [[ -d $named && ! -L $named && ! -e $RPM_BUILD_DIR/source ]] || return 0
+  # versioneer and setuptools-scm may read the version from the folder's name.
+  for settings in "$named"/{pyproject.toml,setup.cfg,setup.py}; do
+    [[ ! -f $settings ]] || ! grep -q parentdir_prefix "$settings" || return 0
+  done
+  mv -T "$named" "$RPM_BUILD_DIR/source"
+  ln -s source "$named"
+}
+
+# A Git LFS pointer stands where a file's bytes should. Many are of no use to the build, so only
+# reading one is made to fail.
+withhold_lfs_pointers() {
+  local path start
+  while IFS= read -r -d '' path; do
+    read_start "$path"
+    [[ $start != "$lfs_header"* ]] || lfs_pointers+=("$path")
+  done < <(exec find "$RPM_BUILD_DIR" -type f -size -3 -readable -exec grep -lZF "$lfs_header" {} +)
+  in_batches lfs_pointers chmod a-r
+}
+
+mention_lfs_pointers() {
+  local count=${#lfs_pointers[@]} shown=("${lfs_pointers[@]:0:5}")
+  ((count == 0)) ||
+    printf 'specnix: Git LFS pointers cannot be read, and the sources hold %d, such as %s; if the build needs one, %s\n' \
+      "$count" "${shown[*]#"$RPM_BUILD_DIR/"}" "$lfs_cure" >&2
+}
+
+# in_batches ARRAY COMMAND...: as xargs, with no process of its own.
+in_batches() {
+  local -n batched=$1
+  local at
+  for ((at = 0; at < ${#batched[@]}; at += 1000)); do
+    "${@:2}" "${batched[@]:at:1000}"
+  done
 }
 
 empty_buildroot() {
-  rm -rf "$RPM_BUILD_ROOT"
+  [[ ! -e $RPM_BUILD_ROOT && ! -L $RPM_BUILD_ROOT ]] || rm -rf "$RPM_BUILD_ROOT"
   mkdir -p "$RPM_BUILD_ROOT"
 }
 
 # A section may have removed it, or made it anew.
 enter_buildroot() {
-  mkdir -p "$RPM_BUILD_ROOT"
+  [[ -d $RPM_BUILD_ROOT ]] || mkdir -p "$RPM_BUILD_ROOT"
   cd "$RPM_BUILD_ROOT"
 }
 
@@ -63,6 +119,7 @@ run_section() {
   command=$(tr -s '[:space:]' ' ' <<<"$command")
   command=${command% }
   ((${#command} <= 200)) || command="${command:0:200} ..."
+  mention_lfs_pointers
   printf 'specnix: %%%s failed%s (exit %d): %s\n' \
     "$section" "${line:+ at line $line}" "$status" "$command" >&2
   exit 1

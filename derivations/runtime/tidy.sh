@@ -1,27 +1,42 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # What rpm does to the build root after %install. Each function is one step, run from that folder.
+# Needs step.sh.
 
-# Lists the regular files that start with the given bytes, each ended by a NUL. `file` would take
-# ten times as long over a tree of headers.
-files_starting_with() {
-  local LC_ALL=C path start
-  find . -type f -size +0 -readable -printf '%P\0' | LC_ALL=C sort -z | while IFS= read -r -d '' path; do
-    IFS= read -r -d '' -n "${#1}" start <"$path" || true
-    [[ $start != "$1" ]] || printf '%s\0' "$path"
+# Reads the start of each installed file, once, and lists those that the other steps work on.
+classify_files() {
+  local LC_ALL=C paths path start
+  elf_files=() archives=() libtool_archives=()
+  shopt -s globstar dotglob nullglob
+  paths=(**)
+  shopt -u globstar dotglob nullglob
+  for path in "${paths[@]}"; do
+    [[ -f $path && ! -L $path && -s $path ]] || continue
+    if [[ -r $path ]]; then read_start "$path"; else with_mode u+r "$path" read_start; fi
+    case $start in
+      "$lfs_header"*) fail check '' "/$path is a Git LFS pointer: $lfs_cure" ;;
+      $'\177ELF'*) [[ ! -r $path ]] || elf_files+=("$path") ;;
+      '!<arch>'*) [[ ! -r $path ]] || archives+=("$path") ;;
+      *) [[ $path != *.la || $(<"$path") != *'a libtool library file'* ]] || libtool_archives+=("./$path") ;;
+    esac
   done
 }
 
 # GPU code objects are ELF files too, and the host's binutils would damage or refuse them.
 is_host_code() {
-  [[ $1 == *Machine:* ]] && ! grep Machine: <<<"$1" | grep -v 'X86-64' >/dev/null
+  local - IFS=$'\n' line
+  set -f
+  for line in $1; do
+    [[ $line != *Machine:* || $line == *X86-64* ]] || return 1
+  done
+  [[ $1 == *Machine:* ]]
 }
 
-# rewrite FILE COMMAND...: runs a command that replaces a file, which may be read-only or setuid.
-rewrite() {
-  local path=$1 mode
-  shift
+# with_mode MODE FILE COMMAND...: runs a command on a file, which may be read-only or setuid.
+with_mode() {
+  local needed=$1 path=$2 mode
+  shift 2
   mode=$(stat --format=%a "./$path")
-  chmod u+w "./$path"
+  chmod "$needed" "./$path"
   "$@" "./$path" || fail %install '' "$1 could not process /$path"
   chmod "$mode" "./$path"
 }
@@ -30,12 +45,12 @@ rewrite() {
 # not asked for, since Debian's tools install libraries without it.
 each_unstripped() {
   local path facts
-  while IFS= read -r -d '' path; do
+  for path in "${elf_files[@]}"; do
     facts=$(readelf --file-header --sections --notes --wide "./$path" 2>&1) || continue
     if is_host_code "$facts" && [[ $facts =~ Type:\ +(EXEC|DYN) && $facts =~ \ \.(symtab|debug_info)\  ]]; then
       "$@" "$path" "$facts"
     fi
-  done < <(files_starting_with $'\177ELF')
+  done
 }
 
 # split_debug_info PACKAGE
@@ -49,7 +64,7 @@ split_one() {
   mkdir -p "${debug%/*}"
   objcopy --only-keep-debug "./$path" "$debug" || fail %install '' "objcopy could not read /$path"
   chmod 644 "$debug"
-  rewrite "$path" objcopy --strip-all --remove-section=.gnu_debuglink --add-gnu-debuglink="$debug"
+  with_mode u+w "$path" objcopy --strip-all --remove-section=.gnu_debuglink --add-gnu-debuglink="$debug"
   if [[ $3 =~ Build\ ID:\ ([0-9a-f]{2})([0-9a-f]+) ]]; then
     link=$folder/.build-id/${BASH_REMATCH[1]}/${BASH_REMATCH[2]}.debug
     mkdir -p "${link%/*}"
@@ -62,19 +77,19 @@ strip_debug_info() {
 }
 
 strip_one() {
-  rewrite "$1" strip --strip-debug
+  with_mode u+w "$1" strip --strip-debug
 }
 
 # Also clears the members' times and owners, and drops the compiler's intermediate code, whose
 # section names are random. An archive that holds only such code, or foreign code, stays as it is.
 strip_archives() {
   local path facts
-  while IFS= read -r -d '' path; do
+  for path in "${archives[@]}"; do
     facts=$(readelf --file-header "./$path" 2>&1) || continue
     if is_host_code "$facts" && ! grep -q __gnu_lto_slim "./$path"; then
-      rewrite "$path" strip --strip-debug --enable-deterministic-archives -R '.gnu.lto_*' -R '.gnu.debuglto_*'
+      with_mode u+w "$path" strip --strip-debug --enable-deterministic-archives -R '.gnu.lto_*' -R '.gnu.debuglto_*'
     fi
-  done < <(files_starting_with '!<arch>')
+  done
 }
 
 link_sonames() {
@@ -85,13 +100,12 @@ link_sonames() {
 }
 
 remove_libtool_archives() {
-  find . -type f -name '*.la' -print0 |
-    { xargs -0r grep -lZ 'a libtool library file' || true; } | xargs -0r rm -f
+  in_batches libtool_archives rm -f
 }
 
 compress_manuals() {
   local folder link target
-  rm -f usr/share/info/dir
+  [[ ! -e usr/share/info/dir ]] || rm -f usr/share/info/dir
   for folder in usr/share/man usr/share/info; do
     [[ -d $folder ]] || continue
     # Pages that came compressed may carry the time of the build.

@@ -14,9 +14,11 @@ done
 source=${!OPTIND}
 
 extract() {
-  case $(file --brief --mime-type "$source") in
-    application/zip | application/java-archive) unzip -qq -o "$source" -d "$1" ;;
-    application/x-7z-compressed) 7za x -y "-o$1" "$source" ;;
+  local start
+  LC_ALL=C IFS= read -r -d '' -n 4 start <"$source" || true
+  case $start in
+    $'PK\3\4' | $'PK\5\6') unzip -qq -o "$source" -d "$1" ;;
+    $'7z\xbc\xaf') 7za x -y "-o$1" "$source" ;;
     *) tar -x "${verbose[@]}" --no-same-owner -f "$source" -C "$1" ;;
   esac
 }

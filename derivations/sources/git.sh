@@ -33,7 +33,7 @@ locate() {
   while [[ $folder && ! $top ]]; do
     [[ ! -e $folder/.git ]] || has_repository=1
     [[ ! -f $made ]] || while read -r number place; do
-      [[ $place != "$folder" ]] || top=$folder n=$number
+      [[ ! $place -ef $folder ]] || top=$folder n=$number
     done <"$made"
     folder=${folder%/*}
   done

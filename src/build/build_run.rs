@@ -355,10 +355,11 @@ impl<'a> BuildRun<'a> {
     /// The copy is what gets hashed, since the original may be edited meanwhile.
     fn copy_local(&self, local: &Local, to: &Path) -> Result<(), Error> {
         let from = self.executor.settings.project_dir.join(&local.path);
-        store::copy_tree(&fs_err::canonicalize(&from)?, to)?;
         let actual = if local.folder {
+            crate::fetch::SourceFolder::read(&from)?.copy_to(to)?;
             store::nar_hash(to)?
         } else {
+            store::copy_tree(&fs_err::canonicalize(&from)?, to)?;
             // The hash of a file's bytes says nothing of its mode, so it has only one.
             fs_err::set_permissions(to, Permissions::from_mode(0o444))?;
             Digest::of_reader(fs_err::File::open(to)?)?

@@ -50,10 +50,6 @@ impl BuiltIn {
                 _ => draft::write_unsynced(&place, bytes).into_diagnostic()?,
             }
         }
-        Ok(Project {
-            dir,
-            manifest: self.manifest()?,
-            is_saved: true,
-        })
+        Project::new(dir, self.manifest()?)
     }
 }

@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::Printer;
 use super::macros::MacroArgs;
+use crate::manifest::Readable;
 use crate::project::spec_host::{ConfinedHost, read_spec, source_dirs};
 use crate::sandbox::Root;
 use crate::spec::{self, Dependency, Evaluated, Options, Profile, Source, Spec, Switches};
@@ -56,8 +57,9 @@ impl Eval {
             tolerant: false,
         };
         let asked = || options.with.iter().chain(&options.without);
+        let readable = Readable::allowed_by_user()?;
         if let [path] = self.specs.as_slice() {
-            let evaluated = evaluate(path, &options)?;
+            let evaluated = evaluate(path, &options, &readable)?;
             evaluated
                 .spec
                 .switches
@@ -71,7 +73,7 @@ impl Eval {
         for batch in self.specs.chunks(BATCH) {
             let results: Vec<_> = batch
                 .par_iter()
-                .map(|path| evaluate(path, &options))
+                .map(|path| evaluate(path, &options, &readable))
                 .collect();
             for (path, result) in batch.iter().zip(results) {
                 match &result {
@@ -91,10 +93,15 @@ impl Eval {
     }
 }
 
-fn evaluate(path: &Path, options: &Options) -> miette::Result<Evaluated> {
+fn evaluate(path: &Path, options: &Options, readable: &Readable) -> miette::Result<Evaluated> {
     let file = read_spec(path).into_diagnostic()?;
+    let mut readable = readable.clone();
+    // A spec that comes through a pipe has no folder.
+    if path.is_file() {
+        readable.add_spec(path).into_diagnostic()?;
+    }
     let host_usr = || Ok(Root::HostUsr);
-    let mut host = ConfinedHost::new(&host_usr, source_dirs(path));
+    let mut host = ConfinedHost::new(&host_usr, &source_dirs(path), &readable);
     Ok(spec::evaluate(&file, options, &mut host)?)
 }
 

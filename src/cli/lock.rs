@@ -1,13 +1,13 @@
 //! `specnix lock`
 
-use miette::{Result, miette};
+use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
 
 use super::request::{WorkArgs, show_warnings};
 use super::{Context, Printer};
 use crate::manifest::Choice;
-use crate::project::{Locked, Project};
-use crate::resolve::Update;
+use crate::project::{self, Adjustments, Locked, Project, is_spec};
+use crate::resolve::{Change, Lock, Update};
 
 /// More new pins than this are only counted: a first lock has hundreds.
 const MOST_LISTED: usize = 20;
@@ -17,7 +17,7 @@ pub(super) struct Args {
     /// Write nothing, and fail if the lock or the plan is out of date
     #[arg(long)]
     check: bool,
-    /// Move the pins of these packages or sources to the newest, or with no NAME all pins
+    /// Move the pins of these packages or sources to the newest, or with no NAME all pins; a NAME may be a FILE.spec outside any project
     #[arg(long, value_name = "NAME", num_args = 0..)]
     update: Option<Vec<String>>,
     /// Build these targets and record their output hashes [default: those with `record = true`, or else all]
@@ -28,26 +28,59 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
-    lock(args, context, Project::current()?)
+    let here = std::env::current_dir().into_diagnostic()?;
+    let Some(words) = args
+        .update
+        .clone()
+        .filter(|_| !args.check && args.results.is_none())
+    else {
+        return lock(args, context, Project::current()?);
+    };
+    let (mut specs, names): (Vec<_>, Vec<_>) = words.into_iter().partition(|it| is_spec(it));
+    if specs.is_empty() {
+        if let Some(project) = Project::around(&here)? {
+            return lock(args, context, project);
+        }
+        let found =
+            project::find_specs(&here).or_else(|_| Project::current().map(|_| Vec::new()))?;
+        specs.extend(found.iter().map(|it| it.display().to_string()));
+    }
+    let update = update_of(Some(&names));
+    let mut changes = Vec::new();
+    for spec in specs {
+        let (project, choices) =
+            Project::choose(std::slice::from_ref(&spec), &Adjustments::default())?;
+        if project.is_saved {
+            let help = "name its package or its source, or nothing for all pins";
+            return Err(miette!(
+                help = help,
+                "{spec} is in a project, whose lock has its pins"
+            ));
+        }
+        let workshop = args.work.workshop(context, project)?;
+        let (planned, before) = workshop.plan_moving(&choices, &update)?;
+        changes.extend(Lock::changes(&before, &planned.lock));
+    }
+    report_changes(&context.printer, &changes, &[], &[])
+}
+
+fn update_of(names: Option<&[String]>) -> Update {
+    match names {
+        None => Update::None,
+        Some([]) => Update::All,
+        Some(names) => Update::Names(names.to_vec()),
+    }
 }
 
 pub(super) fn lock(args: &Args, context: &Context, project: Project) -> Result<()> {
     let printer = &context.printer;
-    let update = match &args.update {
-        None => Update::None,
-        Some(names) if names.is_empty() => Update::All,
-        Some(names) => Update::Names(names.clone()),
-    };
+    let update = update_of(args.update.as_deref());
     let record = match &args.results {
         None => Vec::new(),
         Some(names) => to_record(&project, names)?,
     };
     let mut workshop = args.work.workshop(context, project)?;
-    let mut locked = workshop.lock(&update, &record)?;
-    if args.check && locked.only_adds {
-        printer.status("an earlier specnix wrote the plan; `specnix lock` would add to the flake");
-        locked.files.clear();
-    }
+    let locked = workshop.lock(&update, &record)?;
     show_warnings(printer, &locked.plan);
     for file in &locked.outside {
         printer.warning(format_args!(
@@ -97,25 +130,32 @@ fn report(printer: &Printer, locked: &Locked) -> Result<()> {
             "{step} is not reproducible: the same inputs gave {old} before, and now {new}"
         ));
     }
+    let files: Vec<_> = locked.files.keys().copied().collect();
+    report_changes(printer, &locked.changes, &locked.will_rebuild, &files)
+}
+
+fn report_changes(
+    printer: &Printer,
+    changes: &[Change],
+    will_rebuild: &[String],
+    files: &[&str],
+) -> Result<()> {
     if printer.json {
         return printer.data_json(&json!({
-            "changes": locked.changes,
-            "will_rebuild": locked.will_rebuild,
-            "files": locked.files.keys().collect::<Vec<_>>(),
+            "changes": changes,
+            "will_rebuild": will_rebuild,
+            "files": files,
         }));
     }
-    let (new, moved): (Vec<_>, Vec<_>) = locked.changes.iter().partition(|it| it.old.is_none());
+    let (new, moved): (Vec<_>, Vec<_>) = changes.iter().partition(|it| it.old.is_none());
     moved.iter().try_for_each(|change| printer.data(change))?;
     if new.len() <= MOST_LISTED || printer.verbose {
         new.iter().try_for_each(|change| printer.data(change))?;
     } else {
         printer.data(format_args!("{} new pins", new.len()))?;
     }
-    if !locked.will_rebuild.is_empty() {
-        printer.data(format_args!(
-            "will rebuild: {}",
-            locked.will_rebuild.join("; ")
-        ))?;
+    if !will_rebuild.is_empty() {
+        printer.data(format_args!("will rebuild: {}", will_rebuild.join("; ")))?;
     }
     Ok(())
 }

@@ -8,7 +8,10 @@ use indicatif::{MultiProgress, ProgressDrawTarget};
 use miette::{Diagnostic, GraphicalReportHandler, IntoDiagnostic};
 use serde::{Deserialize, Serialize};
 
-/// Prints for one run of the program. Lines do not tangle with progress bars.
+use crate::manifest::public_urls;
+
+/// Prints for one run of the program. Lines do not tangle with progress bars, and no URL in
+/// them shows a password.
 #[derive(Clone)]
 pub struct Printer {
     /// Whether data is wanted as JSON.
@@ -47,7 +50,7 @@ impl Printer {
 
     /// Prints a line of data. A reader that has gone, as `head` does, is no error.
     pub fn data(&self, line: impl Display) -> miette::Result<()> {
-        self.print(Line::Data(line.to_string()))
+        self.print(Line::Data(public_urls(&line.to_string())))
     }
 
     /// Prints a value as one line of JSON.
@@ -111,7 +114,8 @@ impl Printer {
 
     pub(super) fn to_stderr(&self, line: impl Display) {
         // There is nowhere left to report that standard error is closed.
-        self.print(Line::Message(line.to_string())).ok();
+        self.print(Line::Message(public_urls(&line.to_string())))
+            .ok();
     }
 
     fn transcript(&self) -> MutexGuard<'_, Option<Vec<Line>>> {

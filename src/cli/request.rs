@@ -141,6 +141,9 @@ impl TargetArgs {
                 planned.unlocked.len()
             ));
         }
+        for warning in &planned.warnings {
+            context.printer.warning(warning);
+        }
         for change in &planned.unlocked {
             context.printer.detail(change);
         }

@@ -6,6 +6,7 @@ use miette::Result;
 
 use super::{Error, history};
 use crate::digest::Digest;
+use crate::fetch::SourceFolder;
 use crate::plan::{Local, Plan, recipe};
 use crate::store::{self, Store, StorePath};
 
@@ -24,10 +25,14 @@ fn snapshot(store: &Store, folder: &Path) -> Result<Digest, Error> {
         return Err(Error::NoWorkingCopy(folder.to_owned()));
     }
     let scratch = store.scratch()?;
+    let sources = SourceFolder::read(folder)?;
     // With the store or its own `result` link in it, a working copy would change with every build.
     let is_source = |path: &Path| {
         let link = fs_err::read_link(path).unwrap_or_default();
-        path != store.dir() && path != scratch.path() && !link.starts_with(store.dir())
+        sources.paths().contains(path)
+            && path != store.dir()
+            && path != scratch.path()
+            && !link.starts_with(store.dir())
     };
     let copy = scratch.path().join("copy");
     fs_err::create_dir(&copy)?;

@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 
 use super::transfer::{Setback, Transport, is_local};
 use super::{Addresses, Download, Error, Failure, GitCommit, GitTree, Origin, Patience, git};
 use crate::digest::{Digest, Hasher};
-use crate::manifest::{Address, without_credentials};
+use crate::manifest::{Address, Credentials, Readable, Remote, without_credentials};
 
 const GIB: u64 = 1 << 30;
 /// The longest file that is read into memory.
@@ -25,6 +26,9 @@ pub struct Fetcher {
     addresses: Addresses,
     offline: bool,
     transport: Transport,
+    /// The repositories of this machine that git may read.
+    readable: Readable,
+    credentials: Mutex<Credentials>,
 }
 
 /// What one file must be like, and who watches it arrive.
@@ -42,7 +46,21 @@ impl Fetcher {
             addresses,
             offline,
             transport: Transport::default(),
+            readable: Readable::default(),
+            credentials: Mutex::default(),
         }
+    }
+
+    /// Lets git read repositories in these places. At first it may read none of this machine.
+    #[must_use]
+    pub fn with_readable(mut self, readable: Readable) -> Self {
+        self.readable = readable;
+        self
+    }
+
+    /// Sends these with the URLs that they were taken from. Pins never hold them.
+    pub fn add_credentials(&self, credentials: &Credentials) {
+        self.credentials().extend(credentials);
     }
 
     /// Changes how long each address is tried.
@@ -111,7 +129,29 @@ impl Fetcher {
         if self.offline {
             return Err(Error::Offline(without_credentials(url)));
         }
-        Ok(git::export(url, rev, into)?)
+        let url = self.credentials().restore(url);
+        Ok(git::export(&url, rev, into, &self.readable)?)
+    }
+
+    /// A text that changes with what a source's address serves, or `None` if its server gives none.
+    pub fn revision(&self, remote: &Remote) -> Result<Option<String>, Error> {
+        match remote {
+            Remote::Url(url) => {
+                let origin = Origin::Url { url: url.clone() };
+                let address = self.candidates(&origin)?.remove(0);
+                let asked = self.transport.validators(&address);
+                asked.map_err(|failure| Error::after(&origin, vec![(address, failure)]))
+            }
+            Remote::Git { url, rev } if rev.len() < 40 || hex::decode(rev).is_err() => {
+                let url = self.credentials().restore(url);
+                Ok(Some(git::revision(&url, rev, &self.readable)?))
+            }
+            _ => Ok(Some(String::new())),
+        }
+    }
+
+    fn credentials(&self) -> MutexGuard<'_, Credentials> {
+        self.credentials.lock().expect("no look-up panics")
     }
 
     fn save(&self, order: &Order<'_>, to: &Path) -> Result<Download, Error> {
@@ -168,7 +208,7 @@ impl Fetcher {
                 addresses.iter().map(|base| base.join(path)).collect()
             }
             // A `file` URL would let a spec read the user's files.
-            Origin::Url { url } => match url.parse() {
+            Origin::Url { url } => match self.credentials().restore(url).parse() {
                 Ok(address) if !is_local(&address) => vec![address],
                 _ => return Err(Error::NotHttp(origin.clone())),
             },

@@ -4,15 +4,19 @@
 //! to the files, which are the commit's own bytes: no line-end conversion, filter or hook.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io;
-use std::path::Path;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
 use super::GitTree;
 use crate::digest::Digest;
-use crate::manifest::without_credentials;
+use crate::manifest::{
+    HOW_TO_ALLOW_READING, Readable, Unreadable, public_urls, without_credentials,
+};
 use crate::store::nar_hash;
 
 /// Submodules may nest this deep.
@@ -72,6 +76,10 @@ pub enum GitError {
         /// What was asked for.
         rev: String,
     },
+    /// It is a repository of this machine that the project may not read.
+    #[error("cannot fetch {0}: it is a repository that lies or leads outside the project")]
+    #[diagnostic(help("{HOW_TO_ALLOW_READING}"))]
+    Outside(String),
     /// Submodules nest without end.
     #[error("the submodules of {0} nest more than {DEEPEST} deep")]
     TooDeep(String),
@@ -91,9 +99,14 @@ pub enum GitError {
     Io(#[from] io::Error),
 }
 
-pub(super) fn export(url: &str, rev: &str, into: &Path) -> Result<GitCommit, GitError> {
-    let (commit, time) = export_nested(url, rev, &std::path::absolute(into)?, WITH_FILES, 0)?;
-    let (url, sha256) = (url.to_owned(), nar_hash(into).map_err(io::Error::other)?);
+pub(super) fn export(
+    url: &str,
+    rev: &str,
+    into: &Path,
+    readable: &Readable,
+) -> Result<GitCommit, GitError> {
+    let (commit, time) = export_nested(url, rev, &std::path::absolute(into)?, Some(readable), 0)?;
+    let (url, sha256) = (public_urls(url), nar_hash(into).map_err(io::Error::other)?);
     let tree = GitTree {
         url,
         commit,
@@ -113,36 +126,35 @@ pub(super) fn check(pinned: &GitTree, found: &GitTree) -> Result<(), GitError> {
     })
 }
 
-/// Returns the commit's id and time.
+/// What a branch or a tag stands for now. It is empty for a commit's id.
+pub(super) fn revision(url: &str, rev: &str, readable: &Readable) -> Result<String, GitError> {
+    let files = tempfile::tempdir()?;
+    Scratch::new(url, files.path(), Some(readable))?.git(&["ls-remote", "--", url, rev])
+}
+
+/// Returns the commit's id and time. Without `readable`, no repository of this machine is read.
 fn export_nested(
     url: &str,
     rev: &str,
     into: &Path,
-    protocols: &str,
+    readable: Option<&Readable>,
     depth: usize,
 ) -> Result<(String, u64), GitError> {
     if depth > DEEPEST {
         return Err(GitError::TooDeep(without_credentials(url)));
     }
     fs_err::create_dir_all(into)?;
-    let repository = Scratch {
-        url,
-        protocols,
-        files: into,
-        folder: tempfile::tempdir()?,
-    };
-    repository.git(&["init", "--quiet", "--template="])?;
+    let repository = Scratch::new(url, into, readable)?;
     fs_err::create_dir_all(repository.folder.path().join("info"))?;
     fs_err::write(repository.folder.path().join("info/attributes"), RAW_BYTES)?;
 
     let commit = repository.fetch(rev)?;
     repository.git(&["read-tree", "--reset", "-u", &commit])?;
     // A repository elsewhere must not pull in one of the user's as a submodule.
-    let is_local = url.starts_with("file:") || url.starts_with('/');
-    let protocols = if is_local { protocols } else { WITHOUT_FILES };
+    let readable = readable.filter(|_| local_path(url).is_some());
     for (path, address, commit) in repository.submodules(&commit)? {
         let address = submodule_url(url, &address);
-        export_nested(&address, &commit, &into.join(path), protocols, depth + 1)?;
+        export_nested(&address, &commit, &into.join(path), readable, depth + 1)?;
     }
     let time = repository.git(&["log", "-1", "--no-show-signature", "--format=%ct", &commit])?;
     Ok((commit, time.parse().map_err(io::Error::other)?))
@@ -156,7 +168,25 @@ struct Scratch<'a> {
     folder: TempDir,
 }
 
-impl Scratch<'_> {
+impl<'a> Scratch<'a> {
+    fn new(url: &'a str, files: &'a Path, readable: Option<&Readable>) -> Result<Self, GitError> {
+        let repository = Self {
+            url,
+            protocols: readable.map_or(WITHOUT_FILES, |_| WITH_FILES),
+            files,
+            folder: tempfile::tempdir()?,
+        };
+        if let (Some(path), Some(readable)) = (local_path(url), readable) {
+            match readable.resolve(&files.join(path)) {
+                Ok(real) if readable.is_allowed(&real) || is_self_contained(&real) => {}
+                Err(Unreadable::Io(error)) => return Err(repository.failed(&error.to_string())),
+                _ => return Err(GitError::Outside(url.to_owned())),
+            }
+        }
+        repository.git(&["init", "--quiet", "--template="])?;
+        Ok(repository)
+    }
+
     /// Returns the full id of the commit.
     fn fetch(&self, rev: &str) -> Result<String, GitError> {
         let fetch = ["fetch", "--quiet", "--no-recurse-submodules"];
@@ -220,10 +250,7 @@ impl Scratch<'_> {
     }
 
     fn git(&self, args: &[&str]) -> Result<String, GitError> {
-        let mut git = Command::new("git");
-        for name in REPOSITORY_VARIABLES {
-            git.env_remove(name);
-        }
+        let mut git = command();
         git.current_dir(self.files)
             .env("GIT_DIR", self.folder.path())
             .env("GIT_WORK_TREE", self.files)
@@ -237,7 +264,7 @@ impl Scratch<'_> {
                 "maintenance.auto=false",
             ])
             .args(["-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=120"]);
-        let output = git.args(args).stdin(Stdio::null()).output();
+        let output = git.args(args).output();
         let output = output.map_err(GitError::NoGit)?;
         if !output.status.success() {
             return Err(self.failed(String::from_utf8_lossy(&output.stderr).trim()));
@@ -251,6 +278,41 @@ impl Scratch<'_> {
             message: without_credentials(message),
         }
     }
+}
+
+/// This machine's git, pointed at no repository.
+pub(super) fn command() -> Command {
+    let mut git = Command::new("git");
+    for name in REPOSITORY_VARIABLES {
+        git.env_remove(name);
+    }
+    git.stdin(Stdio::null());
+    git
+}
+
+/// The folder that git would read, if the address is one of this machine.
+fn local_path(url: &str) -> Option<PathBuf> {
+    match url.strip_prefix("file://") {
+        Some(rest) => {
+            let rest: Vec<_> = percent_encoding::percent_decode_str(rest).collect();
+            // git passes over a host's name.
+            let path = rest.into_iter().skip_while(|byte| *byte != b'/');
+            Some(OsString::from_vec(path.collect()).into())
+        }
+        None => (!url.split('/').next()?.contains(':')).then(|| url.into()),
+    }
+}
+
+/// Whether it is a repository with no link or file that sends git to another.
+fn is_self_contained(folder: &Path) -> bool {
+    let inner = folder.join(".git");
+    let is_bare = inner.symlink_metadata().is_err();
+    let data = if is_bare { folder } else { &inner };
+    let mut entries = walkdir::WalkDir::new(data).into_iter();
+    let is_plain = |it: walkdir::DirEntry| {
+        !it.path_is_symlink() && it.file_name() != "alternates" && it.file_name() != "commondir"
+    };
+    !data.is_symlink() && data.join("objects").is_dir() && entries.all(|it| it.is_ok_and(is_plain))
 }
 
 /// A submodule's address may start with `./` or `../`, which count from its parent's.

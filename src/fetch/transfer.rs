@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::StatusCode;
-use reqwest::blocking::Client;
-use reqwest::header::RETRY_AFTER;
+use reqwest::blocking::{Client, Response};
+use reqwest::header::{CONTENT_LENGTH, ETAG, LAST_MODIFIED, RETRY_AFTER};
 
 use super::Failure;
 use crate::manifest::Address;
@@ -62,11 +62,7 @@ impl Transport {
         if is_local(address) {
             return Ok(Box::new(open_file(address)?));
         }
-        let sent = self
-            .client()
-            .and_then(|client| client.get(address.url().clone()).send());
-        let response =
-            sent.map_err(|error| Failure::Connection(io::Error::other(error.without_url())))?;
+        let response = self.get(address)?;
         match response.status() {
             StatusCode::OK => Ok(Box::new(response)),
             StatusCode::NOT_FOUND | StatusCode::GONE => Err(Failure::Missing.into()),
@@ -79,6 +75,23 @@ impl Transport {
                 })
             }
         }
+    }
+
+    /// The headers by which a server tells one content of an address from the next, if it sends any.
+    pub(super) fn validators(&self, address: &Address) -> Result<Option<String>, Failure> {
+        // A signed address takes no HEAD. The body is dropped unread.
+        let response = self.get(address)?;
+        if response.status() != StatusCode::OK {
+            return Err(Failure::Status(response.status()));
+        }
+        let values = [ETAG, LAST_MODIFIED, CONTENT_LENGTH].map(|it| response.headers().get(it));
+        Ok(values[0].or(values[1]).map(|_| format!("{values:?}")))
+    }
+
+    fn get(&self, address: &Address) -> Result<Response, Failure> {
+        let client = self.client();
+        let sent = client.and_then(|client| client.get(address.url().clone()).send());
+        sent.map_err(|error| Failure::Connection(io::Error::other(error.without_url())))
     }
 
     /// How long to wait after this many failed tries, or `None` to give the address up.

@@ -17,6 +17,9 @@ pub struct Config {
     pub caches: Vec<CacheSetting>,
     /// Keys that are trusted besides the manifest's.
     pub trust: TrustSetting,
+    /// Folders that projects may read besides their own.
+    #[serde(rename = "allow-read")]
+    pub allow_read: Vec<PathBuf>,
 }
 
 /// A configuration that cannot be used.

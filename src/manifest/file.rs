@@ -10,8 +10,8 @@ use serde::Deserialize;
 use toml::{Table, Value};
 
 use super::{
-    CacheSetting, Choice, Document, Flaw, Mirrors, Names, Repository, SourceSetting, Target,
-    TrustSetting,
+    CacheSetting, Choice, Credentials, Document, Flaw, Mirrors, Names, Repository, SourceSetting,
+    Target, TrustSetting,
 };
 use crate::gpu::{Arch, ArchList, Toolchains};
 
@@ -52,6 +52,9 @@ pub struct Manifest {
     /// The file as parsed, less its mirrors and cache settings: all of it that can change a plan.
     #[serde(skip)]
     pub planned_settings: Table,
+    /// What was taken out of the URLs of its sources.
+    #[serde(skip)]
+    pub credentials: Credentials,
 }
 
 /// A manifest that cannot be used.
@@ -154,6 +157,9 @@ impl Manifest {
             file.check_target(name, target, &manifest)?;
         }
         file.check_caches(&manifest.caches)?;
+        for source in manifest.sources.values_mut() {
+            source.give_up_credentials(&mut manifest.credentials);
+        }
         table.retain(|key, _| !UNPLANNED.contains(&key));
         manifest.planned_settings = table;
         Ok(manifest)

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::Deserialize;
 
 use super::one_or_many::OneOrMany;
+use super::{Credentials, public_urls};
 
 /// Where a source or patch comes from.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -19,6 +20,20 @@ pub struct SourceSetting {
     pub why: String,
     /// The top folder of the archive that a tree is packed into, if not the one `%setup` enters.
     pub top: Option<InnerPath>,
+}
+
+impl SourceSetting {
+    pub(super) fn give_up_credentials(&mut self, credentials: &mut Credentials) {
+        for part in &mut self.parts {
+            if let PartOrigin::Remote(Remote::Url(url) | Remote::Git { url, .. }) = &mut part.origin
+            {
+                credentials.take_from(url);
+            }
+        }
+        for text in self.replaces.iter_mut().chain([&mut self.why]) {
+            *text = public_urls(text);
+        }
+    }
 }
 
 /// One file or tree, and what to take from it.

@@ -52,6 +52,8 @@ pub struct PlanInputs {
     pub files: BTreeMap<String, Digest>,
     /// The NAR hash of each folder.
     pub folders: BTreeMap<String, Digest>,
+    /// The paths in those folders that are sources though a `.gitignore` names them.
+    pub forced: BTreeSet<String>,
     /// The parsed manifest, less its mirrors and cache settings.
     pub manifest: toml::Table,
 }

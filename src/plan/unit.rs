@@ -8,7 +8,7 @@ use miette::{NamedSource, SourceSpan};
 
 use super::recipe;
 use crate::gpu::{self, ArchList, Vendor};
-use crate::manifest::Target;
+use crate::manifest::{Credentials, Target};
 use crate::resolve::sources::Sources;
 use crate::resolve::{Asked, DEFAULT_BASE, Want, is_toolkit_requirement};
 use crate::spec::{Dependency, Section, Spec, Warning};
@@ -29,6 +29,8 @@ pub struct TargetSpec {
     pub shown_path: String,
     /// What it evaluates to.
     pub spec: Spec,
+    /// What was taken out of its URLs and of the settings.
+    pub credentials: Credentials,
     /// What evaluating it gave cause to warn of.
     pub warnings: Vec<Warning>,
 }

@@ -129,6 +129,9 @@ impl<'a, 'w> DraftRoots<'a, 'w> {
 
     /// Each source moves at most once in a round.
     fn source_pins(&self, units: &[Rc<Unit>]) -> Result<SourcePins> {
+        for unit in units {
+            self.workshop.fetcher.add_credentials(&unit.source.credentials);
+        }
         let registries = Registries {
             fetcher: &self.workshop.fetcher,
             debian: &|repository, package| self.resolver.source_files(repository, package),

@@ -12,11 +12,11 @@ use super::files::shown;
 use super::offers::Offers;
 use super::provides::names_of;
 use super::root_contents::RootContents;
-use super::spec_host::{ConfinedHost, read_limited, source_dirs};
+use super::spec_host::{ConfinedHost, read_limited};
 use crate::gpu::{self, ArchList};
 use crate::plan::{TargetSpec, recipe};
 use crate::resolve::DEFAULT_BASE;
-use crate::resolve::sources::{Request, Sources};
+use crate::resolve::sources::{Request, Sources, take_credentials};
 use crate::spec::{self, Spec, SpecFile};
 
 /// A spec as it reads in one root.
@@ -55,7 +55,7 @@ impl<'a> Evaluator<'a> {
         roots: &DraftRoots,
     ) -> Result<BTreeSet<String>> {
         let target = &self.project.manifest.targets[name];
-        let path = self.project.dir.join(&target.spec);
+        let path = self.project.file(&target.spec)?;
         let bytes = read_limited(Path::new(&shown(&path))).into_diagnostic()?;
         self.files.insert(path);
         if let Some(names) = self.offers.get(self.offers.key(target, &bytes)) {
@@ -93,13 +93,14 @@ impl<'a> Evaluator<'a> {
             options.expansions.extend(own_lists);
         }
 
-        let path = self.project.dir.join(&target.spec);
+        let path = self.project.file(&target.spec)?;
         let shown_path = shown(&path);
         let bytes = read_limited(Path::new(&shown_path)).into_diagnostic()?;
         let file = SpecFile::new(&shown_path, &bytes);
         let base = self.project.manifest.targets[name].base.as_deref();
         let shell = roots.shell(base.unwrap_or(DEFAULT_BASE), contents);
-        let mut host = ConfinedHost::new(&shell, source_dirs(&path));
+        let folders = self.project.source_dirs(&path);
+        let mut host = ConfinedHost::new(&shell, &folders, &self.project.readable);
         let (mut outcome, mut error) = (spec::evaluate(&file, &options, &mut host), None);
         if outcome.is_err() && host.was_asked_for_command {
             options.tolerant = true;
@@ -110,7 +111,7 @@ impl<'a> Evaluator<'a> {
             }
         }
         host.check_root()?;
-        let (evaluated, depends_on_root) = (outcome?, host.was_asked_for_command);
+        let (mut evaluated, depends_on_root) = (outcome?, host.was_asked_for_command);
         if arches.is_none() && !host.was_asked_for_file && !depends_on_root {
             let key = self.offers.key(&target, &bytes);
             self.offers.insert(key, provided(&evaluated.spec));
@@ -119,6 +120,7 @@ impl<'a> Evaluator<'a> {
         let included = evaluated.spec.included.iter();
         self.files.extend(included.filter_map(|it| host.find(it)));
         let done = Rc::new(TargetSpec {
+            credentials: take_credentials(&mut evaluated.spec, &mut target),
             name: name.to_owned(),
             target,
             path,
@@ -142,7 +144,8 @@ impl<'a> Evaluator<'a> {
             spec: &source.spec,
             spec_path: Path::new(&source.target.spec),
             project_dir: &self.project.dir,
-            standalone: !self.project.is_saved,
+            source_dirs: &self.project.source_dirs(&source.path),
+            readable: &self.project.readable,
             target: &source.target,
             manifest: &self.project.manifest,
             exact: self.exact_sources,

@@ -21,12 +21,13 @@ macro_rules! carried {
 }
 
 /// The Nix that loads a plan. Each project holds a copy, so that its flake needs no input.
-pub(super) const NIX_LOADER: [(&str, &str); 14] = carried![
+pub(super) const NIX_LOADER: [(&str, &str); 15] = carried![
     "derivations/nix/bash.sh",
     "derivations/nix/checked-plan.nix",
     "derivations/nix/default.nix",
     "derivations/nix/enter.sh",
     "derivations/nix/first-programs.nix",
+    "derivations/nix/folder.nix",
     "derivations/nix/host.toml",
     "derivations/nix/launcher.sh",
     "derivations/nix/loads.sh",

@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use miette::{Diagnostic, IntoDiagnostic, Result};
 use walkdir::WalkDir;
 
+use super::files::{NIX_LOADER, PLAN_FILE};
+use super::own_files::check_replaceable;
 use super::open::is_spec;
 use super::{Project, files};
 use crate::manifest::{MANIFEST_FILE, Manifest};
+use crate::store::unless_gone;
 
 const FLAKE: &str = include_str!("../../derivations/templates/flake.nix");
 
@@ -45,14 +48,15 @@ pub fn init(dir: &Path, specs: &[PathBuf]) -> Result<Initialised> {
     } else {
         specs.to_vec()
     };
-    let manifest_path = dir.join(MANIFEST_FILE);
-    let mut text =
-        files::read_if_present(&manifest_path)?.unwrap_or_else(|| "version = 1\n".to_owned());
-    let mut project = Project {
-        dir: dir.to_owned(),
-        manifest: Manifest::parse(MANIFEST_FILE, &text)?,
-        is_saved: true,
-    };
+    let mut project = Project::new(dir.to_owned(), Manifest::default())?;
+    let manifest_path = project.file(MANIFEST_FILE)?;
+    let before = files::read_if_present(&manifest_path)?;
+    let mut text = before.clone().unwrap_or_else(|| "version = 1\n".to_owned());
+    project.manifest = Manifest::parse(MANIFEST_FILE, &text)?;
+    // Locking would refuse these too, but only after the manifest was written.
+    for (path, text) in NIX_LOADER.into_iter().chain([(PLAN_FILE, "")]) {
+        check_replaceable(dir, path, text)?;
+    }
 
     let mut added = Vec::new();
     for spec in specs {
@@ -69,10 +73,18 @@ pub fn init(dir: &Path, specs: &[PathBuf]) -> Result<Initialised> {
     }
     // Parsing first keeps the user's manifest whole if its layout cannot take the new tables.
     project.manifest = Manifest::parse(MANIFEST_FILE, &text)?;
-    files::write(&manifest_path, &text)?;
+    if before.as_ref() != Some(&text) {
+        check_replaceable(dir, MANIFEST_FILE, &text)?;
+        let metadata = unless_gone(fs_err::metadata(&manifest_path)).into_diagnostic()?;
+        files::write(&manifest_path, &text)?;
+        if let Some(old) = metadata {
+            fs_err::set_permissions(&manifest_path, old.permissions()).into_diagnostic()?;
+        }
+    }
 
     let flake_path = dir.join("flake.nix");
     let flake = files::read_if_present(&flake_path)?;
+    let flake = flake.or_else(|| flake_path.is_symlink().then(String::new));
     if flake.is_none() {
         files::write(&flake_path, FLAKE)?;
     }
@@ -83,7 +95,8 @@ pub fn init(dir: &Path, specs: &[PathBuf]) -> Result<Initialised> {
     })
 }
 
-fn find_specs(dir: &Path) -> Result<Vec<PathBuf>> {
+/// The specs in a folder and the two levels below it: at least one.
+pub fn find_specs(dir: &Path) -> Result<Vec<PathBuf>> {
     let walk = WalkDir::new(dir).min_depth(1).max_depth(SEARCH_DEPTH);
     let visible =
         |entry: &walkdir::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::spec_host::source_dirs;
 use super::{LOCK_FILE, Project, RESULTS_FILE};
 use crate::digest::{Digest, Hasher};
+use crate::fetch::SourceFolder;
 use crate::manifest::{Config, MANIFEST_FILE, PartOrigin};
 
 /// Differs once the program, the user's configuration or a file that planning may read has changed.
@@ -18,32 +18,40 @@ pub(crate) fn state_of_inputs(project: Option<&Project>) -> Digest {
     if let Some(config) = Config::place() {
         note(&mut state, &config);
     }
-    let Some(Project { dir, manifest, .. }) = project else {
+    let Some(project @ Project { dir, manifest, .. }) = project else {
         return state.finish();
     };
+    state.update(format!("{:?}", project.readable).as_bytes());
     let specs = manifest.targets.values().map(|it| dir.join(&it.spec));
     let specs: BTreeSet<_> = specs.collect();
     let own = [MANIFEST_FILE, LOCK_FILE, RESULTS_FILE].map(|name| dir.join(name));
     (own.iter().chain(&specs)).for_each(|file| note(&mut state, file));
 
     // A file that appears beside a spec counts too: it takes the place of a download.
-    let folders: BTreeSet<_> = specs.iter().flat_map(|it| source_dirs(it)).collect();
-    let beside = folders.iter().flat_map(|folder| below(folder, 1));
+    let folders: BTreeSet<_> = specs
+        .iter()
+        .flat_map(|it| project.source_dirs(it))
+        .collect();
+    let beside = folders.iter().flat_map(|folder| entries(folder));
     for file in beside.filter(|entry| entry.path().is_file()) {
         note(&mut state, file.path());
     }
     for part in manifest.sources.values().flat_map(|source| &source.parts) {
         if let PartOrigin::Path(path) = &part.origin {
             let tree = dir.join(path.as_str());
-            below(&tree, usize::MAX).for_each(|entry| note(&mut state, entry.path()));
+            match tree.is_dir().then(|| SourceFolder::read(&tree)) {
+                // A folder's own time changes with the ignored files in it too, which only costs a plan.
+                Some(Ok(folder)) => folder.paths().iter().for_each(|it| note(&mut state, it)),
+                _ => note(&mut state, &tree),
+            }
         }
     }
     state.finish()
 }
 
 /// What cannot be listed is left out, so that its becoming readable shows as a change.
-fn below(top: &Path, depth: usize) -> impl Iterator<Item = DirEntry> + use<> {
-    let entries = WalkDir::new(top).max_depth(depth).sort_by_file_name();
+fn entries(top: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    let entries = WalkDir::new(top).max_depth(1).sort_by_file_name();
     entries.into_iter().flatten()
 }
 

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 
 use miette::{IntoDiagnostic, Result};
+use toml::Value;
 
 use super::files::{self, NIX_LOADER};
-use super::{LOCK_FILE, PLAN_FILE, Planned, RESULTS_FILE, Workshop, upgrade};
+use super::own_files::{LOADER_ENTRY, check_replaceable};
+use super::{LOCK_FILE, PLAN_FILE, Planned, RESULTS_FILE, Workshop};
 use crate::digest::Digest;
-use crate::manifest::Choice;
+use crate::fetch::SourceFolder;
+use crate::manifest::{Choice, Credentials};
 use crate::plan::{Plan, PlanInputs, Recipe, Recorded, Results};
 use crate::resolve::{Change, Lock, Update};
 
@@ -21,13 +24,10 @@ pub struct Locked {
     pub will_rebuild: Vec<String>,
     /// The recorded steps whose output is now another, each with its old and new hash.
     pub changed_results: Vec<(String, Digest, Digest)>,
-    /// Specs that lie outside the project, where a flake cannot see them.
+    /// Specs and sources that lie outside the project, where a flake cannot see them.
     pub outside: Vec<String>,
     /// The new text of each file that differs from the one on disk, by its path in the project.
     pub files: BTreeMap<&'static str, String>,
-    /// Whether those on disk are up to date as an earlier release wrote them, so that the new ones
-    /// only add to the flake.
-    pub only_adds: bool,
 }
 
 impl Workshop<'_> {
@@ -64,7 +64,6 @@ impl Workshop<'_> {
             }
         }
         Ok(Locked {
-            only_adds: upgrade::only_adds(&self.project.dir, &files)?,
             changes: Lock::changes(&previous, &planned.lock),
             will_rebuild: fingerprints.into_keys().collect(),
             plan: planned.plan,
@@ -76,8 +75,15 @@ impl Workshop<'_> {
 
     /// Writes the files that locking changed.
     pub fn save(&self, locked: &Locked) -> Result<()> {
-        let mut changed = locked.files.iter();
-        changed.try_for_each(|(path, text)| files::write(&self.project.dir.join(path), text))
+        let dir = &self.project.dir;
+        let mut changed: Vec<_> = locked.files.iter().collect();
+        for (path, text) in &changed {
+            check_replaceable(dir, path, text)?;
+        }
+        // With its mark there first, a loader that a kill left unfinished is known as ours.
+        changed.sort_by_key(|(path, _)| **path != LOADER_ENTRY);
+        let mut changed = changed.into_iter();
+        changed.try_for_each(|(path, text)| files::write(&dir.join(path), text))
     }
 
     /// Builds these targets, takes what they give as right, and forgets steps that are gone.
@@ -124,6 +130,13 @@ impl Workshop<'_> {
             manifest: self.project.manifest.planned_settings.clone(),
             ..PlanInputs::default()
         };
+        let mut credentials = Credentials::default();
+        for build in planned.plan.builds.values() {
+            credentials.extend(&build.unit.source.credentials);
+        }
+        for (_, setting) in &mut inputs.manifest {
+            hash_secrets(setting, &credentials);
+        }
         let mut outside = Vec::new();
         let results = Some(self.project.dir.join(RESULTS_FILE)).filter(|it| it.exists());
         for file in planned.spec_files.iter().chain(&results) {
@@ -146,8 +159,32 @@ impl Workshop<'_> {
                     &mut inputs.files
                 };
                 hashes.insert(local.path.clone(), local.sha256);
+                if local.path.starts_with("../") {
+                    outside.push(local.path.clone());
+                } else if local.folder {
+                    let folder = SourceFolder::read(&self.project.dir.join(&local.path));
+                    let forced = folder.and_then(|it| it.forced()).into_diagnostic()?;
+                    let forced = forced.iter().map(|it| format!("{}/{it}", local.path));
+                    inputs.forced.extend(forced);
+                }
             }
         }
         Ok((inputs, outside))
+    }
+}
+
+/// Nix only compares the plan's copy of the manifest, which it can do by a text's hash.
+fn hash_secrets(setting: &mut Value, credentials: &Credentials) {
+    match setting {
+        Value::String(text) if credentials.mask_setting(text) != *text => {
+            *text = format!("sha256:{}", Digest::of(&text));
+        }
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|it| hash_secrets(it, credentials)),
+        Value::Table(table) => table
+            .iter_mut()
+            .for_each(|(_, it)| hash_secrets(it, credentials)),
+        _ => {}
     }
 }

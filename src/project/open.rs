@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 
 use miette::{Diagnostic, IntoDiagnostic, Result};
 
+use super::spec_host::source_dirs;
 use crate::gpu::ArchList;
-use crate::manifest::{Choice, MANIFEST_FILE, Manifest, Target};
+use crate::manifest::{
+    Choice, HOW_TO_ALLOW_READING, MANIFEST_FILE, Manifest, Readable, Target, Unreadable,
+};
 
 /// A manifest and its folder.
 #[derive(Debug, Clone)]
@@ -16,6 +19,8 @@ pub struct Project {
     pub manifest: Manifest,
     /// False for loose specs, whose manifest exists only in memory.
     pub is_saved: bool,
+    /// The files that it may read.
+    pub readable: Readable,
 }
 
 /// What the command line changes in the targets that it names.
@@ -49,6 +54,9 @@ enum OpenError {
         name: String,
         cure: String,
     },
+    #[error("{name} is {}, which lies outside the project", real.display())]
+    #[diagnostic(help("{HOW_TO_ALLOW_READING}"))]
+    Outside { name: String, real: PathBuf },
     #[error("there is no target `{name}`")]
     #[diagnostic(help("{cure}"))]
     UnknownTarget { name: String, cure: String },
@@ -58,6 +66,16 @@ enum OpenError {
 }
 
 impl Project {
+    /// A project in this folder, which may read what lies there and what the user allows.
+    pub fn new(dir: PathBuf, manifest: Manifest) -> Result<Self> {
+        Ok(Self {
+            readable: Readable::allowed_by_user()?.with_project(&dir),
+            dir,
+            manifest,
+            is_saved: true,
+        })
+    }
+
     /// Opens the project that the current folder is in.
     pub fn current() -> Result<Self> {
         let here = std::env::current_dir().into_diagnostic()?;
@@ -86,7 +104,7 @@ impl Project {
         let mut project = match (Self::around(&here)?, built_in) {
             (found, _) if specs.iter().all(Option::is_some) => {
                 let holds_one = |it: &Self| specs.iter().flatten().any(|spec| it.holds(spec));
-                found.filter(holds_one).unwrap_or_else(Self::loose)
+                found.filter(holds_one).map_or_else(Self::loose, Ok)?
             }
             (Some(found), _) => found,
             (None, Some(open)) if specs.iter().all(Option::is_none) => {
@@ -125,6 +143,30 @@ impl Project {
         })
     }
 
+    /// The place of a file that the project names, unless that leads outside. It need not exist.
+    pub(super) fn file(&self, name: &str) -> Result<PathBuf> {
+        let path = self.dir.join(name);
+        match self.readable.resolve(&path) {
+            Err(Unreadable::Outside(real)) => {
+                let name = name.to_owned();
+                Err(OpenError::Outside { name, real }.into())
+            }
+            _ => Ok(path),
+        }
+    }
+
+    /// The folders that hold a spec's own files: rpm's two, and the project's `patches/`.
+    pub fn source_dirs(&self, spec: &Path) -> Vec<PathBuf> {
+        let mut folders = source_dirs(spec);
+        if self.is_saved {
+            let patches = self.dir.join("patches");
+            let own = spec.parent().filter(|it| *it != self.dir);
+            folders.extend(own.and_then(Path::file_name).map(|it| patches.join(it)));
+            folders.push(patches);
+        }
+        folders
+    }
+
     /// The targets that build the spec at this canonical path.
     pub(super) fn targets_of(&self, spec: &Path) -> Vec<String> {
         let builds_it = |target: &Target| {
@@ -158,11 +200,9 @@ impl Project {
     }
 
     fn at(dir: &Path) -> Result<Self> {
-        Ok(Self {
-            dir: dir.to_owned(),
-            manifest: Manifest::read(&dir.join(MANIFEST_FILE))?,
-            is_saved: true,
-        })
+        let mut project = Self::new(dir.to_owned(), Manifest::default())?;
+        project.manifest = Manifest::read(&project.file(MANIFEST_FILE)?)?;
+        Ok(project)
     }
 
     /// Opens the project that a folder is in, if there is one.
@@ -172,13 +212,14 @@ impl Project {
         found.map(Self::at).transpose()
     }
 
-    /// Loose specs and their `../SOURCES` may lie anywhere, so their project is the whole disk.
-    fn loose() -> Self {
-        Self {
+    /// Loose specs and their `../SOURCES` may lie anywhere, so their paths start from the root.
+    fn loose() -> Result<Self> {
+        Ok(Self {
             dir: "/".into(),
             manifest: Manifest::default(),
             is_saved: false,
-        }
+            readable: Readable::allowed_by_user()?,
+        })
     }
 
     fn holds(&self, spec: &Path) -> bool {
@@ -186,6 +227,9 @@ impl Project {
     }
 
     fn choice_for_spec(&mut self, spec: &Path) -> Result<Choice> {
+        if self.readable.resolve(spec).is_err() || !self.is_saved {
+            self.readable.add_spec(spec).into_diagnostic()?;
+        }
         let targets = self.targets_of(spec);
         match &targets[..] {
             [] => Ok(Choice::whole(&self.add_spec(spec))),

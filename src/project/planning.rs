@@ -32,6 +32,8 @@ pub struct Planned {
     pub unlocked: Vec<Change>,
     /// The version of the built-in macros and wrappers in that lock, if it is not this program's.
     pub other_builtins: Option<u32>,
+    /// The sources of a loose spec that have changed, or could not be asked.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error, Diagnostic)]
@@ -44,6 +46,11 @@ impl Workshop<'_> {
     ///
     /// What an option or an edit needs beyond that lock is pinned in the store, once.
     pub fn plan(&self, choices: &[Choice]) -> Result<Planned> {
+        Ok(self.plan_moving(choices, &Update::None)?.0)
+    }
+
+    /// The same, after moving pins of the store. Also returns the pins as they were.
+    pub fn plan_moving(&self, choices: &[Choice], update: &Update) -> Result<(Planned, Lock)> {
         let own = self.own_lock()?;
         let targets: Vec<_> = choices.iter().map(|it| self.identity(it)).collect();
         let folder = self.project.dir.to_string_lossy();
@@ -54,8 +61,11 @@ impl Workshop<'_> {
             None
         });
 
-        let mut planned =
-            self.plan_from(previous.as_ref().unwrap_or(&own), &Update::None, choices)?;
+        let pins = previous.as_ref().unwrap_or(&own);
+        let mut planned = self.plan_from(pins, update, choices)?;
+        if !self.project.is_saved && !self.options.offline && matches!(update, Update::None) {
+            planned = super::loose::follow_sources(self, planned, pins, choices)?;
+        }
         planned.other_builtins = own.other_builtins();
         planned.unlocked = Lock::changes(&own, &planned.lock);
         planned.unlocked.retain(|change| change.new.is_some());
@@ -71,14 +81,14 @@ impl Workshop<'_> {
             Some(spec) => self.store.know_lock(&usage, &spare, spec)?,
             None => self.store.forget_lock(&usage)?,
         }
-        Ok(planned)
+        Ok((planned, previous.unwrap_or(own)))
     }
 
     pub(super) fn own_lock(&self) -> Result<Lock> {
         if !self.project.is_saved {
             return Ok(Lock::default());
         }
-        let file = self.project.dir.join(LOCK_FILE);
+        let file = self.project.file(LOCK_FILE)?;
         self.store.know_own_lock(&file)?;
         Ok(files::read_lock(&file)?.unwrap_or_default())
     }
@@ -122,6 +132,7 @@ impl Workshop<'_> {
                 spec_files: evaluator.files(),
                 unlocked: Vec::new(),
                 other_builtins: None,
+                warnings: Vec::new(),
                 lock,
             });
         }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use miette::Diagnostic;
 
 use crate::digest::Digest;
+use crate::manifest::Readable;
 use crate::sandbox::{self, Exit, Limits, Mount, Request, Root};
 use crate::spec::{self, Host, HostError, ShellOutput, SourceFile, SpecFile};
 
@@ -64,7 +65,9 @@ enum Error {
     TooSlow,
 
     #[error("cannot read `{path}`: there is no such file beside the spec or in ../SOURCES")]
-    #[diagnostic(help("put it in one of those folders; a spec can read no other file"))]
+    #[diagnostic(help(
+        "put it in one of those folders; a spec can read no other file, and none outside its project"
+    ))]
     NotReadable { path: String },
 
     #[error("there is no root to run `%(…)` in")]
@@ -97,8 +100,9 @@ pub(super) fn read_limited(path: &Path) -> std::io::Result<Vec<u8>> {
 }
 
 impl<'a> ConfinedHost<'a> {
-    /// `%include` and `%{load:}` may read the files directly in `readable_dirs`.
-    pub fn new(shell: &'a dyn ShellRoot, readable_dirs: Vec<PathBuf>) -> Self {
+    /// `%include` and `%{load:}` may read the files directly in those `folders` that are `readable`.
+    pub fn new(shell: &'a dyn ShellRoot, folders: &[PathBuf], readable: &Readable) -> Self {
+        let readable_dirs = folders.iter().flat_map(|it| readable.resolve(it)).collect();
         Self {
             shell,
             root: None,
@@ -114,11 +118,7 @@ impl<'a> ConfinedHost<'a> {
     /// The file that [`Host::read`] would read. Links are followed, and must not lead elsewhere.
     pub fn find(&self, path: &str) -> Option<PathBuf> {
         let real = |path: &Path| fs_err::canonicalize(path).ok();
-        let folders: Vec<_> = self
-            .readable_dirs
-            .iter()
-            .filter_map(|folder| real(folder))
-            .collect();
+        let folders = &self.readable_dirs;
         let mut candidates = folders.iter().filter_map(|folder| real(&folder.join(path)));
         candidates.find(|file| {
             file.is_file() && folders.iter().any(|folder| file.parent() == Some(folder))

@@ -56,12 +56,15 @@ impl<'a> Workshop<'a> {
     ) -> Result<Self> {
         let addresses = Addresses::new(&Config::load()?.mirrors, &project.manifest.mirrors);
         let results = if project.is_saved {
-            files::read_results(&project.dir.join(RESULTS_FILE))?
+            files::read_results(&project.file(RESULTS_FILE)?)?
         } else {
             None
         };
+        let fetcher =
+            Fetcher::new(addresses, options.offline).with_readable(project.readable.clone());
+        fetcher.add_credentials(&project.manifest.credentials);
         Ok(Self {
-            fetcher: Fetcher::new(addresses, options.offline),
+            fetcher,
             results: results.unwrap_or_default(),
             project,
             store,

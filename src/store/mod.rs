@@ -30,7 +30,7 @@ use fs_err::File;
 pub use collect::{Collection, Limits};
 pub use error::Error;
 pub use inventory::Doomed;
-pub use nar::{nar_hash, write_nar};
+pub use nar::{nar_hash, write_nar, write_nar_of};
 pub use nar_reader::read_nar;
 pub use path::{STORE_DIR, StorePath, store_name};
 pub use pins::SPARE_LOCKS;

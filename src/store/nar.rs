@@ -22,18 +22,29 @@ pub fn nar_hash(path: impl AsRef<Path>) -> Result<Digest, Error> {
 
 /// Writes the archive of a file, folder or link.
 pub fn write_nar(path: &Path, out: impl Write) -> Result<(), Error> {
+    write_nar_of(path, &|_| true, out)
+}
+
+/// The same, of only those paths below a folder that `keep` accepts.
+pub fn write_nar_of(path: &Path, keep: Keep<'_>, out: impl Write) -> Result<(), Error> {
     let out = BufWriter::with_capacity(BUFFER_BYTES, out);
-    let mut nar = Nar { out };
-    nar.words(&["nix-archive-1"])?;
-    nar.node(path)?;
-    Ok(nar.out.flush()?)
+    Nar { out, keep }.write(path)
 }
 
-struct Nar<W: Write> {
+type Keep<'a> = &'a dyn Fn(&Path) -> bool;
+
+struct Nar<'a, W: Write> {
     out: BufWriter<W>,
+    keep: Keep<'a>,
 }
 
-impl<W: Write> Nar<W> {
+impl<W: Write> Nar<'_, W> {
+    fn write(mut self, path: &Path) -> Result<(), Error> {
+        self.words(&["nix-archive-1"])?;
+        self.node(path)?;
+        Ok(self.out.flush()?)
+    }
+
     fn node(&mut self, path: &Path) -> Result<(), Error> {
         self.words(&["(", "type"])?;
         match Kind::of(path)? {
@@ -52,6 +63,9 @@ impl<W: Write> Nar<W> {
             Kind::Folder => {
                 self.words(&["directory"])?;
                 for name in sorted_names(path)? {
+                    if !(self.keep)(&path.join(&name)) {
+                        continue;
+                    }
                     self.words(&["entry", "(", "name"])?;
                     self.bytes(name.as_bytes())?;
                     self.words(&["node"])?;

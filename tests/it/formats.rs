@@ -12,7 +12,6 @@ use crate::support::nix::Nix;
 use crate::support::{Project, copy, nonce, repository, shared_store};
 
 const FIRST_RELEASE: &str = "builtins-1-cuda.tar.zst";
-const ROCM: &str = "builtins-1-rocm.tar.zst";
 
 /// A sample's project, with its store in the folder `stored`.
 fn sample(name: &str) -> Project {
@@ -49,27 +48,13 @@ fn step_keys_change_only_with_the_version_of_the_builtins() {
 }
 
 #[test]
-fn an_earlier_releases_plan_passes_the_check_only_while_it_is_whole_and_current() {
-    let plan = "derivations/plan.json";
-    for (name, path, old, new) in [
-        (FIRST_RELEASE, "host.c", "41", "40"),
-        (FIRST_RELEASE, plan, "sample-1-build", "other"),
-        (
-            FIRST_RELEASE,
-            "derivations/nix/default.nix",
-            "let",
-            "let edited = 1;",
-        ),
-        // As if the HIP wrapper, or the macros of the modules, had since changed.
-        (ROCM, plan, "-cuid=", "-other-id="),
-        (ROCM, plan, "gfx1012", "gfx1011"),
-    ] {
-        let project = sample(name);
-        project.edit(path, old, new);
-        project
-            .run(&["lock", "--check"])
-            .failed_with(&["out of date"]);
-    }
+fn a_released_project_is_locked_again_over_its_own_plan_and_loader() {
+    let project = sample(FIRST_RELEASE);
+    project
+        .run(&["lock", "--check"])
+        .failed_with(&["out of date"]);
+    project.run(&["lock"]).succeeded();
+    project.run(&["lock", "--check"]).succeeded();
 }
 
 #[test]

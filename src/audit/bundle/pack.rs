@@ -10,9 +10,9 @@ use super::{Entry, Error, INDEX, Index, Place, Summary, VERSION};
 use crate::audit::{self, scope};
 use crate::digest::Digest;
 use crate::draft::Draft;
-use crate::manifest::MANIFEST_FILE;
+use crate::fetch::SourceFolder;
+use crate::manifest::{Credentials, MANIFEST_FILE};
 use crate::plan::{NodeId, Plan, Recipe, Recorded, Results};
-use crate::project::spec_host::source_dirs;
 use crate::project::{LOCK_FILE, Planned, RESULTS_FILE, Workshop, name_in};
 use crate::{PLATFORM, store};
 
@@ -41,11 +41,19 @@ pub fn pack(
         .closure([&plan.targets[target].view, &plan.tools]);
     let files = project_files(workshop, planned, &closure)?;
     let project = fs_err::canonicalize(&workshop.project.dir).into_diagnostic()?;
+    let mut credentials = workshop.project.manifest.credentials.clone();
+    for build in plan.builds.values() {
+        credentials.extend(&build.unit.source.credentials);
+    }
     for (name, file) in &files {
         // A source's real name is in its step's key, so a link to one must stay a link.
         let real = name_in(&project, &fs_err::canonicalize(file).into_diagnostic()?);
         match real.filter(|real| real != name && files.contains_key(real)) {
             Some(real) => contents.add_link(name.clone(), real),
+            None if name == MANIFEST_FILE || planned.spec_files.contains(file) => {
+                let public = contents.without(&credentials, file).into_diagnostic()?;
+                contents.add(Place::Project, name.clone(), &public)?;
+            }
             None => drop(contents.add(Place::Project, name.clone(), file)?),
         }
     }
@@ -108,7 +116,11 @@ fn project_files(
                 .ok()
         })
         .collect();
-    for folder in planned.spec_files.iter().flat_map(|spec| source_dirs(spec)) {
+    for folder in planned
+        .spec_files
+        .iter()
+        .flat_map(|spec| project.source_dirs(spec))
+    {
         let found = fs_err::read_dir(folder).into_iter().flatten().flatten();
         let leads_to_one =
             |it: &PathBuf| it.is_file() && it.canonicalize().is_ok_and(|it| real.contains(&it));
@@ -154,12 +166,23 @@ impl Contents<'_> {
         self.entries.insert(entry, "/dev/null".into());
     }
 
+    /// A copy of a spec or a manifest in which no URL has a password. It gives the same steps.
+    fn without(&self, credentials: &Credentials, file: &Path) -> io::Result<PathBuf> {
+        let copy = self.scratch.join(format!("{}.text", self.entries.len()));
+        fs_err::write(&copy, credentials.remove_from_file(&fs_err::read(file)?))?;
+        Ok(copy)
+    }
+
     /// Returns the hash of what was added.
     fn add(&mut self, place: Place, name: String, from: &Path) -> Result<Digest> {
         let (folder, mut file) = (from.is_dir(), from.to_owned());
         if folder {
             file = self.scratch.join(format!("{}.nar", self.entries.len()));
-            store::write_nar(from, fs_err::File::create(&file).into_diagnostic()?)?;
+            let out = fs_err::File::create(&file).into_diagnostic()?;
+            match place {
+                Place::Project => SourceFolder::read(from).into_diagnostic()?.write_nar(out)?,
+                Place::Downloads => store::write_nar(from, out)?,
+            }
         }
         let sha256 = fs_err::File::open(&file)
             .and_then(Digest::of_reader)

@@ -10,8 +10,9 @@ use super::header::Tags;
 use crate::export::{Error, Export, departures};
 use crate::gpu::ArchList;
 use crate::manifest::Target;
+use crate::manifest::public_urls;
 use crate::plan::{NodeId, Recipe, Run, SpecBuild, recipe};
-use crate::project::spec_host::{ConfinedHost, read_spec, source_dirs};
+use crate::project::spec_host::{ConfinedHost, read_spec};
 use crate::sandbox::Root;
 use crate::spec::{self, Packaging, Spec, SpecFile};
 
@@ -87,7 +88,8 @@ impl<'a> Evaluated<'a> {
             unreachable!("a spec is built in a root");
         };
         let shell = || Ok(Root::Layers(workshop.executor().layers(&plan.graph, root)?));
-        let mut host = ConfinedHost::new(&shell, source_dirs(&source.path));
+        let folders = workshop.project.source_dirs(&source.path);
+        let mut host = ConfinedHost::new(&shell, &folders, &workshop.project.readable);
         let outcome = spec::evaluate_with_packaging(&file, &options, &mut host);
         host.check_root()?;
         let (evaluated, packaging) = outcome?;
@@ -184,7 +186,7 @@ impl<'a> Evaluated<'a> {
         tags.translated(Tag::RPMTAG_GROUP, group.unwrap_or("Unspecified"));
         for (name, tag) in INHERITED {
             if let Some(value) = self.inherited(package, name) {
-                tags.text(tag, value);
+                tags.text(tag, &public_urls(value));
             }
         }
 

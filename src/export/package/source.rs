@@ -59,6 +59,7 @@ impl Export<'_> {
                 .or_insert_with(|| file.clone());
         }
         let text = fs_err::read(Path::new(spec.shown_path()))?;
+        let text = spec.build.unit.source.credentials.remove_from_file(&text);
         let text = source_spec::with_settings(&text, spec);
         let mut own = Entry::new(&format!("{name}.spec"), Content::Bytes(text));
         own.flags = FileFlags::SPECFILE;

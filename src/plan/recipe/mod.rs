@@ -9,6 +9,7 @@ mod modules;
 mod options;
 mod prep;
 mod runtime;
+mod source_folder;
 mod step;
 mod working_copy;
 
@@ -80,14 +81,16 @@ pub fn build_step(
     }
     step.call(["check_files_syntax"]);
     step.call(["prepare_folders"]);
-    for section in [Section::Prep, Section::Conf, Section::Build] {
-        step.run(section);
-    }
+    step.run(Section::Prep);
+    step.finish_sources();
+    step.run(Section::Conf);
+    step.run(Section::Build);
     step.call(["empty_buildroot"]);
     step.run(Section::Install);
     step.narrow_modules_to(&target.arches);
 
     step.call(["enter_buildroot"]);
+    step.call(["classify_files"]);
     step.call(["refuse_stub_driver"]);
     for (glob, libraries) in &target.expect.links {
         if !glob.starts_with('/') {

@@ -42,7 +42,7 @@ impl Prep {
             subfolder: None,
             commands: Vec::new(),
         };
-        let mut lines = Vec::new();
+        let mut lines = check_patches(spec, translator.macros.get("_sourcedir"));
         for line in spec.scripts.get(&Section::Prep).into_iter().flatten() {
             translator
                 .translate(&line.text)
@@ -260,6 +260,20 @@ impl Translator<'_> {
             file.file_name()
         ))
     }
+}
+
+/// A patch that a script applies by itself must hold a change, as must one that a macro applies.
+fn check_patches(spec: &Spec, source_dir: &str) -> Vec<Line> {
+    let check = |patch: &Source| {
+        let path = format!("{source_dir}/{}", patch.file_name());
+        let mut lines = spec.scripts.values().flatten();
+        let is_named = lines.any(|line| !line.text.starts_with('#') && line.text.contains(&path));
+        is_named.then(|| Line {
+            text: command(["specnix-patch", "check", &path]),
+            number: patch.line,
+        })
+    };
+    spec.patches.values().filter_map(check).collect()
 }
 
 fn number_after(arguments: &Arguments, option: char) -> Result<Option<u32>, PrepProblem> {

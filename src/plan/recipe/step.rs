@@ -6,7 +6,7 @@ use std::iter;
 use super::error::Error;
 use super::options::Macros;
 use super::prep::Prep;
-use super::{command, modules, runtime};
+use super::{command, modules, runtime, source_folder};
 use crate::gpu::ArchList;
 use crate::plan::{Graph, NodeId, Recipe, Run};
 use crate::spec::{Line, Section, Spec};
@@ -68,6 +68,18 @@ impl<'a> Step<'a> {
         }
     }
 
+    /// Makes what `%prep` has left ready for the later sections.
+    pub(super) fn finish_sources(&mut self) {
+        let subfolder = self.prep.subfolder.as_deref();
+        let top = self.macros.get("_builddir");
+        if let Some(name) = subfolder.and_then(|it| source_folder::to_rename(self.spec, top, it)) {
+            self.script.push(command(["rename_source_folder", name]));
+        }
+        if !self.sources.is_empty() {
+            self.call(["withhold_lfs_pointers"]);
+        }
+    }
+
     /// Runs a section in a shell of its own, if the spec has it.
     pub(super) fn run(&mut self, section: Section) {
         let Some(lines) = self.spec.scripts.get(&section) else {
@@ -77,7 +89,7 @@ impl<'a> Step<'a> {
             Section::Prep => (self.macros.get("_builddir").to_owned(), &self.prep.lines),
             _ => (self.source_folder(), lines),
         };
-        let mut head = vec![command(["cd", &folder])];
+        let mut head = vec![command(["cd", "-P", &folder])];
         if section != Section::Prep && self.macros.is_set("_auto_set_build_flags") {
             head.push(self.macros.get("set_build_flags").to_owned());
         }

@@ -1,12 +1,14 @@
 //! Decides what supplies each source, patch and clone of a spec.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{
     ChoiceError, Content, GitClone, Mistake, Part, Replacement, Sources, Supply, clones, local,
     shell,
 };
-use crate::manifest::{Manifest, PartOrigin, Remote, SourceSetting, Target, without_credentials};
+use crate::manifest::{
+    Manifest, PartOrigin, Readable, Remote, SourceSetting, Target, without_credentials,
+};
 use crate::spec::{Section, Source, Spec, prep_call};
 
 const SUFFIXES_NOT_PACKED: [&str; 4] = [".zip", ".whl", ".jar", ".7z"];
@@ -20,8 +22,10 @@ pub struct Request<'a> {
     pub spec_path: &'a Path,
     /// The project's folder.
     pub project_dir: &'a Path,
-    /// Whether there is no project and so no flake, and `../SOURCES` may lie outside that folder.
-    pub standalone: bool,
+    /// The folders that hold the spec's own files, in the order that they are searched.
+    pub source_dirs: &'a [PathBuf],
+    /// What may be read.
+    pub readable: &'a Readable,
     /// The target.
     pub target: &'a Target,
     /// The manifest.
@@ -278,7 +282,8 @@ impl Slot<'_> {
         if setting
             .replaces
             .iter()
-            .any(|old| *old == self.named || *old == named)
+            // Messages mask a URL's query, and their cure may have been pasted.
+            .any(|old| *old == self.named || old.replacen("://***@", "://", 1) == named)
         {
             Ok((parts, Some(setting.why.clone())))
         } else if !setting.replaces.is_empty() {

@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 
 use crate::digest::Digest;
+use crate::manifest::HOW_TO_ALLOW_READING;
 use crate::{fetch, resolve, store};
 
 /// A source, patch or clone of a spec that cannot be supplied.
@@ -96,10 +97,7 @@ impl miette::Diagnostic for ChoiceError {
                 reason(named)
             ),
             Mistake::NotTar(_) => "supply the archive itself, with no `take` or `from`".into(),
-            Mistake::Outside(_) => {
-                "Nix sees only the flake's files: move it, or specnix.toml, so that it is inside"
-                    .into()
-            }
+            Mistake::Outside(_) => HOW_TO_ALLOW_READING.into(),
             Mistake::Unnameable(_) => "move it to a folder of its own inside the project".into(),
             Mistake::Unreadable(_) => {
                 "a `path` in [sources] counts from the folder of specnix.toml".into()

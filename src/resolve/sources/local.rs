@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::{Mistake, Request};
 use crate::digest::Digest;
-use crate::store::nar_hash;
+use crate::fetch::SourceFolder;
+use crate::manifest::Unreadable;
 
 /// A file or folder of the project.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -18,27 +19,25 @@ pub struct LocalPath {
     pub sha256: Digest,
 }
 
-/// Looks where rpm's users keep a spec's files: beside it, and in `../SOURCES`.
 pub(super) fn beside_spec(request: &Request<'_>, name: &str) -> Result<Option<LocalPath>, Mistake> {
-    let spec = request.project_dir.join(request.spec_path);
-    let places = [
-        spec.with_file_name(name),
-        spec.with_file_name("../SOURCES").join(name),
-    ];
-    let found = places.iter().find(|place| place.is_file());
-    found.map(|place| read(request, place)).transpose()
+    let mut places = request.source_dirs.iter().map(|folder| folder.join(name));
+    let found = places.find(|place| place.is_file());
+    found.map(|place| read(request, &place)).transpose()
 }
 
 pub(super) fn read(request: &Request<'_>, path: &Path) -> Result<LocalPath, Mistake> {
     // Nix would copy a link and not what it leads to, so the plan gets the real place.
-    let real = fs_err::canonicalize(path)?;
+    let real = request
+        .readable
+        .resolve(path)
+        .map_err(|error| match error {
+            Unreadable::Outside(real) => Mistake::Outside(real),
+            Unreadable::Io(error) => error.into(),
+        })?;
     let project = fs_err::canonicalize(request.project_dir)?;
     let shared = project.ancestors().enumerate();
     let mut shared = shared.filter_map(|(up, folder)| Some((up, real.strip_prefix(folder).ok()?)));
     let (up, below) = shared.next().expect("all paths share the root");
-    if up > 0 && !request.standalone {
-        return Err(Mistake::Outside(real));
-    }
     let relative = std::iter::repeat_n("..", up)
         .collect::<PathBuf>()
         .join(below);
@@ -47,7 +46,9 @@ pub(super) fn read(request: &Request<'_>, path: &Path) -> Result<LocalPath, Mist
     };
     let folder = !real.is_file();
     let sha256 = if folder {
-        nar_hash(&real).map_err(io::Error::other)?
+        SourceFolder::read(&real)?
+            .nar_hash()
+            .map_err(io::Error::other)?
     } else {
         Digest::of_reader(fs_err::File::open(&real)?)?
     };

@@ -5,6 +5,7 @@
 
 mod choose;
 mod clones;
+mod credentials;
 mod error;
 mod local;
 mod names;
@@ -15,6 +16,7 @@ mod supply;
 
 pub use choose::Request;
 pub use clones::GitClone;
+pub use credentials::take_credentials;
 pub use error::{ChoiceError, Mistake, NotPinned, PinError};
 pub use local::LocalPath;
 pub use pins::{Pin, Registries, SourcePins};

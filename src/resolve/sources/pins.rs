@@ -9,15 +9,36 @@ use serde::{Deserialize, Serialize};
 
 use super::names::{last_segment, repository_name, url_file_name};
 use super::{NotPinned, PinError, Sources, pypi};
-use crate::fetch::{Download, Fetcher, GitCommit, Origin};
-use crate::manifest::{Remote, without_credentials};
+use crate::fetch::{Download, Fetcher, GitCommit, GitTree, Origin};
+use crate::manifest::{Remote, public_urls, without_credentials};
 use crate::resolve::{self, Change};
 use crate::store::{self, Store, StorePath, store_name};
 
 /// The pin of each remote source, by how a spec or a manifest asks for it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
+#[serde(from = "BTreeMap<String, Pin>")]
 pub struct SourcePins(BTreeMap<String, Pin>);
+
+/// A lock may hold the credentials of a URL. Its pin stays, and they go.
+impl From<BTreeMap<String, Pin>> for SourcePins {
+    fn from(written: BTreeMap<String, Pin>) -> Self {
+        let public = written.into_iter().map(|(key, mut pin)| {
+            if let Pin::Commit(GitCommit {
+                tree: GitTree { url, .. },
+                ..
+            })
+            | Pin::File(Download {
+                origin: Origin::Url { url },
+                ..
+            }) = &mut pin
+            {
+                *url = public_urls(url);
+            }
+            (public_urls(&key), pin)
+        });
+        Self(public.collect())
+    }
+}
 
 /// A source that is known by its hash.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +96,11 @@ impl SourcePins {
     pub fn add_missing(&mut self, mut other: Self) {
         other.0.append(&mut self.0);
         *self = other;
+    }
+
+    /// Drops a source's pin, so that it is pinned anew.
+    pub fn remove(&mut self, remote: &Remote) {
+        self.0.remove(&remote.to_string());
     }
 
     /// A source's pin.

@@ -9,7 +9,7 @@ use crate::server::Server;
 use crate::support::{Project, Ran, nonce};
 
 /// A project whose target `t` runs `prep` and installs what that prints as `share/t/seen`.
-fn project(tags: &str, prep: &str, settings: &str) -> Project {
+pub(super) fn project(tags: &str, prep: &str, settings: &str) -> Project {
     let project = Project::new(&format!("[targets.t]\nspec = 't.spec'\n{settings}"));
     let spec = format!(
         "Name: t\nVersion: 1\nRelease: 1\nSummary: A test\nLicense: MIT\n{tags}\n\
@@ -21,7 +21,7 @@ fn project(tags: &str, prep: &str, settings: &str) -> Project {
     project
 }
 
-fn seen(project: &Project) -> String {
+pub(super) fn seen(project: &Project) -> String {
     project.read("result/share/t/seen")
 }
 
@@ -155,12 +155,16 @@ fn a_clone_is_built_from_a_replacement_or_exactly_as_the_spec_says() {
     assert_eq!(seen(&project), format!("copied\ntoo\n{commit}\n"));
 
     let exact = format!("old\ndep\n{commit}\n");
-    let built = project.run(&["build", "t", "--exact-sources"]).succeeded();
+    let allowed = |arguments: &[&str]| {
+        let mut command = project.command(arguments);
+        Ran::of(command.env("SPECNIX_ALLOW_READ", upstream.folder.path())).succeeded()
+    };
+    let built = allowed(&["build", "t", "--exact-sources"]);
     assert!(!built.stderr.contains("it is nearer"));
     assert_eq!(seen(&project), exact);
 
     project.edit("specnix.toml", "sources.git = 'copy'", "");
-    project.run(&["lock"]).succeeded();
+    allowed(&["lock"]);
     drop(upstream);
     project.run(&["build", "t", "--offline"]).succeeded();
     assert_eq!(seen(&project), exact);

@@ -1,5 +1,6 @@
 //! What supplies a tag, and when that is a replacement.
 
+use specnix::manifest::Readable;
 use specnix::resolve::sources::{Request, Sources};
 use specnix::spec::Source;
 
@@ -113,6 +114,7 @@ fn a_file_outside_the_project_is_an_error_even_behind_a_link() {
     let inner = Request {
         project_dir: &project.folder.path().join("SPECS"),
         spec_path: "hello.spec".as_ref(),
+        readable: &Readable::default().with_project(&project.source_dirs[0]),
         ..project.request()
     };
     assert_holds(
@@ -120,7 +122,7 @@ fn a_file_outside_the_project_is_an_error_even_behind_a_link() {
         "outside the project",
     );
     let standalone = Sources::choose(&Request {
-        standalone: true,
+        readable: &project.readable,
         ..inner
     });
     assert_eq!(

@@ -51,7 +51,7 @@ fn printed(output: &Output) -> String {
 }
 
 pub(super) struct Upstream {
-    folder: TempDir,
+    pub(super) folder: TempDir,
     pub(super) url: String,
     pub(super) commit: String,
 }
@@ -65,6 +65,23 @@ impl Upstream {
             folder,
             url,
             commit,
+        }
+    }
+
+    /// Copies its repositories to a plain web server, as `/main` and `/dep`.
+    pub(super) fn publish(&self, server: &Server) {
+        let folder = self.folder.path();
+        let publish = "git -C main update-server-info; git -C dep update-server-info";
+        printed(&bash(folder, folder, publish));
+        for name in ["main", "dep"] {
+            let repository = folder.join(format!("BUILD/{name}/.git"));
+            for entry in walkdir::WalkDir::new(&repository) {
+                let path = entry.unwrap().path().to_owned();
+                if path.is_file() {
+                    let inner = path.strip_prefix(&repository).unwrap().display();
+                    server.serve(&format!("/{name}/{inner}"), fs_err::read(&path).unwrap());
+                }
+            }
         }
     }
 
@@ -272,18 +289,9 @@ fn a_plain_web_server_gives_the_same_tree_but_no_submodule_of_this_machine() {
     let (upstream, server) = (Upstream::new(), Server::start());
     let folder = upstream.folder.path();
     let publish = "cd main; git config -f .gitmodules submodule.other.url \"$RPM_BUILD_DIR/dep\"
-                   git commit -qam local; git update-server-info; git -C ../dep update-server-info";
+                   git commit -qam local";
     printed(&bash(folder, folder, publish));
-    for name in ["main", "dep"] {
-        let repository = folder.join(format!("BUILD/{name}/.git"));
-        for entry in walkdir::WalkDir::new(&repository) {
-            let path = entry.unwrap().path().to_owned();
-            if path.is_file() {
-                let inner = path.strip_prefix(&repository).unwrap().display();
-                server.serve(&format!("/{name}/{inner}"), fs_err::read(&path).unwrap());
-            }
-        }
-    }
+    upstream.publish(&server);
     let fetcher = World::default().fetcher();
     let pin = |url: &str, rev| fetcher.pin_commit(url, rev, tempfile::tempdir().unwrap().path());
     let tree = pin(&server.url("/main"), "v1").unwrap().tree;

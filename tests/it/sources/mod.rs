@@ -1,14 +1,20 @@
 //! Choosing, pinning and serving a spec's sources.
 
+mod build_folder;
 mod building;
 mod choosing;
+mod folders;
 mod git;
+mod outside;
+mod own_files;
+mod passwords;
 mod pinning;
+mod wrong_bytes;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use specnix::fetch::{Addresses, Download, Fetcher};
-use specnix::manifest::{Manifest, Mirrors, Target};
+use specnix::manifest::{Manifest, Mirrors, Readable, Target};
 use specnix::resolve::sources::{ChoiceError, PinError, Registries, Request, SourcePins, Sources};
 use specnix::spec::{Line, Section, Source, Spec};
 use specnix::store::{Store, remove_tree};
@@ -20,6 +26,8 @@ struct Project {
     spec: Spec,
     target: Target,
     manifest: Manifest,
+    source_dirs: [PathBuf; 2],
+    readable: Readable,
 }
 
 impl Project {
@@ -39,8 +47,11 @@ impl Project {
             text: text.into(),
             number,
         });
+        let folder = tempfile::tempdir().unwrap();
         let project = Self {
-            folder: tempfile::tempdir().unwrap(),
+            source_dirs: ["SPECS", "SOURCES"].map(|it| folder.path().join(it)),
+            readable: Readable::default().with_project(folder.path()),
+            folder,
             spec: Spec {
                 name: "hello".into(),
                 version: "1.0".into(),
@@ -70,7 +81,8 @@ impl Project {
             spec: &self.spec,
             spec_path: Path::new("SPECS/hello.spec"),
             project_dir: self.folder.path(),
-            standalone: false,
+            source_dirs: &self.source_dirs,
+            readable: &self.readable,
             target: &self.target,
             manifest: &self.manifest,
             exact: false,
@@ -105,6 +117,7 @@ struct World {
 impl World {
     fn fetcher(&self) -> Fetcher {
         Fetcher::new(Addresses::only(&self.mirrors), self.offline)
+            .with_readable(Readable::allowing([std::env::temp_dir()]))
     }
 
     fn pin(&self, sources: &Sources) -> Result<SourcePins, PinError> {
@@ -133,4 +146,16 @@ impl World {
 #[track_caller]
 fn assert_holds(text: &str, words: &str) {
     assert!(text.contains(words), "no `{words}` in:\n{text}");
+}
+
+/// Runs a script in a project's folder, with none of the user's git settings.
+#[track_caller]
+fn shell(project: &crate::support::Project, script: &str) {
+    let mut bash = std::process::Command::new("bash");
+    bash.args(["-ec", script]).current_dir(project.dir());
+    bash.env("GIT_CONFIG_GLOBAL", "/dev/null");
+    for variable in ["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME", "EMAIL"] {
+        bash.env(variable, "t");
+    }
+    crate::support::Ran::of(&mut bash).succeeded();
 }

@@ -1,0 +1,81 @@
+//! The files of this machine that a project or a loose spec may read.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::{Config, ConfigError};
+
+/// Folders that the user opens to projects, as in `PATH`.
+const VARIABLE: &str = "SPECNIX_ALLOW_READ";
+
+/// How the user lets a project read a place outside it.
+pub const HOW_TO_ALLOW_READING: &str = "move it into the project; or, if you trust the project with \
+    it, name its folder in SPECNIX_ALLOW_READ, or under `allow-read` in ~/.config/specnix/config.toml";
+
+/// Some folders and all below them. A link in one opens nothing further.
+#[derive(Debug, Clone, Default)]
+pub struct Readable {
+    own: Vec<PathBuf>,
+    allowed: Vec<PathBuf>,
+}
+
+/// A file that may not be read.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum Unreadable {
+    /// It lies elsewhere.
+    #[error("{}, which lies outside the project", .0.display())]
+    #[diagnostic(help("{HOW_TO_ALLOW_READING}"))]
+    Outside(PathBuf),
+    /// It cannot be found.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Readable {
+    /// What the user's environment and configuration open to any project.
+    pub fn allowed_by_user() -> Result<Self, ConfigError> {
+        let listed = std::env::var_os(VARIABLE).unwrap_or_default();
+        let folders = std::env::split_paths(&listed).chain(Config::load()?.allow_read);
+        Ok(Self::allowing(folders))
+    }
+
+    /// Opens these folders as if the user had.
+    pub fn allowing(folders: impl IntoIterator<Item = PathBuf>) -> Self {
+        // A relative one would mean another place in each project, and could be a link of its.
+        let absolute = folders.into_iter().filter(|it| it.is_absolute());
+        Self {
+            own: Vec::new(),
+            allowed: absolute.map(|it| it.canonicalize().unwrap_or(it)).collect(),
+        }
+    }
+
+    /// Adds a project's folder.
+    #[must_use]
+    pub fn with_project(mut self, dir: &Path) -> Self {
+        self.own.extend(dir.canonicalize());
+        self
+    }
+
+    /// Adds the folder of a spec that the user has named, and its `../SOURCES` unless that is a link.
+    pub fn add_spec(&mut self, spec: &Path) -> io::Result<()> {
+        let spec = fs_err::canonicalize(spec)?;
+        let mut folders = spec.ancestors().skip(1);
+        self.own.extend(folders.next().map(Path::to_owned));
+        self.own.extend(folders.next().map(|it| it.join("SOURCES")));
+        Ok(())
+    }
+
+    /// Where a path really leads, if that may be read.
+    pub fn resolve(&self, path: &Path) -> Result<PathBuf, Unreadable> {
+        let real = fs_err::canonicalize(path)?;
+        if self.is_allowed(&real) || self.own.iter().any(|it| real.starts_with(it)) {
+            return Ok(real);
+        }
+        Err(Unreadable::Outside(real))
+    }
+
+    /// Whether the user has opened this real path, so that it is theirs and not a project's.
+    pub fn is_allowed(&self, real: &Path) -> bool {
+        self.allowed.iter().any(|it| real.starts_with(it))
+    }
+}
