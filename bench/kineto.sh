@@ -40,7 +40,7 @@ timed "$specnix" shell --build kineto -- true
 for side in ours theirs theirs ours; do
     if [ $side = ours ]; then
         edit
-        rm -rf "$SPECNIX_STORE"/cache/compile-1
+        rm -rf "$SPECNIX_STORE"/cache/compile-2
         timed "$specnix" build kineto
     else
         timed by_hand

@@ -1,32 +1,30 @@
 # shellcheck shell=bash
-# Fills /out with a layer that puts a wrapper in front of each compiler of this root.
+# Fills /out with a layer that puts the wrapper in the place of each compiler of this root.
 set -euo pipefail
 shopt -s nullglob
-template=$(</step/wrapper)
 
-wrap() {
-	local kind=$1 name=$2 compiler=$3
-	local wrapper=${template/@kind@/$kind}
-	mkdir -p "/out${name%/*}"
-	printf '%s\n' "${wrapper/@compiler@/$compiler}" >"/out$name"
-	chmod 755 "/out$name"
-}
+# Every name of a compiler is a chain of links that ends at one of these programs. They find their
+# parts from where they lie, so each stays in its folder.
+host=(/usr/bin/x86_64-linux-gnu-g{cc,++,fortran}-[0-9]* /usr/lib/llvm-*/bin/clan[g])
+((${#host[@]})) || exit 0
+mapfile -t host < <(readlink -e "${host[@]}")
 
-# Every name of gcc and g++ is a chain of links that ends at the full name, with machine and
-# version. Replacing the last link of each chain covers them all, and leaves that program in reach.
-for compiler in /usr/bin/x86_64-linux-gnu-g{cc,++}-[0-9]*; do
-	for link in /usr/bin/*{cc,++}*; do
-		if [[ -L $link && $(readlink "$link") == "${compiler##*/}" ]]; then
-			wrap gcc "$link" "$compiler"
-		fi
-	done
+if [[ ! -e /usr/include/stdio.h ]]; then
+	echo "this root has a compiler but no C library to build with: add glibc-devel to BuildRequires" >&2
+	exit 1
+fi
+cd /step
+compile() { "${host[0]}" -O1 -s "$@"; }
+compile -o /build/wrapper wrapper.c words.c unit-id.c
+
+for compiler in "${host[@]}"; do
+	install -D "$compiler" "/out$compiler.real"
+	install /build/wrapper "/out$compiler"
 done
 
 for compiler in /usr/local/cuda-*/bin/nvcc.real; do
 	[[ ! -L ${compiler%/bin/*} ]] || continue
-	wrap nvcc "${compiler%.real}" "$compiler"
-	if [[ ! -e /out/usr/lib/specnix ]]; then
-		mkdir -p /out/usr/lib/specnix
-		gcc -O2 -shared -fPIC -s -o /out/usr/lib/specnix/libsteady.so /step/steady.c
-	fi
+	install -D /build/wrapper "/out${compiler%.real}"
+	mkdir -p /out/usr/lib/specnix
+	compile -shared -fPIC -o /out/usr/lib/specnix/libsteady.so steady.c
 done

@@ -1,30 +1,65 @@
-/* Preloaded below nvcc, to hide from NVIDIA's tools the two things that they copy into objects:
- * the process id (in temporary names and module ids) and a source file's time (in line tables).
- * Other programs, such as the host compiler, see the truth. */
-#define _GNU_SOURCE
+/* Preloaded below nvcc, to hide from NVIDIA's tools what they would copy into objects: the process
+ * id (in temporary names), a source file's time (in line tables), and both its path and the process
+ * id (in the module id). Other programs, such as the host compiler, see the truth. */
+#include "wrapper.h"
+
 #include <errno.h>
-#include <fcntl.h>
-#include <string.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 /* Above the kernel's limit, so that a signal sent to it reaches no process. */
-#define STEADY_PID 0x7fffffff
+static pid_t steady_pid = 0x7fffffff;
 
-static int is_nvidia_tool(void) {
+static bool is_nvidia_tool(void) {
     static const char *const tools[] = {
         "nvcc.real", "cudafe++", "cicc", "ptxas", "fatbinary", "nvlink",
     };
     for (size_t i = 0; i < sizeof tools / sizeof *tools; i++)
         if (strcmp(program_invocation_short_name, tools[i]) == 0)
-            return 1;
-    return 0;
+            return true;
+    return false;
 }
 
-pid_t getpid(void) {
-    return is_nvidia_tool() ? STEADY_PID : syscall(SYS_getpid);
+/* Adds a preprocessed text, less its line markers and blank lines. */
+static uint64_t hash_code(uint64_t hash, const char *path) {
+    FILE *text = fopen(path, "r");
+    char *line = NULL;
+    for (size_t size; text && getline(&line, &size, text) > 0;)
+        if (strncmp(line, "# ", 2) != 0 && line[strspn(line, " \n")])
+            hash = hash_text(hash, line);
+    if (text)
+        fclose(text);
+    free(line);
+    return hash;
 }
+
+/* The tool that makes the module id takes it from the source's path, and from its own process id
+ * if the unit exports nothing. Both now stand for the wrapper's name for the unit, and its text. */
+__attribute__((constructor)) static void choose_module_id(int count, char **arguments) {
+    const char *unit = getenv("SPECNIX_UNIT");
+    if (!unit || !is_nvidia_tool())
+        return;
+    uint64_t hash = hash_text(EMPTY_HASH, unit);
+    char **path = NULL, *text = NULL;
+    bool makes_id = false;
+    for (int i = 1; i < count; i++) {
+        const char *ending = strrchr(arguments[i], '.');
+        makes_id |= strcmp(arguments[i], "--gen_module_id_file") == 0;
+        if (strcmp(arguments[i - 1], "--orig_src_path_name") == 0)
+            path = &arguments[i];
+        else if (strcmp(arguments[i - 1], "--orig_src_file_name") == 0)
+            hash = hash_text(hash, arguments[i]);
+        else if (ending && strcmp(ending, ".ii") == 0)
+            text = arguments[i];
+    }
+    if (!makes_id || !path || !text)
+        return;
+    hash = hash_code(hash, text);
+    steady_pid = 0x40000000 | hash >> 34;
+    if (asprintf(path, "/%016" PRIx64 "/%s", hash, basename(*path)) < 0)
+        abort();
+}
+
+pid_t getpid(void) { return is_nvidia_tool() ? steady_pid : syscall(SYS_getpid); }
 
 static int steady_stat(const char *path, void *result) {
     struct stat *status = result;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
+use super::builders::NixRunner;
 use super::sandboxes::Sandboxes;
 use super::schedule::{self, Lane, Slots, Task};
 use super::script::Script;
@@ -89,7 +90,11 @@ impl<'a> BuildRun<'a> {
     /// Counts the compiles of the script of this key, which has succeeded.
     pub(super) fn count_compiles(&self, key: Digest, tally: &compile::Tally) {
         let mut counts = self.counts();
-        tally.add_to(&mut counts.device_compiles);
+        counts.device_compiles.whole += tally.whole_on_device;
+        for of_arch in tally.arches.values() {
+            counts.device_compiles.run += of_arch.run;
+            counts.device_compiles.reused += of_arch.reused;
+        }
         counts.from_cache.compile_steps += tally.fetched;
         self.vouchers().insert(key, tally.vouchers.clone());
     }
@@ -122,21 +127,31 @@ impl<'a> BuildRun<'a> {
         Ok([small, large].concat())
     }
 
-    /// The key of a root that the running step needs.
-    pub(super) fn root_key(&self, root: &NodeId) -> Digest {
-        self.known().roots[root]
-    }
-
     /// The job slots and the compile cache, if compilers have a way to reach them.
     pub(super) fn compiles(&self) -> Result<Option<Arc<compile::Service>>, Error> {
         let (store, settings) = (self.executor.store, &self.executor.settings);
         let mut service = self.compiles.lock().expect("starting does not panic");
         if let (None, Some(client)) = (&*service, &settings.compile_client) {
-            let (jobs, reuse) = (settings.jobs.get(), settings.compile_cache);
-            let own = compile::Service::new(store, client, jobs, reuse)?
-                .with_builders(self.executor.builders.clone());
-            let Executor { caches, outbox, .. } = self.executor;
-            *service = Some(own.sharing(caches, outbox.clone()).into());
+            let pool = Arc::new(compile::Pool::of_this_machine(settings.jobs.get()));
+            let local = compile::SandboxRunner(Arc::clone(&pool));
+            let runner: Box<dyn compile::Runner> = match self.executor.builders.clone() {
+                Some(builders) => Box::new(NixRunner { builders, local }),
+                None => Box::new(local),
+            };
+            let running = compile::ServiceSettings {
+                pool,
+                slots: self.executor.placement().all_slots().get(),
+                runner: settings.compile_cache.then_some(runner),
+            };
+            let listener = self.executor.outbox.clone().map(|outbox| {
+                // A push that has failed says so itself.
+                Box::new(move |it: &compile::Compiles| {
+                    drop(outbox.send(Made::Compiles(it.clone())))
+                }) as _
+            });
+            let caches = &self.executor.caches;
+            *service =
+                Some(compile::Service::new(store, client, running, caches, listener)?.into());
         }
         Ok(service.clone())
     }

@@ -12,6 +12,7 @@ mod distrust;
 mod error;
 mod event;
 mod failure;
+mod on_builder;
 mod outcome;
 mod placement;
 mod results;
@@ -34,6 +35,7 @@ pub use error::Error;
 pub use event::{Event, Events, Made, Work};
 pub use failure::{Failure, Resource};
 pub use outcome::{DeviceCompiles, Forecast, FromCache, Log, Outcome, Output};
+pub use script::compiles_of;
 pub use variation::{Variation, Vary};
 pub use why::Why;
 

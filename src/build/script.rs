@@ -1,7 +1,7 @@
 //! Runs a [`Run`] in its sandbox, as a tool step or a root step, and keeps its log.
 
 use std::fs::Permissions;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -10,16 +10,14 @@ use super::failure::{self, Failure};
 use super::{Error, Event, compile, why};
 use crate::digest::Digest;
 use crate::plan::{NodeId, Recipe, Run};
-use crate::sandbox::{Exit, Finished, Mount, Request, Root, Streams, Usage};
+use crate::sandbox::{
+    Exit, Finished, JOBS_VARIABLE, Mount, Request, Root, Streams, Usage, for_each_line, printable,
+};
 use crate::store::{self, STORE_DIR};
 
 const START_TOOL_STEP: &str = include_str!("../../derivations/steps/start-tool-step.sh");
 /// An output's name depends on its content, so a script writes under a stand-in.
 const UNKNOWN_HASH: &str = "00000000000000000000000000000000";
-/// Tells a script how many jobs to run.
-pub(super) const JOBS_VARIABLE: &str = "SPECNIX_JOBS";
-/// A longer line of a log is passed on in pieces.
-const LONGEST_LINE: u64 = 64 << 10;
 const MOST_WARNING_BYTES: u64 = 1 << 20;
 
 /// One attempt at a script.
@@ -111,15 +109,14 @@ impl Script<'_> {
         let usage = match self.build.compiles()? {
             None => self.run_to_success(&request, &|_| ())?,
             Some(service) => {
-                let guest = compile::Guest {
-                    name: self.name(),
-                    root_key: self.build.root_key(root),
+                let step = compile::PackageStep {
+                    compiles: compiles_of(self.name(), self.run, self.key),
                     layers: &layers,
                     mounts: &request.mounts,
                     folder: &self.scratch.join("run"),
                     sampler: self.build.executor.sampler,
                 };
-                self.run_with_compiles(&service, guest, request.clone())?
+                self.run_with_compiles(&service, step, request.clone())?
             }
         };
         self.emit_warnings(&out.join("warnings"))?;
@@ -130,11 +127,11 @@ impl Script<'_> {
     fn run_with_compiles(
         &self,
         service: &compile::Service,
-        guest: compile::Guest<'_>,
+        step: compile::PackageStep<'_>,
         mut request: Request,
     ) -> Result<Usage, Error> {
         let progress = |tally: &compile::Tally| self.build.emit(Event::Compiled(self.id, tally));
-        let compiles = compile::Session::open(service, guest, &progress)?;
+        let compiles = compile::Server::open(service, step, &progress)?;
         request.mounts.extend_from_slice(compiles.mounts());
         let jobs = self.build.executor.placement().all_slots();
         request.env.insert(JOBS_VARIABLE.into(), jobs.to_string());
@@ -304,7 +301,7 @@ impl Script<'_> {
         fs_err::File::open(file)?
             .take(MOST_WARNING_BYTES)
             .read_to_end(&mut bytes)?;
-        let lines = bytes.split(|byte| *byte == b'\n').map(failure::printable);
+        let lines = bytes.split(|byte| *byte == b'\n').map(printable);
         for line in lines.filter(|line| !line.is_empty()) {
             self.build.emit(Event::Warning(self.id, &line));
         }
@@ -316,17 +313,14 @@ impl Script<'_> {
     }
 }
 
-/// Gives `take` each line of a log as it is, and as it may be shown.
-pub(super) fn for_each_line(
-    log: impl Read,
-    mut take: impl FnMut(&[u8], &str) -> io::Result<()>,
-) -> io::Result<()> {
-    let (mut log, mut line) = (BufReader::new(log), Vec::new());
-    while (&mut log).take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
-        take(&line, &failure::printable(&line))?;
-        line.clear();
+/// Names the compiles of the script of this name and key.
+pub fn compiles_of(name: &str, run: &Run, key: Digest) -> compile::Compiles {
+    let package = run.env.get("RPM_PACKAGE_NAME").map_or(name, String::as_str);
+    compile::Compiles {
+        key,
+        name: name.to_owned(),
+        package: package.to_owned(),
     }
-    Ok(())
 }
 
 fn write_program(path: &Path, text: &str) -> io::Result<()> {

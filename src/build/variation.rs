@@ -13,7 +13,7 @@ use regex::bytes::Regex;
 use serde::Serialize;
 
 use super::Error;
-use super::script::JOBS_VARIABLE;
+use crate::sandbox::JOBS_VARIABLE;
 use crate::sandbox::{self, Disguise, Mount, Request, Root, Running, Streams};
 use crate::store::{self, Store};
 

@@ -8,7 +8,7 @@ use miette::{IntoDiagnostic, Result};
 
 use super::progress::counted;
 use super::{Context, Printer};
-use crate::build::builders::{Builders, ERRAND_COMMAND, Machine, Sending, Share, run_errand};
+use crate::build::builders::{AGENT_COMMAND, Builders, Machine, Sending, Share, run_agent};
 use crate::project::Workshop;
 
 #[derive(clap::Args, Default)]
@@ -57,15 +57,15 @@ pub(super) fn show_shares(printer: &Printer, shares: &[Share]) {
     }
 }
 
-/// Runs an errand, if Nix started the program as the builder of one.
+/// Acts as the agent, if Nix started the program as a derivation's builder.
 pub(super) fn run_if_asked() -> Option<ExitCode> {
     let mut args = std::env::args_os().skip(1);
-    args.next().filter(|first| first == ERRAND_COMMAND)?;
-    let (parcel, out) = (args.next()?, std::env::var_os("out")?);
+    args.next().filter(|first| first == AGENT_COMMAND)?;
+    let (archive, out) = (args.next()?, std::env::var_os("out")?);
     let cores = std::env::var("NIX_BUILD_CORES").ok();
     let cores = cores.and_then(|cores| cores.parse().ok().filter(|cores| *cores > 0));
     let mut log = io::stderr();
-    let Err(error) = run_errand(Path::new(&parcel), Path::new(&out), cores, &mut log) else {
+    let Err(error) = run_agent(Path::new(&archive), Path::new(&out), cores, &mut log) else {
         return Some(ExitCode::SUCCESS);
     };
     Printer::new(false, false, true).diagnostic(&error);

@@ -9,8 +9,8 @@ use std::process::{Command, ExitCode};
 
 use rustix::io::{FdFlags, fcntl_setfd};
 
+use crate::build::compile::Compiler;
 use crate::build::compile::protocol::{CLIENT_COMMAND, Call, Reply, SOCKET, STATE_VARIABLE};
-use crate::gpu::compile::Compiler;
 
 /// Acts as the client, if the program was started as that. It skips the parsing of options, since
 /// it starts once for every compile.
@@ -50,10 +50,13 @@ fn run(compiler: Compiler, wrapper: &OsString, args: &[OsString]) -> io::Result<
     let no_engine = |error| io::Error::other(format!("the engine does not answer: {error}"));
     let engine = UnixStream::connect(SOCKET).map_err(no_engine)?;
     let reply = call.ask(&engine).map_err(no_engine)?;
-    write_files(&reply)?;
-    io::stdout().write_all(&reply.stdout)?;
-    io::stderr().write_all(&reply.stderr)?;
-    if reply.run_whole {
+    // What is to be done about a file that cannot be written is for the compiler to say.
+    let is_written = write_files(&reply).is_ok();
+    if is_written {
+        io::stdout().write_all(&reply.stdout)?;
+        io::stderr().write_all(&reply.stderr)?;
+    }
+    if reply.run_whole || !is_written {
         // The compiler inherits the connection, and so holds its job slot until it ends.
         fcntl_setfd(&engine, FdFlags::empty())?;
         return Err(Command::new(wrapper)

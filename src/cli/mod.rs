@@ -21,6 +21,7 @@ mod init;
 mod list;
 mod lock;
 mod log;
+mod logging;
 mod macros;
 mod native;
 mod no_op;
@@ -187,7 +188,9 @@ pub fn main_with(built_in: Option<BuiltIn>) -> ExitCode {
         built_in,
         matches,
     };
-    let done = enter(global.directory).and_then(|()| run(command, &context));
+    let done = (logging::start())
+        .and_then(|()| enter(global.directory))
+        .and_then(|()| run(command, &context));
     // Progress bars go before the error comes.
     drop(context);
     match done {

@@ -1,9 +1,8 @@
-//! GPU architectures, compile plans, fat binaries and offload bundles. Pure.
+//! GPU architectures, fat binaries and offload bundles. Pure.
 
 mod arch;
 mod arch_list;
 mod bundle;
-pub mod compile;
 mod container;
 mod fatbin;
 mod hip_toolchain;

@@ -29,9 +29,8 @@ pub(super) fn for_building(
             layers: layers.clone(),
         },
     );
-    let mut wrappers = vec![compilers::layer(graph, &unwrapped)];
-    wrappers.extend(toolchain.map(|_| compilers::hip_layer(graph, &unwrapped)));
-    layers.splice(1..1, wrappers.into_iter().chain(payloads));
+    let wrappers = compilers::layer(graph, &unwrapped);
+    layers.splice(1..1, std::iter::once(wrappers).chain(payloads));
     graph.add(&format!("{base}-root"), Recipe::Root { layers })
 }
 

@@ -17,6 +17,7 @@ mod error;
     reason = "`getdents64` has no safe wrapper for raw entries"
 )]
 mod listings;
+mod log;
 mod report;
 mod request;
 mod running;
@@ -29,11 +30,14 @@ mod watch;
 
 pub use disguise::Disguise;
 pub use error::{Error, Obstacle};
+pub use log::{for_each_line, printable};
 pub use report::{Exit, Finished, Usage};
 pub use request::{Limits, Mount, Request, Root};
 pub use running::{Captured, Running, Stopper, Streams, probe};
 pub use visit::Visit;
 pub use watch::{Access, Seen, Watcher};
 
+/// Tells a script how many jobs to run.
+pub const JOBS_VARIABLE: &str = "SPECNIX_JOBS";
 /// The user and group id of every sandboxed process.
 pub const USER_ID: u32 = 1000;

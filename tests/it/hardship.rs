@@ -274,7 +274,7 @@ fn compiles_are_cached_in_a_store_with_an_odd_path_until_a_limit_takes_them() {
     assert!(gc(&["--max-size", "0"])["compile_bytes"].as_u64() > Some(0));
     // The folders that one collection has emptied go with the next.
     gc(&[]);
-    assert!(!project.store.join("cache/compile-1").exists());
+    assert!(!project.store.join("cache/compile-2").exists());
     assert!(project.path("result/share/it/file").exists());
 }
 

@@ -1,15 +1,15 @@
 //! Runs steps on Nix's remote builders.
 //!
-//! A step's sandbox request and its files become a `parcel`, and that the input of a derivation
-//! whose program is specnix itself. A local `nix` ships it, and at the other end the `errand` runs
+//! A step's sandbox request and its files become an archive, and that the input of a derivation
+//! whose program is specnix itself. A local `nix` ships it, and at the other end the `agent` runs
 //! it in the same sandbox as here. So a builder needs only Nix, and gives the same bytes.
 //! docs/builders.md has the rules.
 
-mod errand;
+mod agent;
 mod machines;
 mod nix;
-mod package;
-mod parcel;
+mod request;
+mod runner;
 
 use std::path::Path;
 use std::sync::{Condvar, Mutex, MutexGuard};
@@ -18,14 +18,14 @@ use std::{fmt, io};
 
 use serde::Serialize;
 
-pub use errand::{ERRAND_COMMAND, run_errand};
+pub use agent::{AGENT_COMMAND, AgentError, LOG, run_agent};
 pub use machines::{Machine, MachinesError};
-pub(super) use nix::Delivery;
-pub use nix::NixMissing;
-pub(super) use parcel::{Order, Parcel};
+pub use nix::{NixMissing, RemoteOutput};
+pub use request::{InputArchive, RemoteRequest};
+pub use runner::NixRunner;
 
 use crate::store::Store;
-use nix::{Courier, Trouble};
+use nix::{NixClient, SendError};
 
 /// How long a builder that failed is left alone. It doubles each time that it fails again.
 const FIRST_REST: Duration = Duration::from_secs(30);
@@ -65,7 +65,7 @@ pub struct Builders {
     machines: Vec<Machine>,
     /// What they are sent.
     pub sending: Sending,
-    courier: Courier,
+    nix: NixClient,
     loads: Mutex<Vec<Load>>,
     freed: Condvar,
     warn: Box<dyn Fn(&str) + Send + Sync>,
@@ -81,7 +81,7 @@ struct Load {
 
 /// A slot of one builder, given back when dropped.
 #[derive(Debug)]
-pub(super) struct Seat<'a> {
+pub struct BuilderSlot<'a> {
     builders: &'a Builders,
     index: usize,
 }
@@ -101,7 +101,7 @@ impl Builders {
             load
         };
         Ok(Self {
-            courier: Courier::new(store, program)?,
+            nix: NixClient::new(store, program)?,
             loads: Mutex::new(machines.iter().map(load).collect()),
             machines,
             sending,
@@ -115,28 +115,29 @@ impl Builders {
         self.loads().iter().map(|it| it.share.clone()).collect()
     }
 
-    pub(super) fn slots(&self) -> usize {
+    /// How many steps they can run at once.
+    pub fn slots(&self) -> usize {
         self.machines.iter().map(|machine| machine.slots).sum()
     }
 
     /// A free slot of the builder with the least load for its speed, this step included.
-    pub(super) fn free_seat(&self) -> Option<Seat<'_>> {
+    pub(super) fn free_slot(&self) -> Option<BuilderSlot<'_>> {
         self.choose(&mut self.loads())
     }
 
     /// Waits for a slot, unless `stopped` or every builder has failed.
-    fn wait_for_seat(&self, stopped: &dyn Fn() -> bool) -> Option<Seat<'_>> {
+    pub fn wait_for_slot(&self, stopped: &dyn Fn() -> bool) -> Option<BuilderSlot<'_>> {
         let mut loads = self.loads();
         while !stopped() && !loads.iter().all(Load::is_resting) {
-            if let Some(seat) = self.choose(&mut loads) {
-                return Some(seat);
+            if let Some(remote) = self.choose(&mut loads) {
+                return Some(remote);
             }
             (loads, _) = (self.freed.wait_timeout(loads, PATIENCE)).expect("no holder panics");
         }
         None
     }
 
-    fn choose(&self, loads: &mut [Load]) -> Option<Seat<'_>> {
+    fn choose(&self, loads: &mut [Load]) -> Option<BuilderSlot<'_>> {
         let all = loads.iter().zip(&self.machines).enumerate();
         let open = all.filter(|(_, (load, machine))| {
             !load.is_resting() && (load.running as usize) < machine.slots
@@ -144,7 +145,7 @@ impl Builders {
         let weighed = open.map(|(at, (load, it))| (at, f64::from(load.running + 1) / it.speed));
         let (index, _) = weighed.min_by(|(_, left), (_, right)| left.total_cmp(right))?;
         loads[index].running += 1;
-        Some(Seat {
+        Some(BuilderSlot {
             builders: self,
             index,
         })
@@ -168,25 +169,23 @@ impl Load {
     }
 }
 
-impl Seat<'_> {
-    /// Runs an order, whose files `pack` adds. `line` gets what a package step prints.
+impl BuilderSlot<'_> {
+    /// Runs a request, whose files `pack` adds. `line` gets what a package step prints.
     ///
     /// Gives `None` if the builder failed or the step was `stopped`. An error is this machine's.
-    pub(super) fn run(
+    pub fn run(
         &self,
-        order: Order,
-        pack: &mut dyn FnMut(&mut Parcel) -> io::Result<()>,
+        order: RemoteRequest,
+        pack: &mut dyn FnMut(&mut InputArchive) -> io::Result<()>,
         line: &dyn Fn(&str),
         stopped: &dyn Fn() -> bool,
-    ) -> io::Result<Option<Delivery>> {
-        let Builders {
-            courier, machines, ..
-        } = self.builders;
-        match courier.send(&machines[self.index], order, pack, line, stopped) {
-            Ok(delivery) => Ok(Some(delivery)),
-            Err(Trouble::Here(error)) => Err(error),
-            Err(Trouble::Stopped) => Ok(None),
-            Err(Trouble::There(why)) => {
+    ) -> io::Result<Option<RemoteOutput>> {
+        let Builders { nix, machines, .. } = self.builders;
+        match nix.send(&machines[self.index], order, pack, line, stopped) {
+            Ok(output) => Ok(Some(output)),
+            Err(SendError::Here(error)) => Err(error),
+            Err(SendError::Stopped) => Ok(None),
+            Err(SendError::There(why)) => {
                 self.give_rest(&why);
                 Ok(None)
             }
@@ -194,7 +193,7 @@ impl Seat<'_> {
     }
 
     /// Notes what became of a step.
-    pub(super) fn count(&self, note: impl FnOnce(&mut Share)) {
+    pub fn count(&self, note: impl FnOnce(&mut Share)) {
         note(&mut self.builders.loads()[self.index].share);
     }
 
@@ -217,7 +216,7 @@ impl Seat<'_> {
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for BuilderSlot<'_> {
     fn drop(&mut self) {
         self.builders.loads()[self.index].running -= 1;
         self.builders.freed.notify_all();

@@ -1,4 +1,4 @@
-//! Hands orders to the local `nix`, which ships them.
+//! Hands requests to the local `nix`, which ships them.
 //!
 //! That Nix works in a store of its own, which goes with the build. So it needs no daemon and no
 //! trusted user here, ssh runs with the user's own keys, and nothing is left in `/nix`.
@@ -13,13 +13,12 @@ use std::sync::{Arc, Mutex};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use super::errand::{ERRAND_COMMAND, LINE_MARK};
-use super::parcel::{FILES, Order, Parcel, REPORT, Report};
+use super::agent::{AGENT_COMMAND, LINE_MARK};
+use super::request::{FILES, InputArchive, REPORT, RemoteRequest, Report};
 use super::{Machine, PATIENCE};
 use crate::PLATFORM;
 use crate::build::compile::Client;
-use crate::build::script::for_each_line;
-use crate::sandbox::Root;
+use crate::sandbox::{Root, for_each_line};
 use crate::store::{self, Scratch, Store, StorePath};
 
 const EXPRESSIONS: [(&str, &str); 2] = [
@@ -53,29 +52,29 @@ const MOST_LINES: usize = 8;
 #[diagnostic(help("put Nix 2.8 or later on PATH (it needs no daemon), or leave out --builders"))]
 pub struct NixMissing(#[source] io::Error);
 
-/// Why there is no delivery.
+/// Why there is no output.
 #[derive(Debug)]
-pub(super) enum Trouble {
+pub(super) enum SendError {
     Here(io::Error),
     There(String),
     Stopped,
 }
 
-impl From<io::Error> for Trouble {
+impl From<io::Error> for SendError {
     fn from(error: io::Error) -> Self {
         Self::Here(error)
     }
 }
 
-pub(super) struct Courier {
+pub(super) struct NixClient {
     store: Store,
     program: PathBuf,
-    /// Opened by the first order, so that a build with nothing to do pays nothing.
-    depot: Mutex<Option<Arc<Depot>>>,
+    /// Opened by the first request, so that a build with nothing to do pays nothing.
+    private: Mutex<Option<Arc<PrivateStore>>>,
 }
 
 /// Nix's store, and what is in it.
-struct Depot {
+struct PrivateStore {
     scratch: Scratch,
     /// Nix's name for each path that has been added.
     names: Mutex<HashMap<PathBuf, String>>,
@@ -83,79 +82,80 @@ struct Depot {
 }
 
 /// What a builder sent back. It is removed when this is dropped.
-pub(in crate::build) struct Delivery {
-    pub(in crate::build) report: Report,
+pub struct RemoteOutput {
+    /// How the request went.
+    pub report: Report,
     folder: PathBuf,
-    _depot: Arc<Depot>,
+    _private: Arc<PrivateStore>,
 }
 
-impl Courier {
+impl NixClient {
     pub(super) fn new(store: &Store, program: &Path) -> Result<Self, NixMissing> {
         let version = Command::new("nix").arg("--version").output();
         version.map_err(NixMissing)?;
         Ok(Self {
             store: store.clone(),
             program: program.to_owned(),
-            depot: Mutex::default(),
+            private: Mutex::default(),
         })
     }
 
     pub(super) fn send(
         &self,
         machine: &Machine,
-        mut order: Order,
-        pack: &mut dyn FnMut(&mut Parcel) -> io::Result<()>,
+        mut order: RemoteRequest,
+        pack: &mut dyn FnMut(&mut InputArchive) -> io::Result<()>,
         line: &dyn Fn(&str),
         stopped: &dyn Fn() -> bool,
-    ) -> Result<Delivery, Trouble> {
-        let depot = self.depot()?;
-        let mut program = depot.folder().join("specnix");
+    ) -> Result<RemoteOutput, SendError> {
+        let private = self.private()?;
+        let mut program = private.folder().join("specnix");
         let layers = match &mut order.request.root {
             Root::Layers(layers) => &mut layers[..],
             _ => &mut [],
         };
         let mounts = order.request.mounts.iter_mut().map(|it| &mut it.source);
         let paths = layers.iter_mut().chain(mounts).chain([&mut program]);
-        let inputs = depot.add(paths.filter(|path| path.is_absolute()).collect())?;
+        let inputs = private.add(paths.filter(|path| path.is_absolute()).collect())?;
 
-        let work = tempfile::tempdir_in(depot.folder())?;
-        let [parcel_file, description] = ["parcel", "order"].map(|name| work.path().join(name));
-        let mut parcel = Parcel::create(&parcel_file)?;
-        pack(&mut parcel)?;
-        parcel.seal(&order)?;
-        let mut command = depot.client.command_in(&program.display().to_string());
-        command.push(ERRAND_COMMAND.to_owned());
+        let work = tempfile::tempdir_in(private.folder())?;
+        let [archive_file, description] = ["archive", "order"].map(|name| work.path().join(name));
+        let mut archive = InputArchive::create(&archive_file)?;
+        pack(&mut archive)?;
+        archive.seal(&order)?;
+        let mut command = private.client.command_in(&program.display().to_string());
+        command.push(AGENT_COMMAND.to_owned());
         // No name comes twice, or a builder would answer with an old failure that it has kept.
         let name = format!("specnix-{:016x}", fastrand::u64(..));
         let text = json!({
             "name": name, "system": PLATFORM, "command": command, "inputs": inputs,
-            "parcel": parcel_file,
+            "archive": archive_file,
         });
         fs_err::write(&description, text.to_string())?;
 
         let result = work.path().join("result");
-        let mut nix = depot.nix("build", "order.nix");
+        let mut nix = private.nix("build", "order.nix");
         nix.args(["--print-build-logs", "--builders", &machine.entry]);
         nix.args(["--argstr", "description"]).arg(&description);
         nix.arg("--out-link").arg(&result);
         let built = follow(nix.stderr(Stdio::piped()).spawn()?, line, stopped);
-        depot.remove_inputs_of(&name)?;
+        private.remove_inputs_of(&name)?;
         built?;
 
-        let folder = depot.real(&fs_err::read_link(result)?);
+        let folder = private.real(&fs_err::read_link(result)?);
         let report = beneath(&folder, Path::new(REPORT)).and_then(fs_err::read);
         let report = report.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
-        Ok(Delivery {
-            report: report.map_err(|error| Trouble::There(format!("no report: {error}")))?,
+        Ok(RemoteOutput {
+            report: report.map_err(|error| SendError::There(format!("no report: {error}")))?,
             folder,
-            _depot: depot,
+            _private: private,
         })
     }
 
-    fn depot(&self) -> io::Result<Arc<Depot>> {
-        let mut depot = self.depot.lock().expect("no holder panics");
-        if let Some(depot) = &*depot {
-            return Ok(Arc::clone(depot));
+    fn private(&self) -> io::Result<Arc<PrivateStore>> {
+        let mut private = self.private.lock().expect("no holder panics");
+        if let Some(private) = &*private {
+            return Ok(Arc::clone(private));
         }
         let scratch = self.store.scratch().map_err(io::Error::other)?;
         for (name, text) in EXPRESSIONS {
@@ -163,7 +163,7 @@ impl Courier {
         }
         let client = Client::find(&self.program)?;
         client.copy_to(&scratch.path().join("specnix"))?;
-        Ok(Arc::clone(depot.insert(Arc::new(Depot {
+        Ok(Arc::clone(private.insert(Arc::new(PrivateStore {
             scratch,
             names: Mutex::default(),
             client,
@@ -171,7 +171,7 @@ impl Courier {
     }
 }
 
-impl Depot {
+impl PrivateStore {
     fn folder(&self) -> &Path {
         self.scratch.path()
     }
@@ -237,9 +237,9 @@ impl Depot {
         Ok(paths.into_iter().map(rename).collect())
     }
 
-    /// Nix's own deletion would lock out every other order. It never asks for these paths again.
+    /// Nix's own deletion would lock out every other request. It never asks for these paths again.
     fn remove_inputs_of(&self, name: &str) -> io::Result<()> {
-        let ends = [format!("{name}-parcel"), format!("{name}.drv")];
+        let ends = [format!("{name}-archive"), format!("{name}.drv")];
         for entry in fs_err::read_dir(self.real(Path::new("")))? {
             let path = entry?.path();
             if ends.iter().any(|end| path.to_string_lossy().ends_with(end)) {
@@ -251,7 +251,11 @@ impl Depot {
 }
 
 /// Passes on the step's lines until Nix ends, and keeps Nix's own for the case that it fails.
-fn follow(mut nix: Child, line: &dyn Fn(&str), stopped: &dyn Fn() -> bool) -> Result<(), Trouble> {
+fn follow(
+    mut nix: Child,
+    line: &dyn Fn(&str),
+    stopped: &dyn Fn() -> bool,
+) -> Result<(), SendError> {
     let stderr = nix.stderr.take().expect("a pipe was asked for");
     let (sender, lines) = mpsc::channel();
     std::thread::spawn(move || {
@@ -275,14 +279,14 @@ fn follow(mut nix: Child, line: &dyn Fn(&str), stopped: &dyn Fn() -> bool) -> Re
             // Unlike a kill, this lets it end the build at the other end.
             kill_process(Pid::from_child(&nix), Signal::TERM).map_err(io::Error::from)?;
             nix.wait()?;
-            return Err(Trouble::Stopped);
+            return Err(SendError::Stopped);
         }
     }
     if nix.wait()?.success() {
         return Ok(());
     }
     said.truncate(MOST_LINES);
-    Err(Trouble::There(said.join("\n  ")))
+    Err(SendError::There(said.join("\n  ")))
 }
 
 /// Whether a line of Nix's says more than what it is about to do.
@@ -300,14 +304,14 @@ fn is_telling(line: &str) -> bool {
     !line.is_empty() && !ROUTINE.iter().any(|start| line.starts_with(start))
 }
 
-impl Delivery {
+impl RemoteOutput {
     /// A file or folder beside the report.
-    pub(in crate::build) fn part(&self, name: &str) -> io::Result<PathBuf> {
+    pub fn part(&self, name: &str) -> io::Result<PathBuf> {
         beneath(&self.folder, Path::new(name))
     }
 
-    /// What the step left at a path of its parcel, if anything.
-    pub(in crate::build) fn left_at(&self, path: &Path) -> io::Result<Option<PathBuf>> {
+    /// What the step left at a path of its archive, if anything.
+    pub fn left_at(&self, path: &Path) -> io::Result<Option<PathBuf>> {
         match beneath(&self.folder, &Path::new(FILES).join(path)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             found => found.map(Some),
@@ -325,9 +329,11 @@ fn beneath(folder: &Path, path: &Path) -> io::Result<PathBuf> {
     Err(io::Error::other(problem))
 }
 
-impl Drop for Delivery {
+impl Drop for RemoteOutput {
     fn drop(&mut self) {
-        // What cannot be removed now goes with the depot.
-        store::remove_tree(&self.folder).ok();
+        // What cannot be removed now goes with the private store.
+        if let Err(error) = store::remove_tree(&self.folder) {
+            tracing::debug!(%error, "cannot remove a builder's output");
+        }
     }
 }

@@ -5,7 +5,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::protocol::CLIENT_COMMAND;
 use crate::sandbox::Mount;
 
 const FOLDER: &str = "/run/specnix";
@@ -14,11 +13,11 @@ const PROGRAM: &str = "specnix";
 
 /// The host's files that make up the client, by their name in [`FOLDER`].
 #[derive(Debug)]
-pub(in crate::build) struct Client(Vec<(String, PathBuf)>);
+pub struct Client(Vec<(String, PathBuf)>);
 
 impl Client {
     /// Finds what this program needs by asking the loader that loaded it.
-    pub(in crate::build) fn find(program: &Path) -> io::Result<Self> {
+    pub fn find(program: &Path) -> io::Result<Self> {
         let mut files = vec![(PROGRAM.to_owned(), program.to_owned())];
         let maps = fs_err::read("/proc/self/maps")?;
         let maps = String::from_utf8_lossy(&maps);
@@ -41,7 +40,7 @@ impl Client {
     }
 
     /// The words that start the program, if all its files are in this folder.
-    pub(in crate::build) fn command_in(&self, folder: &str) -> Vec<String> {
+    pub fn command_in(&self, folder: &str) -> Vec<String> {
         let program = format!("{folder}/{PROGRAM}");
         if self.0.iter().all(|(name, _)| name != LOADER) {
             return vec![program];
@@ -51,17 +50,14 @@ impl Client {
     }
 
     /// Puts all its files into a new folder.
-    pub(in crate::build) fn copy_to(&self, folder: &Path) -> io::Result<()> {
+    pub fn copy_to(&self, folder: &Path) -> io::Result<()> {
         fs_err::create_dir(folder)?;
         let mut files = self.0.iter();
         files.try_for_each(|(name, file)| fs_err::copy(file, folder.join(name)).map(drop))
     }
 
-    /// Fills a folder with the script that the wrappers read, and returns the mounts that show it.
+    /// Makes mount points in a folder, and returns the mounts that show it where the wrapper looks.
     pub(super) fn install(&self, folder: &Path) -> io::Result<Vec<Mount>> {
-        let start = self.command_in(FOLDER).join(" ");
-        let script = format!("exec {start} {CLIENT_COMMAND} \"$kind\" \"$0\" \"$@\"\n");
-        fs_err::write(folder.join("client"), script)?;
         let mut mounts = vec![Mount::read_only(folder, FOLDER)];
         for (name, file) in &self.0 {
             fs_err::File::create(folder.join(name))?;

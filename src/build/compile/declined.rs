@@ -3,13 +3,14 @@
 use std::io;
 use std::sync::Arc;
 
-use crate::gpu::compile::PlanError;
+use super::PlanError;
 use crate::{sandbox, store};
 
 /// A reason not to take a command through the cache. None of them fails a build: the real compiler
 /// then runs, and has the last word.
 #[derive(Debug, Clone, thiserror::Error)]
-pub(super) enum Declined {
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum Declined {
     #[error("the compile cache is turned off")]
     TurnedOff,
     #[error("{0}")]

@@ -5,32 +5,29 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::cache::{Cache, Withheld};
-use super::unit::{Compiled, Unit};
-use super::workspace::Entry;
-use super::{Declined, lock};
+use super::action_cache::{ActionCache, LocalCache};
+use super::files::Reads;
+use super::graph::Compiled;
+use super::schedule::Peaks;
+use super::unit::Unit;
+use super::{Compiles, Snapshot};
 use crate::digest::Digest;
 use crate::store::{self, Store};
 
 /// How many changed files or arguments are named before the rest are only counted.
 const MOST_NAMED: usize = 5;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct History {
-    /// The peak memory of each of its steps, by label.
-    pub(super) peaks: BTreeMap<String, u64>,
-    last: Option<Last>,
-}
-
+/// A unit's last compile.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Last {
-    root: Digest,
+pub(super) struct History {
+    /// The key of the package step.
+    step: Digest,
+    cwd: String,
     args: Vec<String>,
     env: BTreeMap<String, String>,
-    reads: Digest,
+    reads: Option<Digest>,
     arches: Vec<String>,
-    #[serde(default)]
-    device_libraries: String,
+    pub(super) peaks: Peaks,
 }
 
 /// A command that did not simply come from the cache.
@@ -48,7 +45,7 @@ pub struct Miss {
 
 /// The misses of the last run of the package step of this name, even if that was killed.
 pub fn misses(store: &Store, step: &str) -> Result<Vec<Miss>, store::Error> {
-    let text = match fs_err::read(Cache::open(store)?.report_of(step)) {
+    let text = match fs_err::read(LocalCache::open(store)?.report_of(step)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         text => text?,
     };
@@ -57,40 +54,63 @@ pub fn misses(store: &Store, step: &str) -> Result<Vec<Miss>, store::Error> {
     Ok(lines.map_while(Result::ok).collect())
 }
 
-impl Unit<'_> {
-    /// Says what differs from the last compile, and makes this one the last.
-    pub(super) fn explain(&self, compiled: &Compiled) -> Result<Vec<String>, Declined> {
-        let cache = &self.session.service.cache;
-        let now = Last {
-            root: self.session.root_key,
-            args: self.call.args.clone(),
-            env: self.env.clone(),
-            reads: cache.add_reads(&compiled.reads)?,
-            arches: compiled
-                .arches
-                .iter()
-                .map(|(arch, _)| arch.clone())
-                .collect(),
-            device_libraries: compiled.device_libraries.clone(),
-        };
-        let Some(last) = lock(&self.history).last.replace(now.clone()) else {
-            return Ok(vec!["it was never compiled before".into()]);
-        };
+impl History {
+    pub(super) fn new(
+        unit: &Unit<'_>,
+        compiled: &Compiled,
+        peaks: Peaks,
+        cache: &ActionCache<'_>,
+    ) -> io::Result<Self> {
+        let reads = compiled.reads.as_ref().map(|it| cache.local().add_json(it));
+        Ok(Self {
+            step: cache.compiles.key,
+            cwd: unit.call.cwd.clone(),
+            args: unit.call.args.clone(),
+            env: unit.env.clone(),
+            reads: reads.transpose()?,
+            arches: compiled.arches.iter().map(|it| it.0.clone()).collect(),
+            peaks,
+        })
+    }
 
-        let mut reasons = Vec::new();
-        if last.root != now.root {
-            reasons.push("the compiler or another package of the root changed".into());
-            let changed = changed_libraries(&last.device_libraries, &now.device_libraries);
-            reasons.extend(at_most(
-                changed.map(|path| format!("the device library {path} changed")),
-            ));
+    /// That of this unit, or else of its namesake in another folder and an earlier build.
+    pub(super) fn of(unit: &Unit<'_>, cache: &ActionCache<'_>) -> Option<Self> {
+        let [exact, namesake] = names(unit, &cache.compiles);
+        let has_moved = |it: &Self| it.step != cache.compiles.key && it.cwd != unit.call.cwd;
+        (cache.local().note(&exact)).or_else(|| cache.local().note(&namesake).filter(has_moved))
+    }
+
+    pub(super) fn save(&self, unit: &Unit<'_>, cache: &ActionCache<'_>) -> io::Result<()> {
+        let names = names(unit, &cache.compiles);
+        names
+            .iter()
+            .try_for_each(|about| cache.local().add_note(about, self))
+    }
+
+    /// Says what differs from the last compile.
+    pub(super) fn changes_since(
+        &self,
+        last: Option<&Self>,
+        compiled: &Compiled,
+        cache: &ActionCache<'_>,
+        snapshot: &Snapshot<'_>,
+    ) -> Vec<String> {
+        let Some(last) = last else {
+            return vec!["it was never compiled before".into()];
+        };
+        if last.cwd != self.cwd {
+            return vec![format!(
+                "its folder changed from {} to {}",
+                last.cwd, self.cwd
+            )];
         }
-        if last.arches != now.arches {
-            let (old, new) = (last.arches.join(","), now.arches.join(","));
+        let mut reasons = Vec::new();
+        if last.arches != self.arches {
+            let (old, new) = (last.arches.join(","), self.arches.join(","));
             reasons.push(format!("the arch list changed from {old} to {new}"));
             let mut arches = compiled.arches.iter();
             let ran_again = arches.any(|(arch, ran)| *ran && last.arches.contains(arch));
-            if ran_again && self.needs(Withheld::ArchList) {
+            if ran_again && compiled.needs_arch_list {
                 reasons.push(
                     "its text depends on the whole arch list (__CUDA_ARCH_LIST__), as that of CUB \
                      and Thrust does"
@@ -99,49 +119,47 @@ impl Unit<'_> {
             }
         }
         let only_in = |these: &[String], those: &[String], what: &str| {
-            let names_arch = |arg: &str| arg.contains("arch=") && last.arches != now.arches;
+            let names_arch = |arg: &str| arg.contains("arch=") && last.arches != self.arches;
             let own = these
                 .iter()
                 .filter(|arg| !those.contains(arg) && !names_arch(arg));
             at_most(own.map(|arg| format!("the argument `{arg}` {what}")))
         };
-        reasons.extend(only_in(&now.args, &last.args, "is new"));
-        reasons.extend(only_in(&last.args, &now.args, "is gone"));
-        let names = last
-            .env
-            .keys()
-            .chain(now.env.keys().filter(|n| !last.env.contains_key(*n)));
-        let changed = names.filter(|name| last.env.get(*name) != now.env.get(*name));
+        reasons.extend(only_in(&self.args, &last.args, "is new"));
+        reasons.extend(only_in(&last.args, &self.args, "is gone"));
+        let new_names = self.env.keys().filter(|it| !last.env.contains_key(*it));
+        let names = last.env.keys().chain(new_names);
+        let changed = names.filter(|name| last.env.get(*name) != self.env.get(*name));
         reasons.extend(changed.map(|name| format!("the variable {name} changed")));
-        if let Some(reads) = cache.reads(&last.reads) {
-            reasons.extend(at_most(self.snapshot.changes(&reads).map(describe)));
+        if let Some(reads) = last.reads.and_then(|it| cache.json::<Reads>(&it)) {
+            reasons.extend(at_most(reads.changes(snapshot)));
+            let in_root = cache.json(&reads.root).unwrap_or_default();
+            reasons.extend(at_most(snapshot.root.changes(&in_root)));
         }
         if reasons.is_empty() {
-            reasons.push(if last.args == now.args {
+            reasons.push(if last.args == self.args {
                 "its entry in the cache was damaged or gone".into()
             } else {
                 "the order of its arguments changed".into()
             });
         }
-        Ok(reasons)
+        reasons
     }
 }
 
-/// The paths that two outputs of `sha256sum` both have, with different hashes.
-fn changed_libraries<'a>(old: &'a str, new: &'a str) -> impl Iterator<Item = &'a str> {
-    let files = |text: &'a str| text.lines().filter_map(|line| line.split_once("  "));
-    files(new).filter_map(move |(hash, path)| {
-        let differs = files(old).any(|(was, same)| same == path && was != hash);
-        differs.then_some(path)
-    })
-}
-
-fn describe((path, old, new): (&str, &Entry, Option<Entry>)) -> String {
-    match (old, new) {
-        (Entry::Absent, _) => format!("{path} is new, and was looked for before"),
-        (_, None | Some(Entry::Absent)) => format!("{path} is gone"),
-        _ => format!("{path} changed"),
-    }
+/// What a unit's history is kept under: with its folders, and without.
+fn names<'a>(unit: &'a Unit<'_>, compiles: &'a Compiles) -> [[&'a str; 4]; 2] {
+    let output = unit.command.output.as_deref().unwrap_or_default();
+    let file_name = |path: &'a str| path.rsplit('/').next().unwrap_or(path);
+    [
+        [&compiles.package, &unit.call.cwd, unit.name(), output],
+        [
+            &compiles.package,
+            "",
+            file_name(unit.name()),
+            file_name(output),
+        ],
+    ]
 }
 
 fn at_most(mut reasons: impl Iterator<Item = String>) -> Vec<String> {

@@ -7,45 +7,46 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 
+use super::action::absolute;
 use super::declined::size;
+use super::dropping;
+use super::files::Workspace;
 use super::unit::Unit;
-use crate::gpu::compile::Command;
 use crate::gpu::{Arch, list_images};
 
 const REACH: u64 = 2 << 30;
 /// Holds the number of bytes from which a link is warned of, in place of three quarters of `REACH`.
 const THRESHOLD_VARIABLE: &str = "SPECNIX_LINK_WARNING_BYTES";
 
-impl Unit<'_> {
-    /// A line for the log, if the objects and archives that a link names are nearly too much.
-    pub(super) fn link_warning(&self, command: &Command) -> Option<String> {
-        let threshold = self.call.env.get(THRESHOLD_VARIABLE);
-        let threshold = (threshold.and_then(|it| it.parse().ok())).unwrap_or(REACH / 4 * 3);
-        let files = || {
-            let linked = (command.inputs.iter()).filter(|name| !is_shared_library(name));
-            linked.filter_map(|name| self.session.workspace.open_file(&self.absolute(name)))
-        };
-        // Nearly every link ends here, with no file read.
-        if files().map(|(_, length)| length).sum::<u64>() < threshold {
-            return None;
-        }
-        let mut sizes = BTreeMap::new();
-        for (file, _) in files() {
-            // What is wrong with a file is for the linker to say.
-            add_file(file, &mut sizes).ok();
-        }
-        let total: u64 = sizes.values().sum();
-        let each = (sizes.iter()).map(|(arch, bytes)| format!("{arch} {}", size(*bytes)));
-        (total >= threshold).then(|| {
-            format!(
-                "specnix: {} links {} of GPU code, and a binary can span {}: {}\n",
-                command.output.as_deref().unwrap_or("a.out"),
-                size(total),
-                size(REACH),
-                each.collect::<Vec<_>>().join(", ")
-            )
-        })
+/// A line for the log, if the objects and archives that a link names are nearly too much.
+pub(super) fn warning(unit: &Unit<'_>, workspace: &Workspace) -> Option<String> {
+    let Unit { call, command, .. } = unit;
+    let threshold = call.env.get(THRESHOLD_VARIABLE);
+    let threshold = (threshold.and_then(|it| it.parse().ok())).unwrap_or(REACH / 4 * 3);
+    let files = || {
+        let linked = (command.inputs.iter()).filter(|name| !is_shared_library(name));
+        linked.filter_map(|name| workspace.open_file(&absolute(&call.cwd, name)))
+    };
+    // Nearly every link ends here, with no file read.
+    if files().map(|(_, length)| length).sum::<u64>() < threshold {
+        return None;
     }
+    let mut sizes = BTreeMap::new();
+    for (file, _) in files() {
+        // What is wrong with a file is for the linker to say.
+        dropping("measure an input of a link", add_file(file, &mut sizes));
+    }
+    let total: u64 = sizes.values().sum();
+    let each = (sizes.iter()).map(|(arch, bytes)| format!("{arch} {}", size(*bytes)));
+    (total >= threshold).then(|| {
+        format!(
+            "specnix: {} links {} of GPU code, and a binary can span {}: {}\n",
+            command.output.as_deref().unwrap_or("a.out"),
+            size(total),
+            size(REACH),
+            each.collect::<Vec<_>>().join(", ")
+        )
+    })
 }
 
 fn is_shared_library(name: &str) -> bool {

@@ -11,10 +11,11 @@ use super::lock;
 const PATIENCE: Duration = Duration::from_millis(250);
 
 /// A place in the queue. Lower goes first, so that older units finish before newer ones start.
-pub(super) type Rank = (u64, usize);
+pub type Rank = (u64, usize);
 
+/// Admits jobs while slots and memory last.
 #[derive(Debug)]
-pub(super) struct Pool {
+pub struct Pool {
     slots: usize,
     memory: u64,
     state: Mutex<State>,
@@ -30,12 +31,17 @@ struct State {
 
 /// A slot and its share of the memory, given back when dropped.
 #[derive(Debug)]
-pub(super) struct Slot<'a> {
+pub struct Slot<'a> {
     pool: &'a Pool,
     memory: u64,
 }
 
 impl Pool {
+    /// A pool with the memory that is free now.
+    pub fn of_this_machine(slots: usize) -> Self {
+        Self::new(slots, available_memory())
+    }
+
     pub(super) fn new(slots: usize, memory: u64) -> Self {
         Self {
             slots: slots.max(1),
@@ -87,7 +93,7 @@ impl Drop for Slot<'_> {
 }
 
 /// The memory that is free now, within the limits of this process's control groups.
-pub(super) fn available_memory() -> u64 {
+fn available_memory() -> u64 {
     let read = |path: &Path| fs_err::read_to_string(path).unwrap_or_default();
     let free = read(Path::new("/proc/meminfo")).lines().find_map(|line| {
         let kilobytes = line.strip_prefix("MemAvailable:")?.trim_end_matches("kB");

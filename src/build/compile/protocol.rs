@@ -8,7 +8,7 @@ use std::io::{self, BufRead, Read, Write};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::gpu::compile::Compiler;
+use super::Compiler;
 
 /// The engine's socket, as a sandbox sees it.
 pub const SOCKET: &str = "/run/specnix/socket";

@@ -6,10 +6,10 @@ use std::sync::Mutex;
 
 use serde::Serialize;
 
-use super::job::Job;
-use super::unit::{Compiled, Unit};
-use super::{Declined, lock};
-use crate::gpu::compile::Command;
+use super::cached_runner::CachedRunner;
+use super::graph::Compiled;
+use super::unit::Unit;
+use super::{Compiler, Declined, lock};
 
 /// Tells one compile of a build from the others, and is the same each time the build runs.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -67,7 +67,23 @@ impl Sampler {
         std::mem::take(&mut lock(&self.recompiled))
     }
 
-    pub(super) fn see(&self, step: &str, unit: &Unit<'_>, command: &Command, compiled: &Compiled) {
+    pub(super) fn see(
+        &self,
+        step: &str,
+        unit: &Unit<'_>,
+        runner: &CachedRunner<'_>,
+        compiled: &Compiled,
+    ) {
+        // gcc writes other bytes for a precompiled header each time. Its users are what counts.
+        if compiled
+            .reply
+            .files
+            .iter()
+            .any(|(_, bytes)| bytes.starts_with(b"gpch"))
+        {
+            return;
+        }
+        let command = &unit.command;
         let name = UnitName {
             step: step.to_owned(),
             folder: unit.call.cwd.clone(),
@@ -75,7 +91,7 @@ impl Sampler {
             object: command.output.clone(),
         };
         if self.drawn.contains(&name) {
-            let found = recompile(unit, command, compiled)
+            let found = recompile(unit, runner, compiled)
                 .unwrap_or_else(|why| Recompiled::Failed(why.to_string()));
             let mut recompiled = lock(&self.recompiled);
             // A name may come twice, as configure's probes do. A bad result must not be replaced.
@@ -88,26 +104,18 @@ impl Sampler {
     }
 }
 
-/// Runs the caller's command as one job, which is never looked up.
+/// Runs the caller's command as one action, which is never looked up.
 fn recompile(
     unit: &Unit<'_>,
-    command: &Command,
+    runner: &CachedRunner<'_>,
     compiled: &Compiled,
 ) -> Result<Recompiled, Declined> {
-    let mut args = [std::slice::from_ref(&unit.call.wrapper), &unit.call.args].concat();
-    if unit.is_clang() {
-        // Or it would write the object under a random name, and a job may rename nothing.
-        args.push("-fno-temp-file".into());
+    let mut action = unit.action();
+    if action.compiler == Compiler::Clang {
+        // Or it would write the object under a random name, and an action may rename nothing.
+        action.args.push("-fno-temp-file".into());
     }
-    let job = Job {
-        label: "the whole compiler".into(),
-        args,
-        env: unit.env.clone(),
-        object: command.output.clone(),
-        is_last: true,
-        ..Job::default()
-    };
-    let fresh = unit.run(&job, &|_| Ok(()))?.reply.files;
+    let fresh = runner.run_uncached(&action, &|_| Ok(()))?.reply.files;
     for (path, cached) in &compiled.reply.files {
         // A depfile's path is as the command spells it, and the others are resolved.
         let name = Path::new(path).file_name();

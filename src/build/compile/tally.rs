@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use regex::Regex;
 
-use crate::build::DeviceCompiles;
 use crate::cache::Vouchers;
 
 /// The makefiles of `cmake` print `[ 45%]`, and ninja `[12/480]`.
@@ -44,7 +43,7 @@ pub struct Tally {
     /// How many compile steps came from a shared cache, now or in an earlier build.
     pub fetched: usize,
     /// Who vouched for those, once the package step has ended.
-    pub(in crate::build) vouchers: Vouchers,
+    pub vouchers: Vouchers,
     /// The build tool's own measure, as a part and a whole.
     share: Option<(usize, usize)>,
     /// How many units the step had when it last succeeded.
@@ -82,15 +81,6 @@ impl Tally {
         let pace = (now - self.work_began?).checked_div(compiled)?;
         let left = u32::try_from(self.left()?).ok()?;
         (left / MOST_EXTRAPOLATED < compiled).then(|| pace.checked_mul(left))?
-    }
-
-    /// Adds the device compiles to a build's.
-    pub fn add_to(&self, total: &mut DeviceCompiles) {
-        total.whole += self.whole_on_device;
-        for counts in self.arches.values() {
-            total.run += counts.run;
-            total.reused += counts.reused;
-        }
     }
 
     pub(super) fn count(&mut self, ran: bool, arches: &[(String, bool)], began: Instant) {

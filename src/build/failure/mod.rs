@@ -11,7 +11,6 @@ use miette::Diagnostic;
 use serde::Deserialize;
 
 use patterns::Patterns;
-pub(super) use patterns::printable;
 
 use crate::plan::NodeId;
 use crate::sandbox::{Exit, Finished};

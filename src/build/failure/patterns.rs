@@ -2,12 +2,12 @@
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead};
-use std::sync::LazyLock;
 
 use regex::{Regex, RegexSet};
 use serde::Deserialize;
 
 use super::Resource;
+use crate::sandbox::printable;
 
 const PATTERNS: &str = include_str!("../../../derivations/logs/patterns.toml");
 /// How many lines are shown from the end of a log, and how many errors from before those.
@@ -138,15 +138,6 @@ impl FirstErrors {
             self.lines.push(shorten(line));
         }
     }
-}
-
-/// A script's line without colours and other control codes, with which it could drive a terminal.
-pub(in crate::build) fn printable(line: &[u8]) -> String {
-    static CONTROLS: LazyLock<Regex> =
-        LazyLock::new(|| regex(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0a-\x1f\x7f-\x9f]"));
-    CONTROLS
-        .replace_all(String::from_utf8_lossy(line).trim_end(), "")
-        .into_owned()
 }
 
 fn shorten(line: &str) -> String {

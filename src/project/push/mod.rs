@@ -14,8 +14,8 @@ pub use report::{LinkedIn, Pushed};
 
 use super::nix_paths::nix_paths;
 use super::{Workshop, downloads_of};
-use crate::build::compile::{CompilePush, Compiles};
-use crate::build::{Executor, Made, Outcome, Output};
+use crate::build::compile::{ActionPush, Compiles, Content};
+use crate::build::{Executor, Made, Outcome, Output, compiles_of};
 use crate::cache::{self, Claim, Pusher, Topic};
 use crate::manifest::CacheSetting;
 use crate::plan::{Graph, NodeId, Plan, Recipe};
@@ -67,11 +67,12 @@ struct Uploads<'a> {
     payloads: BTreeSet<NodeId>,
     /// The nodes whose paths are to be pushed. Other steps leave only their records.
     wanted: BTreeSet<NodeId>,
+    results_only: bool,
     /// `None` for a private cache.
     restricted: Option<BTreeMap<NodeId, String>>,
     /// The paths that Nix asks for, without mirrors and with them.
     nix: [BTreeMap<NodeId, StorePath>; 2],
-    compiles: CompilePush,
+    compiles: ActionPush,
     done: BTreeSet<NodeId>,
     report: Pushed,
     /// An outage, which ends the push, or else the first thing that was not taken.
@@ -115,9 +116,10 @@ impl<'a> Push<'a> {
             executor: workshop.executor(),
             wanted: wanted.cloned().collect(),
             payloads: (targets().flat_map(|it| it.payloads.values().cloned())).collect(),
+            results_only: order.results_only,
             restricted,
             nix: [nix(false)?, nix(true)?],
-            compiles: CompilePush::new(store)?,
+            compiles: ActionPush::new(store)?,
             done: BTreeSet::new(),
             report: Pushed {
                 cache: pusher.storage().to_string(),
@@ -190,13 +192,14 @@ impl<'a> Push<'a> {
         let (plan, uploads) = (self.order.plan, &mut self.uploads);
         let outputs = uploads.outputs()?;
         let mut made: Vec<_> = outputs.keys().cloned().map(Made::Node).collect();
+        let hash = |id: &NodeId| Some(outputs.get(id)?.hash);
         for id in outputs.keys() {
             let node = &plan.graph[id];
-            if let Recipe::Run(run) = &node.recipe {
-                let content = |layer: &NodeId| Some(outputs.get(layer)?.hash);
-                let root = run.root.as_ref().and_then(|it| plan.graph.key(it, content));
-                let step = node.name.clone();
-                made.extend(root.map(|root| Made::Compiles(Compiles { root, step })));
+            let key = plan
+                .graph
+                .key(id, |need| hash(need).or_else(|| plan.graph.key(need, hash)));
+            if let (Recipe::Run(run), Some(key)) = (&node.recipe, key) {
+                made.push(Made::Compiles(compiles_of(&node.name, run, key)));
             }
         }
         uploads.push(made);
@@ -251,11 +254,15 @@ impl Uploads<'_> {
 
     fn push_compiles(&mut self, compiles: &Compiles) -> Result<(), cache::Error> {
         let mut restricted = self.restricted.iter().flat_map(BTreeMap::keys);
-        if self.is_over() || restricted.any(|id| self.graph[id].name == compiles.step) {
+        if self.is_over() || restricted.any(|id| self.graph[id].name == compiles.name) {
             return Ok(());
         }
         let is_public = self.restricted.is_some();
-        let withhold = |text: &[u8]| is_public && licences::has_vendor_headers(text);
+        let results_only = self.results_only;
+        let withhold = |file: Content<'_>| {
+            (results_only && file.is_source)
+                || (is_public && licences::has_vendor_headers(file.bytes))
+        };
         self.report.compile_steps += self.compiles.push(&self.pusher, compiles, &withhold)?;
         Ok(())
     }

@@ -33,7 +33,7 @@ fn plant(store: &Path, object: &[u8]) -> Vec<PathBuf> {
         Digest::of(&wrong).to_string(),
     );
 
-    let cache = store.join("cache/compile-1");
+    let cache = store.join("cache/compile-2");
     let blob = cache.join("blobs").join(&bad[..2]).join(&bad[2..]);
     specnix::draft::write(&blob, zstd::bulk::compress(&wrong, 1).unwrap()).unwrap();
     let mut planted = Vec::new();

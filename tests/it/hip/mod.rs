@@ -9,7 +9,7 @@ const OLD: &str = "trixie";
 const NEW: &str = "sid-rocm";
 
 /// Writes `tiny.h`.
-const HEADER: &str = concat!(
+pub(crate) const HEADER: &str = concat!(
     "cat >tiny.h <<'END'\n",
     include_str!("../../data/hip-code/tiny.h"),
     "END\n"

@@ -1,0 +1,90 @@
+//! What sets gcc, nvcc and clang apart: how a command becomes actions.
+//!
+//! Which files a command reads is not worked out here: a runner watches that as it happens.
+
+mod clang;
+mod clang_plan;
+mod command;
+mod depfile;
+mod gcc;
+mod nvcc;
+mod plan;
+mod shell;
+
+pub(super) use clang::DATE_OPTION;
+pub use command::Compiler;
+pub(super) use command::{Command, Purpose};
+pub(super) use depfile::entered_files;
+pub(super) use plan::{Plan, Step};
+pub use plan::{PlanError, Stage};
+
+use super::unit::Unit;
+use super::{Action, Declined};
+
+/// The variables that gcc, the loader and the wrapper read. A name that ends in `_` stands for all
+/// that start so.
+const HOST_VARIABLES: [&str; 22] = [
+    "BINUTILS_ROOT",
+    "COLLECT_",
+    "COMPILER_PATH",
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
+    "CXX_MODULE_MAPPER",
+    "C_INCLUDE_PATH",
+    "DEB_GCC_",
+    "DEPENDENCIES_OUTPUT",
+    "G++_ROOT",
+    "GCC_",
+    "LANG",
+    "LANGUAGE",
+    "LC_",
+    "LD_LIBRARY_PATH",
+    "LIBRARY_PATH",
+    "OBJCPLUS_INCLUDE_PATH",
+    "OBJC_INCLUDE_PATH",
+    "PATH",
+    "PWD",
+    "RPM_BUILD_DIR",
+    "SUNPRO_DEPENDENCIES",
+];
+
+/// Turns one command into actions.
+pub(super) trait Driver: Sync + std::fmt::Debug {
+    /// The variables that it reads beside those of the host's compiler.
+    fn variables(&self) -> &'static [&'static str];
+
+    /// Those of a command's arguments that can change its result.
+    fn arguments(&self, args: &[String]) -> Vec<String> {
+        args.to_vec()
+    }
+
+    /// The action that has it print its plan, unless it has only one step.
+    fn dry_run(&self, unit: &Unit<'_>) -> Option<Action>;
+
+    /// What that action printed, with nothing that differs from run to run.
+    fn steady(&self, printed: &str) -> String {
+        printed.to_owned()
+    }
+
+    /// Reads that text.
+    fn plan(&self, unit: &Unit<'_>, printed: &str) -> Result<Plan, Declined>;
+
+    /// The action for a step that is to run `script`. It has no temporary files yet.
+    fn action(&self, unit: &Unit<'_>, plan: &Plan, step: &Step, script: String) -> Action;
+
+    /// Whether a variable can change what it gives.
+    fn reads(&self, variable: &str) -> bool {
+        let mut known = HOST_VARIABLES.iter().chain(self.variables());
+        known.any(|it| variable == *it || (it.ends_with('_') && variable.starts_with(it)))
+    }
+}
+
+impl Compiler {
+    pub(super) fn driver(self) -> &'static dyn Driver {
+        match self {
+            Self::Gcc => &gcc::Gcc,
+            Self::Nvcc => &nvcc::Nvcc,
+            Self::Clang => &clang::Clang,
+        }
+    }
+}
