@@ -130,7 +130,9 @@ impl<'a, 'w> DraftRoots<'a, 'w> {
     /// Each source moves at most once in a round.
     fn source_pins(&self, units: &[Rc<Unit>]) -> Result<SourcePins> {
         for unit in units {
-            self.workshop.fetcher.add_credentials(&unit.source.credentials);
+            self.workshop
+                .fetcher
+                .add_credentials(&unit.source.credentials);
         }
         let registries = Registries {
             fetcher: &self.workshop.fetcher,

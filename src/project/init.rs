@@ -7,8 +7,8 @@ use miette::{Diagnostic, IntoDiagnostic, Result};
 use walkdir::WalkDir;
 
 use super::files::{NIX_LOADER, PLAN_FILE};
-use super::own_files::check_replaceable;
 use super::open::is_spec;
+use super::own_files::check_replaceable;
 use super::{Project, files};
 use crate::manifest::{MANIFEST_FILE, Manifest};
 use crate::store::unless_gone;

@@ -7,6 +7,7 @@ use miette::{Diagnostic, Report, Result};
 use super::root_contents::Need;
 use super::spec_host::{ConfinedHost, ShellRoot};
 use crate::manifest::Names;
+use crate::manifest::Readable;
 use crate::spec::{Host as _, Requirement};
 
 const SCRIPT: &str = include_str!("../../derivations/runtime/python.py");
@@ -43,7 +44,7 @@ pub(super) fn requirements(
     let mut words = vec!["python3", "-c", SCRIPT, "extras"];
     words.extend(named_in(&need.requirement, names).concat());
     let command = shlex::try_join(words).expect("a spec holds no NUL");
-    let mut host = ConfinedHost::new(root, Vec::new());
+    let mut host = ConfinedHost::new(root, &[], &Readable::default());
     let output = host.shell(&format!("# {}\n{command}", need.requirement), &[]);
     host.check_root()?;
     let output = output.map_err(Report::new_boxed)?;

@@ -20,7 +20,7 @@ const VERSION: u32 = 1;
 
 /// The version of all that specnix itself puts into a step: macros, scripts, compiler wrappers and
 /// the way that keys are made. It rises when the same spec and pins would give other keys.
-pub const BUILTINS_VERSION: u32 = 1;
+pub const BUILTINS_VERSION: u32 = 2;
 
 /// Everything that a project's builds download, by hash.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
