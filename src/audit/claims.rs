@@ -54,7 +54,7 @@ impl Audit<'_> {
         let mut claims = self.look_up(scope)?;
         if matches!(self.against, Baseline::Known) && unclaimed(&claims).is_some() {
             (self.announce)("there is no result to compare with yet, so building one first");
-            self.workshop.build(self.plan, std::slice::from_ref(view))?;
+            self.engine.build(self.plan, std::slice::from_ref(view))?;
             claims = self.look_up(scope)?;
         }
         if let Some(id) = unclaimed(&claims) {
@@ -89,7 +89,7 @@ impl Audit<'_> {
 
     fn look_up(&self, scope: &Scope) -> Result<Claims> {
         let (graph, view) = (&self.plan.graph, &self.plan.targets[self.target].view);
-        let executor = self.workshop.executor();
+        let executor = self.engine.executor();
         let known = by_key(&executor.known_outputs(graph, std::slice::from_ref(view))?);
         let mut claims = Claims::default();
         for id in graph.closure([view]) {
@@ -103,7 +103,7 @@ impl Audit<'_> {
             let recorded = executor.settings().expected.get(&key).copied();
             // A result that was taken from a cache has the signers' records, and none of ours.
             let taken = known.get(&key).copied().filter(|_| recorded.is_none());
-            let stored = self.workshop.store.recorded(&key)?.or(taken);
+            let stored = self.engine.store.recorded(&key)?.or(taken);
             let mut content = recorded.or(stored);
             if scope.steps.contains(id) {
                 let found = self.claims_under(&key, &graph[id].name, recorded, stored)?;
@@ -142,7 +142,7 @@ impl Audit<'_> {
         if matches!(self.against, Baseline::Results) {
             return Ok(claims);
         }
-        let store = &self.workshop.store;
+        let store = &self.engine.store;
         let is_stored = |hash: &Digest| store.contains(&StorePath::nar(name, hash));
         if let Some(output) = stored.or(recorded.filter(is_stored)) {
             claims.push(claim(Source::Store, output));
@@ -163,7 +163,7 @@ impl Audit<'_> {
         all: &[Claim],
         spare: &Path,
     ) -> Result<Option<PathBuf>> {
-        let store = &self.workshop.store;
+        let store = &self.engine.store;
         let filed_under = match claim.source {
             Source::AlteredFiles => all.iter().find(|it| it.source == Source::Store),
             _ => None,

@@ -83,7 +83,7 @@ impl Audit<'_> {
             self.claimed_files(&step.name, claim, &step.claims, rebuilt.second.spare())?;
         // Altered files hold the place where the good ones would be kept.
         if claim.source != Source::AlteredFiles {
-            step.rebuilt_files = Some(rebuilt.keep(graph, &step.id, &self.workshop.store)?);
+            step.rebuilt_files = Some(rebuilt.keep(graph, &step.id, &self.engine.store)?);
         }
         if let Some(claimed) = &claimed {
             step.differences = Some(diff::compare(claimed, &rebuilt.files(graph, &step.id))?);

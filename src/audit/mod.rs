@@ -33,7 +33,7 @@ pub use verdicts::push_verdicts;
 
 use crate::build::{Events, Output, Variation, Vary};
 use crate::plan::{NodeId, Plan};
-use crate::project::Workshop;
+use crate::project::ProjectEngine;
 use claims::Claims;
 use scope::Scope;
 
@@ -59,7 +59,7 @@ pub enum Method {
 /// What to audit, and how.
 pub struct Audit<'a> {
     /// The project and its store.
-    pub workshop: &'a Workshop<'a>,
+    pub engine: &'a ProjectEngine<'a>,
     /// The target's plan.
     pub plan: &'a Plan,
     /// The target's name.
@@ -85,7 +85,7 @@ impl Audit<'_> {
     /// While a rebuild runs, the umask of the whole process is another.
     pub fn run(&self) -> Result<Report> {
         let builder = match self.method {
-            Method::Nix => Workshop::nix_version()?,
+            Method::Nix => crate::project::nix_version()?,
             _ => format!("specnix {}", env!("CARGO_PKG_VERSION")),
         };
         let mut scope = Scope::of(self);
@@ -138,7 +138,7 @@ impl Audit<'_> {
 
     /// The job count that the second builder's scripts get.
     fn other_job_count(&self) -> usize {
-        Variation::other_job_count(self.workshop.executor().settings().jobs.get())
+        Variation::other_job_count(self.engine.executor().settings().jobs.get())
     }
 }
 

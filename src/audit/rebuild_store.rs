@@ -126,7 +126,7 @@ impl Audit<'_> {
         std::thread::sleep(PAUSE);
         let changes_umask = variation.has(Vary::Umask) || variation.has(Vary::User);
         let _umask = changes_umask.then(OtherUmask::set);
-        let first = &self.workshop.store;
+        let first = &self.engine.store;
         let second = RebuildStore::open(first, variation)?;
         for input in self.inputs(steps) {
             second.borrow(first, &given[&input].path)?;
@@ -147,7 +147,7 @@ impl Audit<'_> {
             }
             self.events.emit(event);
         };
-        let executor = self.workshop.executor();
+        let executor = self.engine.executor();
         let executor = executor.for_rebuilding(&second.store, by_key(&known), variation, &events);
         let built = executor.build(&self.plan.graph, steps);
         let outputs = self.keeping_log(built).wrap_err_with(|| {
@@ -173,10 +173,11 @@ impl Audit<'_> {
         let inputs = self.inputs(steps).into_iter();
         let inputs = inputs.map(|id| (id.clone(), given[&id].clone())).collect();
         let jobs = self.other_job_count();
-        let outputs = (self.workshop).rebuild_with_nix(self.plan, steps, &inputs, jobs)?;
+        let outputs =
+            crate::project::rebuild_with_nix(self.engine, self.plan, steps, &inputs, jobs)?;
         let hashes = outputs.iter().map(|(id, output)| (id.clone(), output.hash));
         let rebuilt = Rebuilt {
-            second: RebuildStore::open(&self.workshop.store, &Variation::default())?,
+            second: RebuildStore::open(&self.engine.store, &Variation::default())?,
             hashes: hashes.collect(),
             outputs: Outputs::new(),
             cpu: BTreeMap::new(),
@@ -197,7 +198,7 @@ impl Audit<'_> {
     ) -> Result<Outputs> {
         match built {
             Err(build::Error::Failed(mut failure)) => {
-                let logs = self.workshop.store.cache_dir("audit-logs")?;
+                let logs = self.engine.store.cache_dir("audit-logs")?;
                 let kept = logs.join(format!("{}.log", failure.step));
                 fs_err::rename(&failure.log, &kept).into_diagnostic()?;
                 failure.log = kept;

@@ -88,12 +88,12 @@ impl Audit<'_> {
 
     /// Runs each build on the inputs that the store has for it.
     fn build_from_cache(&self, builds: &[NodeId], sampler: &Sampler) -> Result<Rebuilt> {
-        let (first, mut graph) = (&self.workshop.store, self.plan.graph.clone());
+        let (first, mut graph) = (&self.engine.store, self.plan.graph.clone());
         let inputs = builds
             .iter()
             .flat_map(|id| scope::inputs_of(&self.plan.graph, id));
         let inputs: Vec<_> = inputs.cloned().collect();
-        let given = self.workshop.build(self.plan, &inputs)?.outputs;
+        let given = self.engine.build(self.plan, &inputs)?.outputs;
         let second = RebuildStore::open(first, &Variation::default())?;
         second.share_caches(first)?;
         for input in &inputs {
@@ -104,7 +104,7 @@ impl Audit<'_> {
             graph.add(&format!("{}{MARK}", node.name), node.recipe.clone())
         };
         let twins: Vec<_> = builds.iter().map(twin).collect();
-        let executor = self.workshop.executor();
+        let executor = self.engine.executor();
         let executor = executor.for_sampling(&second.store, rebuild_store::by_key(&given), sampler);
         let outputs = self.keeping_log(executor.build(&graph, &twins))?;
 

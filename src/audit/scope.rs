@@ -68,9 +68,9 @@ impl Audit<'_> {
     ///
     /// Returns every hash below them, and not only theirs, since keys rest on all.
     pub(super) fn gather(&self, scope: &Scope) -> Result<Outputs> {
-        let (graph, store) = (&self.plan.graph, &self.workshop.store);
+        let (graph, store) = (&self.plan.graph, &self.engine.store);
         let inputs = self.inputs(&scope.steps);
-        let given = self.workshop.build(self.plan, &inputs)?.outputs;
+        let given = self.engine.build(self.plan, &inputs)?.outputs;
         inputs.par_iter().try_for_each(|id| {
             let path = store.real_path(&given[id].path);
             let found = match &graph[id].recipe {

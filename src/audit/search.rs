@@ -75,7 +75,7 @@ impl Audit<'_> {
             };
         } else {
             // These are the claimed files, which the explanation may otherwise lack.
-            plain.keep(graph, id, &self.workshop.store)?;
+            plain.keep(graph, id, &self.engine.store)?;
         }
 
         let varied = listing(rebuilt)?;
@@ -110,9 +110,9 @@ impl Audit<'_> {
         let graph = &self.plan.graph;
         for input in scope::inputs_of(graph, &step.id) {
             if rebuilt.hashes.contains_key(input)
-                && !self.workshop.store.contains(&rebuilt.path(graph, input))
+                && !self.engine.store.contains(&rebuilt.path(graph, input))
             {
-                rebuilt.keep(graph, input, &self.workshop.store)?;
+                rebuilt.keep(graph, input, &self.engine.store)?;
             }
         }
         let mut known = given.clone();

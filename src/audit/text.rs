@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::{Blame, Kind, Report, Sample, SampledUnit, Source, Step, Verdict, name_of};
 use crate::build::Vary;
-use crate::diff::Tame;
+use crate::diff::TerminalText;
 
 /// How many of a culprit's files are named before the rest are only counted.
 const MOST_FILES: usize = 8;
@@ -160,7 +160,10 @@ impl SampledUnit {
 /// The first of some files, and a count of the rest.
 pub(super) fn some_of(files: &[String]) -> impl Iterator<Item = String> {
     let more = files.len().saturating_sub(MOST_FILES);
-    let named = files.iter().take(MOST_FILES).map(|it| Tame(it).to_string());
+    let named = files
+        .iter()
+        .take(MOST_FILES)
+        .map(|it| TerminalText(it).to_string());
     named.chain((more > 0).then(|| format!("and {more} more")))
 }
 
@@ -188,7 +191,7 @@ impl Display for Report {
         if let Some(sample) = &self.sample {
             writeln!(f, "\n{}:", sample.summary())?;
             for it in &sample.units {
-                let (source, step) = (Tame(&it.unit.source), &it.unit.step);
+                let (source, step) = (TerminalText(&it.unit.source), &it.unit.step);
                 writeln!(f, "  {:9}  {source} in {step}", it.verdict())?;
                 it.problem.iter().try_for_each(|why| indented(f, why))?;
                 it.differences.iter().try_for_each(|it| indented(f, it))?;

@@ -50,7 +50,7 @@ impl Audit<'_> {
         match what {
             Vary::Time => "the clock ran on, and the date command was 400 days ahead".to_owned(),
             Vary::JobCount => {
-                let usual = self.workshop.executor().settings().jobs;
+                let usual = self.engine.executor().settings().jobs;
                 format!("{} jobs, not {usual}", self.other_job_count())
             }
             Vary::User => format!("started by user {OTHER_USER}, not root"),
@@ -91,7 +91,7 @@ impl Audit<'_> {
             _ => return Ok(None),
         };
         let (variation, _umask) = (Variation::from_iter([what]), OtherUmask::set());
-        let second = RebuildStore::open(&self.workshop.store, &Variation::default())?;
+        let second = RebuildStore::open(&self.engine.store, &Variation::default())?;
         let probed = (variation.admit(second.spare()).map_err(Into::into))
             .and_then(|()| variation.probe(&second.store));
         Ok(probed.err().map(|error| format!("{needs} ({error})")))

@@ -50,7 +50,7 @@ impl Script<'_> {
             let Some(output) = remote.run(order.clone(), &mut pack, &line, &stopped)? else {
                 continue;
             };
-            remote.count(|share| share.packages += 1);
+            remote.count(|usage| usage.packages += 1);
             let name = &build.graph[self.id].name;
             let mut log = build.executor.store.create_log(&self.key, name)?;
             io::copy(&mut fs_err::File::open(output.part(LOG)?)?, &mut log)?;

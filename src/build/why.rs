@@ -32,7 +32,7 @@ pub struct Why {
 
 /// The parts of a step's key. A hash is missing while its node is still to be made.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct Ingredients {
+struct KeyParts {
     /// The script and the inputs that are texts, among them the sections of a spec.
     texts: BTreeMap<String, String>,
     env: BTreeMap<String, String>,
@@ -42,7 +42,7 @@ struct Ingredients {
 
 #[derive(Serialize, Deserialize)]
 struct Attempt {
-    ingredients: Ingredients,
+    ingredients: KeyParts,
     reasons: Vec<String>,
 }
 
@@ -63,7 +63,7 @@ pub(super) fn explain(
         else {
             continue;
         };
-        let now = Ingredients::of(graph, run, &content);
+        let now = KeyParts::of(graph, run, &content);
         let pending = survey.missing.contains(&id);
         let last = Attempt::read(results.store, &node.name)?;
         let reasons = match last {
@@ -90,7 +90,7 @@ pub(super) fn remember(
     run: &Run,
     content: Content<'_>,
 ) -> Result<(), Error> {
-    let ingredients = Ingredients::of(graph, run, content);
+    let ingredients = KeyParts::of(graph, run, content);
     let attempt = Attempt {
         reasons: ingredients.reasons(Attempt::read(store, name)?.as_ref()),
         ingredients,
@@ -113,7 +113,7 @@ impl Attempt {
     }
 }
 
-impl Ingredients {
+impl KeyParts {
     fn of(graph: &Graph, run: &Run, content: Content<'_>) -> Self {
         let layers = run.root.iter().flat_map(|root| graph.needs(root));
         let mut texts = BTreeMap::from([("script".to_owned(), run.script.clone())]);

@@ -58,7 +58,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         .plan(context, std::slice::from_ref(&args.target))?;
     show_notices(printer, &request.plan);
     let choice_of = |url: &str| {
-        let mut choice = args.settings.caches(&request.workshop.project)?;
+        let mut choice = args.settings.caches(&request.engine.project)?;
         choice.put_first(url).map(|()| choice)
     };
     // Better to refuse a key, a cache or a file now than after an hour of compiling.
@@ -85,13 +85,13 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
             let (_, storage) = choice_of(url)?
                 .first()
                 .wrap_err("cannot compare with that cache")?;
-            let (trust, printer) = (request.workshop.caches().trust().clone(), printer.clone());
+            let (trust, printer) = (request.engine.caches().trust().clone(), printer.clone());
             caches = Caches::new(vec![storage], trust, move |text| printer.warning(text));
             Baseline::Cache(&caches)
         }
     };
     let audit = Audit {
-        workshop: &request.workshop,
+        engine: &request.engine,
         plan: &request.plan,
         target: &request.names[0],
         against,

@@ -7,7 +7,7 @@ use humansize::{DECIMAL, format_size};
 use miette::Result;
 use serde_json::{Value, json};
 
-use super::builders::show_shares;
+use super::builders::show_usage;
 use super::debug::DebugArgs;
 use super::no_op::NoOp;
 use super::progress::counted;
@@ -21,7 +21,7 @@ use crate::build::{FromCache, Outcome};
 use crate::cache::{Pusher, Storage};
 use crate::gpu::Arch;
 use crate::plan::{NodeId, Plan, Recipe, SpecBuild};
-use crate::project::{Planned, Push, PushError, PushOrder, Pushed, Workshop};
+use crate::project::{Planned, ProjectEngine, Push, PushError, PushOrder, Pushed};
 
 #[derive(clap::Args)]
 #[command(mut_group("pushing", |group| group.requires("push")))]
@@ -62,20 +62,20 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         return Ok(());
     }
     let printer = &context.printer;
-    let (mut workshop, Planned { plan, lock, .. }, names) =
+    let (mut engine, Planned { plan, lock, .. }, names) =
         args.settings.planned(context, &args.targets)?;
     let destination = args.push.then(|| {
-        let caches = args.settings.caches(&workshop.project)?;
-        args.pushing.open(printer, caches, &mut workshop)
+        let caches = args.settings.caches(&engine.project)?;
+        args.pushing.open(printer, caches, &mut engine)
     });
     let destination = destination.transpose()?;
     let request = args.debug.apply(Request {
-        workshop,
+        engine,
         plan,
         names,
     })?;
     let Request {
-        workshop,
+        engine,
         plan,
         names,
     } = &request;
@@ -91,21 +91,21 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let pusher = destination.as_ref().and_then(|(_, it)| it.as_ref().ok());
     let pending = args
         .provenance
-        .prepare(workshop, (plan, &lock), names, pusher)?;
+        .prepare(engine, (plan, &lock), names, pusher)?;
 
     let (outcome, mut sent, delivery) = match destination {
-        None => (workshop.build(plan, &goals)?, None, None),
+        None => (engine.build(plan, &goals)?, None, None),
         Some((setting, pusher)) => {
             let order = args.pushing.order(plan, &lock, names, &setting);
-            let (outcome, sent, delivery) = build_and_push(workshop, order, pusher)?;
+            let (outcome, sent, delivery) = build_and_push(engine, order, pusher)?;
             (outcome, Some(sent), delivery)
         }
     };
     let link = |(place, name): (_, &String)| ResultLink::new(place, plan, name, &outcome);
     let links: Vec<_> = places.into_iter().zip(names).map(link).collect();
-    links.iter().try_for_each(|it| it.write(&workshop.store))?;
+    links.iter().try_for_each(|it| it.write(&engine.store))?;
     for name in names.iter().filter(|_| args.to_nix) {
-        let path = workshop.result_to_nix(plan, name, &outcome)?;
+        let path = crate::project::result_to_nix(&engine, plan, name, &outcome)?;
         printer.status(format_args!("Nix has {name} at {path}"));
     }
     let found = printer.json.then(|| pending.found_arches(&outcome.outputs));
@@ -117,7 +117,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
             sent.complete = result.is_ok();
             show_pushed(printer, sent);
         }
-        result.or_else(|error| unless_outage(workshop, error))
+        result.or_else(|error| unless_outage(engine, error))
     });
     report(
         printer,
@@ -142,11 +142,11 @@ pub(super) fn goals_of(plan: &Plan, names: &[String]) -> Vec<NodeId> {
 
 /// A cache that is out of reach costs a warning. One that refuses a result fails the command, but
 /// only once the result is linked.
-fn unless_outage(workshop: &Workshop, error: PushError) -> Result<(), PushError> {
+fn unless_outage(engine: &ProjectEngine, error: PushError) -> Result<(), PushError> {
     if !error.source.is_outage() {
         return Err(error);
     }
-    workshop.caches().give_up(&error.cache, &error.source);
+    engine.caches().give_up(&error.cache, &error.source);
     Ok(())
 }
 
@@ -154,7 +154,7 @@ fn unless_outage(workshop: &Workshop, error: PushError) -> Result<(), PushError>
 type Delivery = Option<Result<Storage, PushError>>;
 
 fn build_and_push(
-    workshop: &Workshop,
+    engine: &ProjectEngine,
     order: PushOrder,
     pusher: Result<Pusher, PushError>,
 ) -> Result<(Outcome, Pushed, Delivery)> {
@@ -162,7 +162,7 @@ fn build_and_push(
     match pusher {
         Ok(pusher) => {
             let storage = pusher.storage().clone();
-            let mut push = Push::new(workshop, order, pusher)?;
+            let mut push = Push::new(engine, order, pusher)?;
             let outcome = push.build(&goals)?;
             let (report, failure) = push.finish();
             Ok((outcome, report, Some(failure.map_or(Ok(storage), Err))))
@@ -172,8 +172,8 @@ fn build_and_push(
                 cache: error.cache.clone(),
                 ..Pushed::default()
             };
-            unless_outage(workshop, error)?;
-            Ok((workshop.build(order.plan, &goals)?, nothing, None))
+            unless_outage(engine, error)?;
+            Ok((engine.build(order.plan, &goals)?, nothing, None))
         }
     }
 }
@@ -187,7 +187,7 @@ fn report(
     pushed: Option<&Pushed>,
 ) -> Result<()> {
     let Request {
-        workshop,
+        engine,
         plan,
         names,
     } = request;
@@ -211,13 +211,13 @@ fn report(
             counted(taken.compile_steps, "compile step"),
         ));
     }
-    let shares = workshop.shares();
-    show_shares(printer, &shares);
+    let usage = engine.builder_usage();
+    show_usage(printer, &usage);
 
     let mut described = Vec::new();
     for (index, (name, link)) in names.iter().zip(links).enumerate() {
         let target = &plan.targets[name];
-        let path = workshop.store.real_path(&link.view);
+        let path = engine.store.real_path(&link.view);
         if !printer.json {
             printer.data(format_args!(
                 "{} -> {}",
@@ -249,7 +249,7 @@ fn report(
             "targets": described,
             "steps": {"built": built, "reused": reused, "downloaded": downloaded},
             "device_compiles": outcome.device_compiles,
-            "builders": shares,
+            "builders": usage,
             "cache": taken,
             "push": pushed,
         }))?;
@@ -269,7 +269,7 @@ fn described_build(build: &SpecBuild, found: Option<&BTreeSet<Arch>>) -> Value {
 
 fn dry_run(printer: &Printer, request: &Request, goals: &[NodeId]) -> Result<()> {
     let graph = &request.plan.graph;
-    let forecast = request.workshop.executor().dry_run(graph, goals)?;
+    let forecast = request.engine.executor().dry_run(graph, goals)?;
     let downloads: Vec<_> = forecast.download.iter().map(|(id, _)| id).collect();
     let fetched: Vec<_> = forecast.fetch.iter().map(|(id, _)| id).collect();
     if printer.json {

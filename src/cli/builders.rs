@@ -8,8 +8,8 @@ use miette::{IntoDiagnostic, Result};
 
 use super::progress::counted;
 use super::{Context, Printer};
-use crate::build::builders::{AGENT_COMMAND, Builders, Machine, Sending, Share, run_agent};
-use crate::project::Workshop;
+use crate::build::builders::{AGENT_COMMAND, BuilderUsage, Builders, Machine, Sending, run_agent};
+use crate::project::ProjectEngine;
 
 #[derive(clap::Args, Default)]
 pub(super) struct BuilderArgs {
@@ -23,37 +23,37 @@ pub(super) struct BuilderArgs {
 }
 
 impl BuilderArgs {
-    /// Gives a workshop the builders, if any are named. As for Nix, an empty list names none.
+    /// Gives an engine the builders, if any are named. As for Nix, an empty list names none.
     pub(super) fn add_to<'a>(
         &self,
-        workshop: Workshop<'a>,
+        engine: ProjectEngine<'a>,
         context: &Context,
-    ) -> Result<Workshop<'a>> {
+    ) -> Result<ProjectEngine<'a>> {
         let Some(list) = self.builders.as_ref().filter(|it| !it.trim().is_empty()) else {
-            return Ok(workshop);
+            return Ok(engine);
         };
         let printer = context.printer.clone();
         let builders = Builders::new(
             Machine::list(list)?,
             self.send.unwrap_or_default(),
-            &workshop.store,
+            &engine.store,
             &std::env::current_exe().into_diagnostic()?,
             move |warning| printer.warning(warning),
         )?;
-        Ok(workshop.with_builders(builders))
+        Ok(engine.with_builders(builders))
     }
 }
 
 /// Says what each builder did.
-pub(super) fn show_shares(printer: &Printer, shares: &[Share]) {
-    for share in shares {
+pub(super) fn show_usage(printer: &Printer, usage: &[BuilderUsage]) {
+    for builder in usage {
         let mut parts = vec![
-            counted(share.packages, "package"),
-            counted(share.compiles, "compile step"),
+            counted(builder.packages, "package"),
+            counted(builder.compiles, "compile step"),
         ];
-        parts.extend((share.redone > 0).then(|| format!("{} redone here", share.redone)));
-        parts.extend((share.lost > 0).then(|| format!("{} lost", share.lost)));
-        printer.status(format_args!("{}: {}", share.address, parts.join(", ")));
+        parts.extend((builder.redone > 0).then(|| format!("{} redone here", builder.redone)));
+        parts.extend((builder.lost > 0).then(|| format!("{} lost", builder.lost)));
+        printer.status(format_args!("{}: {}", builder.address, parts.join(", ")));
     }
 }
 

@@ -36,8 +36,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let summary = if let Some(file) = &args.unpack {
         bundle::unpack(file, &context.store()?, &args.output)?
     } else {
-        let (workshop, planned, names) = args.settings.planned(context, args.target.as_slice())?;
-        bundle::pack(&workshop, &planned, &names[0], &args.output)?
+        let (engine, planned, names) = args.settings.planned(context, args.target.as_slice())?;
+        bundle::pack(&engine, &planned, &names[0], &args.output)?
     };
     if printer.json {
         return printer.data_json(&summary);

@@ -14,7 +14,7 @@ use super::push::{PushArgs, show_pushed};
 use super::request::{TargetArgs, show_notices};
 use super::{Context, Printer, serve};
 use crate::cache::{SecretKey, ignore_in_git};
-use crate::project::{Planned, Push, Workshop};
+use crate::project::{Planned, ProjectEngine, Push};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -108,24 +108,24 @@ impl Transfer {
     fn plan<'a>(
         &self,
         context: &'a Context,
-    ) -> Result<(Workshop<'a>, Planned, Vec<String>, CacheChoice)> {
-        let (workshop, planned, names) = self.settings.planned(context, &self.targets)?;
+    ) -> Result<(ProjectEngine<'a>, Planned, Vec<String>, CacheChoice)> {
+        let (engine, planned, names) = self.settings.planned(context, &self.targets)?;
         show_notices(&context.printer, &planned.plan);
-        let mut caches = self.settings.caches(&workshop.project)?;
+        let mut caches = self.settings.caches(&engine.project)?;
         caches.put_first(&self.url)?;
-        Ok((workshop, planned, names, caches))
+        Ok((engine, planned, names, caches))
     }
 }
 
 fn pull(args: &Transfer, context: &Context) -> Result<()> {
     let printer = &context.printer;
-    let (mut workshop, Planned { plan, .. }, names, caches) = args.plan(context)?;
-    workshop.set_caches(caches.open_all(printer)?);
+    let (mut engine, Planned { plan, .. }, names, caches) = args.plan(context)?;
+    engine.set_caches(caches.open_all(printer)?);
     let goals = goals_of(&plan, &names);
-    let executor = workshop.executor().without_scripts();
+    let executor = engine.executor().without_scripts();
     let outcome = executor.build(&plan.graph, &goals)?;
     let place = |name| {
-        workshop
+        engine
             .store
             .real_path(&outcome.outputs[&plan.targets[name].view].path)
     };
@@ -143,20 +143,20 @@ fn pull(args: &Transfer, context: &Context) -> Result<()> {
 
 fn push(args: &PushCommand, context: &Context) -> Result<()> {
     let printer = &context.printer;
-    let (mut workshop, planned, names, caches) = args.transfer.plan(context)?;
+    let (mut engine, planned, names, caches) = args.transfer.plan(context)?;
     let Planned { plan, lock, .. } = &planned;
-    let (setting, pusher) = args.push.open(printer, caches, &mut workshop)?;
+    let (setting, pusher) = args.push.open(printer, caches, &mut engine)?;
     let order = args.push.order(plan, lock, &names, &setting);
     let pusher = pusher?;
     let storage = pusher.storage().clone();
     let pending = args
         .provenance
-        .prepare(&workshop, (plan, lock), &names, Some(&pusher))?;
-    let mut push = Push::new(&workshop, order, pusher)?;
+        .prepare(&engine, (plan, lock), &names, Some(&pusher))?;
+    let mut push = Push::new(&engine, order, pusher)?;
     let outcome = push.build(&goals_of(plan, &names))?;
     // The results are worth pushing even if a source has gone for good.
     let lacking = push.lacking_downloads()?;
-    if let Err(error) = workshop.build(plan, &lacking) {
+    if let Err(error) = engine.build(plan, &lacking) {
         printer.warning(format_args!(
             "the cache will not be enough to rebuild from source: {error}"
         ));

@@ -25,7 +25,7 @@ pub(super) struct SourceArg {
 
 impl DebugArgs {
     pub(super) fn apply<'a>(&self, mut request: Request<'a>) -> Result<Request<'a>> {
-        request.workshop.keep_failed(self.keep_failed);
+        request.engine.keep_failed(self.keep_failed);
         self.source.apply(request)
     }
 }
@@ -37,7 +37,7 @@ impl SourceArg {
                 let cure = "name only the target whose source it is";
                 return Err(miette!(help = cure, "`--source` serves one target"));
             };
-            enter::use_working_copy(&request.workshop.store, &mut request.plan, target, folder)?;
+            enter::use_working_copy(&request.engine.store, &mut request.plan, target, folder)?;
         }
         Ok(request)
     }

@@ -42,7 +42,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     // Better to refuse now than after an hour of compiling.
     fs_err::create_dir_all(&args.output).into_diagnostic()?;
     let export = Export {
-        workshop: &request.workshop,
+        engine: &request.engine,
         plan: &request.plan,
         name: &request.names[0],
         folder: &args.output,

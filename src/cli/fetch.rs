@@ -33,13 +33,15 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         args.targets.clone()
     };
     let Request {
-        workshop,
+        engine,
         plan,
         names,
     } = args.settings.plan(context, &searched)?;
     let mut supplied = Vec::new();
     for file in &args.from {
-        let origin = workshop.supply(&plan, file)?.origin.to_string();
+        let origin = crate::project::supply(&engine.store, &plan, file)?
+            .origin
+            .to_string();
         printer.status(format_args!("{} is stored as {origin}", file.display()));
         supplied.push(origin);
     }
@@ -55,7 +57,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     files.sort();
     files.dedup();
 
-    let fetched = workshop.build(&plan, &files)?;
+    let fetched = engine.build(&plan, &files)?;
     printer.status(format_args!(
         "{} files are in the store; {} were downloaded",
         files.len(),
@@ -63,8 +65,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     ));
     let mut roots = Vec::new();
     for name in names.iter().filter(|_| args.nix) {
-        let folder = workshop
-            .add_to_nix(&plan, name, &fetched)?
+        let folder = crate::project::NixStore::new(&engine)
+            .add_downloads(&plan, name, &fetched)?
             .display()
             .to_string();
         printer.status(format_args!(

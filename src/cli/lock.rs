@@ -6,7 +6,7 @@ use serde_json::json;
 use super::request::{WorkArgs, show_warnings};
 use super::{Context, Printer};
 use crate::manifest::Choice;
-use crate::project::{self, Adjustments, Locked, Project, is_spec};
+use crate::project::{self, Adjustments, Locked, Project, ProjectLocker, ProjectPlanner, is_spec};
 use crate::resolve::{Change, Lock, Update};
 
 /// More new pins than this are only counted: a first lock has hundreds.
@@ -57,8 +57,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
                 "{spec} is in a project, whose lock has its pins"
             ));
         }
-        let workshop = args.work.workshop(context, project)?;
-        let (planned, before) = workshop.plan_moving(&choices, &update)?;
+        let engine = args.work.engine(context, project)?;
+        let (planned, before) = ProjectPlanner::new(&engine).plan_moving(&choices, &update)?;
         changes.extend(Lock::changes(&before, &planned.lock));
     }
     report_changes(&context.printer, &changes, &[], &[])
@@ -79,8 +79,8 @@ pub(super) fn lock(args: &Args, context: &Context, project: Project) -> Result<(
         None => Vec::new(),
         Some(names) => to_record(&project, names)?,
     };
-    let mut workshop = args.work.workshop(context, project)?;
-    let locked = workshop.lock(&update, &record)?;
+    let mut locker = ProjectLocker::new(args.work.engine(context, project)?);
+    let locked = locker.lock(&update, &record)?;
     show_warnings(printer, &locked.plan);
     for file in &locked.outside {
         printer.warning(format_args!(
@@ -88,7 +88,7 @@ pub(super) fn lock(args: &Args, context: &Context, project: Project) -> Result<(
         ));
     }
     if !args.check {
-        workshop.save(&locked)?;
+        locker.save(&locked)?;
     }
     report(printer, &locked)?;
 

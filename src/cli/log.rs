@@ -12,7 +12,7 @@ pub(super) fn run(args: &OneTarget, context: &Context) -> Result<()> {
     let printer = &context.printer;
     let request = args.plan(context)?;
     let (plan, name) = (&request.plan, &request.names[0]);
-    let executor = request.workshop.executor();
+    let executor = request.engine.executor();
     let Some(log) = executor.log_of(&plan.graph, &plan.targets[name].build)? else {
         let cure = format!("run `specnix build {}`", args.target);
         return Err(miette!(

@@ -25,7 +25,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let plan = &request.plan;
     show_notices(printer, plan);
     let target = &plan.targets[&request.names[0]];
-    let prepared = enter::prep(&request.workshop, plan, target, &args.out)?;
+    let prepared = enter::prep(&request.engine, plan, target, &args.out)?;
     if !prepared.left_out.is_empty() {
         printer.warning(format_args!(
             "%prep also leaves {} beside the source folder. That is not in the tree, and a build \

@@ -11,7 +11,7 @@ use crate::build::Output;
 use crate::cache::{LARGEST_SMALL_OBJECT, Pusher, SecretKey, Storage};
 use crate::draft;
 use crate::plan::{NodeId, Plan};
-use crate::project::{PushError, Workshop};
+use crate::project::{ProjectEngine, PushError};
 use crate::resolve::Lock;
 
 /// An envelope whose payload holds `specnix`, at any of the three offsets that base64 tells apart.
@@ -46,16 +46,16 @@ impl ProvenanceArgs {
     /// Reads the key and the specs, so that a mistake shows before the build and not after.
     pub(super) fn prepare<'a>(
         &'a self,
-        workshop: &'a Workshop<'_>,
+        engine: &'a ProjectEngine<'_>,
         (plan, lock): (&'a Plan, &'a Lock),
         names: &'a [String],
         pusher: Option<&Pusher>,
     ) -> Result<Pending<'a>> {
-        let inventory = |name: &'a String| Inventory::of(&workshop.project, plan, lock, name);
+        let inventory = |name: &'a String| Inventory::of(&engine.project, plan, lock, name);
         let chosen = self.sign.as_deref().map(SecretKey::read).transpose()?;
         Ok(Pending {
             args: self,
-            statements: StatementStore(&workshop.store),
+            statements: StatementStore(&engine.store),
             inventories: names.iter().map(inventory).collect::<Result<_, _>>()?,
             key: chosen.or_else(|| pusher.map(|it| it.key().clone())),
         })

@@ -11,7 +11,7 @@ use super::progress::counted;
 use crate::cache::Pusher;
 use crate::manifest::CacheSetting;
 use crate::plan::Plan;
-use crate::project::{PushError, PushOrder, Pushed, Workshop};
+use crate::project::{ProjectEngine, PushError, PushOrder, Pushed};
 use crate::resolve::Lock;
 
 /// How to push.
@@ -38,15 +38,15 @@ impl PushArgs {
         &self,
         printer: &Printer,
         mut caches: CacheChoice,
-        workshop: &mut Workshop,
+        engine: &mut ProjectEngine,
     ) -> Result<(CacheSetting, Result<Pusher, PushError>)> {
         let (mut setting, storage) = caches.first()?;
         setting.private |= self.private;
         let key = caches.signing_key(self.key.as_deref())?;
         caches.trust(key.public());
-        workshop.set_caches(caches.open_all(printer)?);
+        engine.set_caches(caches.open_all(printer)?);
         let cache = storage.to_string();
-        let pusher = match Pusher::open(storage, key, &workshop.store) {
+        let pusher = match Pusher::open(storage, key, &engine.store) {
             Ok(pusher) => pusher,
             Err(source) => return Ok((setting, Err(PushError { cache, source }))),
         };

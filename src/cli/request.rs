@@ -11,7 +11,9 @@ use super::macros::MacroArgs;
 use super::native::ArchArg;
 use super::{Context, Printer};
 use crate::plan::Plan;
-use crate::project::{Adjustments, LOCK_FILE, Options, Planned, Project, Workshop};
+use crate::project::{
+    Adjustments, LOCK_FILE, Options, Planned, Project, ProjectEngine, ProjectPlanner,
+};
 use crate::resolve::BUILTINS_VERSION;
 
 /// How to go about locking and building.
@@ -61,18 +63,18 @@ pub(super) struct OneTarget {
 
 /// The plan of the targets that a command names.
 pub(super) struct Request<'a> {
-    pub(super) workshop: Workshop<'a>,
+    pub(super) engine: ProjectEngine<'a>,
     pub(super) plan: Plan,
     /// The targets' names, in the order given.
     pub(super) names: Vec<String>,
 }
 
 impl WorkArgs {
-    pub(super) fn workshop<'a>(
+    pub(super) fn engine<'a>(
         &self,
         context: &'a Context,
         project: Project,
-    ) -> Result<Workshop<'a>> {
+    ) -> Result<ProjectEngine<'a>> {
         let options = Options {
             jobs: self.jobs,
             offline: self.offline,
@@ -81,9 +83,9 @@ impl WorkArgs {
             no_compile_cache: self.no_compile_cache,
         };
         let caches = self.caches.choose(&project, self.offline)?;
-        let mut workshop = Workshop::new(project, context.store()?, options, &context.progress)?;
-        workshop.set_caches(caches.open_all(&context.printer)?);
-        self.remote.add_to(workshop, context)
+        let mut engine = ProjectEngine::new(project, context.store()?, options, &context.progress)?;
+        engine.set_caches(caches.open_all(&context.printer)?);
+        self.remote.add_to(engine, context)
     }
 }
 
@@ -94,9 +96,9 @@ impl TargetArgs {
     }
 
     pub(super) fn plan<'a>(&self, context: &'a Context, targets: &[String]) -> Result<Request<'a>> {
-        let (workshop, planned, names) = self.planned(context, targets)?;
+        let (engine, planned, names) = self.planned(context, targets)?;
         Ok(Request {
-            workshop,
+            engine,
             plan: planned.plan,
             names,
         })
@@ -107,7 +109,7 @@ impl TargetArgs {
         &self,
         context: &'a Context,
         targets: &[String],
-    ) -> Result<(Workshop<'a>, Planned, Vec<String>)> {
+    ) -> Result<(ProjectEngine<'a>, Planned, Vec<String>)> {
         let mut adjustments = Adjustments {
             with: self.macros.with.clone(),
             without: self.macros.without.clone(),
@@ -125,8 +127,8 @@ impl TargetArgs {
             adjustments.arches = Some(arch.resolve(&context.printer, || choose(&adjustments))?);
         }
         let (project, choices) = choose(&adjustments)?;
-        let workshop = self.work.workshop(context, project)?;
-        let planned = workshop.plan(&choices)?;
+        let engine = self.work.engine(context, project)?;
+        let planned = ProjectPlanner::new(&engine).plan(&choices)?;
         if let Some(version) = planned.other_builtins {
             context.printer.warning(format_args!(
                 "{LOCK_FILE} was made with version {version} of specnix's macros and wrappers, and \
@@ -134,7 +136,7 @@ impl TargetArgs {
                  with that lock; use your team's specnix, or move everyone on with `specnix lock`"
             ));
         }
-        if workshop.project.is_saved && !planned.unlocked.is_empty() {
+        if engine.project.is_saved && !planned.unlocked.is_empty() {
             context.printer.warning(format_args!(
                 "{} pins that this needs are not in {LOCK_FILE}, so another machine may get \
                  other versions; put the settings in specnix.toml and run `specnix lock`",
@@ -148,7 +150,7 @@ impl TargetArgs {
             context.printer.detail(change);
         }
         let names = choices.into_iter().map(|choice| choice.name).collect();
-        Ok((workshop, planned, names))
+        Ok((engine, planned, names))
     }
 }
 

@@ -44,7 +44,7 @@ impl PlaceArgs {
         let request = self.debug.apply(self.target.plan(context)?)?;
         let plan = &request.plan;
         let payloads = &plan.targets[&request.names[0]].run_time.payloads;
-        let forecast = request.workshop.executor().dry_run(&plan.graph, payloads)?;
+        let forecast = request.engine.executor().dry_run(&plan.graph, payloads)?;
         if forecast.build.iter().any(|id| plan.builds.contains_key(id)) {
             show_notices(&context.printer, plan);
         }
@@ -54,12 +54,12 @@ impl PlaceArgs {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let request = args.place.plan(context)?;
-    let (workshop, plan, name) = (&request.workshop, &request.plan, &request.names[0]);
+    let (engine, plan, name) = (&request.engine, &request.plan, &request.names[0]);
     let root = &plan.targets[name].run_time;
-    let entry = enter::with_result(workshop, plan, root, &args.place.share)?;
+    let entry = enter::with_result(engine, plan, root, &args.place.share)?;
     let mut command = args.command.clone();
     if command.is_empty() {
-        command.push(enter::only_program(workshop, plan, name)?.into());
+        command.push(enter::only_program(engine, plan, name)?.into());
     }
     become_command(&context.printer, &request, &entry, &command)
 }
@@ -73,7 +73,7 @@ pub(super) fn become_command(
 ) -> Result<()> {
     entry.notes.iter().for_each(|it| printer.status(it));
     entry.warnings.iter().for_each(|it| printer.warning(it));
-    Err(entry.exec(&request.workshop.store, command))
+    Err(entry.exec(&request.engine.store, command))
 }
 
 /// Takes the last steps into a root, if the program was started again for that.

@@ -42,8 +42,8 @@ enum Format {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let targets = std::slice::from_ref(&args.target);
-    let (workshop, Planned { plan, lock, .. }, names) = args.settings.planned(context, targets)?;
-    let inventory = Inventory::of(&workshop.project, &plan, &lock, &names[0])?;
+    let (engine, Planned { plan, lock, .. }, names) = args.settings.planned(context, targets)?;
+    let inventory = Inventory::of(&engine.project, &plan, &lock, &names[0])?;
     let document = match args.format {
         Format::Cyclonedx => inventory.cyclonedx(),
         Format::Spdx => inventory.spdx(),

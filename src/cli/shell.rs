@@ -29,13 +29,13 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let request = args.place.plan(context)?;
-    let (workshop, plan, name) = (&request.workshop, &request.plan, &request.names[0]);
+    let (engine, plan, name) = (&request.engine, &request.plan, &request.names[0]);
     let target = &plan.targets[name];
     let mut entry = if args.build {
-        enter::in_build(workshop, plan, target, args.fresh)?
+        enter::in_build(engine, plan, target, args.fresh)?
     } else {
         let root = enter::shell_root(plan, target);
-        enter::with_result(workshop, plan, &root, &args.place.share)?
+        enter::with_result(engine, plan, &root, &args.place.share)?
     };
     let mut command = args.command.clone();
     if command.is_empty() {

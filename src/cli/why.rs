@@ -26,7 +26,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let request = args.source.apply(args.target.plan(context)?)?;
     let (plan, name) = (&request.plan, &request.names[0]);
     let goals = [plan.targets[name].view.clone()];
-    let executor = request.workshop.executor();
+    let executor = request.engine.executor();
     let forecast = executor.dry_run(&plan.graph, &goals)?;
     let mut steps = executor.why(&plan.graph, &goals)?;
     // Once they are done, only the specs' own builds are of interest, and not their helpers.

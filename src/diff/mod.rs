@@ -30,7 +30,7 @@ use std::path::Path;
 pub use cause::Cause;
 pub use html::{PAGE_MARK, STYLE, page};
 pub use report::{Finding, Place, Report};
-pub(crate) use text::Tame;
+pub(crate) use text::TerminalText;
 
 use blob::Blob;
 use limits::Scope;

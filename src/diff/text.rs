@@ -115,9 +115,9 @@ impl<'a> Entry<'a> {
 }
 
 /// Text from a file, made safe for a terminal.
-pub(crate) struct Tame<'a>(pub(crate) &'a str);
+pub(crate) struct TerminalText<'a>(pub(crate) &'a str);
 
-impl fmt::Display for Tame<'_> {
+impl fmt::Display for TerminalText<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut characters = self.0.chars();
         for character in characters.by_ref().take(LONGEST_LINE) {
@@ -136,27 +136,32 @@ impl fmt::Display for Group<'_> {
         let indent = if self.title.is_empty() {
             ""
         } else {
-            writeln!(f, "{}", Tame(&self.title))?;
+            writeln!(f, "{}", TerminalText(&self.title))?;
             "  "
         };
         for entry in &self.entries {
             let Finding { cause, a, b, .. } = entry.first();
             write!(f, "{indent}{}", cause.summary())?;
             if let Some(part) = entry.part() {
-                write!(f, ": {}", Tame(&part))?;
+                write!(f, ": {}", TerminalText(&part))?;
             }
             writeln!(f)?;
             if let Some((word, name)) = entry.name() {
-                writeln!(f, "{indent}  {word} {}", Tame(name))?;
+                writeln!(f, "{indent}  {word} {}", TerminalText(name))?;
             }
-            writeln!(f, "{indent}  {}", Tame(&entry.detail()))?;
+            writeln!(f, "{indent}  {}", TerminalText(&entry.detail()))?;
             if let (Some(a), Some(b)) = (a, b) {
-                writeln!(f, "{indent}  A: {}\n{indent}  B: {}", Tame(a), Tame(b))?;
+                writeln!(
+                    f,
+                    "{indent}  A: {}\n{indent}  B: {}",
+                    TerminalText(a),
+                    TerminalText(b)
+                )?;
             }
         }
         if !self.follows.is_empty() {
             let shown = self.follows.iter().take(MOST_FOLLOWERS);
-            let shown: Vec<_> = shown.map(|it| Tame(it).to_string()).collect();
+            let shown: Vec<_> = shown.map(|it| TerminalText(it).to_string()).collect();
             let more = if self.follows.len() > MOST_FOLLOWERS {
                 " and more"
             } else {

@@ -9,7 +9,7 @@ use miette::{IntoDiagnostic, Result};
 
 use super::PreparedRoot;
 use crate::plan::{NodeId, Plan, PlannedTarget};
-use crate::project::Workshop;
+use crate::project::ProjectEngine;
 use crate::sandbox::{Mount, Request, Root, Visit};
 use crate::{draft, store};
 
@@ -22,23 +22,22 @@ const BUILD_SHELL: &str = include_str!("../../derivations/enter/build-shell.sh")
 ///
 /// Its folders stay in the store for the next time, unless that asks for `fresh` ones.
 pub fn in_build(
-    workshop: &Workshop<'_>,
+    engine: &ProjectEngine<'_>,
     plan: &Plan,
     target: &PlannedTarget,
     fresh: bool,
 ) -> Result<PreparedRoot> {
-    let executor = workshop.executor();
+    let executor = engine.executor();
     let unbuilt = executor.dry_run(&plan.graph, std::slice::from_ref(&target.view))?;
     let mut step = &target.build;
     for (id, _) in plan.builds_of(target) {
-        if unbuilt.build.contains(id) && workshop.store.kept_folder(&plan.graph[id].name)?.exists()
-        {
+        if unbuilt.build.contains(id) && engine.store.kept_folder(&plan.graph[id].name)?.exists() {
             step = id;
             break;
         }
     }
     let name = &plan.graph[step].name;
-    let folder = workshop.store.kept_folder(name)?;
+    let folder = engine.store.kept_folder(name)?;
     if fresh {
         store::remove_tree(&folder).into_diagnostic()?;
     }
@@ -47,7 +46,7 @@ pub fn in_build(
     } else {
         format!("entering {name}, after its %prep")
     };
-    let request = staged(workshop, plan, step, &folder, ("build-shell", BUILD_SHELL))?;
+    let request = staged(engine, plan, step, &folder, ("build-shell", BUILD_SHELL))?;
     let Root::Layers(layers) = request.root else {
         unreachable!("a spec is built in a root of layers");
     };
@@ -66,7 +65,7 @@ pub fn in_build(
         visit: Visit {
             layers,
             mounts,
-            stage: workshop.store.cache_dir("stage")?,
+            stage: engine.store.cache_dir("stage")?,
             cwd: request.cwd,
             env: request.env,
             dropped_variables: inherited.filter(|name| name != "TERM").collect(),
@@ -77,14 +76,14 @@ pub fn in_build(
 
 /// A build's sandbox on `folder`, with `specnix-section` and one more script first on its `PATH`.
 pub(super) fn staged(
-    workshop: &Workshop<'_>,
+    engine: &ProjectEngine<'_>,
     plan: &Plan,
     step: &NodeId,
     folder: &Path,
     script: (&str, &str),
 ) -> Result<Request> {
-    let staged = workshop.executor().stage(&plan.graph, step, folder);
-    let mut request = staged.map_err(|error| Workshop::explain(plan, error))?;
+    let staged = engine.executor().stage(&plan.graph, step, folder);
+    let mut request = staged.map_err(|error| ProjectEngine::explain(plan, error))?;
     let helpers = folder.join("helpers");
     let write = |(name, text): (&str, &str)| -> io::Result<()> {
         draft::write_unsynced(&helpers.join(name), text)?;

@@ -12,7 +12,7 @@ use super::building::staged;
 use super::history::{self, History};
 use crate::build::{self, Failure};
 use crate::plan::{Plan, PlannedTarget, recipe};
-use crate::project::Workshop;
+use crate::project::ProjectEngine;
 use crate::sandbox::{Finished, Request, Running, Streams};
 
 const NOTING_PATCH: &str = include_str!("../../derivations/enter/noting-patch.sh");
@@ -39,7 +39,7 @@ struct Sources<'a> {
 ///
 /// If `%prep` fails, the folder holds the tree as it stopped, with the rejects.
 pub fn prep(
-    workshop: &Workshop<'_>,
+    engine: &ProjectEngine<'_>,
     plan: &Plan,
     target: &PlannedTarget,
     out: &Path,
@@ -49,19 +49,16 @@ pub fn prep(
     }
     let (step, name) = (&target.build, &plan.graph[&target.build].name);
     let spec = &plan.builds[step].unit.source.spec;
-    let scratch = workshop.store.scratch()?;
+    let scratch = engine.store.scratch()?;
     let script = ("specnix-patch", NOTING_PATCH);
-    let mut request = staged(workshop, plan, step, scratch.path(), script)?;
+    let mut request = staged(engine, plan, step, scratch.path(), script)?;
     request.args = vec!["-c".into(), START.into()];
     let sources = Sources {
         inside: &recipe::source_folder(spec)?,
         build: scratch.path().join("build"),
     };
 
-    let log = workshop
-        .store
-        .cache_dir("prep")?
-        .join(format!("{name}.log"));
+    let log = engine.store.cache_dir("prep")?.join(format!("{name}.log"));
     let mut history = History::start(out, &request.env["SOURCE_DATE_EPOCH"])?;
     let unpack = format!("Unpack {}-{}", spec.name, spec.version);
     let finished = run(&request, &log, &sources, &mut history, &unpack)?;
@@ -90,7 +87,7 @@ pub fn prep(
     let mut failure = Failure::of_log(step, name, finished, log).into_diagnostic()?;
     failure.cure = Some(where_it_stopped(out));
     let failed = build::Error::Failed(Box::new(failure));
-    Err(Workshop::explain(plan, failed))
+    Err(ProjectEngine::explain(plan, failed))
 }
 
 fn run(

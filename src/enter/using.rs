@@ -9,7 +9,7 @@ use miette::{IntoDiagnostic, Result};
 use super::host::HOST;
 use super::{Driver, Error, PreparedRoot};
 use crate::plan::{NodeId, Plan, PlannedTarget, Recipe, Run, UserRoot};
-use crate::project::Workshop;
+use crate::project::ProjectEngine;
 use crate::sandbox::{Mount, Visit};
 
 /// Where the host's driver is shown.
@@ -19,7 +19,7 @@ const ELSEWHERE: &str = "/mnt";
 
 /// Builds a root of a target, and shows in it the current folder and the `shared` ones.
 pub fn with_result(
-    workshop: &Workshop<'_>,
+    engine: &ProjectEngine<'_>,
     plan: &Plan,
     root: &UserRoot,
     shared: &[PathBuf],
@@ -33,8 +33,8 @@ pub fn with_result(
         warnings: Vec::new(),
         launcher: Vec::new(),
         visit: Visit {
-            layers: built(workshop, plan, &root.layers())?,
-            stage: workshop.store.cache_dir("stage")?,
+            layers: built(engine, plan, &root.layers())?,
+            stage: engine.store.cache_dir("stage")?,
             env: root.env.clone(),
             dropped_variables: dropped
                 .filter(|name| HOST.dropped_variables.hold(name))
@@ -75,10 +75,10 @@ pub(crate) fn shell_root(plan: &Plan, target: &PlannedTarget) -> UserRoot {
 }
 
 /// The one program of a target's packages, which is what `run` starts if it is given none.
-pub fn only_program(workshop: &Workshop<'_>, plan: &Plan, target: &str) -> Result<String> {
+pub fn only_program(engine: &ProjectEngine<'_>, plan: &Plan, target: &str) -> Result<String> {
     let payloads: Vec<_> = plan.targets[target].payloads.values().cloned().collect();
     let mut programs = Vec::new();
-    for payload in built(workshop, plan, &payloads)? {
+    for payload in built(engine, plan, &payloads)? {
         let entries = fs_err::read_dir(payload.join("usr/bin")).into_iter();
         let names = entries.flatten().flatten().map(|it| it.file_name());
         programs.extend(names.map(|name| name.to_string_lossy().into_owned()));
@@ -91,10 +91,10 @@ pub fn only_program(workshop: &Workshop<'_>, plan: &Plan, target: &str) -> Resul
     Err(Error::NoCommand { target, programs }.into())
 }
 
-fn built(workshop: &Workshop<'_>, plan: &Plan, nodes: &[NodeId]) -> Result<Vec<PathBuf>> {
-    let outputs = workshop.build(plan, nodes)?.outputs;
+fn built(engine: &ProjectEngine<'_>, plan: &Plan, nodes: &[NodeId]) -> Result<Vec<PathBuf>> {
+    let outputs = engine.build(plan, nodes)?.outputs;
     let paths = nodes.iter().map(|node| &outputs[node].path);
-    Ok(paths.map(|path| workshop.store.real_path(path)).collect())
+    Ok(paths.map(|path| engine.store.real_path(path)).collect())
 }
 
 impl PreparedRoot {

@@ -19,12 +19,12 @@ use serde::Serialize;
 pub use error::Error;
 
 use crate::plan::{NodeId, Plan, PlannedTarget, Recipe, Run, SpecBuild};
-use crate::project::Workshop;
+use crate::project::ProjectEngine;
 
 /// One target of a plan, and the folder to write it to.
 pub struct Export<'a> {
     /// Builds what the store lacks.
-    pub workshop: &'a Workshop<'a>,
+    pub engine: &'a ProjectEngine<'a>,
     /// The plan.
     pub plan: &'a Plan,
     /// The target's name in it.
@@ -49,11 +49,8 @@ impl Export<'_> {
 
     /// Builds nodes, hashes them again, and returns where each is on this machine.
     fn build(&self, goals: &[NodeId]) -> Result<Vec<PathBuf>> {
-        let outputs = self.workshop.build(self.plan, goals)?.outputs;
-        let (store, paths) = (
-            &self.workshop.store,
-            goals.iter().map(|id| &outputs[id].path),
-        );
+        let outputs = self.engine.build(self.plan, goals)?.outputs;
+        let (store, paths) = (&self.engine.store, goals.iter().map(|id| &outputs[id].path));
         store.check(paths.clone())?;
         Ok(paths.map(|path| store.real_path(path)).collect())
     }

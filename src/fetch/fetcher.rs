@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 
-use super::transfer::{Setback, Transport, is_local};
-use super::{Addresses, Download, Error, Failure, GitCommit, GitTree, Origin, Patience, git};
+use super::transfer::{FailedTry, Transport, is_local};
+use super::{Addresses, Download, Error, Failure, GitCommit, GitTree, Origin, RetryPolicy, git};
 use crate::digest::{Digest, Hasher};
 use crate::manifest::{Address, Credentials, Readable, Remote, without_credentials};
 
@@ -65,7 +65,7 @@ impl Fetcher {
 
     /// Changes how long each address is tried.
     #[must_use]
-    pub fn with_patience(mut self, patience: Patience) -> Self {
+    pub fn with_retry_policy(mut self, patience: RetryPolicy) -> Self {
         self.transport.patience = patience;
         self
     }
@@ -184,15 +184,15 @@ impl Fetcher {
             let mut longest_pause = None;
             for address in std::mem::take(&mut open) {
                 let mut sink = new_sink()?;
-                let setback = match self.transfer(&address, order, &mut sink)? {
+                let failure = match self.transfer(&address, order, &mut sink)? {
                     Ok(arrived) => return Ok((sink, arrived)),
-                    Err(setback) => setback,
+                    Err(failure) => failure,
                 };
-                let pause = self.transport.pause(&setback, round);
+                let pause = self.transport.pause(&failure, round);
                 longest_pause = longest_pause.max(pause);
                 match pause {
                     Some(_) => open.push(address),
-                    None => given_up.push((address, setback.failure)),
+                    None => given_up.push((address, failure.failure)),
                 }
             }
             let Some(pause) = longest_pause else { break };
@@ -226,10 +226,10 @@ impl Fetcher {
         address: &Address,
         order: &Order<'_>,
         sink: &mut dyn Write,
-    ) -> io::Result<Result<Download, Setback>> {
+    ) -> io::Result<Result<Download, FailedTry>> {
         let mut body = match self.transport.open(address) {
             Ok(body) => body,
-            Err(setback) => return Ok(Err(setback)),
+            Err(failure) => return Ok(Err(failure)),
         };
         let (mut hasher, mut size) = (Hasher::default(), 0);
         let mut buffer = vec![0; 128 << 10];
@@ -263,7 +263,7 @@ impl Fetcher {
             sink.write_all(bytes)?;
             (order.progress)(size);
         };
-        Ok(outcome.map_err(Setback::from))
+        Ok(outcome.map_err(FailedTry::from))
     }
 }
 

@@ -24,6 +24,6 @@ pub use folder::SourceFolder;
 pub(crate) use git::RAW_BYTES;
 pub use git::{GitCommit, GitError};
 pub use pin::{Download, GitTree, Origin, PackageFormat};
-pub use transfer::Patience;
+pub use transfer::RetryPolicy;
 pub(crate) use unpack::under_usr;
 pub use unpack::{UnpackError, UnpackProblem, unpack};

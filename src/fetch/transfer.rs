@@ -16,7 +16,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// How long to keep trying one address.
 #[derive(Debug, Clone, Copy)]
-pub struct Patience {
+pub struct RetryPolicy {
     /// Tries in all.
     pub tries: u32,
     /// The pause after the first failure. It doubles after each further one.
@@ -25,7 +25,7 @@ pub struct Patience {
     pub stall: Duration,
 }
 
-impl Default for Patience {
+impl Default for RetryPolicy {
     fn default() -> Self {
         Self {
             tries: 5,
@@ -36,12 +36,12 @@ impl Default for Patience {
 }
 
 /// One failed try.
-pub(super) struct Setback {
+pub(super) struct FailedTry {
     pub(super) failure: Failure,
     asked_pause: Duration,
 }
 
-impl From<Failure> for Setback {
+impl From<Failure> for FailedTry {
     fn from(failure: Failure) -> Self {
         Self {
             failure,
@@ -52,13 +52,13 @@ impl From<Failure> for Setback {
 
 #[derive(Debug, Default)]
 pub(super) struct Transport {
-    pub(super) patience: Patience,
+    pub(super) patience: RetryPolicy,
     /// Built on first use: it starts a thread and reads the system's certificates.
     client: OnceLock<Client>,
 }
 
 impl Transport {
-    pub(super) fn open(&self, address: &Address) -> Result<Box<dyn Read>, Setback> {
+    pub(super) fn open(&self, address: &Address) -> Result<Box<dyn Read>, FailedTry> {
         if is_local(address) {
             return Ok(Box::new(open_file(address)?));
         }
@@ -69,7 +69,7 @@ impl Transport {
             status => {
                 let asked = response.headers().get(RETRY_AFTER);
                 let seconds = asked.and_then(|value| value.to_str().ok()?.parse().ok());
-                Err(Setback {
+                Err(FailedTry {
                     failure: Failure::Status(status),
                     asked_pause: Duration::from_secs(seconds.unwrap_or(0)),
                 })
@@ -95,8 +95,8 @@ impl Transport {
     }
 
     /// How long to wait after this many failed tries, or `None` to give the address up.
-    pub(super) fn pause(&self, setback: &Setback, failed: u32) -> Option<Duration> {
-        let may_pass = match &setback.failure {
+    pub(super) fn pause(&self, failure: &FailedTry, failed: u32) -> Option<Duration> {
+        let may_pass = match &failure.failure {
             Failure::Connection(_) => true,
             Failure::Status(status) => {
                 status.is_server_error()
@@ -118,7 +118,7 @@ impl Transport {
             .first_pause
             .saturating_mul(2_u32.saturating_pow(failed - 1));
         (may_pass && failed < self.patience.tries)
-            .then(|| doubled.max(setback.asked_pause).min(LONGEST_PAUSE))
+            .then(|| doubled.max(failure.asked_pause).min(LONGEST_PAUSE))
     }
 
     fn client(&self) -> reqwest::Result<&Client> {

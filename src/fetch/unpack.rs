@@ -166,7 +166,7 @@ impl Tree<'_> {
     fn fill(&mut self, tarball: impl Read) -> Result<(), UnpackProblem> {
         // All that is read is bounded here, and files also by their stated sizes.
         let ration = Cell::new(MOST_HEADER_BYTES);
-        let mut archive = tar::Archive::new(Rationed {
+        let mut archive = tar::Archive::new(BoundedReader {
             inner: BufReader::with_capacity(128 << 10, tarball).take(self.limit),
             left: &ration,
         });
@@ -295,12 +295,12 @@ impl Tree<'_> {
 }
 
 /// Fails once its ration is used up.
-struct Rationed<'a, R> {
+struct BoundedReader<'a, R> {
     inner: R,
     left: &'a Cell<u64>,
 }
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for BoundedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.inner.read(buffer)?;
         let left = self.left.get().checked_sub(length as u64);

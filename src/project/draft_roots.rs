@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use miette::Result;
 
-use super::Workshop;
+use super::ProjectEngine;
 use super::root_contents::RootContents;
 use super::spec_host::ShellRoot;
 use crate::digest::Digest;
@@ -22,7 +22,7 @@ const LONGEST_KEPT_OUTPUT: usize = 16 << 10;
 
 /// The pins of one round of planning.
 pub(super) struct DraftRoots<'a, 'w> {
-    pub workshop: &'a Workshop<'w>,
+    pub engine: &'a ProjectEngine<'w>,
     resolver: &'a Resolver<'w>,
     pub previous: &'a Lock,
     update: &'a Update,
@@ -36,13 +36,13 @@ pub(super) struct DraftRoots<'a, 'w> {
 
 impl<'a, 'w> DraftRoots<'a, 'w> {
     pub(super) fn new(
-        workshop: &'a Workshop<'w>,
+        engine: &'a ProjectEngine<'w>,
         resolver: &'a Resolver<'w>,
         previous: &'a Lock,
         update: &'a Update,
     ) -> Self {
         Self {
-            workshop,
+            engine,
             resolver,
             previous,
             update,
@@ -107,7 +107,7 @@ impl<'a, 'w> DraftRoots<'a, 'w> {
     }
 
     pub(super) fn planner<'l>(&self, lock: &'l Lock) -> Result<Planner<'l>> {
-        Ok(Planner::new(lock)?.with_toolchains(&self.workshop.project.manifest.toolchains))
+        Ok(Planner::new(lock)?.with_toolchains(&self.engine.project.manifest.toolchains))
     }
 
     fn lock(
@@ -130,14 +130,14 @@ impl<'a, 'w> DraftRoots<'a, 'w> {
     /// Each source moves at most once in a round.
     fn source_pins(&self, units: &[Rc<Unit>]) -> Result<SourcePins> {
         for unit in units {
-            self.workshop
+            self.engine
                 .fetcher
                 .add_credentials(&unit.source.credentials);
         }
         let registries = Registries {
-            fetcher: &self.workshop.fetcher,
+            fetcher: &self.engine.fetcher,
             debian: &|repository, package| self.resolver.source_files(repository, package),
-            store: &self.workshop.store,
+            store: &self.engine.store,
         };
         let moves = |name: &str| match self.update {
             Update::None => false,
@@ -202,9 +202,9 @@ impl PlannedRoot {
 impl ShellRoot for DraftShell<'_, '_> {
     fn root(&self) -> Result<Root> {
         let PlannedRoot { plan, root, .. } = self.planned()?;
-        let layers = self.roots.workshop.executor().layers(&plan.graph, root);
+        let layers = self.roots.engine.executor().layers(&plan.graph, root);
         Ok(Root::Layers(
-            layers.map_err(|it| Workshop::explain(plan, it))?,
+            layers.map_err(|it| ProjectEngine::explain(plan, it))?,
         ))
     }
 

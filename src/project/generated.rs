@@ -40,8 +40,8 @@ pub(super) fn settle(
     let mut requires = Vec::new();
     for _ in 0..MOST_ROUNDS {
         let (plan, step, key) = step(roots, &unit)?;
-        let outcome = roots.workshop.build(&plan, std::slice::from_ref(&step))?;
-        let output = roots.workshop.store.real_path(&outcome.outputs[&step].path);
+        let outcome = roots.engine.build(&plan, std::slice::from_ref(&step))?;
+        let output = roots.engine.store.real_path(&outcome.outputs[&step].path);
         let mut all = read_requires(&output.join("requires"))?;
         all.extend(requires.iter().cloned());
         if all.len() == requires.len() {

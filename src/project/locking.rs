@@ -7,7 +7,7 @@ use toml::Value;
 
 use super::files::{self, NIX_LOADER};
 use super::own_files::{LOADER_ENTRY, check_replaceable};
-use super::{LOCK_FILE, PLAN_FILE, Planned, RESULTS_FILE, Workshop};
+use super::{LOCK_FILE, PLAN_FILE, Planned, ProjectEngine, ProjectPlanner, RESULTS_FILE};
 use crate::digest::Digest;
 use crate::fetch::SourceFolder;
 use crate::manifest::{Choice, Credentials};
@@ -30,26 +30,40 @@ pub struct Locked {
     pub files: BTreeMap<&'static str, String>,
 }
 
-impl Workshop<'_> {
+/// Works out and writes a project's lock, plan and results.
+pub struct ProjectLocker<'e> {
+    engine: ProjectEngine<'e>,
+}
+
+impl<'e> ProjectLocker<'e> {
+    /// It takes the engine, since it changes the results that steps are held to.
+    pub fn new(engine: ProjectEngine<'e>) -> Self {
+        Self { engine }
+    }
+
     /// Locks and plans every target, and builds those of `record` to record their results.
     ///
     /// It writes nothing to the project; [`save`](Self::save) does.
     pub fn lock(&mut self, update: &Update, record: &[Choice]) -> Result<Locked> {
-        let previous = self.own_lock()?;
-        let choices: Vec<_> = self.project.manifest.choices().collect();
-        let planned = self.plan_from(&previous, update, &choices)?;
+        let planning = ProjectPlanner::new(&self.engine);
+        let previous = planning.own_lock()?;
+        let choices: Vec<_> = self.engine.project.manifest.choices().collect();
+        let planned = planning.plan_from(&previous, update, &choices)?;
 
         let mut texts = BTreeMap::from([(LOCK_FILE, planned.lock.to_text())]);
         let mut changed_results = Vec::new();
         if !record.is_empty() {
             changed_results = self.record(&planned.plan, record)?;
-            texts.insert(RESULTS_FILE, self.results.to_text());
+            texts.insert(RESULTS_FILE, self.engine.results.to_text());
         }
         let (inputs, outside) = self.inputs(&planned, &texts)?;
-        texts.insert(PLAN_FILE, planned.plan.to_text(&inputs, &self.results));
+        texts.insert(
+            PLAN_FILE,
+            planned.plan.to_text(&inputs, &self.engine.results),
+        );
         texts.extend(NIX_LOADER.map(|(path, text)| (path, text.to_owned())));
 
-        let on_disk = |path| files::read_if_present(&self.project.dir.join(path));
+        let on_disk = |path| files::read_if_present(&self.engine.project.dir.join(path));
         let before = on_disk(PLAN_FILE)?.and_then(|text| Plan::fingerprints_in(&text));
         let mut fingerprints = planned.plan.fingerprints();
         fingerprints.retain(|label, now| {
@@ -75,7 +89,7 @@ impl Workshop<'_> {
 
     /// Writes the files that locking changed.
     pub fn save(&self, locked: &Locked) -> Result<()> {
-        let dir = &self.project.dir;
+        let dir = &self.engine.project.dir;
         let mut changed: Vec<_> = locked.files.iter().collect();
         for (path, text) in &changed {
             check_replaceable(dir, path, text)?;
@@ -89,7 +103,7 @@ impl Workshop<'_> {
     /// Builds these targets, takes what they give as right, and forgets steps that are gone.
     fn record(&mut self, plan: &Plan, choices: &[Choice]) -> Result<Vec<(String, Digest, Digest)>> {
         // Without the old results, a step that now gives other bytes can be recorded anew.
-        let mut results = std::mem::take(&mut self.results);
+        let mut results = std::mem::take(&mut self.engine.results);
         let targets = choices.iter().map(|choice| &plan.targets[&choice.name]);
         // A view refers to other paths, which a recorded step may not; its inputs need not.
         let mut goals: Vec<_> = targets
@@ -99,7 +113,7 @@ impl Workshop<'_> {
         goals.push(plan.tools.clone());
 
         let mut changed = Vec::new();
-        for (id, output) in self.build(plan, &goals)?.outputs {
+        for (id, output) in self.engine.build(plan, &goals)?.outputs {
             let node = &plan.graph[&id];
             if node.recipe.pinned_hash().is_none() {
                 let step = Recorded {
@@ -112,7 +126,7 @@ impl Workshop<'_> {
             }
         }
         let in_use = results.of_graph(&plan.graph).into_values();
-        self.results = Results {
+        self.engine.results = Results {
             steps: in_use
                 .map(|(key, _)| (key, results.steps[&key].clone()))
                 .collect(),
@@ -127,7 +141,7 @@ impl Workshop<'_> {
         texts: &BTreeMap<&str, String>,
     ) -> Result<(PlanInputs, Vec<String>)> {
         let mut inputs = PlanInputs {
-            manifest: self.project.manifest.planned_settings.clone(),
+            manifest: self.engine.project.manifest.planned_settings.clone(),
             ..PlanInputs::default()
         };
         let mut credentials = Credentials::default();
@@ -138,12 +152,12 @@ impl Workshop<'_> {
             hash_secrets(setting, &credentials);
         }
         let mut outside = Vec::new();
-        let results = Some(self.project.dir.join(RESULTS_FILE)).filter(|it| it.exists());
+        let results = Some(self.engine.project.dir.join(RESULTS_FILE)).filter(|it| it.exists());
         for file in planned.spec_files.iter().chain(&results) {
             let hash = fs_err::File::open(file)
                 .and_then(Digest::of_reader)
                 .into_diagnostic()?;
-            match files::name_in(&self.project.dir, file) {
+            match files::name_in(&self.engine.project.dir, file) {
                 Some(path) => drop(inputs.files.insert(path, hash)),
                 None => outside.push(files::shown(file)),
             }
@@ -162,7 +176,7 @@ impl Workshop<'_> {
                 if local.path.starts_with("../") {
                     outside.push(local.path.clone());
                 } else if local.folder {
-                    let folder = SourceFolder::read(&self.project.dir.join(&local.path));
+                    let folder = SourceFolder::read(&self.engine.project.dir.join(&local.path));
                     let forced = folder.and_then(|it| it.forced()).into_diagnostic()?;
                     let forced = forced.iter().map(|it| format!("{}/{it}", local.path));
                     inputs.forced.extend(forced);

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 
 use miette::Result;
 
-use super::{Planned, Workshop, files};
+use super::{Planned, ProjectEngine, ProjectPlanner, files};
 use crate::digest::Digest;
 use crate::manifest::{Choice, Remote};
 use crate::resolve::{Lock, Update};
 
 /// Plans again if an address no longer serves what `previous` pins for it.
 pub(super) fn follow_sources(
-    workshop: &Workshop<'_>,
+    engine: &ProjectEngine<'_>,
     mut planned: Planned,
     previous: &Lock,
     choices: &[Choice],
@@ -23,7 +23,7 @@ pub(super) fn follow_sources(
         .map(|(_, it)| (it.to_string(), it.clone()))
         .collect();
     // A file there says that an address served a pin's bytes at a revision.
-    let seen = workshop.store.cache_dir("revisions-1")?;
+    let seen = engine.store.cache_dir("revisions-1")?;
     let mark = |lock: &Lock, remote: &Remote, revision: &str| -> Result<_> {
         let name = Digest::of_json(&(remote.to_string(), revision, lock.sources.of(remote)?));
         Ok(seen.join(name.to_string()))
@@ -31,7 +31,7 @@ pub(super) fn follow_sources(
 
     let (mut current, mut revisions, mut warnings) = (planned.lock.clone(), Vec::new(), Vec::new());
     for (name, remote) in &remotes {
-        let revision = match workshop.fetcher.revision(remote) {
+        let revision = match engine.fetcher.revision(remote) {
             Ok(revision) => revision,
             Err(error) => {
                 warnings.push(format!(
@@ -53,7 +53,7 @@ pub(super) fn follow_sources(
         }
     }
     if current != planned.lock {
-        let again = workshop.plan_from(&current, &Update::None, choices)?;
+        let again = ProjectPlanner::new(engine).plan_from(&current, &Update::None, choices)?;
         let changes = Lock::changes(&planned.lock, &again.lock).into_iter();
         warnings.extend(changes.map(|it| format!("a download has changed: {it}")));
         planned = again;

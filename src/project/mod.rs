@@ -3,6 +3,7 @@
 //! Errors here are reports for people: each part's own typed error, passed on whole.
 
 mod draft_roots;
+mod engine;
 mod evaluate;
 mod failure;
 mod files;
@@ -27,17 +28,19 @@ mod root_contents;
 mod root_filler;
 pub mod spec_host;
 mod supply;
-mod workshop;
 
+pub use engine::{Options, ProjectEngine};
 pub(crate) use files::name_in;
 pub use files::{LOCK_FILE, PLAN_FILE, RESULTS_FILE};
 pub use init::{Initialised, find_specs, init};
 pub(crate) use inputs::state_of_inputs;
-pub use locking::Locked;
-pub use nix_store::{NixOutput, downloads_of};
+pub use locking::{Locked, ProjectLocker};
+pub use nix_store::{
+    NixOutput, NixStore, downloads_of, nix_version, rebuild_with_nix, result_to_nix,
+};
 pub(crate) use open::is_spec;
 pub use open::{Adjustments, Project};
 pub use payload_arches::arches_in;
-pub use planning::Planned;
+pub use planning::{Planned, ProjectPlanner};
 pub use push::{LinkedIn, Push, PushError, PushOrder, Pushed};
-pub use workshop::{Options, Workshop};
+pub use supply::supply;

@@ -10,7 +10,7 @@ use super::draft_roots::DraftRoots;
 use super::evaluate::Evaluator;
 use super::link::Linker;
 use super::offers::Offers;
-use super::{LOCK_FILE, Workshop, files};
+use super::{LOCK_FILE, ProjectEngine, files};
 use crate::digest::Digest;
 use crate::manifest::Choice;
 use crate::plan::{Goal, Plan, units_in_order};
@@ -41,7 +41,17 @@ pub struct Planned {
 #[diagnostic(help("have it ask for the same names once they are installed"))]
 pub(super) struct NeverSettles(pub String);
 
-impl Workshop<'_> {
+/// Makes a project's plans.
+pub struct ProjectPlanner<'a, 'e> {
+    engine: &'a ProjectEngine<'e>,
+}
+
+impl<'a, 'e> ProjectPlanner<'a, 'e> {
+    /// A planner that downloads and builds with `engine`, where a spec needs that.
+    pub fn new(engine: &'a ProjectEngine<'e>) -> Self {
+        Self { engine }
+    }
+
     /// Plans from the project's lock, which it leaves as it is.
     ///
     /// What an option or an edit needs beyond that lock is pinned in the store, once.
@@ -53,9 +63,9 @@ impl Workshop<'_> {
     pub fn plan_moving(&self, choices: &[Choice], update: &Update) -> Result<(Planned, Lock)> {
         let own = self.own_lock()?;
         let targets: Vec<_> = choices.iter().map(|it| self.identity(it)).collect();
-        let folder = self.project.dir.to_string_lossy();
+        let folder = self.engine.project.dir.to_string_lossy();
         let name = Digest::of_json(&(&folder, own.to_text(), &targets));
-        let spare = (self.store.cache_dir(SPARE_LOCKS)?).join(format!("{name}.lock"));
+        let spare = (self.engine.store.cache_dir(SPARE_LOCKS)?).join(format!("{name}.lock"));
         let previous = files::read_lock(&spare).unwrap_or_else(|error| {
             tracing::debug!(%error, "a lock in the store is damaged, and is made anew");
             None
@@ -63,8 +73,11 @@ impl Workshop<'_> {
 
         let pins = previous.as_ref().unwrap_or(&own);
         let mut planned = self.plan_from(pins, update, choices)?;
-        if !self.project.is_saved && !self.options.offline && matches!(update, Update::None) {
-            planned = super::loose::follow_sources(self, planned, pins, choices)?;
+        if !self.engine.project.is_saved
+            && !self.engine.options.offline
+            && matches!(update, Update::None)
+        {
+            planned = super::loose::follow_sources(self.engine, planned, pins, choices)?;
         }
         planned.other_builtins = own.other_builtins();
         planned.unlocked = Lock::changes(&own, &planned.lock);
@@ -78,25 +91,28 @@ impl Workshop<'_> {
             .first()
             .filter(|_| !planned.unlocked.is_empty())
         {
-            Some(spec) => self.store.know_lock(&usage, &spare, spec)?,
-            None => self.store.forget_lock(&usage)?,
+            Some(spec) => self.engine.store.know_lock(&usage, &spare, spec)?,
+            None => self.engine.store.forget_lock(&usage)?,
         }
         Ok((planned, previous.unwrap_or(own)))
     }
 
     pub(super) fn own_lock(&self) -> Result<Lock> {
-        if !self.project.is_saved {
+        if !self.engine.project.is_saved {
             return Ok(Lock::default());
         }
-        let file = self.project.file(LOCK_FILE)?;
-        self.store.know_own_lock(&file)?;
+        let file = self.engine.project.file(LOCK_FILE)?;
+        self.engine.store.know_own_lock(&file)?;
         Ok(files::read_lock(&file)?.unwrap_or_default())
     }
 
     /// What tells one use of a project from another that may need other pins.
     fn identity(&self, choice: &Choice) -> String {
-        let target = &self.project.manifest.targets[&choice.target];
-        format!("{choice:?} {target:?} {}", self.options.exact_sources)
+        let target = &self.engine.project.manifest.targets[&choice.target];
+        format!(
+            "{choice:?} {target:?} {}",
+            self.engine.options.exact_sources
+        )
     }
 
     /// Plans with the pins of `previous`, adding what they lack and moving what `update` names.
@@ -106,16 +122,20 @@ impl Workshop<'_> {
         update: &Update,
         choices: &[Choice],
     ) -> Result<Planned> {
-        let manifest = &self.project.manifest;
-        let indexes = self.store.cache_dir("indexes")?;
-        let resolver = Resolver::new(manifest, &self.fetcher, &indexes);
+        let manifest = &self.engine.project.manifest;
+        let indexes = self.engine.store.cache_dir("indexes")?;
+        let resolver = Resolver::new(manifest, &self.engine.fetcher, &indexes);
 
-        let offers = Offers::open(&self.store, &self.project.dir)?;
-        let mut evaluator = Evaluator::new(&self.project, self.options.exact_sources, offers);
+        let offers = Offers::open(&self.engine.store, &self.engine.project.dir)?;
+        let mut evaluator = Evaluator::new(
+            &self.engine.project,
+            self.engine.options.exact_sources,
+            offers,
+        );
 
         let (mut previous, mut update) = (Cow::Borrowed(previous), update);
         for _ in 0..MOST_ROUNDS {
-            let roots = DraftRoots::new(self, &resolver, &previous, update);
+            let roots = DraftRoots::new(self.engine, &resolver, &previous, update);
             let mut linker = Linker::new(&mut evaluator, manifest, &roots)?;
             let goals = choices.iter().map(|choice| linker.goal(choice));
             let goals = goals.collect::<Result<Vec<Goal>>>()?;

@@ -5,11 +5,10 @@ use std::path::Path;
 
 use miette::{Diagnostic, IntoDiagnostic, Result};
 
-use super::Workshop;
 use crate::digest::Digest;
 use crate::fetch::Download;
 use crate::plan::{Plan, Recipe};
-use crate::store::{self, StorePath};
+use crate::store::{self, Store, StorePath};
 
 #[derive(Debug, thiserror::Error, Diagnostic)]
 enum SupplyError {
@@ -34,51 +33,48 @@ enum SupplyError {
     NotPinned { file: String, hash: Digest },
 }
 
-impl Workshop<'_> {
-    /// Stores a file as the plan's download of the same hash, and returns that download.
-    pub fn supply<'p>(&self, plan: &'p Plan, file: &Path) -> Result<&'p Download> {
-        let shown = file.display().to_string();
-        if !fs_err::metadata(file).into_diagnostic()?.is_file() {
-            return Err(SupplyError::NotAFile(shown).into());
-        }
-        // The copy is what gets hashed, since the original may change meanwhile.
-        let scratch = self.store.scratch()?;
-        let copy = scratch.path().join("supplied");
-        let (hash, size) = copy_and_hash(file, &copy).into_diagnostic()?;
-
-        let downloads = plan
-            .graph
-            .iter()
-            .filter_map(|(_, node)| match &node.recipe {
-                Recipe::Download(pin) => Some((&node.name, pin)),
-                _ => None,
-            });
-        let (same, others): (Vec<_>, Vec<_>) = downloads.partition(|(_, pin)| pin.sha256 == hash);
-        let Some(&(_, found)) = same.first() else {
-            let mut pins = others.into_iter().map(|(_, pin)| pin);
-            let has_its_name = |pin: &&Download| {
-                Path::new(&pin.origin.to_string()).file_name() == file.file_name()
-            };
-            return Err(match pins.find(has_its_name) {
-                Some(pin) => SupplyError::Altered {
-                    file: shown,
-                    hash,
-                    size,
-                    pin: Box::new(pin.clone()),
-                },
-                None => SupplyError::NotPinned { file: shown, hash },
-            }
-            .into());
-        };
-        store::normalise(&copy)?;
-        // One file may be pinned under several names, and each is a path of its own.
-        for (name, _) in same {
-            let twin = scratch.path().join("twin");
-            fs_err::hard_link(&copy, &twin).into_diagnostic()?;
-            self.store.insert(&twin, &StorePath::flat(name, &hash))?;
-        }
-        Ok(found)
+/// Stores a file as the plan's download of the same hash, and returns that download.
+pub fn supply<'p>(store: &Store, plan: &'p Plan, file: &Path) -> Result<&'p Download> {
+    let shown = file.display().to_string();
+    if !fs_err::metadata(file).into_diagnostic()?.is_file() {
+        return Err(SupplyError::NotAFile(shown).into());
     }
+    // The copy is what gets hashed, since the original may change meanwhile.
+    let scratch = store.scratch()?;
+    let copy = scratch.path().join("supplied");
+    let (hash, size) = copy_and_hash(file, &copy).into_diagnostic()?;
+
+    let downloads = plan
+        .graph
+        .iter()
+        .filter_map(|(_, node)| match &node.recipe {
+            Recipe::Download(pin) => Some((&node.name, pin)),
+            _ => None,
+        });
+    let (same, others): (Vec<_>, Vec<_>) = downloads.partition(|(_, pin)| pin.sha256 == hash);
+    let Some(&(_, found)) = same.first() else {
+        let mut pins = others.into_iter().map(|(_, pin)| pin);
+        let has_its_name =
+            |pin: &&Download| Path::new(&pin.origin.to_string()).file_name() == file.file_name();
+        return Err(match pins.find(has_its_name) {
+            Some(pin) => SupplyError::Altered {
+                file: shown,
+                hash,
+                size,
+                pin: Box::new(pin.clone()),
+            },
+            None => SupplyError::NotPinned { file: shown, hash },
+        }
+        .into());
+    };
+    store::normalise(&copy)?;
+    // One file may be pinned under several names, and each is a path of its own.
+    for (name, _) in same {
+        let twin = scratch.path().join("twin");
+        fs_err::hard_link(&copy, &twin).into_diagnostic()?;
+        store.insert(&twin, &StorePath::flat(name, &hash))?;
+    }
+    Ok(found)
 }
 
 /// Copies the bytes and not the mode, which a download's address says nothing of.

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::inventory::Inventory;
 use super::tree::{Kind, remove_tree};
-use super::{CHECKED, Doomed, Error, Exclusive, Store, StorePath, nar_hash};
+use super::{CHECKED, Deletion, Error, Exclusive, Store, StorePath, nar_hash};
 use crate::digest::Digest;
 
 impl Store {
@@ -87,7 +87,7 @@ impl Exclusive<'_> {
     /// Deletes damaged paths, and all that links to them or was made from them.
     ///
     /// The damaged ones go last, so that a repair that is cut short can be run again.
-    pub fn repair(&self, damaged: &[StorePath]) -> Result<Doomed, Error> {
+    pub fn repair(&self, damaged: &[StorePath]) -> Result<Deletion, Error> {
         let store = self.0;
         let mut suspect: BTreeSet<_> = damaged.iter().cloned().collect();
         let (mut records, mut void) = (store.step_records()?, Vec::new());

@@ -7,9 +7,9 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use super::inventory::{Inventory, disk_bytes, walk};
-use super::lease::Others;
+use super::lease::OtherUsers;
 use super::tree::{remove_tree, sorted_names};
-use super::{CACHE, Doomed, Error, Store, StorePath};
+use super::{CACHE, Deletion, Error, Store, StorePath};
 
 /// How the names of the compile cache's folders begin, whatever their version.
 const COMPILES: &str = "compile-";
@@ -31,7 +31,7 @@ pub struct Limits {
 pub struct Collection {
     /// The paths.
     #[serde(flatten)]
-    pub doomed: Doomed,
+    pub doomed: Deletion,
     /// The disk that the deleted files of the compile cache take.
     pub compile_bytes: u64,
     /// The disk that the remaining paths and compiles take.
@@ -88,7 +88,7 @@ impl Store {
         limits: Limits,
         inventory: &Inventory,
         compiles: Vec<Candidate<PathBuf>>,
-        others: &Others,
+        others: &OtherUsers,
     ) -> Result<Collection, Error> {
         let roots = self.roots()?;
         let kept = roots.iter().flat_map(|root| &root.keeps);

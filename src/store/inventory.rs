@@ -20,7 +20,7 @@ use super::{Error, Store, StorePath};
 ///
 /// In that order, a deletion that is cut short leaves no path with a broken link.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-pub struct Doomed {
+pub struct Deletion {
     /// The paths.
     pub paths: Vec<StorePath>,
     /// The disk that they take.
@@ -84,9 +84,9 @@ impl Inventory {
     }
 
     /// These paths, and all that link to them.
-    pub(super) fn with_referrers(&self, paths: &[StorePath]) -> Doomed {
+    pub(super) fn with_referrers(&self, paths: &[StorePath]) -> Deletion {
         let links = self.links();
-        let mut doomed = Doomed::default();
+        let mut doomed = Deletion::default();
         for path in post_order(Reversed(&links), paths) {
             if let Some(contents) = self.0.get(path) {
                 doomed.paths.push(path.clone());
@@ -136,7 +136,7 @@ impl Contents {
     }
 }
 
-/// Visits all that is in a tree, each folder after its content. Others may delete from it meanwhile.
+/// Visits all that is in a tree, each folder after its content. OtherUsers may delete from it meanwhile.
 pub(super) fn walk(
     top: &Path,
     mut visit: impl FnMut(&Path, &Metadata) -> io::Result<()>,

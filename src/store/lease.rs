@@ -37,7 +37,7 @@ struct State {
 
 /// The other processes that have the store open.
 #[derive(Debug, Default)]
-pub(super) struct Others {
+pub(super) struct OtherUsers {
     pub(super) count: usize,
     pub(super) held: BTreeSet<StorePath>,
     /// When the first of them began.
@@ -99,7 +99,10 @@ impl Store {
     }
 
     /// Closes the gate at a moment when every other user of the store has a lease.
-    pub(super) fn close_gate(&self, waiting: impl FnOnce()) -> io::Result<(ClosedGate, Others)> {
+    pub(super) fn close_gate(
+        &self,
+        waiting: impl FnOnce(),
+    ) -> io::Result<(ClosedGate, OtherUsers)> {
         let mut waiting = Some(waiting);
         loop {
             let closed = ClosedGate(gate(&self.dir)?);
@@ -117,7 +120,7 @@ impl Store {
         }
     }
 
-    pub(super) fn others(&self) -> io::Result<Others> {
+    pub(super) fn others(&self) -> io::Result<OtherUsers> {
         let folder = self.dir.join(LEASES);
         let own = self
             .lease
@@ -127,7 +130,7 @@ impl Store {
             .map(|it| it.path().to_owned());
         let names = unless_gone(sorted_names(&folder))?.unwrap_or_default();
         let paths = names.iter().map(|name| folder.join(name));
-        let mut others = Others::default();
+        let mut others = OtherUsers::default();
         for path in paths.filter(|path| Some(path) != own.as_ref()) {
             let Some(file) = unless_gone(File::open(&path))? else {
                 continue;
@@ -142,7 +145,7 @@ impl Store {
     }
 
     /// A process that cannot write a lease still locks `in_use`, which shows in the kernel's list.
-    fn is_open_without_lease(&self, others: &Others) -> io::Result<bool> {
+    fn is_open_without_lease(&self, others: &OtherUsers) -> io::Result<bool> {
         let text = unless_gone(fs_err::read_to_string("/proc/locks"))?.unwrap_or_default();
         let locks: Vec<_> = text.lines().filter_map(holder_and_file).collect();
         let has_inode = |file: &str, inode: u64| file.ends_with(&format!(":{inode}"));
@@ -159,7 +162,7 @@ impl Store {
     }
 }
 
-impl Others {
+impl OtherUsers {
     fn add(&mut self, lease: File) -> io::Result<()> {
         self.count += 1;
         self.leases.push(lease.metadata()?.ino());

@@ -29,7 +29,7 @@ use fs_err::File;
 
 pub use collect::{Collection, Limits};
 pub use error::Error;
-pub use inventory::Doomed;
+pub use inventory::Deletion;
 pub use nar::{nar_hash, write_nar, write_nar_of};
 pub use nar_reader::read_nar;
 pub use path::{STORE_DIR, StorePath, store_name};
@@ -97,7 +97,7 @@ impl Store {
         }
         let mut text = fs_err::read_to_string(&format)?;
         if text.is_empty() && FOLDERS.iter().all(|name| dir.join(name).is_dir()) {
-            // A power cut did that to the first release. Others lock the file, so it must stay.
+            // A power cut did that to the first release. OtherUsers lock the file, so it must stay.
             text = format!("{FORMAT}\n");
             fs_err::write(&format, &text)?;
         }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use specnix::digest::Digest;
-use specnix::fetch::{Addresses, Download, Error, Fetcher, Origin, Patience};
+use specnix::fetch::{Addresses, Download, Error, Fetcher, Origin, RetryPolicy};
 use specnix::manifest::Mirrors;
 
 use crate::server::{Reply, Server};
@@ -17,9 +17,9 @@ fn fetcher(addresses: &[String], offline: bool) -> Fetcher {
     for address in addresses {
         mirrors.insert("debian", address.parse().unwrap());
     }
-    Fetcher::new(Addresses::only(&mirrors), offline).with_patience(Patience {
+    Fetcher::new(Addresses::only(&mirrors), offline).with_retry_policy(RetryPolicy {
         first_pause: Duration::ZERO,
-        ..Patience::default()
+        ..RetryPolicy::default()
     })
 }
 
@@ -61,12 +61,12 @@ fn overload_a_cut_a_stall_and_a_trickle_are_each_tried_again() {
         Reply::Redirect("/moved".into()),
     ];
     server.reply("/pool/g++.deb", &replies);
-    let patience = Patience {
+    let patience = RetryPolicy {
         tries: 8,
         first_pause: Duration::ZERO,
         stall: Duration::from_secs(2),
     };
-    download(&fetcher(&[server.url("")], false).with_patience(patience)).unwrap();
+    download(&fetcher(&[server.url("")], false).with_retry_policy(patience)).unwrap();
 }
 
 #[test]

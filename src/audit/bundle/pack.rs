@@ -13,7 +13,7 @@ use crate::draft::Draft;
 use crate::fetch::SourceFolder;
 use crate::manifest::{Credentials, MANIFEST_FILE};
 use crate::plan::{NodeId, Plan, Recipe, Recorded, Results};
-use crate::project::{LOCK_FILE, Planned, RESULTS_FILE, Workshop, name_in};
+use crate::project::{LOCK_FILE, Planned, ProjectEngine, RESULTS_FILE, name_in};
 use crate::{PLATFORM, store};
 
 /// Each entry, and the plain file that holds its bytes.
@@ -25,12 +25,12 @@ struct Contents<'a> {
 
 /// Writes a target's bundle. If no result is recorded or stored, it builds the target for one.
 pub fn pack(
-    workshop: &Workshop<'_>,
+    engine: &ProjectEngine<'_>,
     planned: &Planned,
     target: &str,
     to: &Path,
 ) -> Result<Summary> {
-    let (plan, scratch) = (&planned.plan, workshop.store.scratch()?);
+    let (plan, scratch) = (&planned.plan, engine.store.scratch()?);
     let mut contents = Contents {
         entries: BTreeMap::new(),
         scratch: scratch.path(),
@@ -39,9 +39,9 @@ pub fn pack(
     let closure = plan
         .graph
         .closure([&plan.targets[target].view, &plan.tools]);
-    let files = project_files(workshop, planned, &closure)?;
-    let project = fs_err::canonicalize(&workshop.project.dir).into_diagnostic()?;
-    let mut credentials = workshop.project.manifest.credentials.clone();
+    let files = project_files(engine, planned, &closure)?;
+    let project = fs_err::canonicalize(&engine.project.dir).into_diagnostic()?;
+    let mut credentials = engine.project.manifest.credentials.clone();
     for build in plan.builds.values() {
         credentials.extend(&build.unit.source.credentials);
     }
@@ -57,7 +57,7 @@ pub fn pack(
             None => drop(contents.add(Place::Project, name.clone(), file)?),
         }
     }
-    let results = claimed_results(workshop, plan, target)?;
+    let results = claimed_results(engine, plan, target)?;
     for (name, text) in [
         (LOCK_FILE, planned.lock.to_text()),
         (RESULTS_FILE, results.to_text()),
@@ -70,9 +70,9 @@ pub fn pack(
     let is_download =
         |id: &&NodeId| matches!(plan.graph[id].recipe, Recipe::Download(_) | Recipe::Git(_));
     let downloads: Vec<_> = closure.into_iter().filter(is_download).cloned().collect();
-    let fetched = workshop.build(plan, &downloads)?.outputs;
+    let fetched = engine.build(plan, &downloads)?.outputs;
     for id in &downloads {
-        let path = workshop.store.real_path(&fetched[id].path);
+        let path = engine.store.real_path(&fetched[id].path);
         if contents.add(Place::Downloads, plan.graph[id].name.clone(), &path)? != fetched[id].hash {
             return Err(audit::Error::DamagedInput { path }.into());
         }
@@ -90,11 +90,11 @@ pub fn pack(
 
 /// Every spec, since any may provide what another needs, and the target's own sources and patches.
 fn project_files(
-    workshop: &Workshop<'_>,
+    engine: &ProjectEngine<'_>,
     planned: &Planned,
     closure: &[&NodeId],
 ) -> Result<BTreeMap<String, PathBuf>> {
-    let project = &workshop.project;
+    let project = &engine.project;
     if let Some(spec) = planned.spec_files.first().filter(|_| !project.is_saved) {
         return Err(Error::Outside(spec.clone()).into());
     }
@@ -136,12 +136,12 @@ fn project_files(
 }
 
 /// The output of each step below the view, which itself can have no recorded result.
-fn claimed_results(workshop: &Workshop<'_>, plan: &Plan, target: &str) -> Result<Results> {
+fn claimed_results(engine: &ProjectEngine<'_>, plan: &Plan, target: &str) -> Result<Results> {
     let (graph, view) = (&plan.graph, &plan.targets[target].view);
     let goals: Vec<_> = graph.needs(view).into_iter().cloned().collect();
-    let mut known = workshop.executor().dry_run(graph, &goals)?.outputs;
+    let mut known = engine.executor().dry_run(graph, &goals)?.outputs;
     if !goals.iter().all(|id| known.contains_key(id)) {
-        known = workshop.build(plan, &goals)?.outputs;
+        known = engine.build(plan, &goals)?.outputs;
     }
     known.retain(|id, _| scope::is_step(graph, id));
     let steps = known.into_iter().map(|(id, it)| {

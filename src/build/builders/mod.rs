@@ -47,7 +47,7 @@ pub enum Sending {
 
 /// What one builder has done.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-pub struct Share {
+pub struct BuilderUsage {
     /// Its address.
     pub address: String,
     /// The package steps that it ran.
@@ -76,7 +76,7 @@ struct Load {
     running: u32,
     /// Since when it has been left alone, and for how long.
     rest: Option<(Instant, Duration)>,
-    share: Share,
+    usage: BuilderUsage,
 }
 
 /// A slot of one builder, given back when dropped.
@@ -97,7 +97,7 @@ impl Builders {
     ) -> Result<Self, NixMissing> {
         let load = |machine: &Machine| {
             let mut load = Load::default();
-            load.share.address.clone_from(&machine.address);
+            load.usage.address.clone_from(&machine.address);
             load
         };
         Ok(Self {
@@ -111,8 +111,8 @@ impl Builders {
     }
 
     /// What each builder has done so far.
-    pub fn shares(&self) -> Vec<Share> {
-        self.loads().iter().map(|it| it.share.clone()).collect()
+    pub fn usage(&self) -> Vec<BuilderUsage> {
+        self.loads().iter().map(|it| it.usage.clone()).collect()
     }
 
     /// How many steps they can run at once.
@@ -193,17 +193,17 @@ impl BuilderSlot<'_> {
     }
 
     /// Notes what became of a step.
-    pub fn count(&self, note: impl FnOnce(&mut Share)) {
-        note(&mut self.builders.loads()[self.index].share);
+    pub fn count(&self, note: impl FnOnce(&mut BuilderUsage)) {
+        note(&mut self.builders.loads()[self.index].usage);
     }
 
     fn give_rest(&self, why: &str) {
         let mut loads = self.builders.loads();
         let load = &mut loads[self.index];
-        load.share.lost += 1;
+        load.usage.lost += 1;
         match load.rest {
             None => {
-                let address = &load.share.address;
+                let address = &load.usage.address;
                 let text =
                     format!("the builder {address} failed, so its steps run elsewhere:\n  {why}");
                 (self.builders.warn)(&text);

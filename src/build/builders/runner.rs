@@ -126,7 +126,7 @@ impl NixRunner {
             && trace.outputs.is_disjoint(&packed)
             && !(calls.iter()).any(|(_, path)| path.contains(char::REPLACEMENT_CHARACTER));
         if !holds {
-            remote.count(|share| share.redone += 1);
+            remote.count(|usage| usage.redone += 1);
             return Ok(Attempt::GuessFailed);
         }
 
@@ -142,7 +142,7 @@ impl NixRunner {
             let place = temporary.join(&action.folder).join(name);
             copy_back(&output, &within(&place), &place)?;
         }
-        remote.count(|share| share.compiles += 1);
+        remote.count(|usage| usage.compiles += 1);
         Ok(Attempt::Done(Execution::new(output.report.finished, trace)))
     }
 

@@ -9,7 +9,7 @@ use super::driver::entered_files;
 use super::files::Lookups;
 use super::graph::STAND_IN;
 use super::protocol::Reply;
-use super::schedule::Ticket;
+use super::schedule::QueuePlace;
 use super::unit::DATE_VARIABLE;
 use super::{Action, Compiler, Declined, Job, Kind, Runner, Snapshot, Stage, mentions};
 use crate::digest::Digest;
@@ -23,13 +23,13 @@ pub(super) struct CachedRunner<'a> {
     pub(super) cache: &'a ActionCache<'a>,
     pub(super) runner: &'a dyn Runner,
     pub(super) snapshot: &'a Snapshot<'a>,
-    pub(super) ticket: &'a Ticket<'a>,
+    pub(super) ticket: &'a QueuePlace<'a>,
     /// Whether one of the unit's texts has turned out to use `__CUDA_ARCH_LIST__`.
     pub(super) needs_arch_list: AtomicBool,
 }
 
 /// What an action has just left.
-pub(super) struct Fresh {
+pub(super) struct NewOutputs {
     pub(super) reply: Reply,
     lookups: Lookups,
     needs_arch_list: bool,
@@ -76,7 +76,7 @@ impl CachedRunner<'_> {
 
     /// Runs an action, and keeps what it gave unless it failed.
     pub(super) fn run(&self, action: &Action, supply: Supply<'_>) -> Result<Completed, Declined> {
-        let Fresh {
+        let NewOutputs {
             reply,
             mut lookups,
             needs_arch_list,
@@ -127,7 +127,7 @@ impl CachedRunner<'_> {
         &self,
         action: &Action,
         supply: Supply<'_>,
-    ) -> Result<Fresh, Declined> {
+    ) -> Result<NewOutputs, Declined> {
         let _span = tracing::debug_span!("action", label = action.label).entered();
         let home = tempfile::tempdir_in(self.snapshot.scratch()?)?.keep();
         let folder = home.join("tmp").join(&action.folder);
@@ -172,7 +172,7 @@ impl CachedRunner<'_> {
         for (name, _) in &action.inputs {
             fs_err::remove_file(folder.join(name))?;
         }
-        Ok(Fresh {
+        Ok(NewOutputs {
             needs_arch_list: verdict(action, &execution.finished, &reply.stderr)?,
             reply,
             lookups: execution.lookups,

@@ -22,7 +22,7 @@ pub(super) struct Queue {
 }
 
 /// One unit's place in the queue.
-pub(super) struct Ticket<'a> {
+pub(super) struct QueuePlace<'a> {
     queue: &'a Queue,
     number: u64,
     caller_has_gone: &'a (dyn Fn() -> bool + Sync),
@@ -37,8 +37,8 @@ impl Queue {
     pub(super) fn ticket<'a>(
         &'a self,
         caller_has_gone: &'a (dyn Fn() -> bool + Sync),
-    ) -> Ticket<'a> {
-        Ticket {
+    ) -> QueuePlace<'a> {
+        QueuePlace {
             queue: self,
             number: self.tickets.fetch_add(1, Ordering::Relaxed),
             caller_has_gone,
@@ -49,7 +49,7 @@ impl Queue {
     }
 }
 
-impl Ticket<'_> {
+impl QueuePlace<'_> {
     pub(super) fn rank(&self, turn: usize) -> Rank {
         (self.number, turn)
     }

@@ -15,7 +15,7 @@ use super::driver::Purpose;
 use super::files::{RootFiles, Workspace};
 use super::history::History;
 use super::protocol::{Call, Reply};
-use super::schedule::{Queue, Ticket};
+use super::schedule::{Queue, QueuePlace};
 use super::unit::Unit;
 use super::{
     Client, Compiles, Declined, Miss, Pool, PushListener, Runner, Sampler, Snapshot, Tally,
@@ -251,7 +251,7 @@ impl<'a> Server<'a> {
         &self,
         unit: &Unit<'_>,
         snapshot: &Snapshot<'_>,
-        ticket: &Ticket<'_>,
+        ticket: &QueuePlace<'_>,
         began: Instant,
     ) -> Result<Reply, Declined> {
         let cache = &self.cache;
@@ -287,7 +287,7 @@ impl<'a> Server<'a> {
         Ok(compiled.reply)
     }
 
-    fn update(&self, ticket: &Ticket<'_>, change: impl FnOnce(&mut Tally)) {
+    fn update(&self, ticket: &QueuePlace<'_>, change: impl FnOnce(&mut Tally)) {
         let (mut tally, usage) = (lock(&self.tally), *lock(&ticket.usage));
         change(&mut tally);
         tally.cpu += usage.cpu;

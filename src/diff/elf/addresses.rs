@@ -25,7 +25,7 @@ pub(super) struct Addresses<'a> {
 
 /// A byte of a section.
 #[derive(Clone, Copy)]
-pub(super) struct Spot<'a> {
+pub(super) struct SectionByte<'a> {
     pub section: &'a Section<'a>,
     pub offset: usize,
 }
@@ -55,8 +55,8 @@ impl<'a> Addresses<'a> {
     }
 
     /// If the spots lie in an address that has only moved, the number of bytes to its end.
-    pub(super) fn moved(&self, spots: [Spot<'_>; 2]) -> Option<usize> {
-        let Spot { section, offset } = spots[0];
+    pub(super) fn moved(&self, spots: [SectionByte<'_>; 2]) -> Option<usize> {
+        let SectionByte { section, offset } = spots[0];
         if section.address == 0 {
             return None;
         }
@@ -95,16 +95,16 @@ impl<'a> Addresses<'a> {
         })
     }
 
-    fn locate(&self, side: usize, address: u64) -> Option<Spot<'a>> {
+    fn locate(&self, side: usize, address: u64) -> Option<SectionByte<'a>> {
         let map = &self.maps[side];
         let section = *map[..map.partition_point(|it| it.address <= address)].last()?;
         let offset = address - section.address;
         let offset = Some(offset).filter(|&it| it < section.size.saturating_add(SLACK))?;
         let offset = usize::try_from(offset).ok()?;
-        Some(Spot { section, offset })
+        Some(SectionByte { section, offset })
     }
 
-    fn are_same(&self, a: Spot<'_>, b: Spot<'_>, from_code: bool) -> bool {
+    fn are_same(&self, a: SectionByte<'_>, b: SectionByte<'_>, from_code: bool) -> bool {
         if a.section.name != b.section.name {
             return false;
         }
@@ -122,7 +122,7 @@ impl<'a> Addresses<'a> {
     }
 }
 
-impl<'a> Spot<'a> {
+impl<'a> SectionByte<'a> {
     fn in_symbol(self) -> Option<(&'a [u8], usize)> {
         let symbol = self.section.symbol_before(self.offset)?;
         Some((symbol.name, self.offset - symbol.range.start))
@@ -135,7 +135,7 @@ impl<'a> Spot<'a> {
     }
 }
 
-fn are_same_string(a: Spot<'_>, b: Spot<'_>) -> bool {
+fn are_same_string(a: SectionByte<'_>, b: SectionByte<'_>) -> bool {
     let strings = a.string().zip(b.string());
     strings.is_some_and(|(a, b)| a == b || marks::explain([a, b]).is_some())
 }
@@ -149,7 +149,7 @@ impl Word {
     }
 
     /// Where the word that starts `back` bytes before a spot leads.
-    fn target(self, spot: Spot<'_>, back: usize) -> Option<u64> {
+    fn target(self, spot: SectionByte<'_>, back: usize) -> Option<u64> {
         let start = spot.offset.checked_sub(back)?;
         let end = start + self.width();
         let bytes = spot.section.stored.get(start..end)?;

@@ -10,7 +10,7 @@ use super::super::limits::{Failure, Scope, both};
 use super::super::pairing::Pairing;
 use super::super::report::lossy;
 use super::super::{Cause, Finding, marks};
-use super::addresses::{Addresses, Spot};
+use super::addresses::{Addresses, SectionByte};
 use super::file::Section;
 
 /// A symbol's bytes, or those between it and the next.
@@ -48,7 +48,7 @@ pub(super) fn compare(
     };
     let compare = |ranges: [&Range<usize>; 2]| {
         let moved = |at: [usize; 2]| {
-            let spots = [0, 1].map(|side| Spot {
+            let spots = [0, 1].map(|side| SectionByte {
                 section: sections[side],
                 offset: ranges[side].start + at[side],
             });

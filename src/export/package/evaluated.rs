@@ -63,7 +63,7 @@ impl<'a> Evaluated<'a> {
     }
 
     fn of(export: &Export<'a>, steps: Vec<NodeId>) -> Result<Self> {
-        let (workshop, plan) = (export.workshop, export.plan);
+        let (engine, plan) = (export.engine, export.plan);
         let build = &plan.builds[&steps[0]];
         let source = &build.unit.source;
         let mut target = source.target.clone();
@@ -87,9 +87,9 @@ impl<'a> Evaluated<'a> {
         else {
             unreachable!("a spec is built in a root");
         };
-        let shell = || Ok(Root::Layers(workshop.executor().layers(&plan.graph, root)?));
-        let folders = workshop.project.source_dirs(&source.path);
-        let mut host = ConfinedHost::new(&shell, &folders, &workshop.project.readable);
+        let shell = || Ok(Root::Layers(engine.executor().layers(&plan.graph, root)?));
+        let folders = engine.project.source_dirs(&source.path);
+        let mut host = ConfinedHost::new(&shell, &folders, &engine.project.readable);
         let outcome = spec::evaluate_with_packaging(&file, &options, &mut host);
         host.check_root()?;
         let (evaluated, packaging) = outcome?;

@@ -9,9 +9,10 @@ use std::process::{Command, Stdio};
 
 use miette::{Diagnostic, IntoDiagnostic, Result};
 
-pub use rebuild::NixOutput;
+pub use import::result_to_nix;
+pub use rebuild::{NixOutput, nix_version, rebuild_with_nix};
 
-use super::Workshop;
+use super::ProjectEngine;
 use crate::build::Outcome;
 use crate::digest::Digest;
 use crate::fetch::PackageFormat;
@@ -58,11 +59,21 @@ pub fn downloads_of(plan: &Plan, target: &PlannedTarget) -> Vec<NodeId> {
     needed.into_iter().cloned().collect()
 }
 
-impl Workshop<'_> {
+/// Nix's store, as a place for one project's paths.
+pub struct NixStore<'a, 'e> {
+    engine: &'a ProjectEngine<'e>,
+}
+
+impl<'a, 'e> NixStore<'a, 'e> {
+    /// The store that `nix-store` uses. Paths come from the store of `engine`.
+    pub fn new(engine: &'a ProjectEngine<'e>) -> Self {
+        Self { engine }
+    }
+
     /// Adds a target's fetched downloads to the Nix store, and keeps them from its clean-up.
     ///
     /// Returns the folder of the roots that keep them.
-    pub fn add_to_nix(&self, plan: &Plan, name: &str, fetched: &Outcome) -> Result<PathBuf> {
+    pub fn add_downloads(&self, plan: &Plan, name: &str, fetched: &Outcome) -> Result<PathBuf> {
         let downloads = downloads_of(plan, &plan.targets[name]);
         let path_of = |id| &fetched.outputs[id].path;
         let all: Vec<_> = downloads.iter().map(|id| path_of(id).to_string()).collect();
@@ -78,14 +89,15 @@ impl Workshop<'_> {
             &["--add-fixed", "--recursive", "sha256"],
             trees.into_iter().map(path_of),
         )?;
-        self.keep_in_nix(name, "download", &all)
+        self.keep(name, "download", &all)
     }
 
     /// Makes these the only paths that the folder of roots of this name keeps, and returns that.
-    fn keep_in_nix(&self, name: &str, link: &str, all: &[String]) -> Result<PathBuf> {
+    fn keep(&self, name: &str, link: &str, all: &[String]) -> Result<PathBuf> {
         // One folder for each target of each project, so that its old pins are let go.
-        let project = Digest::of_json(&self.project.dir.to_string_lossy());
+        let project = Digest::of_json(&self.engine.project.dir.to_string_lossy());
         let roots = self
+            .engine
             .store
             .cache_dir("nix-roots")?
             .join(format!("{name}-{project:.12}"));
@@ -104,15 +116,15 @@ impl Workshop<'_> {
         paths: impl Iterator<Item = &'p StorePath>,
     ) -> Result<()> {
         // Nix names a path after its file, and ours have their hash in front.
-        let scratch = self.store.scratch()?;
+        let scratch = self.engine.store.scratch()?;
         let mut expected = Vec::new();
         let mut copies = Vec::new();
         for (number, path) in paths.enumerate() {
             let folder = scratch.path().join(number.to_string());
             fs_err::create_dir(&folder).into_diagnostic()?;
-            self.store.check([path])?;
+            self.engine.store.check([path])?;
             let copy = folder.join(path.name());
-            store::copy_tree(&self.store.real_path(path), &copy)?;
+            store::copy_tree(&self.engine.store.real_path(path), &copy)?;
             expected.push(path.to_string());
             copies.push(copy);
         }

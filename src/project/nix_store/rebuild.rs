@@ -9,11 +9,11 @@ use miette::{IntoDiagnostic, Result, WrapErr, ensure};
 use nix_derivation::NixHash;
 use serde_json::{Value, json};
 
-use super::nix_store;
+use super::{NixStore, nix_store};
 use crate::build::Output;
 use crate::digest::Digest;
 use crate::plan::{NodeId, Plan, PlanInputs, Recipe, Results};
-use crate::project::Workshop;
+use crate::project::ProjectEngine;
 use crate::project::files::NIX_LOADER;
 use crate::store;
 
@@ -28,91 +28,93 @@ pub struct NixOutput {
     pub hash: Digest,
 }
 
-impl Workshop<'_> {
-    /// What `nix-store` says of itself, such as `Nix 2.26.3`.
-    pub fn nix_version() -> Result<String> {
-        let said = nix_store(&["--version"], &[] as &[&str])?.concat();
-        Ok(format!(
-            "Nix {}",
-            said.rsplit(' ').next().unwrap_or_default()
-        ))
-    }
+/// What `nix-store` says of itself, such as `Nix 2.26.3`.
+pub fn nix_version() -> Result<String> {
+    let said = nix_store(&["--version"], &[] as &[&str])?.concat();
+    Ok(format!(
+        "Nix {}",
+        said.rsplit(' ').next().unwrap_or_default()
+    ))
+}
 
-    /// Hands Nix what is `given`, from the store, and has it run the steps with this job count.
-    ///
-    /// They get names that no derivation has had, so Nix can take them from no store or cache. They
-    /// are no fixed-output derivations either, so it keeps whatever they give.
-    pub fn rebuild_with_nix(
-        &self,
-        plan: &Plan,
-        steps: &[NodeId],
-        given: &BTreeMap<NodeId, Output>,
-        jobs: usize,
-    ) -> Result<BTreeMap<NodeId, NixOutput>> {
-        self.hand_to_nix(plan, given)?;
-        let scratch = self.store.scratch()?;
-        let expression = write_expression(scratch.path(), &self.project.dir, plan, steps, given)
+/// Hands Nix what is `given`, from the store, and has it run the steps with this job count.
+///
+/// They get names that no derivation has had, so Nix can take them from no store or cache. They
+/// are no fixed-output derivations either, so it keeps whatever they give.
+pub fn rebuild_with_nix(
+    engine: &ProjectEngine<'_>,
+    plan: &Plan,
+    steps: &[NodeId],
+    given: &BTreeMap<NodeId, Output>,
+    jobs: usize,
+) -> Result<BTreeMap<NodeId, NixOutput>> {
+    hand_to_nix(engine, plan, given)?;
+    let scratch = engine.store.scratch()?;
+    let expression = write_expression(scratch.path(), &engine.project.dir, plan, steps, given)
+        .into_diagnostic()?;
+    let listed = nix(&["eval", "--json", "--file"]).arg(expression).output();
+    let listed = listed.map_err(not_started)?;
+    let said = String::from_utf8_lossy(&listed.stderr);
+    ensure!(
+        listed.status.success(),
+        "`nix eval` failed: {}",
+        said.trim()
+    );
+    let derivations: Vec<String> = serde_json::from_slice(&listed.stdout).into_diagnostic()?;
+
+    let (at_once, jobs) = (
+        engine.executor().settings().jobs.to_string(),
+        jobs.to_string(),
+    );
+    let realise = ["--realise", "--no-build-output", "--quiet"];
+    let options = [
+        "--option",
+        "substitute",
+        "false",
+        "--max-jobs",
+        &at_once,
+        "--cores",
+        &jobs,
+    ];
+    let paths = nix_store(&[&realise[..], &options].concat(), &derivations)?;
+    let hashes = nix_store(&["--query", "--hash"], &paths)?;
+    let (asked, got) = (steps.len(), hashes.len());
+    ensure!(
+        asked == got,
+        "Nix was asked for {asked} steps, and gave {got}"
+    );
+    let outputs = paths.into_iter().zip(hashes).map(|(path, hash)| {
+        let hash = NixHash::parse(&hash).into_diagnostic()?;
+        let hash = hex::encode(hash.digest_as_bytes())
+            .parse()
             .into_diagnostic()?;
-        let listed = nix(&["eval", "--json", "--file"]).arg(expression).output();
-        let listed = listed.map_err(not_started)?;
-        let said = String::from_utf8_lossy(&listed.stderr);
-        ensure!(
-            listed.status.success(),
-            "`nix eval` failed: {}",
-            said.trim()
-        );
-        let derivations: Vec<String> = serde_json::from_slice(&listed.stdout).into_diagnostic()?;
+        Result::<_>::Ok(NixOutput { path, hash })
+    });
+    let pairs = steps.iter().zip(outputs);
+    pairs
+        .map(|(id, output)| Ok((id.clone(), output?)))
+        .collect()
+}
 
-        let (at_once, jobs) = (
-            self.executor().settings().jobs.to_string(),
-            jobs.to_string(),
-        );
-        let realise = ["--realise", "--no-build-output", "--quiet"];
-        let options = [
-            "--option",
-            "substitute",
-            "false",
-            "--max-jobs",
-            &at_once,
-            "--cores",
-            &jobs,
-        ];
-        let paths = nix_store(&[&realise[..], &options].concat(), &derivations)?;
-        let hashes = nix_store(&["--query", "--hash"], &paths)?;
-        let (asked, got) = (steps.len(), hashes.len());
-        ensure!(
-            asked == got,
-            "Nix was asked for {asked} steps, and gave {got}"
-        );
-        let outputs = paths.into_iter().zip(hashes).map(|(path, hash)| {
-            let hash = NixHash::parse(&hash).into_diagnostic()?;
-            let hash = hex::encode(hash.digest_as_bytes())
-                .parse()
-                .into_diagnostic()?;
-            Result::<_>::Ok(NixOutput { path, hash })
-        });
-        let pairs = steps.iter().zip(outputs);
-        pairs
-            .map(|(id, output)| Ok((id.clone(), output?)))
-            .collect()
-    }
-
-    /// Nix reads texts from the plan, and the project's files from the project.
-    fn hand_to_nix(&self, plan: &Plan, given: &BTreeMap<NodeId, Output>) -> Result<()> {
-        let all: Vec<_> = given.values().map(|it| it.path.to_string()).collect();
-        let lacking = nix_store(&["--check-validity", "--print-invalid"], &all)?;
-        let (mut files, mut trees) = (Vec::new(), Vec::new());
-        for (id, output) in given {
-            match plan.graph[id].recipe {
-                _ if !lacking.contains(&output.path.to_string()) => {}
-                Recipe::Text { .. } | Recipe::Local(_) => {}
-                Recipe::Download(_) => files.push(&output.path),
-                _ => trees.push(&output.path),
-            }
+/// Nix reads texts from the plan, and the project's files from the project.
+fn hand_to_nix(
+    engine: &ProjectEngine<'_>,
+    plan: &Plan,
+    given: &BTreeMap<NodeId, Output>,
+) -> Result<()> {
+    let all: Vec<_> = given.values().map(|it| it.path.to_string()).collect();
+    let lacking = nix_store(&["--check-validity", "--print-invalid"], &all)?;
+    let (mut files, mut trees) = (Vec::new(), Vec::new());
+    for (id, output) in given {
+        match plan.graph[id].recipe {
+            _ if !lacking.contains(&output.path.to_string()) => {}
+            Recipe::Text { .. } | Recipe::Local(_) => {}
+            Recipe::Download(_) => files.push(&output.path),
+            _ => trees.push(&output.path),
         }
-        self.add_fixed(&["--add-fixed", "sha256"], files.into_iter())?;
-        self.add_fixed(&["--add-fixed", "--recursive", "sha256"], trees.into_iter())
     }
+    NixStore::new(engine).add_fixed(&["--add-fixed", "sha256"], files.into_iter())?;
+    NixStore::new(engine).add_fixed(&["--add-fixed", "--recursive", "sha256"], trees.into_iter())
 }
 
 impl NixOutput {

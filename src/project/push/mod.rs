@@ -13,7 +13,7 @@ use miette::{Diagnostic, IntoDiagnostic, Result, WrapErr};
 pub use report::{LinkedIn, Pushed};
 
 use super::nix_paths::nix_paths;
-use super::{Workshop, downloads_of};
+use super::{ProjectEngine, downloads_of};
 use crate::build::compile::{ActionPush, Compiles, Content};
 use crate::build::{Executor, Made, Outcome, Output, compiles_of};
 use crate::cache::{self, Claim, Pusher, Topic};
@@ -50,7 +50,7 @@ pub struct PushError {
 
 /// One push that is under way.
 pub struct Push<'a> {
-    workshop: &'a Workshop<'a>,
+    engine: &'a ProjectEngine<'a>,
     order: PushOrder<'a>,
     uploads: Uploads<'a>,
 }
@@ -81,8 +81,12 @@ struct Uploads<'a> {
 
 impl<'a> Push<'a> {
     /// Works out what may be pushed, and under which paths.
-    pub fn new(workshop: &'a Workshop<'a>, order: PushOrder<'a>, pusher: Pusher) -> Result<Self> {
-        let (plan, store) = (order.plan, &workshop.store);
+    pub fn new(
+        engine: &'a ProjectEngine<'a>,
+        order: PushOrder<'a>,
+        pusher: Pusher,
+    ) -> Result<Self> {
+        let (plan, store) = (order.plan, &engine.store);
         let targets = || order.targets.iter().map(|name| &plan.targets[name]);
         let views: BTreeSet<_> = targets().map(|target| target.view.clone()).collect();
         let downloads = targets().flat_map(|target| downloads_of(plan, target));
@@ -109,11 +113,11 @@ impl<'a> Push<'a> {
         let patterns = patterns.collect::<Result<Vec<_>>>()?;
         let restricted = (!order.setting.private)
             .then(|| licences::restricted(plan, order.lock, &closure, &patterns));
-        let nix = |has_mirrors| nix_paths(plan, &workshop.results, store, &goals, has_mirrors);
+        let nix = |has_mirrors| nix_paths(plan, &engine.results, store, &goals, has_mirrors);
         let uploads = Uploads {
             graph: &plan.graph,
             store,
-            executor: workshop.executor(),
+            executor: engine.executor(),
             wanted: wanted.cloned().collect(),
             payloads: (targets().flat_map(|it| it.payloads.values().cloned())).collect(),
             results_only: order.results_only,
@@ -131,7 +135,7 @@ impl<'a> Push<'a> {
             pusher,
         };
         Ok(Self {
-            workshop,
+            engine,
             order,
             uploads,
         })
@@ -171,8 +175,8 @@ impl<'a> Push<'a> {
                     uploads.push(std::iter::once(first).chain(made.try_iter()).collect());
                 }
             });
-            let executor = self.workshop.executor().with_outbox(outbox);
-            Workshop::build_with(&executor, self.order.plan, goals)
+            let executor = self.engine.executor().with_outbox(outbox);
+            ProjectEngine::build_with(&executor, self.order.plan, goals)
         })
     }
 

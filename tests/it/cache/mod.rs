@@ -23,7 +23,7 @@ use specnix::build::Event;
 use specnix::cache::{NarInfo, Object, Storage};
 use specnix::manifest::{CacheSetting, CacheUrl};
 use specnix::plan::Recipe;
-use specnix::project::{Options, Workshop};
+use specnix::project::{Options, ProjectEngine};
 use specnix::store::{self, Store};
 use tempfile::TempDir;
 
@@ -92,11 +92,15 @@ impl<'a> Colleague<'a> {
         let own = own.unwrap().unwrap();
         let choice = own.choice_named(target).unwrap();
         let shared = Store::open(&project.store).unwrap();
-        let workshop = Workshop::new(own, shared.clone(), Options::default(), &|_: Event<'_>| {});
-        let workshop = workshop.unwrap();
-        let plan = workshop.plan(&[choice]).unwrap().plan;
+        let engine =
+            ProjectEngine::new(own, shared.clone(), Options::default(), &|_: Event<'_>| {});
+        let engine = engine.unwrap();
+        let plan = specnix::project::ProjectPlanner::new(&engine)
+            .plan(&[choice])
+            .unwrap()
+            .plan;
         let goals = [plan.targets[target].view.clone()];
-        let outputs = workshop.executor().known_outputs(&plan.graph, &goals);
+        let outputs = engine.executor().known_outputs(&plan.graph, &goals);
         let store = Store::open(colleague.store()).unwrap();
         let mut link = Command::new("cp");
         link.arg("-alt").arg(store.dir().join("paths"));

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use specnix::fetch::{Addresses, Fetcher, Origin, Patience};
+use specnix::fetch::{Addresses, Fetcher, Origin, RetryPolicy};
 use specnix::manifest::Mirrors;
 
 use super::{MIRROR, World};
@@ -55,17 +55,17 @@ fn a_lie_in_any_file_is_refused_and_not_remembered() {
 fn an_unpinned_file_outlasts_a_stall_and_a_cut_and_waits_as_long_as_it_is_asked_to() {
     let (server, bytes) = (Server::start(), World::data().into_bytes());
     let fetcher = Fetcher::new(Addresses::only(&Mirrors::default()), false);
-    let fetcher = fetcher.with_patience(Patience {
+    let fetcher = fetcher.with_retry_policy(RetryPolicy {
         first_pause: Duration::ZERO,
         stall: Duration::from_secs(1),
-        ..Patience::default()
+        ..RetryPolicy::default()
     });
-    for (setback, seconds) in [
+    for (failure, seconds) in [
         (Reply::Stall(bytes.clone()), 1),
         (Reply::Cut(bytes.clone()), 0),
         (Reply::Busy(2), 2),
     ] {
-        server.reply("/file", &[setback, Reply::Body(bytes.clone())]);
+        server.reply("/file", &[failure, Reply::Body(bytes.clone())]);
         let (url, start) = (server.url("/file"), Instant::now());
         assert!(fetcher.get(&Origin::Url { url }).unwrap() == bytes);
         assert!(start.elapsed() >= Duration::from_secs(seconds));

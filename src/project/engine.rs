@@ -7,7 +7,7 @@ use std::sync::Arc;
 use miette::Result;
 
 use super::{Project, RESULTS_FILE, failure, files};
-use crate::build::builders::{Builders, Share};
+use crate::build::builders::{BuilderUsage, Builders};
 use crate::build::{Events, Executor, Outcome, Settings};
 use crate::cache::Caches;
 use crate::fetch::{Addresses, Fetcher};
@@ -31,7 +31,7 @@ pub struct Options {
 }
 
 /// A project, a store to build it in, and a way to download.
-pub struct Workshop<'a> {
+pub struct ProjectEngine<'a> {
     /// The project.
     pub project: Project,
     /// The store.
@@ -46,7 +46,7 @@ pub struct Workshop<'a> {
     caches: Caches,
 }
 
-impl<'a> Workshop<'a> {
+impl<'a> ProjectEngine<'a> {
     /// Reads the user's configuration and the project's recorded results.
     pub fn new(
         project: Project,
@@ -99,8 +99,8 @@ impl<'a> Workshop<'a> {
     }
 
     /// What each builder has done.
-    pub fn shares(&self) -> Vec<Share> {
-        self.builders.iter().flat_map(|it| it.shares()).collect()
+    pub fn builder_usage(&self) -> Vec<BuilderUsage> {
+        self.builders.iter().flat_map(|it| it.usage()).collect()
     }
 
     /// An executor that holds steps to the recorded results.
