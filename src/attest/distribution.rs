@@ -1,6 +1,6 @@
 //! Names a base's distribution and release, as vulnerability scanners know them.
 
-use crate::resolve::Lock;
+use specnix_resolve::Lock;
 
 /// Ubuntu's `base-files` does not carry the release's number, as Debian's does.
 const UBUNTU_RELEASES: [(&str, &str); 4] = [

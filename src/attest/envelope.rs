@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::Error;
-use crate::cache::{PublicKey, SecretKey};
+use specnix_cache::{PublicKey, SecretKey};
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 const LARGEST_FILE: u64 = 256 << 20;
@@ -61,7 +61,7 @@ impl Envelope {
         if limited.limit() == 0 {
             return Err(invalid("it is larger than 256 MiB"));
         }
-        let text = crate::text::decode(bytes);
+        let text = specnix_base::text::decode(bytes);
         let envelopes = serde_json::Deserializer::from_str(&text).into_iter();
         match envelopes.collect::<Result<Vec<_>, _>>() {
             Ok(envelopes) if envelopes.is_empty() => Err(invalid("it is empty")),

@@ -4,8 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use super::statement::VERSION;
-use crate::cache::KeyError;
-use crate::store;
+use specnix_cache::KeyError;
 
 /// Why a statement cannot be made, or does not hold.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -55,7 +54,7 @@ pub enum Error {
     Key(#[from] KeyError),
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Store(#[from] store::Error),
+    Store(#[from] specnix_store::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
 }

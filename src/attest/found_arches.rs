@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Error, Inventory};
-use crate::build::Output;
-use crate::gpu::Arch;
-use crate::plan::NodeId;
-use crate::project::arches_in;
-use crate::store::Store;
+use specnix_build::Output;
+use specnix_gpu::Arch;
+use specnix_plan::NodeId;
+use specnix_project::arches_in;
+use specnix_store::Store;
 
 /// By the step of each build that gave machine code to a result, what that code is for.
 pub type FoundArches = BTreeMap<NodeId, BTreeSet<Arch>>;

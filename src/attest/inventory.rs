@@ -6,13 +6,13 @@ use std::path::Path;
 use super::Error;
 use super::distribution::Distribution;
 use super::part::{Authentication, Part, Role};
-use crate::digest::Digest;
-use crate::manifest::Remote;
-use crate::plan::{Graph, Node, NodeId, Plan, PlannedTarget, Recipe, SpecBuild};
-use crate::project::Project;
-use crate::resolve::sources::Pin;
-use crate::resolve::{Lock, Package, taking_expired_indexes};
-use crate::spec::Source;
+use specnix_base::digest::Digest;
+use specnix_manifest::Remote;
+use specnix_plan::{Graph, Node, NodeId, Plan, PlannedTarget, Recipe, SpecBuild};
+use specnix_project::Project;
+use specnix_resolve::sources::Pin;
+use specnix_resolve::{Lock, Package, taking_expired_indexes};
+use specnix_spec::Source;
 
 /// All that one target is made from.
 ///

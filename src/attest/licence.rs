@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use spdx::{Expression, ParseMode};
 
-use crate::digest::Digest;
+use specnix_base::digest::Digest;
 
 const OWN: &str = "LicenseRef-";
 

@@ -10,12 +10,12 @@ use super::distribution::Distribution;
 use super::licence::Licence;
 use super::purl::purl;
 use super::statement::Hash;
-use crate::PLATFORM;
-use crate::fetch::{Download, GitTree, Origin, PackageFormat};
-use crate::gpu::Arch;
-use crate::manifest::{Remote, without_credentials};
-use crate::plan::{Local, NodeId, SpecBuild};
-use crate::resolve::{Lock, Package};
+use specnix_base::PLATFORM;
+use specnix_fetch::{Download, GitTree, Origin, PackageFormat};
+use specnix_gpu::Arch;
+use specnix_manifest::{Remote, without_credentials};
+use specnix_plan::{Local, NodeId, SpecBuild};
+use specnix_resolve::{Lock, Package};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -8,11 +8,11 @@ use super::inventory::Build;
 use super::part::Authentication;
 use super::statement::{BUILD_TYPE, Hash, Links, Statement, Subject, VERSION};
 use super::{Error, FoundArches, Inventory};
-use crate::PLATFORM;
-use crate::build::Output;
-use crate::cache::Ledger;
-use crate::plan::NodeId;
-use crate::store::Store;
+use specnix_base::PLATFORM;
+use specnix_build::Output;
+use specnix_cache::Ledger;
+use specnix_plan::NodeId;
+use specnix_store::Store;
 
 type Outputs = BTreeMap<NodeId, Output>;
 

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::Inventory;
 use super::part::{Part, Role};
 use super::statement::Hash;
-use crate::digest::Digest;
-use crate::plan::NodeId;
+use specnix_base::digest::Digest;
+use specnix_plan::NodeId;
 
 const DOCUMENT: &str = "SPDXRef-DOCUMENT";
 const WHOLE: &str = "SPDXRef-result";

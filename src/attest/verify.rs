@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::statement::{Hash, Statement, file_hashes};
 use super::{Envelope, Error};
-use crate::cache::PublicKey;
-use crate::digest::Digest;
-use crate::store::{StorePath, nar_hash};
+use specnix_base::digest::Digest;
+use specnix_cache::PublicKey;
+use specnix_store::{StorePath, nar_hash};
 
 const MOST_STRANGERS: usize = 5;
 

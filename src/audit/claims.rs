@@ -8,11 +8,11 @@ use miette::Result;
 use super::rebuild_store::by_key;
 use super::scope::{self, Scope};
 use super::{Audit, Claim, Error, Method, Source};
-use crate::cache::Caches;
-use crate::digest::Digest;
-use crate::plan::NodeId;
-use crate::project::RESULTS_FILE;
-use crate::store::{self, StorePath};
+use specnix_base::digest::Digest;
+use specnix_cache::Caches;
+use specnix_plan::NodeId;
+use specnix_project::RESULTS_FILE;
+use specnix_store::StorePath;
 
 /// What a rebuild is compared with.
 #[derive(Clone, Copy, Default)]
@@ -148,7 +148,8 @@ impl Audit<'_> {
             claims.push(claim(Source::Store, output));
             // The files are what a user runs, whatever the record says of them.
             if is_stored(&output) {
-                let found = store::nar_hash(store.real_path(&StorePath::nar(name, &output)))?;
+                let found =
+                    specnix_store::nar_hash(store.real_path(&StorePath::nar(name, &output)))?;
                 claims.extend((found != output).then(|| claim(Source::AlteredFiles, found)));
             }
         }
@@ -172,7 +173,7 @@ impl Audit<'_> {
         if let (false, Baseline::Cache(caches)) = (store.contains(&path), self.against) {
             let place = spare.join(path.basename());
             if caches.fetch(&path, claim.output, &place) {
-                store::normalise(&place)?;
+                specnix_store::normalise(&place)?;
                 store.insert(&place, &path)?;
             }
         }

@@ -6,8 +6,7 @@ use super::claims::Claims;
 use super::rebuild_store::Rebuilt;
 use super::scope::{self, Scope};
 use super::{Audit, Kind, Source, Step, Verdict};
-use crate::diff;
-use crate::plan::{NodeId, Recipe, Run};
+use specnix_plan::{NodeId, Recipe, Run};
 
 impl Audit<'_> {
     /// Every step that the target rests on, as not rebuilt, each after its needs.
@@ -86,7 +85,10 @@ impl Audit<'_> {
             step.rebuilt_files = Some(rebuilt.keep(graph, &step.id, &self.engine.store)?);
         }
         if let Some(claimed) = &claimed {
-            step.differences = Some(diff::compare(claimed, &rebuilt.files(graph, &step.id))?);
+            step.differences = Some(specnix_diff::compare(
+                claimed,
+                &rebuilt.files(graph, &step.id),
+            )?);
         }
         step.claimed_files = claimed;
         Ok(())

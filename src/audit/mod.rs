@@ -31,11 +31,11 @@ pub use report::{
 };
 pub use verdicts::push_verdicts;
 
-use crate::build::{Events, Output, Variation, Vary};
-use crate::plan::{NodeId, Plan};
-use crate::project::ProjectEngine;
 use claims::Claims;
 use scope::Scope;
+use specnix_build::{Events, Output, Variation, Vary};
+use specnix_plan::{NodeId, Plan};
+use specnix_project::ProjectEngine;
 
 /// How a target is built the second time.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -85,7 +85,7 @@ impl Audit<'_> {
     /// While a rebuild runs, the umask of the whole process is another.
     pub fn run(&self) -> Result<Report> {
         let builder = match self.method {
-            Method::Nix => crate::project::nix_version()?,
+            Method::Nix => specnix_project::nix_version()?,
             _ => format!("specnix {}", env!("CARGO_PKG_VERSION")),
         };
         let mut scope = Scope::of(self);

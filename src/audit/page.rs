@@ -4,7 +4,6 @@ use maud::{Markup, html};
 
 use super::text::{NO_CLAIMED_FILES, some_of};
 use super::{Kind, Report, Sample, Step, Verdict, name_of};
-use crate::diff;
 
 const STYLE: &str = include_str!("page.css");
 
@@ -56,7 +55,7 @@ impl Report {
                 (self.variation_table())
             }
         };
-        diff::page(&format!("Audit of {}", self.target), STYLE, body)
+        specnix_diff::page(&format!("Audit of {}", self.target), STYLE, body)
     }
 
     /// The steps that one reads, with the packages only counted.

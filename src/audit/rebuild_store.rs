@@ -11,10 +11,10 @@ use rustix::process::umask;
 
 use super::claims::Claims;
 use super::{Audit, Outputs, name_of};
-use crate::build::{self, Event, Variation, Vary};
-use crate::digest::Digest;
-use crate::plan::{Graph, NodeId};
-use crate::store::{self, Scratch, Store, StorePath};
+use specnix_base::digest::Digest;
+use specnix_build::{Event, Variation, Vary};
+use specnix_plan::{Graph, NodeId};
+use specnix_store::{Scratch, Store, StorePath};
 
 /// A build just before must show another time, and zip files count seconds in twos.
 const PAUSE: Duration = Duration::from_secs(2);
@@ -79,7 +79,7 @@ impl RebuildStore {
     pub(super) fn share_caches(&self, with: &Store) -> Result<()> {
         // Collecting the parts drops the final `/`, which a link's name may not have.
         let here: PathBuf = self.store.cache_dir("")?.components().collect();
-        store::remove_tree(&here).into_diagnostic()?;
+        specnix_store::remove_tree(&here).into_diagnostic()?;
         fs_err::os::unix::fs::symlink(with.cache_dir("")?, here).into_diagnostic()
     }
 
@@ -103,8 +103,8 @@ impl Rebuilt {
     pub(super) fn keep(&self, graph: &Graph, id: &NodeId, store: &Store) -> Result<PathBuf> {
         let (scratch, path) = (store.scratch()?, self.path(graph, id));
         let copy = scratch.path().join("copy");
-        store::copy_tree(&self.files(graph, id), &copy)?;
-        store::normalise(&copy)?;
+        specnix_store::copy_tree(&self.files(graph, id), &copy)?;
+        specnix_store::normalise(&copy)?;
         store.insert(&copy, &path)?;
         Ok(store.real_path(&path))
     }
@@ -174,7 +174,7 @@ impl Audit<'_> {
         let inputs = inputs.map(|id| (id.clone(), given[&id].clone())).collect();
         let jobs = self.other_job_count();
         let outputs =
-            crate::project::rebuild_with_nix(self.engine, self.plan, steps, &inputs, jobs)?;
+            specnix_project::rebuild_with_nix(self.engine, self.plan, steps, &inputs, jobs)?;
         let hashes = outputs.iter().map(|(id, output)| (id.clone(), output.hash));
         let rebuilt = Rebuilt {
             second: RebuildStore::open(&self.engine.store, &Variation::default())?,
@@ -194,15 +194,15 @@ impl Audit<'_> {
     /// Moves a failed step's log out of the second store, which is about to go.
     pub(super) fn keeping_log(
         &self,
-        built: Result<build::Outcome, build::Error>,
+        built: Result<specnix_build::Outcome, specnix_build::Error>,
     ) -> Result<Outputs> {
         match built {
-            Err(build::Error::Failed(mut failure)) => {
+            Err(specnix_build::Error::Failed(mut failure)) => {
                 let logs = self.engine.store.cache_dir("audit-logs")?;
                 let kept = logs.join(format!("{}.log", failure.step));
                 fs_err::rename(&failure.log, &kept).into_diagnostic()?;
                 failure.log = kept;
-                Err(build::Error::Failed(failure).into())
+                Err(specnix_build::Error::Failed(failure).into())
             }
             other => Ok(other?.outputs),
         }

@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::{Audit, Method};
-use crate::build::Vary;
-use crate::build::compile::UnitName;
-use crate::diff;
-use crate::digest::Digest;
-use crate::plan::NodeId;
+use specnix_base::digest::Digest;
+use specnix_build::Vary;
+use specnix_compile::UnitName;
+use specnix_plan::NodeId;
 
 const VERSION: u32 = 1;
 
@@ -78,7 +77,7 @@ pub struct Step {
     pub culprits: Vec<Culprit>,
     /// How the claimed files (A) and the rebuilt ones (B) differ, if both could be had.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub differences: Option<diff::Report>,
+    pub differences: Option<specnix_diff::Report>,
     /// Where the claimed files are, if it differs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claimed_files: Option<PathBuf>,
@@ -193,7 +192,7 @@ pub struct SampledUnit {
     pub problem: Option<String>,
     /// How the cached file (A) and the compiler's (B) differ.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub differences: Option<diff::Report>,
+    pub differences: Option<specnix_diff::Report>,
 }
 
 impl Report {

@@ -9,11 +9,10 @@ use super::claims::Claims;
 use super::rebuild_store::{self, RebuildStore, Rebuilt};
 use super::scope::{self, Scope};
 use super::{Audit, Error, Report, Sample, SampledUnit, Verdict};
-use crate::build::Variation;
-use crate::build::compile::{Recompiled, Sampler, UnitName};
-use crate::diff;
-use crate::digest::Digest;
-use crate::plan::NodeId;
+use specnix_base::digest::Digest;
+use specnix_build::Variation;
+use specnix_compile::{Recompiled, Sampler, UnitName};
+use specnix_plan::NodeId;
 
 /// Ends the name of a step while it is sampled, so that no store or cache has a result for it.
 const MARK: &str = "-sampled";
@@ -138,7 +137,7 @@ impl Audit<'_> {
             Some(Recompiled::Failed(why)) => judged.problem = Some(why),
             None => judged.problem = Some("the build did not ask for it again".to_owned()),
             Some(Recompiled::Differs { cached, fresh }) => {
-                judged.differences = Some(diff::compare_bytes(&cached, &fresh)?);
+                judged.differences = Some(specnix_diff::compare_bytes(&cached, &fresh)?);
             }
         }
         Ok(judged)

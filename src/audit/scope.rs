@@ -6,9 +6,8 @@ use miette::{IntoDiagnostic, Result};
 use rayon::prelude::*;
 
 use super::{Audit, Error, Method, Outputs};
-use crate::digest::Digest;
-use crate::plan::{Graph, NodeId, Recipe};
-use crate::store;
+use specnix_base::digest::Digest;
+use specnix_plan::{Graph, NodeId, Recipe};
 
 pub(super) struct Scope {
     /// The builds behind the target's own packages. An audit passes only if these are confirmed.
@@ -79,7 +78,7 @@ impl Audit<'_> {
                     file.and_then(Digest::of_reader).into_diagnostic()?
                 }
                 Recipe::Unpack { .. } | Recipe::Run(_) => return Ok(()),
-                _ => store::nar_hash(&path)?,
+                _ => specnix_store::nar_hash(&path)?,
             };
             miette::ensure!(found == given[id].hash, Error::DamagedInput { path });
             Ok(())

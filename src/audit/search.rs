@@ -7,9 +7,8 @@ use miette::{IntoDiagnostic, Result};
 
 use super::rebuild_store::Rebuilt;
 use super::{Audit, Blame, Culprit, Outputs, Step, name_of, scope};
-use crate::build::{Variation, Vary};
-use crate::digest::Digest;
-use crate::store;
+use specnix_base::digest::Digest;
+use specnix_build::{Variation, Vary};
 
 /// A hash of each file and link of an output, by its path in there. A folder has none.
 #[derive(Default)]
@@ -20,7 +19,7 @@ impl FileHashes {
         let mut entries = BTreeMap::new();
         for entry in walkdir::WalkDir::new(output).follow_root_links(false) {
             let entry = entry.into_diagnostic()?;
-            let hash = (!entry.file_type().is_dir()).then(|| store::nar_hash(entry.path()));
+            let hash = (!entry.file_type().is_dir()).then(|| specnix_store::nar_hash(entry.path()));
             let path = entry.path().strip_prefix(output).into_diagnostic()?;
             entries.insert(path.to_string_lossy().into_owned(), hash.transpose()?);
         }

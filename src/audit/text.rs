@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
 use super::{Blame, Kind, Report, Sample, SampledUnit, Source, Step, Verdict, name_of};
-use crate::build::Vary;
-use crate::diff::TerminalText;
+use specnix_build::Vary;
+use specnix_diff::TerminalText;
 
 /// How many of a culprit's files are named before the rest are only counted.
 const MOST_FILES: usize = 8;

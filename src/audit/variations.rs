@@ -4,10 +4,10 @@ use miette::Result;
 
 use super::rebuild_store::{OtherUmask, RebuildStore};
 use super::{Audit, Method, Varied};
-use crate::build::variation::{
+use specnix_build::variation::{
     OTHER_BUILD_PATH, OTHER_HASH_SEED, OTHER_HOST_NAME, OTHER_USER, SPENT_PROCESS_IDS,
 };
-use crate::build::{Variation, Vary};
+use specnix_build::{Variation, Vary};
 
 /// What differs between any two machines.
 const ORDINARY: [Vary; 6] = [

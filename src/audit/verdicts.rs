@@ -3,8 +3,8 @@
 use miette::Result;
 
 use super::{Report, Step, Verdict};
-use crate::cache::{Claim, Object, Record, RecordSet, SecretKey, Storage, Topic};
-use crate::digest::Digest;
+use specnix_base::digest::Digest;
+use specnix_cache::{Claim, Object, Record, RecordSet, SecretKey, Storage, Topic};
 
 impl Report {
     /// Signs a verdict for each step that ran on its claimed inputs, and notes them in the report.

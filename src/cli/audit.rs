@@ -9,8 +9,8 @@ use super::Context;
 use super::progress::counted;
 use super::request::{TargetArgs, show_notices};
 use crate::audit::{self, Audit, Baseline, Method, Report};
-use crate::cache::{Caches, SecretKey};
-use crate::draft::Draft;
+use specnix_base::draft::Draft;
+use specnix_cache::{Caches, SecretKey};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  specnix audit kineto-cu126\n  \
@@ -72,7 +72,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let page = args
         .html
         .as_deref()
-        .map(|file| Draft::output(file, crate::diff::PAGE_MARK))
+        .map(|file| Draft::output(file, specnix_diff::PAGE_MARK))
         .transpose()
         .into_diagnostic()?;
 

@@ -17,11 +17,11 @@ use super::request::{Request, TargetArgs, show_notices};
 use super::result_link::{self, ResultLink};
 use super::{Context, Printer};
 use crate::attest::{FoundArches, SignedStatement};
-use crate::build::{FromCache, Outcome};
-use crate::cache::{Pusher, Storage};
-use crate::gpu::Arch;
-use crate::plan::{NodeId, Plan, Recipe, SpecBuild};
-use crate::project::{Planned, ProjectEngine, Push, PushError, PushOrder, Pushed};
+use specnix_build::{FromCache, Outcome};
+use specnix_cache::{Pusher, Storage};
+use specnix_gpu::Arch;
+use specnix_plan::{NodeId, Plan, Recipe, SpecBuild};
+use specnix_project::{Planned, ProjectEngine, Push, PushError, PushOrder, Pushed};
 
 #[derive(clap::Args)]
 #[command(mut_group("pushing", |group| group.requires("push")))]
@@ -105,7 +105,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let links: Vec<_> = places.into_iter().zip(names).map(link).collect();
     links.iter().try_for_each(|it| it.write(&engine.store))?;
     for name in names.iter().filter(|_| args.to_nix) {
-        let path = crate::project::result_to_nix(&engine, plan, name, &outcome)?;
+        let path = specnix_project::result_to_nix(&engine, plan, name, &outcome)?;
         printer.status(format_args!("Nix has {name} at {path}"));
     }
     let found = printer.json.then(|| pending.found_arches(&outcome.outputs));

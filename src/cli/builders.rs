@@ -8,8 +8,8 @@ use miette::{IntoDiagnostic, Result};
 
 use super::progress::counted;
 use super::{Context, Printer};
-use crate::build::builders::{AGENT_COMMAND, BuilderUsage, Builders, Machine, Sending, run_agent};
-use crate::project::ProjectEngine;
+use specnix_project::ProjectEngine;
+use specnix_remote::{AGENT_COMMAND, BuilderUsage, Builders, Machine, Sending, run_agent};
 
 #[derive(clap::Args, Default)]
 pub(super) struct BuilderArgs {

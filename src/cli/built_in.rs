@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, Result};
 
-use crate::digest::Digest;
-use crate::draft;
-use crate::manifest::{MANIFEST_FILE, Manifest};
-use crate::project::Project;
-use crate::store::Store;
+use specnix_base::digest::Digest;
+use specnix_base::draft;
+use specnix_manifest::{MANIFEST_FILE, Manifest};
+use specnix_project::Project;
+use specnix_store::Store;
 
 /// The targets that only this repository's tests use. Their specs do not travel.
 const FOR_TESTS: &str = "test-";

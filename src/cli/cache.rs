@@ -13,8 +13,8 @@ use super::provenance::{self, ProvenanceArgs};
 use super::push::{PushArgs, show_pushed};
 use super::request::{TargetArgs, show_notices};
 use super::{Context, Printer, serve};
-use crate::cache::{SecretKey, ignore_in_git};
-use crate::project::{Planned, ProjectEngine, Push};
+use specnix_cache::{SecretKey, ignore_in_git};
+use specnix_project::{Planned, ProjectEngine, Push};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

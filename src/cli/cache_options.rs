@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use miette::{IntoDiagnostic, Result, miette};
 
 use super::Printer;
-use crate::cache::{Caches, KeyError, PublicKey, SecretKey, Storage, Token, Trust};
-use crate::manifest::{CacheSetting, CacheUrl, Config};
-use crate::project::Project;
+use specnix_cache::{Caches, KeyError, PublicKey, SecretKey, Storage, Token, Trust};
+use specnix_manifest::{CacheSetting, CacheUrl, Config};
+use specnix_project::Project;
 
 const TOKEN_VARIABLE: &str = "SPECNIX_CACHE_TOKEN";
 const KEY_VARIABLE: &str = "SPECNIX_CACHE_KEY";

@@ -9,8 +9,8 @@ use std::process::{Command, ExitCode};
 
 use rustix::io::{FdFlags, fcntl_setfd};
 
-use crate::build::compile::Compiler;
-use crate::build::compile::protocol::{CLIENT_COMMAND, Call, Reply, SOCKET, STATE_VARIABLE};
+use specnix_compile::Compiler;
+use specnix_compile::protocol::{CLIENT_COMMAND, Call, Reply, SOCKET, STATE_VARIABLE};
 
 /// Acts as the client, if the program was started as that. It skips the parsing of options, since
 /// it starts once for every compile.

@@ -7,8 +7,8 @@ use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
 
 use super::Context;
-use crate::diff::{self, Cause, Report};
-use crate::draft;
+use specnix_base::draft;
+use specnix_diff::{Cause, Report};
 
 /// The version of the JSON.
 const VERSION: u32 = 1;
@@ -33,7 +33,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let printer = &context.printer;
-    let report = diff::compare(&args.a, &args.b)?;
+    let report = specnix_diff::compare(&args.a, &args.b)?;
     let [a, b] = [&args.a, &args.b].map(|path| path.display().to_string());
     if printer.json {
         let cause = |it: Cause| json!({"cause": it, "summary": it.summary(), "cure": it.cure()});
@@ -50,7 +50,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         printer.data(report.to_string().trim_end())?;
     }
     if let Some(file) = &args.html {
-        draft::write_output(file, diff::PAGE_MARK, page(&a, &b, &report)).into_diagnostic()?;
+        draft::write_output(file, specnix_diff::PAGE_MARK, page(&a, &b, &report))
+            .into_diagnostic()?;
     }
 
     if report.is_identical() {
@@ -74,5 +75,5 @@ fn page(a: &str, b: &str, report: &Report) -> String {
         p { "A: " code { (a) } br; "B: " code { (b) } }
         (report.html())
     };
-    diff::page(&format!("{a} and {b}"), "", body)
+    specnix_diff::page(&format!("{a} and {b}"), "", body)
 }

@@ -11,10 +11,9 @@ use serde::Serialize;
 use super::Context;
 use super::progress::counted;
 use crate::enter::{self, Driver};
-use crate::fetch::{Addresses, Fetcher};
-use crate::manifest::Config;
-use crate::project::Project;
-use crate::sandbox;
+use specnix_fetch::{Addresses, Fetcher};
+use specnix_manifest::Config;
+use specnix_project::Project;
 
 /// The repositories that every project, or every CUDA project, downloads from.
 const REPOSITORIES: [&str; 2] = ["debian", "conda-forge"];
@@ -97,7 +96,7 @@ fn sandbox(context: &Context) -> Result<String> {
     let store = context
         .store()
         .map_err(|_| miette!("cannot be tried without a store"))?;
-    sandbox::probe(store.scratch()?.path())?;
+    specnix_sandbox::probe(store.scratch()?.path())?;
     let system = rustix::system::uname();
     Ok(format!(
         "namespaces and overlays work, on Linux {}",

@@ -10,10 +10,10 @@ use serde::Serialize;
 
 use super::Printer;
 use super::macros::MacroArgs;
-use crate::manifest::Readable;
-use crate::project::spec_host::{ConfinedHost, read_spec, source_dirs};
-use crate::sandbox::Root;
-use crate::spec::{self, Dependency, Evaluated, Options, Profile, Source, Spec, Switches};
+use specnix_manifest::Readable;
+use specnix_project::spec_host::{ConfinedHost, read_spec, source_dirs};
+use specnix_sandbox::Root;
+use specnix_spec::{Dependency, Evaluated, Options, Profile, Source, Spec, Switches};
 
 /// How many specs are evaluated before they are printed, in order. It bounds the memory held.
 const BATCH: usize = 256;
@@ -102,7 +102,7 @@ fn evaluate(path: &Path, options: &Options, readable: &Readable) -> miette::Resu
     }
     let host_usr = || Ok(Root::HostUsr);
     let mut host = ConfinedHost::new(&host_usr, &source_dirs(path), &readable);
-    Ok(spec::evaluate(&file, options, &mut host)?)
+    Ok(specnix_spec::evaluate(&file, options, &mut host)?)
 }
 
 /// Among many specs a warning is one line, and a failure keeps its place in the JSON.
@@ -194,7 +194,7 @@ fn render(spec: &Spec) -> Vec<String> {
     lines
 }
 
-fn script_text(lines: &[spec::Line]) -> String {
+fn script_text(lines: &[specnix_spec::Line]) -> String {
     lines.iter().flat_map(|line| [&line.text, "\n"]).collect()
 }
 
@@ -235,7 +235,7 @@ impl<'a> SpecJson<'a> {
                 .map(|(number, file)| (*number, file.location.as_str()))
                 .collect()
         };
-        let package = |package: &'a spec::Package| PackageJson {
+        let package = |package: &'a specnix_spec::Package| PackageJson {
             name: &package.name,
             arch: &package.arch,
             summary: &package.summary,

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::request::{Request, TargetArgs};
 use super::{Context, list};
-use crate::project::downloads_of;
+use specnix_project::downloads_of;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -39,7 +39,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     } = args.settings.plan(context, &searched)?;
     let mut supplied = Vec::new();
     for file in &args.from {
-        let origin = crate::project::supply(&engine.store, &plan, file)?
+        let origin = specnix_project::supply(&engine.store, &plan, file)?
             .origin
             .to_string();
         printer.status(format_args!("{} is stored as {origin}", file.display()));
@@ -65,7 +65,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     ));
     let mut roots = Vec::new();
     for name in names.iter().filter(|_| args.nix) {
-        let folder = crate::project::NixStore::new(&engine)
+        let folder = specnix_project::NixStore::new(&engine)
             .add_downloads(&plan, name, &fetched)?
             .display()
             .to_string();

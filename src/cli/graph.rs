@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::request::TargetArgs;
 use super::{Context, Printer, list};
-use crate::plan::{NodeId, Plan, Recipe};
+use specnix_plan::{NodeId, Plan, Recipe};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

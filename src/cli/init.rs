@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use miette::{IntoDiagnostic, Result, WrapErr};
 
 use super::{Context, lock};
-use crate::manifest::MANIFEST_FILE;
-use crate::project;
+use specnix_manifest::MANIFEST_FILE;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -18,7 +17,7 @@ pub(super) struct Args {
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let printer = &context.printer;
     let here = std::env::current_dir().into_diagnostic()?;
-    let started = project::init(&here, &args.specs)?;
+    let started = specnix_project::init(&here, &args.specs)?;
     for target in &started.added {
         printer.status(format_args!("added target {target} to {MANIFEST_FILE}"));
     }

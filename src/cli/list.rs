@@ -4,8 +4,8 @@ use miette::{IntoDiagnostic, Result};
 use serde_json::json;
 
 use super::Context;
-use crate::manifest::Manifest;
-use crate::project::Project;
+use specnix_manifest::Manifest;
+use specnix_project::Project;
 
 /// The current project's manifest or, outside any, that of the built-in targets.
 pub(super) fn manifest(context: &Context) -> Result<Manifest> {

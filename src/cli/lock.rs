@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::request::{WorkArgs, show_warnings};
 use super::{Context, Printer};
-use crate::manifest::Choice;
-use crate::project::{self, Adjustments, Locked, Project, ProjectLocker, ProjectPlanner, is_spec};
-use crate::resolve::{Change, Lock, Update};
+use specnix_manifest::Choice;
+use specnix_project::{Adjustments, Locked, Project, ProjectLocker, ProjectPlanner, is_spec};
+use specnix_resolve::{Change, Lock, Update};
 
 /// More new pins than this are only counted: a first lock has hundreds.
 const MOST_LISTED: usize = 20;
@@ -41,8 +41,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         if let Some(project) = Project::around(&here)? {
             return lock(args, context, project);
         }
-        let found =
-            project::find_specs(&here).or_else(|_| Project::current().map(|_| Vec::new()))?;
+        let found = specnix_project::find_specs(&here)
+            .or_else(|_| Project::current().map(|_| Vec::new()))?;
         specs.extend(found.iter().map(|it| it.display().to_string()));
     }
     let update = update_of(Some(&names));

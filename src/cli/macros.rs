@@ -9,7 +9,7 @@ pub(super) struct MacroArgs {
     #[arg(long, value_name = "NAME")]
     pub(super) without: Vec<String>,
     /// Define a macro, as in rpm
-    #[arg(short = 'D', long, value_name = "'NAME BODY'", value_parser = crate::spec::split_define)]
+    #[arg(short = 'D', long, value_name = "'NAME BODY'", value_parser = specnix_spec::split_define)]
     pub(super) define: Vec<(String, String)>,
     /// Undefine a macro, as in rpm
     #[arg(long, value_name = "NAME")]

@@ -51,7 +51,7 @@ pub use built_in::BuiltIn;
 pub use printer::Printer;
 pub use progress::Progress;
 
-use crate::store::Store;
+use specnix_store::Store;
 
 /// Builds ML GPU libraries from RPM specs, as content-addressed Nix derivations.
 #[derive(Parser)]

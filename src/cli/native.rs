@@ -6,9 +6,9 @@ use miette::Result;
 
 use super::Printer;
 use crate::enter::native_arches;
-use crate::gpu::{ArchError, ArchList};
-use crate::manifest::Choice;
-use crate::project::Project;
+use specnix_gpu::{ArchError, ArchList};
+use specnix_manifest::Choice;
+use specnix_project::Project;
 
 #[derive(Clone)]
 pub(super) enum ArchArg {

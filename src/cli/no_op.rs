@@ -11,10 +11,10 @@ use super::native::ArchArg;
 use super::printer::Line;
 use super::result_link::ResultLink;
 use crate::attest::SignedStatement;
-use crate::digest::Digest;
-use crate::draft;
-use crate::project::{Project, is_spec, state_of_inputs};
-use crate::store::Store;
+use specnix_base::digest::Digest;
+use specnix_base::draft;
+use specnix_project::{Project, is_spec, state_of_inputs};
+use specnix_store::Store;
 
 /// The options that name no further input and ask for no further work. Any other makes a build plan.
 const PLAIN: [&str; 10] = [

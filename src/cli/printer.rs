@@ -8,7 +8,7 @@ use indicatif::{MultiProgress, ProgressDrawTarget};
 use miette::{Diagnostic, GraphicalReportHandler, IntoDiagnostic};
 use serde::{Deserialize, Serialize};
 
-use crate::manifest::public_urls;
+use specnix_manifest::public_urls;
 
 /// Prints for one run of the program. Lines do not tangle with progress bars, and no URL in
 /// them shows a password.

@@ -8,10 +8,10 @@ use humansize::{DECIMAL, format_size};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Printer;
-use crate::build::compile::Tally;
-use crate::build::{Event, Events, Forecast, Work};
-use crate::plan::NodeId;
-use crate::sandbox::Usage;
+use specnix_build::{Event, Events, Forecast, Work};
+use specnix_compile::Tally;
+use specnix_plan::NodeId;
+use specnix_sandbox::Usage;
 
 const REDRAW: Duration = Duration::from_millis(200);
 /// Without bars, a sign of life is printed this often.

@@ -7,12 +7,12 @@ use miette::{IntoDiagnostic, Result};
 
 use super::Printer;
 use crate::attest::{FoundArches, Inventory, SignedStatement, StatementStore};
-use crate::build::Output;
-use crate::cache::{LARGEST_SMALL_OBJECT, Pusher, SecretKey, Storage};
-use crate::draft;
-use crate::plan::{NodeId, Plan};
-use crate::project::{ProjectEngine, PushError};
-use crate::resolve::Lock;
+use specnix_base::draft;
+use specnix_build::Output;
+use specnix_cache::{LARGEST_SMALL_OBJECT, Pusher, SecretKey, Storage};
+use specnix_plan::{NodeId, Plan};
+use specnix_project::{ProjectEngine, PushError};
+use specnix_resolve::Lock;
 
 /// An envelope whose payload holds `specnix`, at any of the three offsets that base64 tells apart.
 const MARK: &str = r#"\A\{"payloadType":"[^"]*","payload":"[^"]*(c3BlY25p|NwZWNuaX|zcGVjbml4)"#;

@@ -8,11 +8,11 @@ use miette::Result;
 use super::Printer;
 use super::cache_options::CacheChoice;
 use super::progress::counted;
-use crate::cache::Pusher;
-use crate::manifest::CacheSetting;
-use crate::plan::Plan;
-use crate::project::{ProjectEngine, PushError, PushOrder, Pushed};
-use crate::resolve::Lock;
+use specnix_cache::Pusher;
+use specnix_manifest::CacheSetting;
+use specnix_plan::Plan;
+use specnix_project::{ProjectEngine, PushError, PushOrder, Pushed};
+use specnix_resolve::Lock;
 
 /// How to push.
 #[derive(clap::Args)]

@@ -10,11 +10,11 @@ use super::cache_options::{CacheArgs, CacheChoice};
 use super::macros::MacroArgs;
 use super::native::ArchArg;
 use super::{Context, Printer};
-use crate::plan::Plan;
-use crate::project::{
+use specnix_plan::Plan;
+use specnix_project::{
     Adjustments, LOCK_FILE, Options, Planned, Project, ProjectEngine, ProjectPlanner,
 };
-use crate::resolve::BUILTINS_VERSION;
+use specnix_resolve::BUILTINS_VERSION;
 
 /// How to go about locking and building.
 #[derive(Args, Default)]

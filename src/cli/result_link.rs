@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use miette::{IntoDiagnostic, Result, miette};
 use serde::{Deserialize, Serialize};
 
-use crate::build::Outcome;
-use crate::draft;
-use crate::plan::Plan;
-use crate::store::{Store, StorePath};
+use specnix_base::draft;
+use specnix_build::Outcome;
+use specnix_plan::Plan;
+use specnix_store::{Store, StorePath};
 
 /// A link to a target's view.
 #[derive(Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use super::debug::DebugArgs;
 use super::request::{OneTarget, Request, show_notices};
 use super::{Context, Printer};
 use crate::enter::{self, PreparedRoot};
-use crate::sandbox::{self, Visit};
+use specnix_sandbox::Visit;
 
 #[derive(clap::Args)]
 #[command(
@@ -81,7 +81,9 @@ pub(super) fn become_command(
 /// As in a shell, the status is 127 for a command that is not found and 126 if it cannot start.
 pub(super) fn continue_if_asked() -> Option<ExitCode> {
     let (report, status) = match Visit::continue_if_asked()? {
-        sandbox::Error::NotStarted { program, source } if source.kind() == ErrorKind::NotFound => {
+        specnix_sandbox::Error::NotStarted { program, source }
+            if source.kind() == ErrorKind::NotFound =>
+        {
             let cure = "the host's programs are not there. `specnix run` has the target's own and \
                         the basic tools, and `specnix shell` adds the compilers";
             let report = miette!(
@@ -90,7 +92,7 @@ pub(super) fn continue_if_asked() -> Option<ExitCode> {
             );
             (report, 127)
         }
-        error @ sandbox::Error::NotStarted { .. } => (error.into(), 126),
+        error @ specnix_sandbox::Error::NotStarted { .. } => (error.into(), 126),
         error => (error.into(), 1),
     };
     Printer::new(false, false, false).diagnostic(report.as_ref());

@@ -7,8 +7,8 @@ use miette::{IntoDiagnostic, Result};
 use super::Context;
 use super::request::TargetArgs;
 use crate::attest::Inventory;
-use crate::draft;
-use crate::project::Planned;
+use specnix_base::draft;
+use specnix_project::Planned;
 
 /// Found in each bill that specnix has written.
 const MARK: &str = r#"(?s)"bomFormat": "CycloneDX".*"name": "specnix"|"Tool: specnix-"#;

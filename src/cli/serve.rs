@@ -7,9 +7,9 @@ use miette::Result;
 use serde_json::json;
 
 use super::{Context, Printer, quantity};
-use crate::cache::Storage;
-use crate::manifest::{CacheSetting, CacheUrl};
-use crate::server::{self, Event, Settings, TokenError, Tokens};
+use specnix_cache::Storage;
+use specnix_cache::server::{self, Event, Settings, TokenError, Tokens};
+use specnix_manifest::{CacheSetting, CacheUrl};
 
 const READ_VARIABLE: &str = "SPECNIX_READ_TOKEN";
 const WRITE_VARIABLE: &str = "SPECNIX_WRITE_TOKEN";

@@ -7,7 +7,7 @@ use miette::Result;
 use super::Context;
 use super::run::{PlaceArgs, become_command};
 use crate::enter;
-use crate::manifest::Target;
+use specnix_manifest::Target;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  specnix shell cutlass-cu126\n  \

@@ -9,8 +9,8 @@ use serde_json::json;
 
 use super::progress::counted;
 use super::{Context, Printer, quantity};
-use crate::project::LOCK_FILE;
-use crate::store::{Exclusive, Limits, Store, StorePath};
+use specnix_project::LOCK_FILE;
+use specnix_store::{Exclusive, Limits, Store, StorePath};
 
 const WAITING: &str = "waiting for another specnix to finish with the store";
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Context, Printer};
 use crate::attest::{self, Envelope, StatementStore, Verified};
-use crate::cache::PublicKey;
+use specnix_cache::PublicKey;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

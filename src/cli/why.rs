@@ -8,7 +8,7 @@ use serde_json::json;
 use super::debug::SourceArg;
 use super::request::OneTarget;
 use super::{Context, Printer};
-use crate::build::compile::Miss;
+use specnix_compile::Miss;
 
 /// How many units are named for one reason, unless all are asked for.
 const MOST_NAMED: usize = 3;

@@ -8,10 +8,10 @@ use std::path::Path;
 use miette::{IntoDiagnostic, Result};
 
 use super::PreparedRoot;
-use crate::plan::{NodeId, Plan, PlannedTarget};
-use crate::project::ProjectEngine;
-use crate::sandbox::{Mount, Request, Root, Visit};
-use crate::{draft, store};
+use specnix_base::draft;
+use specnix_plan::{NodeId, Plan, PlannedTarget};
+use specnix_project::ProjectEngine;
+use specnix_sandbox::{Mount, Request, Root, Visit};
 
 /// Where the scripts of a debugging session lie. They are in no hash.
 const HELPERS: &str = "/run/specnix-debug";
@@ -39,7 +39,7 @@ pub fn in_build(
     let name = &plan.graph[step].name;
     let folder = engine.store.kept_folder(name)?;
     if fresh {
-        store::remove_tree(&folder).into_diagnostic()?;
+        specnix_store::remove_tree(&folder).into_diagnostic()?;
     }
     let note = if folder.exists() {
         format!("entering {name} as it was left; `--fresh` would start again from %prep")

@@ -46,7 +46,7 @@ impl Driver {
         }
         let mut programs = first_of_each(&HOST.driver.programs, &files_in(&listed("PATH", b":")));
         // Those need a loader from Nix's store.
-        programs.retain(|_, file| !file.starts_with(crate::store::STORE_DIR));
+        programs.retain(|_, file| !file.starts_with(specnix_store::STORE_DIR));
         Some(Self {
             libraries,
             programs,

@@ -43,7 +43,7 @@ pub enum Error {
     Git { folder: PathBuf, message: String },
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Store(#[from] crate::store::Error),
+    Store(#[from] specnix_store::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
 }

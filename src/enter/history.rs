@@ -13,7 +13,7 @@ use std::process::{Child, ChildStdin, Command, Output, Stdio};
 use walkdir::WalkDir;
 
 use super::Error;
-use crate::fetch::RAW_BYTES;
+use specnix_fetch::RAW_BYTES;
 
 const BRANCH: &str = "refs/heads/main";
 
@@ -45,7 +45,7 @@ impl History {
         fs_err::create_dir_all(folder)?;
         run(folder, &["init", "--quiet"])?;
         run(folder, &["symbolic-ref", "HEAD", BRANCH])?;
-        crate::draft::write(&folder.join(".git/info/attributes"), RAW_BYTES)?;
+        specnix_base::draft::write(&folder.join(".git/info/attributes"), RAW_BYTES)?;
         let import = git(folder, &["fast-import", "--quiet"]).spawn();
         let mut import = import.map_err(Error::NoGit)?;
         Ok(Self {
@@ -124,7 +124,7 @@ pub(super) fn copy(from: &Path, to: &Path, keep: impl Fn(&Path) -> bool) -> Resu
         if entry.file_type().is_dir() {
             fs_err::create_dir(place)?;
         } else {
-            crate::store::copy_tree(entry.path(), &place)?;
+            specnix_store::copy_tree(entry.path(), &place)?;
         }
     }
     Ok(())

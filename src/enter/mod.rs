@@ -1,6 +1,6 @@
 //! Uses and debugs results: `run`, `shell` and `prep`, and the host's GPU.
 //!
-//! A command of the user's runs as a [`Visit`](crate::sandbox::Visit), which changes what files it
+//! A command of the user's runs as a [`Visit`](specnix_sandbox::Visit), which changes what files it
 //! sees and guards nothing. Unattended scripts of a spec still run in the build's own sandbox.
 
 mod building;
@@ -24,8 +24,8 @@ pub(crate) use using::shell_root;
 pub use using::{only_program, with_result};
 pub use working_copy::use_working_copy;
 
-use crate::sandbox::Visit;
-use crate::store::Store;
+use specnix_sandbox::Visit;
+use specnix_store::Store;
 
 /// A root that is ready to be entered.
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::Error;
-use crate::gpu::Arch;
+use specnix_gpu::Arch;
 
 /// AMD's driver describes each processor here.
 const AMD_NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
@@ -69,7 +69,8 @@ mod tests {
         let nodes = tempfile::tempdir().unwrap();
         for (node, version) in [0, 90_010, 110_000, 90_402].iter().enumerate() {
             let text = format!("simd_count 4\ngfx_target_version {version}\nvendor_id 4098\n");
-            crate::draft::write(&nodes.path().join(format!("{node}/properties")), text).unwrap();
+            specnix_base::draft::write(&nodes.path().join(format!("{node}/properties")), text)
+                .unwrap();
         }
         let mut arches = amd(nodes.path());
         arches.sort();

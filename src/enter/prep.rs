@@ -10,10 +10,10 @@ use serde::Serialize;
 use super::Error;
 use super::building::staged;
 use super::history::{self, History};
-use crate::build::{self, Failure};
-use crate::plan::{Plan, PlannedTarget, recipe};
-use crate::project::ProjectEngine;
-use crate::sandbox::{Finished, Request, Running, Streams};
+use specnix_build::Failure;
+use specnix_plan::{Plan, PlannedTarget, recipe};
+use specnix_project::ProjectEngine;
+use specnix_sandbox::{Finished, Request, Running, Streams};
 
 const NOTING_PATCH: &str = include_str!("../../derivations/enter/noting-patch.sh");
 /// The standard streams become the two that the notes use, and all output goes to the log.
@@ -86,7 +86,7 @@ pub fn prep(
     }
     let mut failure = Failure::of_log(step, name, finished, log).into_diagnostic()?;
     failure.cure = Some(where_it_stopped(out));
-    let failed = build::Error::Failed(Box::new(failure));
+    let failed = specnix_build::Error::Failed(Box::new(failure));
     Err(ProjectEngine::explain(plan, failed))
 }
 

@@ -8,9 +8,9 @@ use miette::{IntoDiagnostic, Result};
 
 use super::host::HOST;
 use super::{Driver, Error, PreparedRoot};
-use crate::plan::{NodeId, Plan, PlannedTarget, Recipe, Run, UserRoot};
-use crate::project::ProjectEngine;
-use crate::sandbox::{Mount, Visit};
+use specnix_plan::{NodeId, Plan, PlannedTarget, Recipe, Run, UserRoot};
+use specnix_project::ProjectEngine;
+use specnix_sandbox::{Mount, Visit};
 
 /// Where the host's driver is shown.
 const DRIVER: &str = "/run/gpu-driver";

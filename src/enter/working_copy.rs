@@ -5,10 +5,10 @@ use std::path::Path;
 use miette::Result;
 
 use super::{Error, history};
-use crate::digest::Digest;
-use crate::fetch::SourceFolder;
-use crate::plan::{Local, Plan, recipe};
-use crate::store::{self, Store, StorePath};
+use specnix_base::digest::Digest;
+use specnix_fetch::SourceFolder;
+use specnix_plan::{Local, Plan, recipe};
+use specnix_store::{Store, StorePath};
 
 /// Takes a snapshot of a folder, and changes the plan to build a target's own spec from it.
 pub fn use_working_copy(store: &Store, plan: &mut Plan, target: &str, folder: &Path) -> Result<()> {
@@ -37,8 +37,8 @@ fn snapshot(store: &Store, folder: &Path) -> Result<Digest, Error> {
     let copy = scratch.path().join("copy");
     fs_err::create_dir(&copy)?;
     history::copy(&fs_err::canonicalize(folder)?, &copy, is_source)?;
-    store::normalise(&copy)?;
-    let hash = store::nar_hash(&copy)?;
+    specnix_store::normalise(&copy)?;
+    let hash = specnix_store::nar_hash(&copy)?;
     store.insert(&copy, &StorePath::nar(recipe::WORKING_COPY, &hash))?;
     Ok(hash)
 }
@@ -46,7 +46,7 @@ fn snapshot(store: &Store, folder: &Path) -> Result<Digest, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::draft;
+    use specnix_base::draft;
 
     #[test]
     fn the_store_may_lie_in_the_folder_or_around_it() {
@@ -54,12 +54,12 @@ mod tests {
         let store = Store::open(outer.path().join("store")).unwrap();
         let inner = store.cache_dir("kept").unwrap();
         draft::write(&inner.join("a.c"), "text").unwrap();
-        let expected = store::nar_hash(&inner).unwrap();
+        let expected = specnix_store::nar_hash(&inner).unwrap();
         draft::write(&outer.path().join("a.c"), "text").unwrap();
         draft::link(&outer.path().join("result"), &store.dir().join("paths")).unwrap();
         for folder in [outer.path(), &inner] {
             assert_eq!(snapshot(&store, folder).unwrap(), expected);
         }
-        store::remove_tree(store.dir()).unwrap();
+        specnix_store::remove_tree(store.dir()).unwrap();
     }
 }

@@ -9,9 +9,9 @@ use super::elf::Linkage;
 use super::settings::check_replaceable;
 use super::tarball::Tree;
 use super::{Error, Export, Exported};
-use crate::draft::Draft;
-use crate::plan::NodeId;
-use crate::store::StorePath;
+use specnix_base::draft::Draft;
+use specnix_plan::NodeId;
+use specnix_store::StorePath;
 
 impl Export<'_> {
     /// Writes `NAME.tar.gz`: what `result` shows, with a copy of all that it takes from the store.

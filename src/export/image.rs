@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use super::settings::check_replaceable;
 use super::tarball::{self, Tree};
 use super::{Export, Exported, departures};
-use crate::digest::{Digest, Hashed};
-use crate::draft::Draft;
-use crate::plan::NodeId;
+use specnix_base::digest::{Digest, Hashed};
+use specnix_base::draft::Draft;
+use specnix_plan::NodeId;
 
 /// As in the store. Were it the target's own time, no two targets would share a layer.
 const FILE_TIME: u32 = 1;

@@ -18,8 +18,8 @@ use serde::Serialize;
 
 pub use error::Error;
 
-use crate::plan::{NodeId, Plan, PlannedTarget, Recipe, Run, SpecBuild};
-use crate::project::ProjectEngine;
+use specnix_plan::{NodeId, Plan, PlannedTarget, Recipe, Run, SpecBuild};
+use specnix_project::ProjectEngine;
 
 /// One target of a plan, and the folder to write it to.
 pub struct Export<'a> {

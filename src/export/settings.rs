@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::{Error, Export};
-use crate::digest::Digest;
-use crate::draft;
-use crate::plan::NodeId;
+use specnix_base::digest::Digest;
+use specnix_base::draft;
+use specnix_plan::NodeId;
 
 impl Export<'_> {
     /// A text for an exported file to carry. It stands for the targets, GPUs and options that

@@ -9,7 +9,7 @@ use flate2::{Compression, GzBuilder};
 use tar::{Builder, EntryType, Header};
 use walkdir::WalkDir;
 
-use crate::digest::{Digest, Hashed};
+use specnix_base::digest::{Digest, Hashed};
 
 /// Higher levels cost much time and save little.
 const GZIP_LEVEL: u32 = 4;

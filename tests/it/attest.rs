@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use fs_err as fs;
 use serde_json::{Value, json};
 use specnix::attest::{self, Envelope};
-use specnix::cache::SecretKey;
+use specnix_cache::SecretKey;
 
 use crate::support::{Project, Ran, copy, repository, small_spec};
 
@@ -83,7 +83,7 @@ fn the_statement_lists_what_was_changed_and_how_each_input_was_authenticated() {
     );
     assert_eq!(build["override"], json!({"word": "overridden"}));
     assert_eq!(build["reduced"], "only one note");
-    let patch = specnix::digest::Digest::of(project.read("fix.patch"));
+    let patch = specnix_base::digest::Digest::of(project.read("fix.patch"));
     assert_eq!(
         build["patches"],
         json!([{"name": "fix.patch", "sha256": patch}])

@@ -83,7 +83,7 @@ impl Farm {
 impl Drop for Farm {
     fn drop(&mut self) {
         (0..self.servers.len()).for_each(|index| self.kill(index));
-        specnix::store::remove_tree(self.folder.path()).ok();
+        specnix_store::remove_tree(self.folder.path()).ok();
     }
 }
 

@@ -9,13 +9,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use miette::Diagnostic;
-use specnix::build::{Error, Event, Executor, Outcome, Settings};
-use specnix::digest::Digest;
-use specnix::fetch::{Addresses, Download, Fetcher, Origin, PackageFormat};
-use specnix::manifest::Mirrors;
-use specnix::plan::{Graph, Local, NodeId, Recipe, Run};
-use specnix::sandbox::Exit;
-use specnix::store::{self, Store};
+use specnix_base::digest::Digest;
+use specnix_build::{Error, Event, Executor, Outcome, Settings};
+use specnix_fetch::{Addresses, Download, Fetcher, Origin, PackageFormat};
+use specnix_manifest::Mirrors;
+use specnix_plan::{Graph, Local, NodeId, Recipe, Run};
+use specnix_sandbox::Exit;
+use specnix_store::Store;
 
 /// A project folder, a store, a loopback mirror, and a graph that has a root.
 struct Bench {
@@ -48,7 +48,7 @@ impl Bench {
         let layer = Local {
             path: "tools".into(),
             folder: true,
-            sha256: store::nar_hash(&tools).unwrap(),
+            sha256: specnix_store::nar_hash(&tools).unwrap(),
         };
         let layers = vec![graph.add("tools", Recipe::Local(layer))];
         let mut settings = Settings::new(folder.path());
@@ -114,7 +114,7 @@ impl Bench {
 impl Drop for Bench {
     fn drop(&mut self) {
         self.server.unblock();
-        store::remove_tree(self.folder.path()).unwrap();
+        specnix_store::remove_tree(self.folder.path()).unwrap();
     }
 }
 
@@ -255,9 +255,10 @@ fn an_expected_result_that_is_present_needs_no_input_and_no_record() {
     let first = bench.build(&goal).unwrap();
     for (id, output) in &first.outputs {
         bench.settings.expected.insert(output.key, output.hash);
-        store::remove_tree(bench.store.dir().join(format!("records/{}", output.key))).unwrap();
+        specnix_store::remove_tree(bench.store.dir().join(format!("records/{}", output.key)))
+            .unwrap();
         if *id != goal {
-            store::remove_tree(bench.path(&first, id)).unwrap();
+            specnix_store::remove_tree(bench.path(&first, id)).unwrap();
         }
     }
     assert_eq!(counts(&bench.build(&goal).unwrap()), [0, 0, 2]);
@@ -269,14 +270,14 @@ fn an_unexpected_result_fails_with_both_hashes_and_is_not_recorded() {
     let goal = bench.step("dice", "echo $SRANDOM$SRANDOM >/out/file", &[]);
     let first = bench.build(&goal).unwrap();
     let recorded = first.outputs[&goal].clone();
-    store::remove_tree(bench.path(&first, &goal)).unwrap();
+    specnix_store::remove_tree(bench.path(&first, &goal)).unwrap();
     bench.settings.expected.insert(recorded.key, recorded.hash);
 
     let error = bench.build(&goal).unwrap_err();
     let Error::Unexpected { kept, .. } = &error else {
         panic!("{error}");
     };
-    let (expected, actual) = (recorded.hash, store::nar_hash(kept).unwrap());
+    let (expected, actual) = (recorded.hash, specnix_store::nar_hash(kept).unwrap());
     assert_eq!(
         error.to_string(),
         format!(

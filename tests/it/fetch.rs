@@ -3,9 +3,9 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use specnix::digest::Digest;
-use specnix::fetch::{Addresses, Download, Error, Fetcher, Origin, RetryPolicy};
-use specnix::manifest::Mirrors;
+use specnix_base::digest::Digest;
+use specnix_fetch::{Addresses, Download, Error, Fetcher, Origin, RetryPolicy};
+use specnix_manifest::Mirrors;
 
 use crate::server::{Reply, Server};
 use crate::support::told;

@@ -5,8 +5,8 @@
 
 use std::path::Path;
 
-use specnix::resolve::BUILTINS_VERSION;
-use specnix::store::remove_tree;
+use specnix_resolve::BUILTINS_VERSION;
+use specnix_store::remove_tree;
 
 use crate::support::nix::Nix;
 use crate::support::{Project, copy, nonce, repository, shared_store};

@@ -7,8 +7,7 @@ use std::sync::LazyLock;
 
 use fs_err as fs;
 use serde_json::Value;
-use specnix::diff;
-use specnix::gpu::{self, Arch, ArchList, Compression, FatbinError, ImageKind, Toolchain};
+use specnix_gpu::{Arch, ArchList, Compression, FatbinError, ImageKind, Toolchain};
 
 use crate::support::case::Case;
 use crate::support::{Project, Ran, repository};
@@ -63,7 +62,8 @@ pub(crate) fn check_bytes(name: &str, bytes: &[u8], arches: &str) -> Result<(), 
     folder.write(&format!("packages/one/{name}"), bytes);
     let arches = ArchList::from_items([arches]).unwrap();
     let arches: Vec<_> = arches.iter().map(Arch::to_string).collect();
-    let processors = gpu::amd_processors().map(|(number, arch)| format!("{number} {arch} "));
+    let processors =
+        specnix_gpu::amd_processors().map(|(number, arch)| format!("{number} {arch} "));
     let program = repository("derivations/gpu/check");
     let mut perl = Command::new("perl");
     perl.arg("-I").arg(&program).arg(program.join("check.pl"));
@@ -96,7 +96,7 @@ fn every_image_has_the_name_and_the_bytes_that_cuobjdump_extracts() {
                     (arch_and_kind.to_owned(), unpadded(bytes))
                 })
                 .collect();
-            let mut ours: Vec<_> = (gpu::images(&read(toolkit, file)).unwrap().iter())
+            let mut ours: Vec<_> = (specnix_gpu::images(&read(toolkit, file)).unwrap().iter())
                 .map(|image| {
                     let name = format!("{}.{:?}", image.arch, image.kind).to_lowercase();
                     (name, unpadded(&image.contents().unwrap()))
@@ -115,13 +115,16 @@ fn cubins_and_ptx_name_the_same_kernels_and_a_bare_cubin_states_its_arch() {
         for (file, count) in [("plain.o", 9), ("packed.o", 1)] {
             let file = read(toolkit, file);
             let mut names = BTreeSet::new();
-            for image in gpu::list_images(&file).unwrap() {
+            for image in specnix_gpu::list_images(&file).unwrap() {
                 let contents = image.contents().unwrap();
-                let kernels = gpu::kernels(image.kind, &contents).unwrap();
+                let kernels = specnix_gpu::kernels(image.kind, &contents).unwrap();
                 assert_eq!(kernels.len(), count, "{} {}", image.arch, image.kind);
                 names.extend(kernels.into_iter().map(|kernel| kernel.name));
                 if image.kind == ImageKind::Cubin {
-                    assert_eq!(gpu::list_images(&contents).unwrap()[0].arch, image.arch);
+                    assert_eq!(
+                        specnix_gpu::list_images(&contents).unwrap()[0].arch,
+                        image.arch
+                    );
                 }
             }
             assert_eq!(names.len(), count);
@@ -136,7 +139,12 @@ fn a_cubin_of_cuda_13_is_told_from_that_of_the_plain_arch() {
         let file = repository(&format!("tests/data/gpu-code/cuda-13.0-{arch}.cubin"));
         let cubin = fs::read(file).unwrap();
         assert_eq!(check_bytes("cubin", &cubin, arch), Ok(()));
-        assert_eq!(gpu::list_images(&cubin).unwrap()[0].arch.to_string(), arch);
+        assert_eq!(
+            specnix_gpu::list_images(&cubin).unwrap()[0]
+                .arch
+                .to_string(),
+            arch
+        );
     }
 }
 
@@ -151,8 +159,8 @@ fn the_input_of_link_time_optimisation_is_not_taken_for_damage() {
         case.project
             .path(&format!("result/share/{}/{n}", case.name))
     });
-    let report = diff::compare(&one, &two).unwrap();
-    assert_eq!(report.causes(), [diff::Cause::Unknown].into());
+    let report = specnix_diff::compare(&one, &two).unwrap();
+    assert_eq!(report.causes(), [specnix_diff::Cause::Unknown].into());
     assert_eq!(
         report.findings[0].place.image.as_deref(),
         Some("intermediate code")
@@ -164,7 +172,7 @@ fn the_samples_hold_cubins_in_every_compression() {
     let mut seen = BTreeSet::new();
     for toolkit in TOOLKITS {
         let file = read(toolkit, "all.a");
-        let images = gpu::images(&file).unwrap();
+        let images = specnix_gpu::images(&file).unwrap();
         let cubins = images.iter().filter(|it| it.kind == ImageKind::Cubin);
         seen.extend(cubins.map(|image| image.compression));
     }
@@ -227,8 +235,8 @@ fn a_check_that_could_say_nothing_is_an_error() {
 #[test]
 fn damaged_files_give_errors_and_never_a_panic() {
     let read_all = |file: &[u8]| -> Result<(), FatbinError> {
-        for image in gpu::images(file)? {
-            gpu::kernels(image.kind, &image.contents()?)?;
+        for image in specnix_gpu::images(file)? {
+            specnix_gpu::kernels(image.kind, &image.contents()?)?;
         }
         Ok(())
     };
@@ -272,7 +280,7 @@ fn the_toolchain_table_has_each_toolkits_own_limits() {
                 glibc: None,
                 arches: &arch.into(),
             };
-            gpu::check_toolchain(&toolchain) == Ok(vec![])
+            specnix_gpu::check_toolchain(&toolchain) == Ok(vec![])
         };
         let newest_gcc = text("newest-gcc").trim().parse().unwrap();
         let theirs: ArchList = text("arches").parse().unwrap();

@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use specnix::store::{self, Store};
+use specnix_store::Store;
 
 use crate::server::{Reply, Server};
 use crate::support::case::Case;
@@ -56,7 +56,7 @@ impl Isolated {
 
 impl Drop for Isolated {
     fn drop(&mut self) {
-        store::remove_tree(&self.0.store).unwrap();
+        specnix_store::remove_tree(&self.0.store).unwrap();
     }
 }
 
@@ -91,7 +91,7 @@ fn a_build_succeeds_after_a_kill_during_a_download() {
     isolated.0.run(&["lock"]).succeeded();
     for path in isolated.0.stored("paths") {
         if path.to_string_lossy().ends_with("-data.txt") {
-            store::remove_tree(path).unwrap();
+            specnix_store::remove_tree(path).unwrap();
         }
     }
 
@@ -221,7 +221,7 @@ fn a_result_survives_collection_and_damage_to_it_is_found_and_repaired() {
     for path in isolated.0.stored("paths") {
         if let Ok(borrowed) = fs_err::read_link(&path) {
             fs_err::remove_file(&path).unwrap();
-            store::copy_tree(&borrowed, &path).unwrap();
+            specnix_store::copy_tree(&borrowed, &path).unwrap();
         }
     }
     project

@@ -22,7 +22,6 @@ mod hardship;
 mod hip;
 mod installed;
 mod kineto;
-mod layers;
 mod locking;
 mod manual;
 mod nix;

@@ -83,7 +83,7 @@ fn the_readme_and_the_first_two_pages_run_as_written() {
     }
     let ran = Ran::of(&mut shell);
     let exported = home.join("saxpy/out").exists();
-    specnix::store::remove_tree(home).unwrap();
+    specnix_store::remove_tree(home).unwrap();
     ran.succeeded()
         .said(&["sm_80 0 compiled, 1 reused; sm_90 1 compiled"]);
     assert!(exported);

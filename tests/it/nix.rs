@@ -8,7 +8,7 @@ use std::sync::Arc;
 use object::{Object, ObjectSection};
 use regex::Regex;
 use serde_json::Value;
-use specnix::store::{Store, StorePath};
+use specnix_store::{Store, StorePath};
 use tiny_http::{Response, Server};
 
 use crate::support::nix::Nix;

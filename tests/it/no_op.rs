@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use serde_json::Value;
-use specnix::store::remove_tree;
+use specnix_store::remove_tree;
 
 use crate::support::{Project, Ran, nonce, small_spec};
 

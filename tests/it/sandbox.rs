@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use specnix::sandbox::{Error, Exit, Mount, Request, Root, Running, Streams};
+use specnix_sandbox::{Error, Exit, Mount, Request, Root, Running, Streams};
 
 const OUTPUT_LIMIT: u64 = 1 << 20;
 

@@ -7,8 +7,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use specnix::digest::Digest;
-use specnix::store::{self, Error, Limits, Store, StorePath};
+use specnix_base::digest::Digest;
+use specnix_store::{Error, Limits, Store, StorePath};
 
 fn file(path: &Path, text: &str, mode: u32) {
     fs_err::write(path, text).unwrap();
@@ -34,7 +34,7 @@ fn entries(folder: &Path) -> usize {
 fn names_and_hashes_are_nixs() {
     let folder = tempfile::tempdir().unwrap();
     awkward_tree(folder.path());
-    let hash = store::nar_hash(folder.path()).unwrap();
+    let hash = specnix_store::nar_hash(folder.path()).unwrap();
     assert_eq!(
         StorePath::nar("tree", &hash).to_string(),
         "/nix/store/hz5ycj092z1qyvwcq619v5f696ykzkhv-tree"
@@ -54,13 +54,13 @@ fn inserted_content_has_nixs_metadata_and_the_same_hash() {
         let scratch = store.scratch().unwrap();
         let made = scratch.path().join("made");
         awkward_tree(&made);
-        let hash = store::nar_hash(&made).unwrap();
+        let hash = specnix_store::nar_hash(&made).unwrap();
         let path = StorePath::nar("tree", &hash);
-        store::normalise(&made).unwrap();
+        specnix_store::normalise(&made).unwrap();
         store.insert(&made, &path).unwrap();
 
         let stored = store.real_path(&path);
-        assert_eq!(store::nar_hash(&stored).unwrap(), hash);
+        assert_eq!(specnix_store::nar_hash(&stored).unwrap(), hash);
         for (name, mode) in [
             ("", 0o555),
             ("a/setuid", 0o555),
@@ -77,7 +77,7 @@ fn inserted_content_has_nixs_metadata_and_the_same_hash() {
     }
     assert_eq!(entries(&store.dir().join("paths")), 1);
     assert_eq!(entries(&store.dir().join("tmp")), 0);
-    store::remove_tree(folder.path()).unwrap();
+    specnix_store::remove_tree(folder.path()).unwrap();
 }
 
 #[test]
@@ -86,11 +86,14 @@ fn sockets_and_bare_links_are_refused() {
     let (socket, link) = (folder.path().join("socket"), folder.path().join("link"));
     let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
     symlink("socket", &link).unwrap();
-    assert!(matches!(store::normalise(&link), Err(Error::TopIsLink(_))));
+    assert!(matches!(
+        specnix_store::normalise(&link),
+        Err(Error::TopIsLink(_))
+    ));
     assert!(
-        matches!(store::normalise(folder.path()), Err(Error::SpecialFile(path)) if path == socket)
+        matches!(specnix_store::normalise(folder.path()), Err(Error::SpecialFile(path)) if path == socket)
     );
-    store::remove_tree(folder.path()).unwrap();
+    specnix_store::remove_tree(folder.path()).unwrap();
 }
 
 #[test]
@@ -101,7 +104,7 @@ fn removal_passes_closed_folders_and_does_not_follow_links() {
     awkward_tree(&kept);
     symlink(&kept, doomed.join("a/outside")).unwrap();
     fs_err::set_permissions(doomed.join("a"), Permissions::from_mode(0o000)).unwrap();
-    store::remove_tree(&doomed).unwrap();
+    specnix_store::remove_tree(&doomed).unwrap();
     assert!(!doomed.exists());
     assert_eq!(entries(&kept), 5);
 }
@@ -114,7 +117,7 @@ fn a_sweep_takes_what_a_killed_process_left_and_nothing_in_use() {
     let left = ["tmp/killed", "paths/.killed"].map(|name| store.dir().join(name));
     for path in &left {
         awkward_tree(path);
-        store::normalise(path).unwrap();
+        specnix_store::normalise(path).unwrap();
     }
     store.sweep().unwrap();
     assert!(in_use.path().exists());
@@ -152,8 +155,8 @@ fn add(store: &Store, name: &str, linked: &[&StorePath]) -> StorePath {
         let target = format!("../../{}/file", path.basename());
         symlink(target, made.join("lib").join(path.name())).unwrap();
     }
-    store::normalise(&made).unwrap();
-    let path = StorePath::nar(name, &store::nar_hash(&made).unwrap());
+    specnix_store::normalise(&made).unwrap();
+    let path = StorePath::nar(name, &specnix_store::nar_hash(&made).unwrap());
     store.insert(&made, &path).unwrap();
     path
 }
@@ -186,7 +189,7 @@ fn garbage_is_what_no_result_needs_and_goes_referrers_first() {
 
     fs_err::remove_file(result).unwrap();
     assert_eq!(collect().unwrap().doomed.paths.len(), 3);
-    store::remove_tree(folder.path()).unwrap();
+    specnix_store::remove_tree(folder.path()).unwrap();
 }
 
 #[test]

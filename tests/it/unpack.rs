@@ -4,7 +4,7 @@ use std::io::{Cursor, Write};
 use std::os::unix::fs::MetadataExt;
 
 use liblzma::stream::{LzmaOptions, Stream};
-use specnix::fetch::{PackageFormat, UnpackProblem, unpack};
+use specnix_fetch::{PackageFormat, UnpackProblem, unpack};
 use tar::EntryType::{self, Char, Directory, Fifo, Link, Regular, Symlink};
 
 /// An entry's kind, its path, its mode, and its content or target.

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use pack::pack;
 pub use unpack::unpack;
 
-use crate::digest::Digest;
+use specnix_base::digest::Digest;
 
 const VERSION: u32 = 1;
 const INDEX: &str = "specnix-bundle.json";

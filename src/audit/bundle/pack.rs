@@ -8,13 +8,13 @@ use miette::{IntoDiagnostic, Result};
 
 use super::{Entry, Error, INDEX, Index, Place, Summary, VERSION};
 use crate::audit::{self, scope};
-use crate::digest::Digest;
-use crate::draft::Draft;
-use crate::fetch::SourceFolder;
-use crate::manifest::{Credentials, MANIFEST_FILE};
-use crate::plan::{NodeId, Plan, Recipe, Recorded, Results};
-use crate::project::{LOCK_FILE, Planned, ProjectEngine, RESULTS_FILE, name_in};
-use crate::{PLATFORM, store};
+use specnix_base::PLATFORM;
+use specnix_base::digest::Digest;
+use specnix_base::draft::Draft;
+use specnix_fetch::SourceFolder;
+use specnix_manifest::{Credentials, MANIFEST_FILE};
+use specnix_plan::{NodeId, Plan, Recipe, Recorded, Results};
+use specnix_project::{LOCK_FILE, Planned, ProjectEngine, RESULTS_FILE, name_in};
 
 /// Each entry, and the plain file that holds its bytes.
 struct Contents<'a> {
@@ -181,7 +181,7 @@ impl Contents<'_> {
             let out = fs_err::File::create(&file).into_diagnostic()?;
             match place {
                 Place::Project => SourceFolder::read(from).into_diagnostic()?.write_nar(out)?,
-                Place::Downloads => store::write_nar(from, out)?,
+                Place::Downloads => specnix_store::write_nar(from, out)?,
             }
         }
         let sha256 = fs_err::File::open(&file)

@@ -8,9 +8,9 @@ use miette::{IntoDiagnostic, Result};
 use serde::Deserialize;
 
 use super::{Entry, Error, INDEX, Index, Place, Summary, VERSION};
-use crate::PLATFORM;
-use crate::digest::Digest;
-use crate::store::{self, Store, StorePath};
+use specnix_base::PLATFORM;
+use specnix_base::digest::Digest;
+use specnix_store::{Store, StorePath};
 
 /// Room for the index of about a hundred thousand entries.
 const LARGEST_INDEX: u64 = 32 << 20;
@@ -70,9 +70,10 @@ pub fn unpack(file: &Path, store: &Store, folder: &Path) -> Result<Summary> {
             let up = "../".repeat(entry.name.matches('/').count());
             fs_err::os::unix::fs::symlink(up + to, &made).into_diagnostic()?;
         } else if entry.folder {
-            let read = store::read_nar(BufReader::new(open()?), &made);
+            let read = specnix_store::read_nar(BufReader::new(open()?), &made);
             // Only a NAR in Nix's own form has the hash of the tree that it gives.
-            if read.is_err() || made.is_symlink() || store::nar_hash(&made)? != entry.sha256 {
+            if read.is_err() || made.is_symlink() || specnix_store::nar_hash(&made)? != entry.sha256
+            {
                 return Err(refused(format!("{} is no archive of a folder", path(entry))).into());
             }
         } else {
@@ -84,7 +85,7 @@ pub fn unpack(file: &Path, store: &Store, folder: &Path) -> Result<Summary> {
             } else {
                 StorePath::flat
             };
-            store::normalise(&made)?;
+            specnix_store::normalise(&made)?;
             store.insert(&made, &address(&entry.name, &entry.sha256))?;
         }
     }
@@ -93,8 +94,8 @@ pub fn unpack(file: &Path, store: &Store, folder: &Path) -> Result<Summary> {
         return Err(refused("it holds more than its index lists".to_owned()).into());
     }
     copy_out(&project, folder)?;
-    store::sync_tree(folder).into_diagnostic()?;
-    store.know_own_lock(&folder.join(crate::project::LOCK_FILE))?;
+    specnix_store::sync_tree(folder).into_diagnostic()?;
+    store.know_own_lock(&folder.join(specnix_project::LOCK_FILE))?;
     Ok(index.summary())
 }
 
@@ -147,7 +148,7 @@ fn check(index: &Index) -> Result<(), String> {
     let mut taken = BTreeSet::new();
     for Entry { place, name, .. } in &index.entries {
         let is_allowed = match place {
-            Place::Downloads => !name.is_empty() && store::store_name(name) == *name,
+            Place::Downloads => !name.is_empty() && specnix_store::store_name(name) == *name,
             // git would run what a planted configuration names.
             Place::Project => {
                 let mut parts = name.split('/');
@@ -186,7 +187,7 @@ fn copy_out(project: &Path, folder: &Path) -> Result<()> {
     fs_err::create_dir_all(folder).into_diagnostic()?;
     for entry in fs_err::read_dir(project).into_diagnostic()? {
         let entry = entry.into_diagnostic()?;
-        store::copy_tree(&entry.path(), &folder.join(entry.file_name()))?;
+        specnix_store::copy_tree(&entry.path(), &folder.join(entry.file_name()))?;
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use super::header::Tags;
 use super::scriptlets;
 use crate::export::settings::check_replaceable;
 use crate::export::{Error, Export, Exported};
-use crate::plan::NodeId;
+use specnix_plan::NodeId;
 
 /// A package that is ready to be written.
 struct Binary<'a> {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use rpm::FileFlags;
 
 use super::files::{Content, Entry};
-use crate::digest::{Digest, Hashed};
+use specnix_base::digest::{Digest, Hashed};
 
 /// Far quicker than Fedora's 19, for a somewhat larger file.
 pub(super) const ZSTD_LEVEL: i32 = 7;

@@ -6,7 +6,7 @@ use rpm::{DependencyFlags as Sense, IndexTag as Tag};
 
 use super::evaluated::Evaluated;
 use super::header::Tags;
-use crate::spec::{Comparison, Requirement, TagLine};
+use specnix_spec::{Comparison, Requirement, TagLine};
 
 /// For each kind of relation, by its tag in a spec, the header's lists of names, versions and flags.
 #[rustfmt::skip]

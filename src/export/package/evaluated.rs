@@ -8,13 +8,13 @@ use rpm::IndexTag as Tag;
 use super::generated::FILTERS;
 use super::header::Tags;
 use crate::export::{Error, Export, departures};
-use crate::gpu::ArchList;
-use crate::manifest::Target;
-use crate::manifest::public_urls;
-use crate::plan::{NodeId, Recipe, Run, SpecBuild, recipe};
-use crate::project::spec_host::{ConfinedHost, read_spec};
-use crate::sandbox::Root;
-use crate::spec::{self, Packaging, Spec, SpecFile};
+use specnix_gpu::ArchList;
+use specnix_manifest::Target;
+use specnix_manifest::public_urls;
+use specnix_plan::{NodeId, Recipe, Run, SpecBuild, recipe};
+use specnix_project::spec_host::{ConfinedHost, read_spec};
+use specnix_sandbox::Root;
+use specnix_spec::{Packaging, Spec, SpecFile};
 
 /// Stands where Fedora's would, since these packages were not built on Fedora.
 const DIST: &str = ".specnix";
@@ -75,7 +75,7 @@ impl<'a> Evaluated<'a> {
         options.overrides.extend(target.arches.macros());
         let asked = FILTERS.into_iter().chain(["dist"]);
         options.expansions = asked.map(expansion).collect();
-        if options.profile == spec::Profile::Fedora {
+        if options.profile == specnix_spec::Profile::Fedora {
             let macros = SpecFile::new("scriptlets.macros", SCRIPTLET_MACROS);
             options.macro_files.push(macros);
         }
@@ -90,7 +90,7 @@ impl<'a> Evaluated<'a> {
         let shell = || Ok(Root::Layers(engine.executor().layers(&plan.graph, root)?));
         let folders = engine.project.source_dirs(&source.path);
         let mut host = ConfinedHost::new(&shell, &folders, &engine.project.readable);
-        let outcome = spec::evaluate_with_packaging(&file, &options, &mut host);
+        let outcome = specnix_spec::evaluate_with_packaging(&file, &options, &mut host);
         host.check_root()?;
         let (evaluated, packaging) = outcome?;
         let spec = evaluated.spec;

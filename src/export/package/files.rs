@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use rpm::{FileFlags, FileMode, FileVerifyFlags as Verify, IndexData, IndexTag as Tag};
 
 use super::header::Tags;
-use crate::digest::Digest;
 use crate::export::Error;
 use crate::export::tarball::Tree;
+use specnix_base::digest::Digest;
 
 /// The words of `%verify`.
 const VERIFIED: [(&str, Verify); 11] = [

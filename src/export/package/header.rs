@@ -12,8 +12,8 @@ use rpm::{
 
 use super::cpio;
 use super::files::{self, Entry};
-use crate::draft::Draft;
 use crate::export::Error;
+use specnix_base::draft::Draft;
 
 /// Where the lead says whether it starts a source package.
 const LEAD_IS_SOURCE: usize = 7;

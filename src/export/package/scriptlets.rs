@@ -5,7 +5,7 @@ use rpm::{DependencyFlags as Sense, IndexTag as Tag, ScriptletFlags};
 use super::dependencies::{Dependencies, Retagged, describe_list, moment};
 use super::header::Tags;
 use crate::export::Error;
-use crate::spec::Scriptlet;
+use specnix_spec::Scriptlet;
 
 /// For each scriptlet, the tags of its text, its program and its flags.
 #[rustfmt::skip]

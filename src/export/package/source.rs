@@ -12,7 +12,7 @@ use super::files::{Content, Entry};
 use super::header::Tags;
 use super::source_spec;
 use crate::export::{Error, Export, Exported};
-use crate::spec::Source;
+use specnix_spec::Source;
 
 /// The lists that build services read to choose their machines.
 const RESTRICTIONS: [(&str, Tag); 5] = [

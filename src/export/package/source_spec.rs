@@ -4,13 +4,13 @@ use regex::bytes::Regex;
 
 use super::evaluated::Evaluated;
 use crate::export::departures;
-use crate::plan::recipe;
+use specnix_plan::recipe;
 
 /// The spec as rpm can read it, after the lines that make it build what the target builds.
 pub(super) fn with_settings(text: &[u8], spec: &Evaluated) -> Vec<u8> {
     let (build, target) = (spec.build, &spec.target);
     let source = &build.unit.source;
-    let mut text = crate::text::decode(text).into_bytes();
+    let mut text = specnix_base::text::decode(text).into_bytes();
 
     let mut lines: Vec<_> = departures(build).iter().map(|it| comment(it)).collect();
     lines.extend(target.define.iter().map(|(name, body)| define(name, body)));

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use specnix::digest::Digest;
+use specnix_base::digest::Digest;
 
 use super::{items, report_of};
 use crate::support::{Project, Ran, small_spec};
@@ -27,7 +27,7 @@ impl Site {
 
 impl Drop for Site {
     fn drop(&mut self) {
-        specnix::store::remove_tree(&self.0.store).ok();
+        specnix_store::remove_tree(&self.0.store).ok();
     }
 }
 

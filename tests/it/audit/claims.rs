@@ -3,7 +3,7 @@
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 
-use specnix::cache::{Claim, RecordSet};
+use specnix_cache::{Claim, RecordSet};
 
 use super::{audit, causes, items, small, step};
 use crate::support::{Project, nonce, small_spec};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use specnix::digest::Digest;
+use specnix_base::digest::Digest;
 
 use super::{audit, items, step};
 use crate::support::{Project, nonce, small_spec};
@@ -35,7 +35,7 @@ fn plant(store: &Path, object: &[u8]) -> Vec<PathBuf> {
 
     let cache = store.join("cache/compile-2");
     let blob = cache.join("blobs").join(&bad[..2]).join(&bad[2..]);
-    specnix::draft::write(&blob, zstd::bulk::compress(&wrong, 1).unwrap()).unwrap();
+    specnix_base::draft::write(&blob, zstd::bulk::compress(&wrong, 1).unwrap()).unwrap();
     let mut planted = Vec::new();
     for file in walkdir::WalkDir::new(cache.join("records"))
         .into_iter()

@@ -4,7 +4,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use specnix::cache::{Claim, Object, RecordSet, Topic};
+use specnix_cache::{Claim, Object, RecordSet, Topic};
 
 use super::web::Web;
 use super::{Colleague, FROM_CACHE, KEY, objects, warnings};
@@ -76,7 +76,7 @@ fn a_job_that_is_killed_leaves_its_compiles_to_the_next() {
     let has_compile = || {
         let mut objects = objects(&case.project.path("cache")).into_iter();
         objects.any(|(object, file)| {
-            let is_ours = |it: specnix::cache::Record| {
+            let is_ours = |it: specnix_cache::Record| {
                 matches!(it.claim, Claim::Compile(it) if it.record.to_string().contains(&case.name))
             };
             matches!(object, Object::Records(Topic::Compiles(..)))

@@ -3,9 +3,9 @@
 use std::io::ErrorKind;
 use std::process::Command;
 
-use specnix::cache::{Caches, Claim, Object, Record, RecordSet, SecretKey, Topic, Trust};
-use specnix::digest::Digest;
-use specnix::store::{self, StorePath};
+use specnix_base::digest::Digest;
+use specnix_cache::{Caches, Claim, Object, Record, RecordSet, SecretKey, Topic, Trust};
+use specnix_store::StorePath;
 
 use super::{folder_storage, narinfos};
 use crate::support::nix::Nix;
@@ -49,7 +49,7 @@ fn what_nix_signs_and_compresses_is_read_back() {
         key.public().to_string(),
         fs_err::read_to_string(place("public")).unwrap()
     );
-    let hash = store::nar_hash(place("tree")).unwrap();
+    let hash = specnix_store::nar_hash(place("tree")).unwrap();
     let path = StorePath::nar("tree", &hash);
     assert_eq!(
         run("nix-store", &["--add", "tree"]).trim_end(),
@@ -70,7 +70,7 @@ fn what_nix_signs_and_compresses_is_read_back() {
             panic!("{it}")
         });
         assert!(caches.fetch(&path, hash, &cache.join("out")));
-        assert_eq!(store::nar_hash(cache.join("out")).unwrap(), hash);
+        assert_eq!(specnix_store::nar_hash(cache.join("out")).unwrap(), hash);
     }
 }
 
@@ -90,7 +90,7 @@ fn an_archive_cannot_write_outside_its_place() {
     ] {
         let folder = tempfile::tempdir().unwrap();
         let bytes = archive(&format!("nix-archive-1 ( type directory {entries} )"));
-        let error = store::read_nar(&bytes[..], &folder.path().join("out")).unwrap_err();
+        let error = specnix_store::read_nar(&bytes[..], &folder.path().join("out")).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::InvalidData, "{entries}");
         assert_eq!(fs_err::read_dir(folder.path()).unwrap().count(), 1);
     }
@@ -113,8 +113,8 @@ fn a_damaged_archive_is_an_error_or_another_tree_and_never_the_same() {
             _ => bytes[at] ^= 1 << random.u8(..8),
         }
         let out = folder.path().join(round.to_string());
-        if store::read_nar(&bytes[..], &out).is_ok() {
-            assert_eq!(store::nar_hash(out).unwrap(), Digest::of(bytes));
+        if specnix_store::read_nar(&bytes[..], &out).is_ok() {
+            assert_eq!(specnix_store::nar_hash(out).unwrap(), Digest::of(bytes));
             taken += 1;
         }
     }
@@ -131,7 +131,7 @@ fn records_that_are_added_at_the_same_time_are_all_kept() {
     let key = Digest::of("step");
     let object = Object::Records(Topic::Step(key));
     let outputs: Vec<_> = (0..32_u8).map(|number| Digest::of([number])).collect();
-    specnix::cache::in_parallel(&outputs, |&output| {
+    specnix_cache::in_parallel(&outputs, |&output| {
         let (name, borrowed) = ("step".to_owned(), false);
         let record = Record::sign(
             Claim::Step {

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::time::Duration;
 
-use specnix::cache::{NarInfo, Object, Topic};
+use specnix_cache::{NarInfo, Object, Topic};
 
 use super::{Colleague, FROM_CACHE, KEY, dice, narinfos, number, objects, push_dice, warnings};
 use crate::server::{Reply, Server};
@@ -14,7 +14,7 @@ use crate::support::{Project, copy};
 /// Spoils a copy of a good cache, and builds from it.
 fn assert_refused(project: &Project, pushed: &str, message: &str, spoil: impl Fn(&Path)) {
     let spoilt = project.path("spoilt");
-    specnix::store::remove_tree(&spoilt).unwrap();
+    specnix_store::remove_tree(&spoilt).unwrap();
     copy(&project.path("cache"), &spoilt);
     spoil(&spoilt);
     let colleague = Colleague::with_root(project, "dice");
@@ -26,7 +26,7 @@ fn assert_refused(project: &Project, pushed: &str, message: &str, spoil: impl Fn
             .count(),
         0
     );
-    let store = specnix::store::Store::open(colleague.store()).unwrap();
+    let store = specnix_store::Store::open(colleague.store()).unwrap();
     for path in store.paths().unwrap() {
         assert!(!path.name().starts_with("dice") || store.is_intact(&path).unwrap());
     }
@@ -72,7 +72,7 @@ fn records_that_are_unsigned_forged_or_a_strangers_are_refused() {
         });
     });
     // A key's name proves nothing.
-    let stranger = specnix::cache::SecretKey::generate("team").unwrap();
+    let stranger = specnix_cache::SecretKey::generate("team").unwrap();
     project.write("team.public", stranger.public().to_string());
     assert_refused(&project, &pushed, "which is not trusted", |_| {});
 }

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde_json::Value;
-use specnix::cache::Object;
-use specnix::store::{Store, StorePath};
+use specnix_cache::Object;
+use specnix_store::{Store, StorePath};
 
 use super::web::Web;
 use super::{Colleague, FROM_CACHE, KEY, dice_spec, nix_build, number, objects, with_key};

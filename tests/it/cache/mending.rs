@@ -4,8 +4,8 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use specnix::cache::{Object, Storage};
-use specnix::manifest::CacheSetting;
+use specnix_cache::{Object, Storage};
+use specnix_manifest::CacheSetting;
 
 use super::seaweed::{CREDENTIALS, Seaweed};
 use super::web::Web;

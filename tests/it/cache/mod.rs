@@ -19,12 +19,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
-use specnix::build::Event;
-use specnix::cache::{NarInfo, Object, Storage};
-use specnix::manifest::{CacheSetting, CacheUrl};
-use specnix::plan::Recipe;
-use specnix::project::{Options, ProjectEngine};
-use specnix::store::{self, Store};
+use specnix_build::Event;
+use specnix_cache::{NarInfo, Object, Storage};
+use specnix_manifest::{CacheSetting, CacheUrl};
+use specnix_plan::Recipe;
+use specnix_project::{Options, ProjectEngine};
+use specnix_store::Store;
 use tempfile::TempDir;
 
 use crate::support::nix::Nix;
@@ -88,14 +88,14 @@ impl<'a> Colleague<'a> {
     /// Their store has the root of a target that is built in the shared one, which saves unpacking.
     fn with_root(project: &'a Project, target: &str) -> Self {
         let colleague = Self::new(project);
-        let own = specnix::project::Project::around(project.dir());
+        let own = specnix_project::Project::around(project.dir());
         let own = own.unwrap().unwrap();
         let choice = own.choice_named(target).unwrap();
         let shared = Store::open(&project.store).unwrap();
         let engine =
             ProjectEngine::new(own, shared.clone(), Options::default(), &|_: Event<'_>| {});
         let engine = engine.unwrap();
-        let plan = specnix::project::ProjectPlanner::new(&engine)
+        let plan = specnix_project::ProjectPlanner::new(&engine)
             .plan(&[choice])
             .unwrap()
             .plan;
@@ -150,7 +150,7 @@ impl<'a> Colleague<'a> {
 
 impl Drop for Colleague<'_> {
     fn drop(&mut self) {
-        store::remove_tree(self.store()).ok();
+        specnix_store::remove_tree(self.store()).ok();
     }
 }
 

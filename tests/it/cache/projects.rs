@@ -122,7 +122,7 @@ fn a_projects_folder_cache_is_neither_read_nor_written_outside_the_project() {
     let beside = format!("../{}", outside.dir().file_name().unwrap().display());
     symlink(outside.path("cache"), project.path("linked")).unwrap();
     copy(&project.path("cache"), &project.path("holed"));
-    specnix::store::remove_tree(project.path("holed/specnix")).unwrap();
+    specnix_store::remove_tree(project.path("holed/specnix")).unwrap();
     symlink(outside.path("cache/specnix"), project.path("holed/specnix")).unwrap();
     let files = || walkdir::WalkDir::new(outside.dir()).into_iter().count();
     let count = files();

@@ -4,10 +4,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::sync::mpsc::{self, Receiver};
 
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
-use specnix::cache::{Error, NarInfo, Object, RecordSet, Storage, Topic, nix_base32};
-use specnix::digest::Digest;
-use specnix::manifest::CacheSetting;
-use specnix::store::StorePath;
+use specnix_base::digest::Digest;
+use specnix_cache::{Error, NarInfo, Object, RecordSet, Storage, Topic, nix_base32};
+use specnix_manifest::CacheSetting;
+use specnix_store::StorePath;
 
 use super::folder_storage;
 use crate::support::{Project, Ran};
@@ -180,5 +180,5 @@ fn a_cache_at_the_top_of_a_disk_is_listed_despite_its_closed_folder() {
         storage.list()
     });
     assert_eq!(listed.join().unwrap().unwrap().len(), 1);
-    specnix::store::remove_tree(project.path("lost+found")).unwrap();
+    specnix_store::remove_tree(project.path("lost+found")).unwrap();
 }

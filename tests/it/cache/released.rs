@@ -4,10 +4,10 @@
 //! for nothing else, the `cache` after a push with `--results-only`, and the records that a
 //! `reader` kept in its store.
 
-use specnix::cache::{
+use specnix_cache::{
     Caches, Claim, Ledger, Object, PublicKey, Record, RecordSet, SecretKey, Topic, Trust,
 };
-use specnix::store::Store;
+use specnix_store::Store;
 
 use super::{Colleague, FROM_CACHE, folder_storage, narinfos, number, objects, warnings};
 use crate::support::Project;

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use object_store::aws::AmazonS3Builder;
 use object_store::{ObjectStoreExt, PutResult};
-use specnix::build::{Event, Executor, Settings};
-use specnix::cache::{Object, Storage};
-use specnix::fetch::{Addresses, Download, Fetcher, Origin, PackageFormat};
-use specnix::manifest::{CacheSetting, Config, Mirrors};
-use specnix::plan::Graph;
-use specnix::store::Store;
+use specnix_build::{Event, Executor, Settings};
+use specnix_cache::{Object, Storage};
+use specnix_fetch::{Addresses, Download, Fetcher, Origin, PackageFormat};
+use specnix_manifest::{CacheSetting, Config, Mirrors};
+use specnix_plan::Graph;
+use specnix_store::Store;
 use tempfile::TempDir;
 
 use crate::support::shared_store;

@@ -50,7 +50,7 @@ fn a_pull_fails_if_any_archive_is_gone_or_damaged() {
         assert_fails();
         fs_err::write(&file, sound).unwrap();
     }
-    specnix::store::remove_tree(project.path("cache/nar")).unwrap();
+    specnix_store::remove_tree(project.path("cache/nar")).unwrap();
     assert_fails();
 }
 

@@ -1,7 +1,7 @@
 //! Whose results count, for how long, and what happens when they differ.
 
 use serde_json::json;
-use specnix::cache::{Claim, Object, Record, RecordSet, SecretKey, Topic};
+use specnix_cache::{Claim, Object, Record, RecordSet, SecretKey, Topic};
 
 use super::{
     Colleague, FROM_CACHE, KEY, dice, dice_spec, narinfos, number, objects, plain_spec, push_dice,
@@ -59,13 +59,13 @@ fn two_results_for_one_key_are_both_kept_and_after_clean_up_it_builds_again() {
     assert_eq!(payloads.count(), 2);
 
     // The records outlive the paths, here and in the cache.
-    let store = specnix::store::Store::open(rival.store()).unwrap();
+    let store = specnix_store::Store::open(rival.store()).unwrap();
     for path in store.paths().unwrap() {
         if path.name().starts_with("dice") {
-            specnix::store::remove_tree(store.real_path(&path)).unwrap();
+            specnix_store::remove_tree(store.real_path(&path)).unwrap();
         }
     }
-    specnix::store::remove_tree(project.path("cache/nar")).unwrap();
+    specnix_store::remove_tree(project.path("cache/nar")).unwrap();
     rival.build("dice", &FROM_CACHE);
     assert!(![first, second].contains(&number(&project)));
 }

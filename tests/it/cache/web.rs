@@ -83,7 +83,10 @@ impl Site {
         let login = (path == "/login").then_some(200);
         let (status, body) = match login.or_else(|| (self.login)(method, path)) {
             Some(status) => (status, b"<html>Please sign in</html>".to_vec()),
-            None if method == "PUT" => (201, specnix::draft::write(&file, sent).map(|()| vec![])?),
+            None if method == "PUT" => (
+                201,
+                specnix_base::draft::write(&file, sent).map(|()| vec![])?,
+            ),
             None => fs_err::read(file).map_or((404, Vec::new()), |bytes| (200, bytes)),
         };
         self.under_way.fetch_sub(1, Ordering::SeqCst);

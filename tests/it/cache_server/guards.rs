@@ -4,9 +4,9 @@ use std::io::Write;
 use std::net::Shutdown;
 use std::path::Path;
 
-use specnix::cache::{Claim, NarInfo, Object, Record, RecordSet, SecretKey, Topic, nix_base32};
-use specnix::digest::Digest;
-use specnix::store::StorePath;
+use specnix_base::digest::Digest;
+use specnix_cache::{Claim, NarInfo, Object, Record, RecordSet, SecretKey, Topic, nix_base32};
+use specnix_store::StorePath;
 
 use super::paths::{Sample, pull};
 use super::{Answer, Served, WRITE_TOKEN};

@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
-use specnix::cache::{Compression, NarInfo, Object, nix_base32};
-use specnix::digest::Hasher;
-use specnix::store::StorePath;
+use specnix_base::digest::Hasher;
+use specnix_cache::{Compression, NarInfo, Object, nix_base32};
+use specnix_store::StorePath;
 
 use super::{Answer, Client};
 

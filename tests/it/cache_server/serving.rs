@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
-use specnix::cache::{Claim, Object, Record, RecordSet, SecretKey, Topic};
+use specnix_cache::{Claim, Object, Record, RecordSet, SecretKey, Topic};
 
 use super::paths::{Sample, pull};
 use super::{Answer, Served, WRITE_TOKEN};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use specnix::diff::{Cause, Report};
+use specnix_diff::{Cause, Report};
 
 use super::{pair, report};
 use crate::support::Project;

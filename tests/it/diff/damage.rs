@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use fs_err as fs;
-use specnix::diff::{self, Cause};
+use specnix_diff::Cause;
 
 use super::pair;
 use crate::support::Project;
@@ -26,7 +26,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 #[track_caller]
 fn assert_refused(a: &[u8], b: &[u8], reason: &str) {
-    let report = diff::compare_bytes(a, b).unwrap();
+    let report = specnix_diff::compare_bytes(a, b).unwrap();
     assert_eq!(report.causes(), [Cause::Unreadable].into(), "{report}");
     assert!(report.findings[0].detail.contains(reason), "{report}");
 }
@@ -45,7 +45,7 @@ fn any_changed_byte_gives_a_finding() {
                 Some(byte) => *byte ^= random.u8(1..),
                 None => bad.truncate(at.min(good.len() - 1)),
             }
-            let report = diff::compare_bytes(&good, &bad).unwrap();
+            let report = specnix_diff::compare_bytes(&good, &bad).unwrap();
             assert!(!report.is_identical(), "{name}, round {round}");
         }
     }

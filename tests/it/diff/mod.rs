@@ -7,7 +7,7 @@ mod trees;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use specnix::diff::{self, Report};
+use specnix_diff::Report;
 
 use crate::support::Project;
 
@@ -27,5 +27,5 @@ fn pair(name: &str) -> [PathBuf; 2] {
 
 fn report(name: &str) -> Report {
     let [a, b] = pair(name);
-    diff::compare(&a, &b).unwrap()
+    specnix_diff::compare(&a, &b).unwrap()
 }

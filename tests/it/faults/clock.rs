@@ -27,7 +27,7 @@ fn skewed(world: &World, offset: &str, arguments: &[&str]) -> Command {
 }
 
 fn set_clock(world: &World, offset: &str) {
-    specnix::draft::write(&world.project.path("offset"), offset).unwrap();
+    specnix_base::draft::write(&world.project.path("offset"), offset).unwrap();
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use specnix::store::remove_tree;
+use specnix_store::remove_tree;
 
 use super::World;
 

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
-use specnix::store::remove_tree;
+use specnix_store::remove_tree;
 
 use super::{World, spawn};
 use crate::support::wait_until;

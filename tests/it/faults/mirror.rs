@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use specnix::fetch::{Addresses, Fetcher, Origin, RetryPolicy};
-use specnix::manifest::Mirrors;
+use specnix_fetch::{Addresses, Fetcher, Origin, RetryPolicy};
+use specnix_manifest::Mirrors;
 
 use super::{MIRROR, World};
 use crate::server::{Reply, Server};

@@ -19,7 +19,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
 use serde_json::Value;
-use specnix::store::{self, Store};
+use specnix_store::Store;
 
 use crate::executor::copy_programs;
 use crate::locking::archive::Archive;
@@ -188,7 +188,7 @@ impl World {
 
 impl Drop for World {
     fn drop(&mut self) {
-        store::remove_tree(self.project.dir()).unwrap();
+        specnix_store::remove_tree(self.project.dir()).unwrap();
     }
 }
 

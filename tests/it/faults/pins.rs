@@ -1,6 +1,6 @@
 //! `store gc` and the downloads that a mirror may have dropped.
 
-use specnix::store::remove_tree;
+use specnix_store::remove_tree;
 
 use super::World;
 use crate::support::Ran;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use fs_err as fs;
-use specnix::gpu::{self, Arch, ArchList, Compression, FatbinError, ImageKind, Toolchains};
+use specnix_gpu::{Arch, ArchList, Compression, FatbinError, ImageKind, Toolchains};
 
 use super::{HEADER, NEW, OLD};
 use crate::gpu_code::check_bytes;
@@ -54,17 +54,22 @@ fn every_code_object_has_the_bytes_and_functions_that_llvm_finds() {
     for base in BASES {
         for file in ["all.a", "all.so"] {
             let bytes = read(base, file);
-            let mut images = gpu::list_images(&bytes).unwrap();
+            let mut images = specnix_gpu::list_images(&bytes).unwrap();
             images.retain(|image| image.kind == ImageKind::CodeObject);
             for image in &images {
                 let name = format!("{}.dump/{}", UNITS[image.unit], image.arch);
                 let contents = image.contents().unwrap();
                 assert!(*contents == read(base, &name), "{base} {file} {name}");
-                let functions = gpu::kernels(image.kind, &contents).unwrap().into_iter();
+                let functions = specnix_gpu::kernels(image.kind, &contents)
+                    .unwrap()
+                    .into_iter();
                 let functions = functions.map(|it| format!("{} {}\n", it.name, it.code.len()));
                 let theirs = text(base, &format!("{name}.functions"));
                 assert_eq!(functions.collect::<String>(), theirs, "{base} {name}");
-                assert_eq!(gpu::list_images(&contents).unwrap()[0].arch, image.arch);
+                assert_eq!(
+                    specnix_gpu::list_images(&contents).unwrap()[0].arch,
+                    image.arch
+                );
             }
             let dumps = UNITS.map(|unit| fs::read_dir(sample(base, &format!("{unit}.dump"))));
             let dumped = dumps.into_iter().flat_map(Result::unwrap).count();
@@ -87,7 +92,7 @@ fn compressed_bundles_of_each_version_are_read_and_a_later_one_is_refused_by_num
     let mut packer = flate2::read::ZlibEncoder::new(&*plain, flate2::Compression::fast());
     packer.read_to_end(&mut first).unwrap();
     let section = [&first[..], &second, &third].join(&[0; 5][..]);
-    let images = gpu::list_images(&section).unwrap();
+    let images = specnix_gpu::list_images(&section).unwrap();
     let found = images
         .iter()
         .filter(|it| *it.contents().unwrap() == expected);
@@ -96,7 +101,7 @@ fn compressed_bundles_of_each_version_are_read_and_a_later_one_is_refused_by_num
     assert_eq!(found, [(0, zlib), (1, zstd), (2, zstd)]);
 
     third[4] = 4;
-    let refused = gpu::list_images(&third);
+    let refused = specnix_gpu::list_images(&third);
     assert!(matches!(refused, Err(FatbinError::UnknownVersion(4))));
 }
 
@@ -105,7 +110,7 @@ fn an_entry_whose_name_has_no_target_id_is_known_by_its_code() {
     let mut bundle = read(OLD, "trap.bundle");
     let at = bundle.windows(7).position(|it| it == b"gfx1102").unwrap();
     bundle[at..at + 7].copy_from_slice(b"unknown");
-    let images = gpu::list_images(&bundle).unwrap();
+    let images = specnix_gpu::list_images(&bundle).unwrap();
     let arches: Vec<_> = images.iter().map(|it| it.arch.to_string()).collect();
     assert_eq!(arches, ["gfx1102"]);
 }
@@ -159,7 +164,7 @@ fn the_tables_have_each_clangs_own_processors_features_and_numbers() {
         for entry in fs::read_dir(sample(base, "processors")).unwrap() {
             let entry = entry.unwrap();
             let bytes = fs::read(entry.path()).unwrap();
-            let arch = gpu::list_images(&bytes).unwrap()[0].arch;
+            let arch = specnix_gpu::list_images(&bytes).unwrap()[0].arch;
             assert_eq!(entry.file_name(), *arch.to_string());
         }
     }
@@ -168,8 +173,8 @@ fn the_tables_have_each_clangs_own_processors_features_and_numbers() {
 #[test]
 fn damaged_files_give_errors_and_never_a_panic() {
     let read_all = |file: &[u8]| -> Result<(), FatbinError> {
-        for image in gpu::list_images(file)? {
-            gpu::kernels(image.kind, &image.contents()?)?;
+        for image in specnix_gpu::list_images(file)? {
+            specnix_gpu::kernels(image.kind, &image.contents()?)?;
         }
         Ok(())
     };

@@ -12,10 +12,10 @@ use pgp::types::Password;
 use rand::SeedableRng as _;
 use rand::rngs::StdRng;
 use serde_json::json;
-use specnix::digest::Digest;
-use specnix::fetch::{Addresses, Fetcher};
-use specnix::manifest::{Manifest, Mirrors};
-use specnix::resolve::{Asked, Error, Lock, Resolver, Update, Want};
+use specnix_base::digest::Digest;
+use specnix_fetch::{Addresses, Fetcher};
+use specnix_manifest::{Manifest, Mirrors};
+use specnix_resolve::{Asked, Error, Lock, Resolver, Update, Want};
 
 use crate::support::Project;
 

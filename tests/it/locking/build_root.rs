@@ -1,7 +1,7 @@
 //! What a spec finds in its build root, with the real packages of this repository's lock.
 
 use serde_json::json;
-use specnix::digest::Digest;
+use specnix_base::digest::Digest;
 use tar::EntryType::Regular;
 
 use crate::support::nix::Nix;

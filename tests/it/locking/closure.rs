@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use specnix::resolve::{Error, Lock, Update};
+use specnix_resolve::{Error, Lock, Update};
 
 use super::archive::{Archive, members, texts, wants};
 

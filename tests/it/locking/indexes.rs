@@ -2,9 +2,9 @@
 
 use std::io::Read as _;
 
-use specnix::digest::Digest;
-use specnix::fetch::Origin;
-use specnix::resolve::{Error, Lock, Update};
+use specnix_base::digest::Digest;
+use specnix_fetch::Origin;
+use specnix_resolve::{Error, Lock, Update};
 
 use super::archive::{Archive, changes, key, wants};
 use crate::support::told;

@@ -1,6 +1,6 @@
 //! From Fedora's names to Debian's packages.
 
-use specnix::resolve::Error;
+use specnix_resolve::Error;
 
 use super::archive::{Archive, texts};
 use crate::support::told;

@@ -1,7 +1,7 @@
 //! The lock's text, and which pins move when.
 
-use specnix::digest::Digest;
-use specnix::resolve::{Lock, LockError, NotLocked, Update};
+use specnix_base::digest::Digest;
+use specnix_resolve::{Lock, LockError, NotLocked, Update};
 
 use super::archive::{Archive, changes, members, texts, wants};
 use crate::support::told;

@@ -1,8 +1,8 @@
 //! CUDA toolkits from a conda channel, by NVIDIA's names.
 
 use serde_json::json;
-use specnix::digest::Digest;
-use specnix::resolve::{Lock, Update};
+use specnix_base::digest::Digest;
+use specnix_resolve::{Lock, Update};
 
 use super::archive::{Archive, changes, texts, wants};
 use crate::support::told;

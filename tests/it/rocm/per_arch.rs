@@ -39,7 +39,7 @@ fn the_merge_holds_every_file_under_both_executors() {
     let of_nix = nix.real(&nix.path_of(&project, "a.payloads.a"));
     let ours = report["targets"][0]["payloads"]["a"].as_str().unwrap();
     let ours = project.store.join(ours.replace("/nix/store", "paths"));
-    let hash = |path| specnix::store::nar_hash(path).unwrap();
+    let hash = |path| specnix_store::nar_hash(path).unwrap();
     assert_eq!(hash(&of_nix), hash(&ours));
 }
 

@@ -1,6 +1,6 @@
 //! `fetch --from`, for a pinned file that no address serves.
 
-use specnix::digest::Digest;
+use specnix_base::digest::Digest;
 
 use crate::support::{Project, nonce, small_spec};
 

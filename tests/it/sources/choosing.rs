@@ -1,8 +1,8 @@
 //! What supplies a tag, and when that is a replacement.
 
-use specnix::manifest::Readable;
-use specnix::resolve::sources::{Request, Sources};
-use specnix::spec::Source;
+use specnix_manifest::Readable;
+use specnix_resolve::sources::{Request, Sources};
+use specnix_spec::Source;
 
 use super::{Project, assert_holds};
 use crate::support::told;

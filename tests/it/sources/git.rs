@@ -4,11 +4,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Output};
 
-use specnix::digest::Digest;
-use specnix::fetch::{Download, GitTree, Origin};
-use specnix::plan::{self, Graph, Recipe};
-use specnix::resolve::sources::{Pin, SourcePins, Sources};
-use specnix::store::{copy_tree, nar_hash};
+use specnix_base::digest::Digest;
+use specnix_fetch::{Download, GitTree, Origin};
+use specnix_plan::{Graph, Recipe};
+use specnix_resolve::sources::{Pin, SourcePins, Sources};
+use specnix_store::{copy_tree, nar_hash};
 use tempfile::TempDir;
 
 use super::{Project, World, assert_holds, write};
@@ -108,7 +108,7 @@ fn step(project: &Project, sources: &Sources, pins: &SourcePins) -> TempDir {
     });
     let root = graph.add("tools", Recipe::Root { layers: vec![] });
     let step = tempfile::tempdir().unwrap();
-    for (name, node) in plan::sources::add(&mut graph, &root, sources, pins).unwrap() {
+    for (name, node) in specnix_plan::sources::add(&mut graph, &root, sources, pins).unwrap() {
         let path = step.path().join(name);
         fs_err::create_dir_all(path.parent().unwrap()).unwrap();
         match &graph[&node].recipe {

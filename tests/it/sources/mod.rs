@@ -13,11 +13,11 @@ mod wrong_bytes;
 
 use std::path::{Path, PathBuf};
 
-use specnix::fetch::{Addresses, Download, Fetcher};
-use specnix::manifest::{Manifest, Mirrors, Readable, Target};
-use specnix::resolve::sources::{ChoiceError, PinError, Registries, Request, SourcePins, Sources};
-use specnix::spec::{Line, Section, Source, Spec};
-use specnix::store::{Store, remove_tree};
+use specnix_fetch::{Addresses, Download, Fetcher};
+use specnix_manifest::{Manifest, Mirrors, Readable, Target};
+use specnix_resolve::sources::{ChoiceError, PinError, Registries, Request, SourcePins, Sources};
+use specnix_spec::{Line, Section, Source, Spec};
+use specnix_store::{Store, remove_tree};
 use tempfile::TempDir;
 
 /// A project whose one spec is `SPECS/hello.spec`.

@@ -1,9 +1,9 @@
 //! Pinning files by URL and from registries.
 
-use specnix::digest::Digest;
-use specnix::fetch::{Download, Origin};
-use specnix::resolve::Lock;
-use specnix::resolve::sources::{Pin, SourcePins};
+use specnix_base::digest::Digest;
+use specnix_fetch::{Download, Origin};
+use specnix_resolve::Lock;
+use specnix_resolve::sources::{Pin, SourcePins};
 
 use super::{Project, World, assert_holds};
 use crate::server::Server;

@@ -92,6 +92,6 @@ impl Nix {
 impl Drop for Nix {
     fn drop(&mut self) {
         // Its folders are read-only, which stops the plain removal for any user but root.
-        specnix::store::remove_tree(self.0.path()).ok();
+        specnix_store::remove_tree(self.0.path()).ok();
     }
 }

@@ -1,0 +1,200 @@
+//! A cache behind a web server, of which only GET, HEAD and PUT are asked.
+
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reqwest::blocking::{Client, RequestBuilder, Response};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, ETAG, HeaderName, IF_MATCH, IF_NONE_MATCH};
+use reqwest::{Method, StatusCode};
+use tempfile::NamedTempFile;
+use url::Url;
+
+use super::paced::{Paced, allowance};
+use super::{Backend, Body, Condition, Listed};
+use crate::keys::read_short;
+use crate::{Error, Object};
+
+/// The pauses before a request that a restarting server has dropped is made again.
+const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
+const LONGEST_ANSWER: u64 = 200;
+
+/// The secret that an HTTP cache asks for. It cannot be printed.
+#[derive(Clone)]
+pub struct Token(String);
+
+impl Token {
+    /// Takes the text of a file or a variable, which `origin` names in messages.
+    pub fn parse(text: &str, origin: &str) -> Result<Self, Error> {
+        let text = specnix_base::text::decode(text);
+        let token = text.trim();
+        if token.is_empty() || !token.chars().all(|c| c.is_ascii_graphic()) {
+            return Err(Error::BadToken(origin.to_owned()));
+        }
+        Ok(Self(token.to_owned()))
+    }
+
+    /// Reads a file that holds one.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        Self::parse(&read_short(path)?, &path.display().to_string())
+    }
+}
+
+pub(super) struct Http {
+    top: Url,
+    token: Option<Token>,
+    patience: Duration,
+    /// Built on first use: it starts a thread and reads the system's certificates.
+    client: OnceLock<reqwest::Result<Client>>,
+}
+
+impl Http {
+    pub(super) fn new(top: &Url, token: Option<Token>, patience: Duration) -> Self {
+        Self {
+            top: top.clone(),
+            token,
+            patience,
+            client: OnceLock::new(),
+        }
+    }
+
+    /// Returns any answer but a server's failure or its demand for a token.
+    fn send(
+        &self,
+        method: &Method,
+        object: &Object,
+        complete: impl Fn(RequestBuilder) -> Result<RequestBuilder, Error>,
+    ) -> Result<Response, Error> {
+        let client = (self.client).get_or_init(|| specnix_base::http::client(self.patience));
+        let client = client.as_ref().map_err(|error| Error::down(error))?;
+        let mut pauses = PAUSES.into_iter();
+        loop {
+            let mut request = client.request(method.clone(), format!("{}{object}", self.top));
+            if let Some(Token(token)) = &self.token {
+                request = request.bearer_auth(token);
+            }
+            let failure = match complete(request)?.send() {
+                Err(error) if error.is_timeout() => return Err(Error::Slow(self.patience)),
+                Err(error) => Error::down(&error),
+                Ok(response) => match response.status() {
+                    StatusCode::UNAUTHORIZED => return Err(Error::Denied(object.to_string())),
+                    // A server that only serves files says this to PUT, and will say it again.
+                    StatusCode::NOT_IMPLEMENTED => return Ok(response),
+                    status if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => {
+                        Error::Down(format!("it answers {status}"))
+                    }
+                    _ => return Ok(response),
+                },
+            };
+            tracing::debug!(%method, %object, %failure, "request failed");
+            std::thread::sleep(pauses.next().ok_or(failure)?);
+        }
+    }
+
+    fn ask(&self, method: &Method, object: &Object) -> Result<Option<Response>, Error> {
+        let response = self.send(method, object, Ok)?;
+        match response.status() {
+            StatusCode::OK => Ok(Some(response)),
+            StatusCode::FORBIDDEN if *object == Object::CacheInfo => {
+                Err(Error::Denied(object.to_string()))
+            }
+            // A bucket that may be read but not listed answers 403 for what it lacks.
+            StatusCode::NOT_FOUND | StatusCode::GONE | StatusCode::FORBIDDEN => Ok(None),
+            _ => Err(self.refusal(object, response)),
+        }
+    }
+
+    /// Returns whether the condition held.
+    fn upload(
+        &self,
+        object: &Object,
+        size: u64,
+        only: Condition<'_>,
+        body: impl Fn() -> io::Result<reqwest::blocking::Body>,
+    ) -> Result<bool, Error> {
+        let response = self.send(&Method::PUT, object, |request| {
+            let request = match only {
+                Condition::None => request,
+                Condition::Absent => request.header(IF_NONE_MATCH, "*"),
+                Condition::Version(version) => request.header(IF_MATCH, version),
+            };
+            let request = request.header(CONTENT_TYPE, object.media_type());
+            Ok(request
+                .timeout(allowance(self.patience, size))
+                .body(body()?))
+        })?;
+        let has_condition = !matches!(only, Condition::None);
+        match response.status() {
+            status if status.is_success() => Ok(true),
+            // A bucket answers 409 if the other write is still under way.
+            StatusCode::PRECONDITION_FAILED | StatusCode::CONFLICT if has_condition => Ok(false),
+            StatusCode::FORBIDDEN => Err(Error::Denied(object.to_string())),
+            StatusCode::CONFLICT if matches!(object, Object::NarInfo(_)) => {
+                Err(Error::Taken(object.to_string()))
+            }
+            StatusCode::PAYLOAD_TOO_LARGE => {
+                let object = object.to_string();
+                Err(Error::TooLarge { object, size })
+            }
+            _ => Err(self.refusal(object, response)),
+        }
+    }
+
+    fn refusal(&self, object: &Object, response: Response) -> Error {
+        let (status, mut bytes) = (response.status(), Vec::new());
+        let token = self.token.as_ref().map(|Token(token)| token.as_str());
+        let longest = LONGEST_ANSWER + token.map_or(0, str::len) as u64;
+        if let Err(error) = response.take(longest).read_to_end(&mut bytes) {
+            tracing::debug!(error = %Error::down(&error), "the refusal's text is cut off");
+        }
+        let text = String::from_utf8_lossy(&bytes);
+        // A server's error page may quote the request.
+        let text = token.map_or_else(|| text.to_string(), |token| text.replace(token, "***"));
+        let line = text.lines().next().unwrap_or_default().escape_debug();
+        Error::Refused {
+            object: object.to_string(),
+            answer: format!("{status} {:.120}", line.to_string()),
+        }
+    }
+}
+
+impl Backend for Http {
+    fn size(&self, object: &Object) -> Result<Option<u64>, Error> {
+        let length = |it: Response| header(&it, &CONTENT_LENGTH)?.parse().ok();
+        let response = self.ask(&Method::HEAD, object)?;
+        Ok(response.map(|response| length(response).unwrap_or(0)))
+    }
+
+    fn get(&self, object: &Object) -> Result<Option<Body>, Error> {
+        Ok(self.ask(&Method::GET, object)?.map(|response| Body {
+            size: response.content_length(),
+            // A weak tag never satisfies If-Match.
+            version: header(&response, &ETAG).filter(|tag| !tag.starts_with("W/")),
+            reader: Box::new(Paced::new(response, self.patience)),
+        }))
+    }
+
+    fn write(&self, object: &Object, bytes: &[u8], only: Condition<'_>) -> Result<bool, Error> {
+        let body = || Ok(bytes.to_vec().into());
+        self.upload(object, bytes.len() as u64, only, body)
+    }
+
+    fn put(&self, object: &Object, draft: NamedTempFile) -> Result<(), Error> {
+        let size = draft.as_file().metadata()?.len();
+        let body = || Ok(draft.reopen()?.into());
+        self.upload(object, size, Condition::None, body).map(drop)
+    }
+
+    fn list(&self) -> Result<Vec<Listed>, Error> {
+        Err(Error::Invalid("an HTTP cache cannot be listed".into()))
+    }
+
+    fn delete(&self, _: &Object) -> Result<(), Error> {
+        Err(Error::Invalid("nothing can be deleted over HTTP".into()))
+    }
+}
+
+fn header(response: &Response, name: &HeaderName) -> Option<String> {
+    Some(response.headers().get(name)?.to_str().ok()?.to_owned())
+}

@@ -1,0 +1,151 @@
+//! The compile cache on disk: results by key, and compressed blobs by the hash of their bytes.
+//!
+//! Every file arrives by a rename and is checked when read. A damaged one counts as absent.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::ActionResult;
+use crate::dropping;
+use specnix_base::digest::Digest;
+use specnix_base::draft::write_unsynced as write;
+use specnix_cache::RecordSet;
+use specnix_store::Store;
+
+/// The name holds the version of the layout, and of the meaning of keys.
+const FOLDER: &str = "compile-2";
+/// How many results one key keeps, each for other contents of the files.
+const MOST_RESULTS: usize = 16;
+const ZSTD_LEVEL: i32 = 1;
+
+#[derive(Debug, Clone)]
+pub(crate) struct LocalCache {
+    folder: PathBuf,
+}
+
+impl LocalCache {
+    pub(crate) fn open(store: &Store) -> Result<Self, specnix_store::Error> {
+        let folder = store.cache_dir(FOLDER)?;
+        Ok(Self { folder })
+    }
+
+    /// The results of a key, the newest first.
+    pub(crate) fn results(&self, key: &Digest) -> impl Iterator<Item = ActionResult> {
+        let files = newest_first(&self.place("records", key));
+        files.into_iter().filter_map(|file| {
+            let (recorded_key, result): (Digest, ActionResult) = read_checked(&file)?;
+            (recorded_key == *key).then_some(result)
+        })
+    }
+
+    pub(crate) fn add_result(&self, key: &Digest, result: &ActionResult) -> io::Result<()> {
+        let folder = self.place("records", key);
+        write_checked(&folder.join(result.reads.to_string()), &(key, result))?;
+        for old in newest_first(&folder).iter().skip(MOST_RESULTS) {
+            // Another process may have been quicker.
+            dropping("remove an old result", fs_err::remove_file(old));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn blob(&self, digest: &Digest) -> Option<Vec<u8>> {
+        if *digest == Digest::of("") {
+            return Some(Vec::new());
+        }
+        let packed = fs_err::read(self.place("blobs", digest)).ok()?;
+        let bytes = zstd::decode_all(&*packed).ok()?;
+        (Digest::of(&bytes) == *digest).then_some(bytes)
+    }
+
+    /// Writes a blob even if it is there, which mends a damaged one.
+    pub(crate) fn add_blob(&self, bytes: &[u8]) -> io::Result<Digest> {
+        let digest = Digest::of(bytes);
+        if !bytes.is_empty() {
+            let packed = zstd::bulk::compress(bytes, ZSTD_LEVEL)?;
+            self.add_packed(&digest, &packed)?;
+        }
+        Ok(digest)
+    }
+
+    pub(crate) fn has_blob(&self, digest: &Digest) -> bool {
+        self.place("blobs", digest).exists()
+    }
+
+    /// A blob as it is kept, here and in a shared cache.
+    pub(crate) fn packed(&self, digest: &Digest) -> io::Result<fs_err::File> {
+        fs_err::File::open(self.place("blobs", digest))
+    }
+
+    pub(crate) fn add_packed(&self, digest: &Digest, packed: &[u8]) -> io::Result<()> {
+        write(&self.place("blobs", digest), packed)
+    }
+
+    /// The records of a key that were taken from a shared cache, with their signatures.
+    pub(crate) fn signed(&self, key: &Digest) -> RecordSet {
+        RecordSet::parse(&fs_err::read(self.place("signed", key)).unwrap_or_default())
+    }
+
+    pub(crate) fn add_signed(
+        &self,
+        key: &Digest,
+        records: &[specnix_cache::Record],
+    ) -> io::Result<()> {
+        let mut set = self.signed(key);
+        if set.merge(&records.iter().cloned().collect()) {
+            write(&self.place("signed", key), set.to_string())?;
+        }
+        Ok(())
+    }
+
+    /// The file that lists the results that the package step of this key has used.
+    pub(crate) fn journal_of(&self, step: &Digest) -> PathBuf {
+        self.place("journals", step)
+    }
+
+    pub(crate) fn add_json(&self, value: &impl Serialize) -> io::Result<Digest> {
+        self.add_blob(&serde_json::to_vec(value)?)
+    }
+
+    /// What is remembered of a unit, a package step or a root, and can be worked out again.
+    pub(crate) fn note<T: DeserializeOwned>(&self, about: &impl Serialize) -> Option<T> {
+        read_checked(&self.place("notes", &Digest::of_json(about)))
+    }
+
+    pub(crate) fn add_note(&self, about: &impl Serialize, note: &impl Serialize) -> io::Result<()> {
+        write_checked(&self.place("notes", &Digest::of_json(about)), note)
+    }
+
+    /// The file that lists what a package step last compiled.
+    pub(crate) fn report_of(&self, step: &str) -> PathBuf {
+        self.folder.join("reports").join(step)
+    }
+
+    fn place(&self, kind: &str, digest: &Digest) -> PathBuf {
+        let name = digest.to_string();
+        self.folder.join(kind).join(&name[..2]).join(&name[2..])
+    }
+}
+
+fn newest_first(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs_err::read_dir(folder).into_iter().flatten().flatten();
+    let mut files: Vec<_> = entries
+        .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())))
+        .collect();
+    files.sort();
+    files.into_iter().rev().map(|(_, path)| path).collect()
+}
+
+/// Reads a line that holds a hash, and the JSON that it is the hash of.
+fn read_checked<T: DeserializeOwned>(file: &Path) -> Option<T> {
+    let text = fs_err::read_to_string(file).ok()?;
+    let (digest, json) = text.split_once('\n')?;
+    (digest.parse() == Ok(Digest::of(json))).then(|| serde_json::from_str(json).ok())?
+}
+
+fn write_checked(file: &Path, value: &impl Serialize) -> io::Result<()> {
+    let json = serde_json::to_string(value)?;
+    write(file, format!("{}\n{json}", Digest::of(&json)))
+}

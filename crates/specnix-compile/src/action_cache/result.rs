@@ -1,0 +1,97 @@
+//! What an action gave.
+
+use std::io;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{LocalCache, Part};
+use crate::files::Reads;
+use crate::protocol::Reply;
+use specnix_base::digest::Digest;
+
+/// A result as it is kept. Each hash is that of a blob.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ActionResult {
+    /// What it looked at, as [`Reads`].
+    pub reads: Digest,
+    /// If set, it gave nothing, because it was run without the arch list and uses that.
+    pub needs_arch_list: bool,
+    pub stdout: Digest,
+    pub stderr: Digest,
+    /// The files for the caller, by path.
+    pub files: Vec<(String, Digest)>,
+    /// The files for later actions. A preprocessed text has no blob: it is large and cheap.
+    pub temporaries: Vec<Temporary>,
+    /// A preprocessor's line markers, for the depfile.
+    pub entered: Digest,
+    /// A whole command's arches.
+    pub arches: Vec<String>,
+    /// The results that a whole command's is made of.
+    pub parts: Vec<Part>,
+}
+
+/// A temporary file that an action wrote.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Temporary {
+    pub digest: Digest,
+    /// Whether it names temporary files, by their stand-in names.
+    pub has_stand_ins: bool,
+}
+
+/// An action that has been found or run, with its blobs at hand.
+#[derive(Debug, Clone)]
+pub(crate) struct Completed {
+    pub result: ActionResult,
+    pub reads: Reads,
+    /// What it printed, and the files for the caller.
+    pub reply: Reply,
+    pub entered: Vec<u8>,
+    /// The folder with its temporary files, if it ran just now.
+    pub ran_in: Option<PathBuf>,
+    /// Whether it came from a shared cache.
+    pub is_borrowed: bool,
+}
+
+impl ActionResult {
+    /// Stores the blobs of a reply, and names them.
+    pub(crate) fn new(cache: &LocalCache, reads: &Reads, reply: &Reply) -> io::Result<Self> {
+        let files = reply.files.iter();
+        let files = files.map(|(path, bytes)| Ok((path.clone(), cache.add_blob(bytes)?)));
+        Ok(Self {
+            reads: cache.add_json(reads)?,
+            needs_arch_list: false,
+            stdout: cache.add_blob(&reply.stdout)?,
+            stderr: cache.add_blob(&reply.stderr)?,
+            files: files.collect::<io::Result<_>>()?,
+            temporaries: Vec::new(),
+            entered: Digest::of(""),
+            arches: Vec::new(),
+            parts: Vec::new(),
+        })
+    }
+
+    /// Loads its blobs, if all are sound.
+    pub(super) fn load(
+        self,
+        reads: Reads,
+        blob: impl Fn(&Digest) -> Option<Vec<u8>>,
+    ) -> Option<Completed> {
+        let files = self.files.iter();
+        let files = files.map(|(path, digest)| Some((path.clone(), blob(digest)?)));
+        let reply = Reply {
+            run_whole: false,
+            stdout: blob(&self.stdout)?,
+            stderr: blob(&self.stderr)?,
+            files: files.collect::<Option<_>>()?,
+        };
+        Some(Completed {
+            entered: blob(&self.entered)?,
+            result: self,
+            reads,
+            reply,
+            ran_in: None,
+            is_borrowed: false,
+        })
+    }
+}

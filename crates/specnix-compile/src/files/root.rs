@@ -1,0 +1,198 @@
+//! Answers for the paths of a root as its overlay would, without mounting it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use object::Endianness;
+use object::read::ReadCache;
+use object::read::elf::{FileHeader, ProgramHeader};
+
+use super::workspace::identity;
+use super::{Entry, RootReads};
+use crate::action_cache::LocalCache;
+use crate::{dropping, lock};
+use specnix_base::digest::Digest;
+
+/// The hash of a file from this size is kept between builds. Compilers have a hundred megabytes.
+const LARGE_FILE: u64 = 256 << 10;
+
+#[derive(Debug)]
+pub(crate) struct RootFiles {
+    /// The topmost first.
+    pub layers: Vec<PathBuf>,
+    /// Stands for those layers. A layer that was damaged and made again is another.
+    identity: Digest,
+    notes: LocalCache,
+    /// The folders that have been listed, by path.
+    folders: Mutex<HashMap<String, Arc<BTreeMap<String, Node>>>>,
+    /// Whether the root has what some [`RootReads`] found, by their hash.
+    verdicts: Mutex<HashMap<Digest, bool>>,
+}
+
+/// A name in a folder.
+#[derive(Debug, Default)]
+struct Node {
+    /// The layers that show there: one for a file, and any number for a folder.
+    layers: Vec<usize>,
+    /// Whether a layer has a file there, which hides the layers below it.
+    is_closed: bool,
+    entry: OnceLock<Entry>,
+    interpreter: OnceLock<Option<String>>,
+}
+
+impl RootFiles {
+    pub(crate) fn new(layers: &[PathBuf], notes: &LocalCache) -> io::Result<Self> {
+        let identify =
+            |layer| fs_err::metadata(layer).map(|it| (layer, it.ino(), it.created().ok()));
+        let identities = layers
+            .iter()
+            .map(identify)
+            .collect::<io::Result<Vec<_>>>()?;
+        Ok(Self {
+            layers: layers.to_vec(),
+            identity: Digest::of(format!("{identities:?}")),
+            notes: notes.clone(),
+            folders: Mutex::default(),
+            verdicts: Mutex::default(),
+        })
+    }
+
+    /// Whether the root has what the reads of this hash found. `load` is called once for a root.
+    pub(crate) fn agrees_with(
+        &self,
+        reads: Digest,
+        load: impl FnOnce() -> Option<RootReads>,
+    ) -> bool {
+        if let Some(verdict) = lock(&self.verdicts).get(&reads) {
+            return *verdict;
+        }
+        let about = (self.identity, reads);
+        let Some(verdict) = self.notes.note(&about).or_else(|| {
+            let verdict = self.changes(&load()?).next().is_none();
+            dropping(
+                "keep a root's verdict",
+                self.notes.add_note(&about, &verdict),
+            );
+            Some(verdict)
+        }) else {
+            return false;
+        };
+        lock(&self.verdicts).insert(reads, verdict);
+        verdict
+    }
+
+    /// What an action would find different in this root.
+    pub(crate) fn changes<'a>(&'a self, reads: &'a RootReads) -> impl Iterator<Item = String> {
+        let now = |path| dropping("read the root", self.look(path));
+        (reads.iter()).filter_map(move |(path, old)| old.change(path, now(path).as_ref()))
+    }
+
+    /// What is at a path that has no link and no `..` on the way.
+    pub(super) fn look(&self, path: &str) -> io::Result<Entry> {
+        let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+        let folder = self.folder(folder)?;
+        if name.is_empty() {
+            return Ok(Entry::Names(folder.keys().cloned().collect()));
+        }
+        let Some(node) = folder.get(name) else {
+            return Ok(Entry::Absent);
+        };
+        if let Some(entry) = node.entry.get() {
+            return Ok(entry.clone());
+        }
+        let place = self.place(node.layers[0], path);
+        let status = fs_err::symlink_metadata(&place)?;
+        let entry = if status.is_symlink() {
+            Entry::Link(fs_err::read_link(place)?.display().to_string())
+        } else {
+            let about = (status.len() >= LARGE_FILE).then(|| identity(&status));
+            let digest = match about.and_then(|about| self.notes.note(&about)) {
+                Some(digest) => digest,
+                None => {
+                    let digest = Digest::of_reader(fs_err::File::open(place)?)?;
+                    about.map(|it| {
+                        dropping("keep a file's hash", self.notes.add_note(&it, &digest))
+                    });
+                    digest
+                }
+            };
+            Entry::file(digest, &status)
+        };
+        Ok(node.entry.get_or_init(|| entry).clone())
+    }
+
+    /// The program that the kernel starts for one of the root's: its loader, or that after `#!`.
+    pub(super) fn interpreter(&self, path: &str) -> io::Result<Option<String>> {
+        let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+        let node = &self.folder(folder)?[name];
+        if let Some(known) = node.interpreter.get() {
+            return Ok(known.clone());
+        }
+        let mut file = fs_err::File::open(self.place(node.layers[0], path))?;
+        let mut line = Vec::new();
+        BufReader::new(file.by_ref().take(256)).read_until(b'\n', &mut line)?;
+        let named = match line.strip_prefix(b"#!") {
+            Some(line) => String::from_utf8_lossy(line)
+                .split_whitespace()
+                .next()
+                .map(Into::into),
+            None => loader(&ReadCache::new(file)),
+        };
+        Ok(node.interpreter.get_or_init(|| named).clone())
+    }
+
+    fn place(&self, layer: usize, path: &str) -> PathBuf {
+        self.layers[layer].join(path.trim_start_matches('/'))
+    }
+
+    /// The names in a folder, or none if it is no folder.
+    fn folder(&self, path: &str) -> io::Result<Arc<BTreeMap<String, Node>>> {
+        if let Some(known) = lock(&self.folders).get(path) {
+            return Ok(Arc::clone(known));
+        }
+        let layers = match path.rsplit_once('/') {
+            None => (0..self.layers.len()).collect(),
+            Some((parent, name)) => {
+                let parent = self.folder(parent)?;
+                let node = parent
+                    .get(name)
+                    .filter(|it| it.entry.get() == Some(&Entry::Folder));
+                node.map(|node| node.layers.clone()).unwrap_or_default()
+            }
+        };
+        let mut names = BTreeMap::<String, Node>::new();
+        for layer in layers {
+            for found in fs_err::read_dir(self.place(layer, path))? {
+                let found = found?;
+                let is_folder = found.file_type()?.is_dir();
+                let node = names
+                    .entry(found.file_name().display().to_string())
+                    .or_default();
+                if !node.is_closed && (is_folder || node.layers.is_empty()) {
+                    node.layers.push(layer);
+                    node.entry = if is_folder {
+                        Entry::Folder.into()
+                    } else {
+                        OnceLock::new()
+                    };
+                }
+                node.is_closed |= !is_folder;
+            }
+        }
+        let mut folders = lock(&self.folders);
+        Ok(Arc::clone(
+            folders.entry(path.to_owned()).or_insert(names.into()),
+        ))
+    }
+}
+
+fn loader(file: &ReadCache<fs_err::File>) -> Option<String> {
+    let header = object::elf::FileHeader64::<Endianness>::parse(file).ok()?;
+    let endian = header.endian().ok()?;
+    let mut segments = header.program_headers(endian, file).ok()?.iter();
+    let path = segments.find_map(|it| it.interpreter(endian, file).ok()?)?;
+    Some(String::from_utf8_lossy(path).into_owned())
+}

@@ -1,0 +1,178 @@
+//! One compile's private copy of the files that it looks at.
+//!
+//! Each path is answered once, and the answer then stands, whatever the sandbox does to its own
+//! files. A step sees only the copy, so the answers that it got are all that it can depend on.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::{Duration, UNIX_EPOCH};
+
+use fs_err::os::unix::fs::OpenOptionsExt;
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+
+use super::workspace::Found;
+use super::{Entry, RootFiles, TEMPORARY_FOLDER, Workspace};
+use crate::{Declined, by_descriptor, lock};
+use specnix_sandbox::Mount;
+use specnix_store::{Scratch, Store};
+
+const COPY: &str = "copy";
+
+/// What one compile sees: the root, the caller's variables, and a copy of the caller's files.
+#[derive(Debug)]
+pub struct Snapshot<'a> {
+    pub(crate) root: &'a RootFiles,
+    env: &'a BTreeMap<String, String>,
+    workspace: &'a Workspace,
+    store: &'a Store,
+    /// Made when first needed, which a hit never does.
+    scratch: Mutex<Option<Scratch>>,
+    /// The answers, and whether each has been copied.
+    answers: Mutex<HashMap<String, (Found, bool)>>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub(crate) fn new(
+        root: &'a RootFiles,
+        workspace: &'a Workspace,
+        env: &'a BTreeMap<String, String>,
+        store: &'a Store,
+    ) -> Self {
+        Self {
+            root,
+            env,
+            workspace,
+            store,
+            scratch: Mutex::default(),
+            answers: Mutex::default(),
+        }
+    }
+
+    /// The caller's value of a variable.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.env.get(name).map(String::as_str)
+    }
+
+    /// Whether a path lies in the workspace and not in the root.
+    pub(super) fn covers(&self, path: &str) -> bool {
+        let top = path.split('/').nth(1).unwrap_or_default();
+        self.workspace.tops().iter().any(|known| known == top)
+    }
+
+    /// A folder for the compile's own use. It goes with the snapshot.
+    pub fn scratch(&self) -> Result<PathBuf, Declined> {
+        let mut scratch = lock(&self.scratch);
+        if let Some(scratch) = &*scratch {
+            return Ok(scratch.path().to_owned());
+        }
+        let new = self.store.scratch()?;
+        let tops = self.workspace.tops().iter().map(String::as_str);
+        for mount_point in tops.chain([&TEMPORARY_FOLDER[1..]]) {
+            fs_err::create_dir_all(new.path().join(COPY).join(mount_point))?;
+        }
+        Ok(scratch.insert(new).path().to_owned())
+    }
+
+    /// Where the copy of a path lies within the [scratch](Self::scratch) folder.
+    pub fn place(path: &str) -> PathBuf {
+        format!("{COPY}{path}").into()
+    }
+
+    /// The answers so far, each folder before what it holds.
+    pub fn answers(&self) -> BTreeMap<String, Found> {
+        let answers = lock(&self.answers);
+        let found = answers
+            .iter()
+            .map(|(path, (found, _))| (path.clone(), found.clone()));
+        found.collect()
+    }
+
+    /// Gives `act` a way to a path's place in the copy. It passes through no link that a step may
+    /// have put there, so it stays inside as long as `act` does not follow the last name.
+    pub fn at<T>(
+        &self,
+        path: &str,
+        act: impl FnOnce(&Path) -> Result<T, Declined>,
+    ) -> Result<T, Declined> {
+        let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+        // The store's own path has no links in it.
+        let folder = self.scratch()?.join(Self::place(folder));
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let folder = openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+        act(&by_descriptor(&folder.map_err(io::Error::from)?).join(name))
+    }
+
+    /// The mounts that put the copy in the workspace's place.
+    pub fn mounts(&self, writable: bool) -> Result<Vec<Mount>, Declined> {
+        let copy = self.scratch()?.join(COPY);
+        let mount = |top: &String| Mount {
+            source: copy.join(top),
+            target: Path::new("/").join(top),
+            writable,
+        };
+        Ok(self.workspace.tops().iter().map(mount).collect())
+    }
+
+    /// The answer for a path whose folder has been answered.
+    pub(super) fn look(&self, path: &str) -> Result<Found, Declined> {
+        let mut answers = lock(&self.answers);
+        if let Some((found, _)) = answers.get(path) {
+            return Ok(found.clone());
+        }
+        let found = self.workspace.look(path)?;
+        answers.insert(path.to_owned(), (found.clone(), false));
+        Ok(found)
+    }
+
+    /// The answer for a path whose folder has been copied, after copying it too.
+    pub(super) fn copy(&self, path: &str) -> Result<Entry, Declined> {
+        let found = self.look(path)?;
+        if let Some(hazard) = found.hazard {
+            return Err(Declined::needs(hazard, path));
+        }
+        let mut answers = lock(&self.answers);
+        let (_, copied) = answers.get_mut(path).expect("it was just looked at");
+        if !*copied && found.entry != Entry::Absent {
+            self.at(path, |place| self.create(place, path, &found))?;
+            *copied = true;
+        }
+        Ok(found.entry)
+    }
+
+    fn create(&self, place: &Path, path: &str, found: &Found) -> Result<(), Declined> {
+        let mode = match &found.entry {
+            Entry::Absent | Entry::Names(_) => return Ok(()),
+            Entry::Folder if place.symlink_metadata().is_ok() => return Ok(()),
+            Entry::Folder => return Ok(fs_err::create_dir(place)?),
+            Entry::Link(target) => return Ok(fs_err::os::unix::fs::symlink(target, place)?),
+            Entry::File(_) => 0o444,
+            Entry::Executable(_) => 0o555,
+        };
+        let mut options = fs_err::OpenOptions::new();
+        let mut copy = options
+            .write(true)
+            .create_new(true)
+            .mode(mode)
+            .open(place)?;
+        copy.write_all(&self.read(path, found)?)?;
+        let modified = Duration::from_secs(found.modified.unsigned_abs());
+        Ok(copy.file().set_modified(UNIX_EPOCH + modified)?)
+    }
+
+    /// Whether something has been copied to a path.
+    pub(super) fn holds(&self, path: &str) -> bool {
+        lock(&self.answers)
+            .get(path)
+            .is_some_and(|(_, copied)| *copied)
+    }
+
+    /// The bytes of a file that was answered with `found`.
+    pub fn read(&self, path: &str, found: &Found) -> Result<Vec<u8>, Declined> {
+        match self.workspace.read(path)? {
+            (now, bytes) if now.entry == found.entry => Ok(bytes),
+            _ => Err(Declined::Changed(path.to_owned())),
+        }
+    }
+}

@@ -1,0 +1,317 @@
+//! Follows the paths that one action names, as the kernel is about to, and fills the snapshot ahead
+//! of it.
+
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashSet};
+
+use super::{CLOCK_MARKER, Entry, Lookups, Snapshot, TEMPORARY_FOLDER};
+use crate::{Compiler, Declined};
+use specnix_sandbox::Access;
+
+/// The kernel's limit for one path.
+const MOST_LINKS: usize = 40;
+const HARMLESS_DEVICES: [&str; 5] = ["null", "zero", "random", "urandom", "tty"];
+
+/// Where a path leads.
+#[derive(Debug, PartialEq, Eq)]
+enum End {
+    /// To a device, the action's temporary folder or a file that it writes.
+    Elsewhere,
+    /// To this path of the root, or no further than it.
+    Root(String, Entry),
+    /// The same in the workspace.
+    Workspace(String, Entry),
+}
+
+/// What one action has looked at so far.
+#[derive(Debug)]
+pub struct Trace<'a> {
+    snapshot: &'a Snapshot<'a>,
+    /// The compiler that is to find the files. With none, they are only looked at.
+    reader: Option<Compiler>,
+    /// Compilers read a header again for each `#include`.
+    prepared: HashSet<String>,
+    /// What it found.
+    pub lookups: Lookups,
+    /// The files of the workspace that it writes.
+    pub outputs: BTreeSet<String>,
+}
+
+impl<'a> Trace<'a> {
+    /// A trace that copies each file into the snapshot, for an action of this compiler.
+    pub fn copying(snapshot: &'a Snapshot<'a>, compiler: Compiler) -> Self {
+        Self {
+            reader: Some(compiler),
+            ..Self::looking(snapshot)
+        }
+    }
+
+    pub(crate) fn looking(snapshot: &'a Snapshot<'a>) -> Self {
+        Self {
+            snapshot,
+            reader: None,
+            prepared: HashSet::new(),
+            lookups: Lookups::default(),
+            outputs: BTreeSet::new(),
+        }
+    }
+
+    /// Prepares for an access to an absolute path, or says why the action cannot be cached.
+    pub fn prepare(&mut self, access: Access, path: &str) -> Result<(), Declined> {
+        // LLVM's programs list a folder to find device libraries, and ask for an open file's name.
+        let is_llvm = self.reader == Some(Compiler::Clang);
+        self.lookups.clock |= path == CLOCK_MARKER;
+        match access {
+            Access::Write => return self.add_output(path),
+            Access::Read if is_llvm && names_own_file(path) => return Ok(()),
+            Access::Read if !self.prepared.insert(path.to_owned()) => return Ok(()),
+            _ => {}
+        }
+        match (access, self.follow(path)?) {
+            (Access::List, End::Root(path, Entry::Folder)) => self.answer(&(path + "/")).map(drop),
+            (Access::List, End::Workspace(path, Entry::Folder)) if is_llvm => self.list(&path),
+            (Access::List, End::Workspace(path, Entry::Folder)) => {
+                Err(Declined::needs("lists", path))
+            }
+            // The kernel reads a program's loader with no call that could be watched.
+            (Access::Execute, End::Root(path, Entry::Executable(_))) => {
+                match self.snapshot.root.interpreter(&path)? {
+                    Some(next) if self.prepared.insert(format!("exec {next}")) => {
+                        self.prepare(Access::Execute, &next)
+                    }
+                    _ => Ok(()),
+                }
+            }
+            (Access::Execute, End::Workspace(path, Entry::Executable(_))) => Err(Declined::needs(
+                "runs a program from outside the root,",
+                path,
+            )),
+            (Access::Change, End::Workspace(path, _)) => Err(Declined::needs("changes", path)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The text of a file in the workspace.
+    pub fn read(&mut self, path: &str) -> Result<String, Declined> {
+        let End::Workspace(path, Entry::File(_) | Entry::Executable(_)) = self.follow(path)? else {
+            return Err(Declined::needs("takes options from", path));
+        };
+        let bytes = self.snapshot.read(&path, &self.snapshot.look(&path)?)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// An action that lists a folder depends on the names in it, and must find them all.
+    fn list(&mut self, folder: &str) -> Result<(), Declined> {
+        let Entry::Names(names) = self.answer(&format!("{folder}/"))? else {
+            return Err(Declined::Changed(folder.to_owned()));
+        };
+        (names.iter()).try_for_each(|name| self.answer(&format!("{folder}/{name}")).map(drop))
+    }
+
+    /// What was at an output's path before does not matter, so it is not looked at.
+    fn add_output(&mut self, path: &str) -> Result<(), Declined> {
+        let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+        let End::Workspace(folder, Entry::Folder) = self.follow(folder)? else {
+            return Ok(());
+        };
+        let path = format!("{folder}/{name}");
+        if ["", ".", ".."].contains(&name) || self.snapshot.holds(&path) {
+            return Err(Declined::needs("both reads and writes", path));
+        }
+        self.outputs.insert(path);
+        Ok(())
+    }
+
+    fn follow(&mut self, path: &str) -> Result<End, Declined> {
+        let mut path = Cow::Borrowed(path);
+        'links: for _ in 0..MOST_LINKS {
+            let (mut at, mut entry) = (String::new(), Entry::Folder);
+            let mut names = path.split('/').filter(|name| !["", "."].contains(name));
+            while let Some(name) = names.next().filter(|_| entry == Entry::Folder) {
+                let folder = at.len();
+                if name == ".." {
+                    at.truncate(at.rfind('/').unwrap_or_default());
+                    continue;
+                }
+                at.extend(["/", name]);
+                let strays = match at.as_str() {
+                    "/run" => Some(true),
+                    "/dev" => Some(names.any(|name| !HARMLESS_DEVICES.contains(&name))),
+                    "/proc" => {
+                        Some(names.any(|it| ["cwd", "root", "fd", "environ", ".."].contains(&it)))
+                    }
+                    TEMPORARY_FOLDER => Some(names.any(|name| name == "..")),
+                    _ => self.outputs.contains(&at).then_some(false),
+                };
+                match strays {
+                    // The rest of the path could come back to the caller's files or processes.
+                    Some(true) => return Err(Declined::needs("uses", &*path)),
+                    Some(false) => return Ok(End::Elsewhere),
+                    None => entry = self.answer(&at)?,
+                }
+                if let Entry::Link(target) = &entry {
+                    let from = if target.starts_with('/') {
+                        ""
+                    } else {
+                        &at[..folder]
+                    };
+                    let rest = names.collect::<Vec<_>>().join("/");
+                    path = format!("{from}/{target}/{rest}").into();
+                    continue 'links;
+                }
+            }
+            return Ok(if self.snapshot.covers(&at) {
+                End::Workspace(at, entry)
+            } else {
+                End::Root(at, entry)
+            });
+        }
+        Err(Declined::needs("follows too many links, to", path))
+    }
+
+    fn answer(&mut self, path: &str) -> Result<Entry, Declined> {
+        let (snapshot, in_workspace) = (self.snapshot, self.snapshot.covers(path));
+        let known = if in_workspace {
+            &mut self.lookups.workspace
+        } else {
+            &mut self.lookups.root
+        };
+        if let Some(entry) = known.get(path) {
+            return Ok(entry.clone());
+        }
+        let entry = match (in_workspace, self.reader) {
+            (false, _) => snapshot.root.look(path)?,
+            (true, Some(_)) => snapshot.copy(path)?,
+            (true, None) => snapshot.look(path)?.entry,
+        };
+        known.insert(path.to_owned(), entry.clone());
+        Ok(entry)
+    }
+}
+
+/// Whether a path is `/proc/self/fd`, or one of its entries besides the standard streams.
+fn names_own_file(path: &str) -> bool {
+    let descriptor = path.strip_prefix("/proc/self/fd/");
+    path == "/proc/self/fd" || descriptor.is_some_and(|it| it.parse().is_ok_and(|fd: u32| fd > 2))
+}
+
+#[cfg(test)]
+mod tests {
+    use fs_err::os::unix::fs::symlink;
+
+    use super::super::super::tests::Machine;
+    use super::*;
+    use specnix_base::digest::Digest;
+
+    /// Gives the test a snapshot of `/build`, that folder on the host, and a file beside it.
+    fn with_snapshot(test: impl FnOnce(&Snapshot<'_>, &std::path::Path, &std::path::Path)) {
+        let machine = Machine::new();
+        machine.write("build/include/a.h", "a");
+        machine.write("outside", "of the host");
+        let (build, outside) = (machine.path("build"), machine.path("outside"));
+        machine.with_snapshot(|snapshot| test(snapshot, &build, &outside));
+    }
+
+    #[test]
+    fn links_and_absent_paths_are_recorded_on_the_way() {
+        with_snapshot(|snapshot, build, _| {
+            symlink("/build/include", build.join("link")).unwrap();
+            let mut trace = Trace::copying(snapshot, Compiler::Gcc);
+            for path in [
+                "/usr/../build/./link/../link/a.h",
+                "/build/bits/b.h",
+                "/usr/c.h",
+            ] {
+                trace.prepare(Access::Read, path).unwrap();
+            }
+            let expected = [
+                ("/build", Entry::Folder),
+                ("/build/bits", Entry::Absent),
+                ("/build/include", Entry::Folder),
+                ("/build/include/a.h", Entry::File(Digest::of("a"))),
+                ("/build/link", Entry::Link("/build/include".into())),
+            ];
+            assert_eq!(
+                trace.lookups.workspace,
+                expected.map(|(p, e)| (p.to_owned(), e)).into()
+            );
+        });
+    }
+
+    #[test]
+    fn a_link_to_a_file_of_the_host_is_copied_as_a_link_and_never_read() {
+        with_snapshot(|snapshot, build, outside| {
+            symlink(outside, build.join("absolute")).unwrap();
+            symlink("../outside", build.join("relative")).unwrap();
+            symlink("..", build.join("up")).unwrap();
+            let mut trace = Trace::copying(snapshot, Compiler::Gcc);
+            for path in ["/build/absolute", "/build/relative", "/build/up/outside"] {
+                assert!(trace.read(path).is_err(), "{path}");
+            }
+            assert!(snapshot.look("/build/up/outside").is_err());
+            let is_file = |entry: &Entry| matches!(entry, Entry::File(_));
+            assert!(!trace.lookups.workspace.values().any(is_file));
+        });
+    }
+
+    #[test]
+    fn a_link_that_a_step_leaves_in_the_copy_is_not_written_through() {
+        with_snapshot(|snapshot, _, outside| {
+            let host_folder = outside.parent().unwrap();
+            let mut trace = Trace::copying(snapshot, Compiler::Gcc);
+            trace.prepare(Access::Read, "/build/include").unwrap();
+            let swap = |place: &std::path::Path| {
+                fs_err::remove_dir(place)?;
+                Ok(symlink(host_folder, place)?)
+            };
+            snapshot.at("/build/include", swap).unwrap();
+            assert!(trace.prepare(Access::Read, "/build/include/a.h").is_err());
+            assert!(!host_folder.join("a.h").exists());
+        });
+    }
+
+    #[test]
+    fn an_answer_stands_when_the_file_is_swapped() {
+        with_snapshot(|snapshot, build, _| {
+            let (copied, only_seen) = ("/build/include/a.h", "/build/b.h");
+            fs_err::write(build.join("b.h"), "b").unwrap();
+            Trace::copying(snapshot, Compiler::Gcc)
+                .prepare(Access::Read, copied)
+                .unwrap();
+            snapshot.look(only_seen).unwrap();
+            fs_err::write(build.join("include/a.h"), "swapped").unwrap();
+            fs_err::write(build.join("b.h"), "swapped").unwrap();
+            let mut later = Trace::copying(snapshot, Compiler::Gcc);
+            later.prepare(Access::Read, copied).unwrap();
+            assert_eq!(
+                later.lookups.workspace[copied],
+                Entry::File(Digest::of("a"))
+            );
+            let copy = snapshot.at(copied, |place| Ok(fs_err::read(place)?));
+            assert_eq!(copy.unwrap(), b"a");
+            let refused = later.prepare(Access::Read, only_seen);
+            assert!(matches!(refused, Err(Declined::Changed(_))));
+        });
+    }
+
+    #[test]
+    fn what_a_list_of_paths_cannot_capture_is_declined() {
+        with_snapshot(|snapshot, _, _| {
+            for (access, path) in [
+                (Access::List, "/build/include"),
+                (Access::Change, "/build/include/a.h"),
+                (Access::Write, "/build/include/a.h"),
+                (Access::Read, "/tmp/specnix-compile/../../build/include/a.h"),
+                (Access::Read, "/proc/self/cwd/a.h"),
+                (Access::Read, "/dev/stdin"),
+            ] {
+                assert!(
+                    Trace::copying(snapshot, Compiler::Gcc)
+                        .prepare(access, path)
+                        .is_err(),
+                    "{path}"
+                );
+            }
+        });
+    }
+}

@@ -1,0 +1,342 @@
+//! A compile as a graph of cached actions, with the arches side by side.
+//!
+//! nvcc and clang number and name their temporary files by the arch list. So each step but the join runs
+//! with stand-in names, and the true ones are put back where a step has copied them into a text.
+
+use std::path::Path;
+use std::sync::atomic::Ordering;
+use std::sync::{Mutex, OnceLock};
+use std::thread;
+
+use regex::bytes::{NoExpand, Regex};
+
+use super::action_cache::{ActionResult, Completed, Part};
+use super::cached_runner::CachedRunner;
+use super::driver::{Plan, Step};
+use super::files::{Reads, below};
+use super::protocol::Reply;
+use super::unit::Unit;
+use super::{Action, Declined, Stage, TEMPORARY_FOLDER, lock, mentions};
+use specnix_base::digest::Digest;
+
+/// Begins the names that temporary files have while an action runs.
+pub(super) const STAND_IN: &str = "specnix_7fffffff_file";
+
+/// A compile that went through the cache.
+#[derive(Debug)]
+pub(super) struct Compiled {
+    pub(super) reply: Reply,
+    /// What all its actions looked at, unless the cache has lost some of that.
+    pub(super) reads: Option<Reads>,
+    /// Whether the compiler proper ran, and not merely the preprocessor or nothing.
+    pub(super) ran: bool,
+    /// Its device compiles, and whether each ran.
+    pub(super) arches: Vec<(String, bool)>,
+    /// Whether its text uses `__CUDA_ARCH_LIST__`.
+    pub(super) needs_arch_list: bool,
+}
+
+/// Gives what a unit's command would, from as many kept results as still hold.
+pub(super) fn compile(unit: &Unit<'_>, runner: &CachedRunner<'_>) -> Result<Compiled, Declined> {
+    let Some(dry_run) = unit.driver.dry_run(unit) else {
+        let plan = unit.driver.plan(unit, "")?;
+        let action = unit
+            .driver
+            .action(unit, &plan, &plan.steps[0], String::new());
+        return Ok(runner.find_or_run(action, &|_| Ok(()))?.1.into());
+    };
+    let whole = unit.action();
+    if let Some(found) = runner.cache.find(&whole, runner.snapshot) {
+        return Ok(found.into());
+    }
+
+    let dry_run = runner.find_or_run(dry_run, &|_| Ok(()))?;
+    let plan = (unit.driver).plan(unit, &String::from_utf8_lossy(&dry_run.1.reply.stderr))?;
+    let graph = ActionGraph {
+        unit,
+        runner,
+        plan: &plan,
+        results: plan.steps.iter().map(|_| OnceLock::new()).collect(),
+    };
+    let mut steps = graph.run()?;
+    let mut compiled = graph.join(&dry_run.1, &mut steps)?;
+
+    steps.push(dry_run);
+    let reads = steps.iter().map(|(_, completed)| &completed.reads);
+    if let Some(mut lookups) = runner.cache.lookups(reads) {
+        lookups.variables.extend(plan.expanded.keys().cloned());
+        compiled.reads = Some(runner.cache.reads(lookups, runner.snapshot)?);
+    }
+    // An action's key covers its inputs. A whole command's would outlive the trust in its parts.
+    if let Some(reads) = compiled
+        .reads
+        .as_ref()
+        .filter(|_| !steps.iter().any(|it| it.1.is_borrowed))
+    {
+        let result = ActionResult {
+            arches: compiled.arches.iter().map(|it| it.0.clone()).collect(),
+            parts: steps
+                .iter()
+                .map(|(action, it)| Part::new(action, &it.result))
+                .collect(),
+            ..ActionResult::new(runner.cache.local(), reads, &compiled.reply)?
+        };
+        runner.cache.keep(&whole, &result)?;
+    }
+    Ok(compiled)
+}
+
+impl From<Completed> for Compiled {
+    fn from(completed: Completed) -> Self {
+        let arches = completed.result.arches.into_iter();
+        Self {
+            reply: completed.reply,
+            reads: Some(completed.reads),
+            ran: completed.ran_in.is_some(),
+            arches: arches.map(|arch| (arch, false)).collect(),
+            needs_arch_list: false,
+        }
+    }
+}
+
+struct ActionGraph<'a> {
+    unit: &'a Unit<'a>,
+    runner: &'a CachedRunner<'a>,
+    plan: &'a Plan,
+    /// For each step, what it gave. The first to ask finds or runs it.
+    results: Vec<OnceLock<Result<Ready, Declined>>>,
+}
+
+struct Ready {
+    action: Action,
+    /// It is replaced if a temporary file that is needed turns out not to be in the cache.
+    completed: Mutex<Completed>,
+}
+
+impl ActionGraph<'_> {
+    /// Completes every step, as many at once as there are slots.
+    fn run(&self) -> Result<Vec<(Action, Completed)>, Declined> {
+        let span = tracing::Span::current();
+        thread::scope(|scope| {
+            for index in 0..self.results.len() {
+                let span = &span;
+                scope.spawn(move || {
+                    if span.in_scope(|| self.ready(index)).is_err() {
+                        self.runner.ticket.stop();
+                    }
+                });
+            }
+        });
+        let results = self.results.iter().filter_map(OnceLock::get);
+        let failures = results.clone().filter_map(|result| result.as_ref().err());
+        if let Some(cause) = failures.min_by_key(|failure| matches!(failure, Declined::Stopped)) {
+            return Err(cause.clone());
+        }
+        let steps = results.flatten();
+        Ok(steps
+            .map(|it| (it.action.clone(), lock(&it.completed).clone()))
+            .collect())
+    }
+
+    /// Puts together what the driver would have printed and written.
+    fn join(
+        &self,
+        dry_run: &Completed,
+        steps: &mut [(Action, Completed)],
+    ) -> Result<Compiled, Declined> {
+        let mut reply = Reply {
+            stdout: dry_run.reply.stdout.clone(),
+            stderr: self.plan.warnings.clone().into_bytes(),
+            ..Reply::default()
+        };
+        let (mut entered, mut ran) = (Vec::new(), Vec::new());
+        for (step, (action, completed)) in self.plan.steps.iter().zip(steps) {
+            let named = |text| self.with_true_names(step, action, text);
+            reply.stdout.extend(named(&completed.reply.stdout)?);
+            reply.stderr.extend(named(&completed.reply.stderr)?);
+            reply.files.append(&mut completed.reply.files);
+            entered.append(&mut completed.entered);
+            ran.push(completed.ran_in.is_some() && step.stage != Stage::Preprocess);
+        }
+        if let Some(path) = &self.plan.depfile {
+            let style = &self.unit.command.depfile;
+            let text = str::from_utf8(&entered)
+                .ok()
+                .and_then(|it| style.write(&self.plan.object, it));
+            let text = text.ok_or_else(|| Declined::needs("needs escaped names in", path))?;
+            reply.files.insert(0, (path.clone(), text.into_bytes()));
+        }
+        let compiles = self.plan.device_compiles().into_iter();
+        let arches =
+            compiles.map(|compile| (compile.arch, compile.steps.iter().any(|&step| ran[step])));
+        Ok(Compiled {
+            reply,
+            reads: None,
+            arches: arches.collect(),
+            ran: ran.contains(&true),
+            needs_arch_list: self.runner.needs_arch_list.load(Ordering::Relaxed),
+        })
+    }
+
+    fn ready(&self, index: usize) -> Result<&Ready, Declined> {
+        let result = self.results[index].get_or_init(|| {
+            let supply = |folder: &Path| self.supply(index, folder);
+            let (action, completed) = self.runner.find_or_run(self.action(index)?, &supply)?;
+            let completed = Mutex::new(completed);
+            Ok(Ready { action, completed })
+        });
+        result.as_ref().map_err(Clone::clone)
+    }
+
+    /// Waits for the steps that this one reads from, and the join for all.
+    fn action(&self, index: usize) -> Result<Action, Declined> {
+        let step = &self.plan.steps[index];
+        let is_join = step.stage == Stage::Join;
+        if is_join {
+            (0..index).try_for_each(|earlier| self.ready(earlier).map(drop))?;
+        }
+        let mut script = step.script.clone();
+        for (stand_in, name) in self.renames(step) {
+            script = script.replace(&name, &stand_in);
+        }
+        let mut inputs = Vec::new();
+        for (name, writer) in &step.inputs {
+            let written = &self.plan.steps[*writer];
+            let completed = lock(&self.ready(*writer)?.completed);
+            let file = &completed.result.temporaries[place(written, name)];
+            let renames = file.has_stand_ins.then(|| self.renames(written));
+            inputs.push((
+                name_in(step, name),
+                Digest::of_json(&(file.digest, renames)),
+            ));
+        }
+
+        let folder = match below(TEMPORARY_FOLDER, &self.plan.folder) {
+            _ if !is_join || self.plan.folder.is_empty() => STAND_IN,
+            Some(folder) if is_plain(folder) => folder,
+            _ => {
+                return Err(Declined::needs(
+                    "keeps temporary files in",
+                    &self.plan.folder,
+                ));
+            }
+        };
+        // The host's text goes first: every arch waits for the module id that the front makes of it.
+        let feeds_front = |reader: &Step| {
+            reader.stage == Stage::Front && reader.inputs.iter().any(|(_, from)| *from == index)
+        };
+        let is_urgent = step.stage == Stage::Front || self.plan.steps.iter().any(feeds_front);
+        let rank = if is_urgent {
+            0
+        } else {
+            1 + step.stage as usize
+        };
+        Ok(Action {
+            folder: folder.into(),
+            inputs,
+            outputs: step
+                .outputs
+                .iter()
+                .map(|name| name_in(step, name))
+                .collect(),
+            turn: rank * self.plan.steps.len() + index,
+            ..self.unit.driver.action(self.unit, self.plan, step, script)
+        })
+    }
+
+    /// Puts a step's inputs into its folder: from a step that ran, or from the cache, or by
+    /// running the step that wrote them again.
+    fn supply(&self, index: usize, folder: &Path) -> Result<(), Declined> {
+        let step = &self.plan.steps[index];
+        for (name, writer) in &step.inputs {
+            let (written, ready) = (&self.plan.steps[*writer], self.ready(*writer)?);
+            let mut completed = lock(&ready.completed);
+            let file = completed.result.temporaries[place(written, name)].clone();
+            let stored = (completed.ran_in.is_none()).then(|| self.runner.cache.blob(&file.digest));
+            if stored == Some(None) {
+                let again = self
+                    .runner
+                    .run(&ready.action, &|folder| self.supply(*writer, folder))?;
+                if again.result.temporaries != completed.result.temporaries {
+                    return Err(Declined::Unsteady(ready.action.label.clone()));
+                }
+                *completed = again;
+            }
+            // A copy, since a link would let one reader change the file under another.
+            let mut bytes = match &completed.ran_in {
+                Some(from) => fs_err::read(from.join(name_in(written, name)))?,
+                None => stored.flatten().unwrap_or_default(),
+            };
+            if file.has_stand_ins {
+                bytes = self.with_true_names(written, &ready.action, &bytes)?;
+            }
+            fs_err::write(folder.join(name_in(step, name)), bytes)?;
+        }
+        Ok(())
+    }
+
+    /// Pairs of a stand-in and the true name, for the files of a step and then for their folder.
+    fn renames(&self, step: &Step) -> Vec<(String, String)> {
+        if step.stage == Stage::Join {
+            return Vec::new();
+        }
+        let files = step
+            .names
+            .iter()
+            .map(|name| (name_in(step, name), name.clone()));
+        let mut renames: Vec<_> = files.collect();
+        // One true name may begin another.
+        renames.sort_by_key(|(_, name)| std::cmp::Reverse(name.len()));
+        let folder = format!("{}/", self.plan.folder);
+        renames
+            .extend((folder != "/").then(|| (format!("{TEMPORARY_FOLDER}/{STAND_IN}/"), folder)));
+        renames
+    }
+
+    fn with_true_names(
+        &self,
+        step: &Step,
+        action: &Action,
+        text: &[u8],
+    ) -> Result<Vec<u8>, Declined> {
+        let mut text = text.to_vec();
+        if !mentions(&text, STAND_IN) {
+            return Ok(text);
+        }
+        for (stand_in, name) in self.renames(step) {
+            let stand_in = Regex::new(&regex::escape(&stand_in)).expect("it is escaped");
+            if let std::borrow::Cow::Owned(new) =
+                stand_in.replace_all(&text, NoExpand(name.as_bytes()))
+            {
+                text = new;
+            }
+        }
+        // In a binary file, a name of another length would move all that follows.
+        if mentions(&text, STAND_IN) || mentions(&text, "\0") {
+            return Err(Declined::Unsteady(action.label.clone()));
+        }
+        Ok(text)
+    }
+}
+
+/// The name that a temporary file has while a step runs. It keeps the extension that tools go by.
+fn name_in(step: &Step, name: &str) -> String {
+    match step.names.iter().position(|known| known == name) {
+        Some(number) if step.stage != Stage::Join => {
+            let (_, extension) = name.rsplit_once('.').unwrap_or_default();
+            format!("{STAND_IN}{number}.{extension}")
+        }
+        _ => name.to_owned(),
+    }
+}
+
+/// A file's place among a step's outputs.
+fn place(step: &Step, name: &str) -> usize {
+    let place = step.outputs.iter().position(|output| output == name);
+    place.expect("an input is an output of the step that it names")
+}
+
+/// Whether a name stays within the folder that it is joined to.
+fn is_plain(name: &str) -> bool {
+    !name.contains('/') && name != ".."
+}

@@ -1,0 +1,170 @@
+//! What is remembered of a unit's last compile, and the reasons for the next.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use super::action_cache::{ActionCache, LocalCache};
+use super::files::Reads;
+use super::graph::Compiled;
+use super::schedule::Peaks;
+use super::unit::Unit;
+use super::{Compiles, Snapshot};
+use specnix_base::digest::Digest;
+use specnix_store::Store;
+
+/// How many changed files or arguments are named before the rest are only counted.
+const MOST_NAMED: usize = 5;
+
+/// A unit's last compile.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct History {
+    /// The key of the package step.
+    step: Digest,
+    cwd: String,
+    args: Vec<String>,
+    env: BTreeMap<String, String>,
+    reads: Option<Digest>,
+    arches: Vec<String>,
+    pub(super) peaks: Peaks,
+}
+
+/// A command that did not simply come from the cache.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Miss {
+    /// Its source.
+    pub unit: String,
+    /// Whether it ran whole and uncached.
+    pub whole: bool,
+    /// The arches that it was compiled for, leaving out those that were reused.
+    pub arches: Vec<String>,
+    /// What had changed since it was last compiled, or why it ran whole.
+    pub reasons: Vec<String>,
+}
+
+/// The misses of the last run of the package step of this name, even if that was killed.
+pub fn misses(store: &Store, step: &str) -> Result<Vec<Miss>, specnix_store::Error> {
+    let text = match fs_err::read(LocalCache::open(store)?.report_of(step)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        text => text?,
+    };
+    // A kill can cut the last line short.
+    let lines = serde_json::Deserializer::from_slice(&text).into_iter();
+    Ok(lines.map_while(Result::ok).collect())
+}
+
+impl History {
+    pub(super) fn new(
+        unit: &Unit<'_>,
+        compiled: &Compiled,
+        peaks: Peaks,
+        cache: &ActionCache<'_>,
+    ) -> io::Result<Self> {
+        let reads = compiled.reads.as_ref().map(|it| cache.local().add_json(it));
+        Ok(Self {
+            step: cache.compiles.key,
+            cwd: unit.call.cwd.clone(),
+            args: unit.call.args.clone(),
+            env: unit.env.clone(),
+            reads: reads.transpose()?,
+            arches: compiled.arches.iter().map(|it| it.0.clone()).collect(),
+            peaks,
+        })
+    }
+
+    /// That of this unit, or else of its namesake in another folder and an earlier build.
+    pub(super) fn of(unit: &Unit<'_>, cache: &ActionCache<'_>) -> Option<Self> {
+        let [exact, namesake] = names(unit, &cache.compiles);
+        let has_moved = |it: &Self| it.step != cache.compiles.key && it.cwd != unit.call.cwd;
+        (cache.local().note(&exact)).or_else(|| cache.local().note(&namesake).filter(has_moved))
+    }
+
+    pub(super) fn save(&self, unit: &Unit<'_>, cache: &ActionCache<'_>) -> io::Result<()> {
+        let names = names(unit, &cache.compiles);
+        names
+            .iter()
+            .try_for_each(|about| cache.local().add_note(about, self))
+    }
+
+    /// Says what differs from the last compile.
+    pub(super) fn changes_since(
+        &self,
+        last: Option<&Self>,
+        compiled: &Compiled,
+        cache: &ActionCache<'_>,
+        snapshot: &Snapshot<'_>,
+    ) -> Vec<String> {
+        let Some(last) = last else {
+            return vec!["it was never compiled before".into()];
+        };
+        if last.cwd != self.cwd {
+            return vec![format!(
+                "its folder changed from {} to {}",
+                last.cwd, self.cwd
+            )];
+        }
+        let mut reasons = Vec::new();
+        if last.arches != self.arches {
+            let (old, new) = (last.arches.join(","), self.arches.join(","));
+            reasons.push(format!("the arch list changed from {old} to {new}"));
+            let mut arches = compiled.arches.iter();
+            let ran_again = arches.any(|(arch, ran)| *ran && last.arches.contains(arch));
+            if ran_again && compiled.needs_arch_list {
+                reasons.push(
+                    "its text depends on the whole arch list (__CUDA_ARCH_LIST__), as that of CUB \
+                     and Thrust does"
+                        .into(),
+                );
+            }
+        }
+        let only_in = |these: &[String], those: &[String], what: &str| {
+            let names_arch = |arg: &str| arg.contains("arch=") && last.arches != self.arches;
+            let own = these
+                .iter()
+                .filter(|arg| !those.contains(arg) && !names_arch(arg));
+            at_most(own.map(|arg| format!("the argument `{arg}` {what}")))
+        };
+        reasons.extend(only_in(&self.args, &last.args, "is new"));
+        reasons.extend(only_in(&last.args, &self.args, "is gone"));
+        let new_names = self.env.keys().filter(|it| !last.env.contains_key(*it));
+        let names = last.env.keys().chain(new_names);
+        let changed = names.filter(|name| last.env.get(*name) != self.env.get(*name));
+        reasons.extend(changed.map(|name| format!("the variable {name} changed")));
+        if let Some(reads) = last.reads.and_then(|it| cache.json::<Reads>(&it)) {
+            reasons.extend(at_most(reads.changes(snapshot)));
+            let in_root = cache.json(&reads.root).unwrap_or_default();
+            reasons.extend(at_most(snapshot.root.changes(&in_root)));
+        }
+        if reasons.is_empty() {
+            reasons.push(if last.args == self.args {
+                "its entry in the cache was damaged or gone".into()
+            } else {
+                "the order of its arguments changed".into()
+            });
+        }
+        reasons
+    }
+}
+
+/// What a unit's history is kept under: with its folders, and without.
+fn names<'a>(unit: &'a Unit<'_>, compiles: &'a Compiles) -> [[&'a str; 4]; 2] {
+    let output = unit.command.output.as_deref().unwrap_or_default();
+    let file_name = |path: &'a str| path.rsplit('/').next().unwrap_or(path);
+    [
+        [&compiles.package, &unit.call.cwd, unit.name(), output],
+        [
+            &compiles.package,
+            "",
+            file_name(unit.name()),
+            file_name(output),
+        ],
+    ]
+}
+
+fn at_most(mut reasons: impl Iterator<Item = String>) -> Vec<String> {
+    let mut named: Vec<_> = reasons.by_ref().take(MOST_NAMED).collect();
+    let more = reasons.count();
+    named.extend((more > 0).then(|| format!("and {more} more like these")));
+    named
+}

@@ -1,0 +1,88 @@
+//! When the actions of one unit get their turn, and with how much memory.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use super::pool::Rank;
+use super::{Action, lock};
+use specnix_sandbox::Usage;
+
+/// For a kind of action that has never been measured.
+const UNKNOWN_MEMORY: u64 = 500_000_000;
+
+/// The most memory that actions took, by label.
+pub(super) type Peaks = BTreeMap<String, u64>;
+
+/// What the units of one build share.
+#[derive(Debug, Default)]
+pub(super) struct Queue {
+    tickets: AtomicU64,
+    peaks: Mutex<Peaks>,
+}
+
+/// One unit's place in the queue.
+pub(super) struct QueuePlace<'a> {
+    queue: &'a Queue,
+    number: u64,
+    caller_has_gone: &'a (dyn Fn() -> bool + Sync),
+    has_failed: AtomicBool,
+    /// Those of its last compile, and then of this one.
+    pub(super) peaks: Mutex<Peaks>,
+    /// What its actions have used.
+    pub(super) usage: Mutex<Usage>,
+}
+
+impl Queue {
+    pub(super) fn ticket<'a>(
+        &'a self,
+        caller_has_gone: &'a (dyn Fn() -> bool + Sync),
+    ) -> QueuePlace<'a> {
+        QueuePlace {
+            queue: self,
+            number: self.tickets.fetch_add(1, Ordering::Relaxed),
+            caller_has_gone,
+            has_failed: AtomicBool::new(false),
+            peaks: Mutex::default(),
+            usage: Mutex::default(),
+        }
+    }
+}
+
+impl QueuePlace<'_> {
+    pub(super) fn rank(&self, turn: usize) -> Rank {
+        (self.number, turn)
+    }
+
+    /// What the action took last time, or else the most that its kind has taken in this build.
+    pub(super) fn memory(&self, action: &Action) -> u64 {
+        let peak = |peaks| lock::<Peaks>(peaks).get(&action.label).copied();
+        let known = peak(&self.peaks).or_else(|| peak(&self.queue.peaks));
+        known.unwrap_or(UNKNOWN_MEMORY)
+    }
+
+    pub(super) fn memory_when_whole(&self) -> u64 {
+        let known = lock(&self.peaks).values().max().copied();
+        known.unwrap_or(UNKNOWN_MEMORY)
+    }
+
+    pub(super) fn note_usage(&self, action: &Action, usage: Usage) {
+        let (label, peak) = (&action.label, usage.peak_memory);
+        let mut total = lock(&self.usage);
+        total.cpu += usage.cpu;
+        total.peak_memory = peak.max(total.peak_memory);
+        lock(&self.peaks).insert(label.clone(), peak);
+        let mut peaks = lock(&self.queue.peaks);
+        let most = peaks.entry(label.clone()).or_default();
+        *most = peak.max(*most);
+    }
+
+    /// Ends its running actions soon.
+    pub(super) fn stop(&self) {
+        self.has_failed.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.has_failed.load(Ordering::Relaxed) || (self.caller_has_gone)()
+    }
+}

@@ -1,0 +1,307 @@
+//! Answers the compilers of one package step for as long as it runs.
+
+use std::io::{self, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Instant;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::action_cache::{ActionCache, LocalCache, ResultStore};
+use super::cached_runner::CachedRunner;
+use super::driver::Purpose;
+use super::files::{RootFiles, Workspace};
+use super::history::History;
+use super::protocol::{Call, Reply};
+use super::schedule::{Queue, QueuePlace};
+use super::unit::Unit;
+use super::{
+    Client, Compiles, Declined, Miss, Pool, PushListener, Runner, Sampler, Snapshot, Tally,
+    by_descriptor, dropping, graph, link_size, lock,
+};
+use specnix_cache::Caches;
+use specnix_sandbox::Mount;
+use specnix_store::Store;
+
+/// Further callers wait to be accepted, so that an unbounded `make -j` cannot use up our threads
+/// and descriptors.
+const MOST_CALLERS: usize = 256;
+
+/// How the compiles of one build are to run.
+pub struct ServiceSettings {
+    /// This machine's job slots. Commands that run whole take them too.
+    pub pool: Arc<Pool>,
+    /// How many actions can run at once, here or elsewhere.
+    pub slots: usize,
+    /// Where actions run. With none, every command runs whole, though still in its turn.
+    pub runner: Option<Box<dyn Runner>>,
+}
+
+/// What the package steps of one build share.
+pub struct Service {
+    store: Store,
+    settings: ServiceSettings,
+    client: Client,
+    results: ResultStore,
+    queue: Queue,
+}
+
+/// A package step that is about to run.
+#[derive(Debug)]
+pub struct PackageStep<'a> {
+    /// Its key and names.
+    pub compiles: Compiles,
+    /// The layers of its root, the topmost first.
+    pub layers: &'a [PathBuf],
+    /// All else that it can see.
+    pub mounts: &'a [Mount],
+    /// A folder that does not exist yet, and that it cannot reach.
+    pub folder: &'a Path,
+    /// Is shown each unit, in an audit by sample.
+    pub sampler: Option<&'a Sampler>,
+}
+
+/// The engine's side of one package step.
+pub struct Server<'a> {
+    service: &'a Service,
+    root: RootFiles,
+    workspace: Workspace,
+    cache: ActionCache<'a>,
+    mounts: Vec<Mount>,
+    listener: UnixListener,
+    sampler: Option<&'a Sampler>,
+    tally: Mutex<Tally>,
+    report: Mutex<fs_err::File>,
+    progress: &'a (dyn Fn(&Tally) + Sync),
+}
+
+impl Service {
+    /// `client` is the specnix program. Results are also taken from `caches`.
+    pub fn new(
+        store: &Store,
+        client: &Path,
+        settings: ServiceSettings,
+        caches: &Caches,
+        listener: Option<PushListener>,
+    ) -> Result<Self, specnix_store::Error> {
+        Ok(Self {
+            store: store.clone(),
+            settings,
+            client: Client::find(client)?,
+            results: ResultStore::new(LocalCache::open(store)?, caches, listener),
+            queue: Queue::default(),
+        })
+    }
+}
+
+impl<'a> Server<'a> {
+    /// Opens the socket. `progress` is told of each unit that ends.
+    pub fn open(
+        service: &'a Service,
+        step: PackageStep<'a>,
+        progress: &'a (dyn Fn(&Tally) + Sync),
+    ) -> io::Result<Self> {
+        fs_err::create_dir(step.folder)?;
+        // A socket's path may have only 107 bytes.
+        let folder = fs_err::File::open(step.folder)?;
+        let listener = UnixListener::bind(by_descriptor(&folder).join("socket"))?;
+        let local = &service.results.local;
+        let report = local.report_of(&step.compiles.name);
+        fs_err::create_dir_all(report.parent().unwrap_or(&report))?;
+        Ok(Self {
+            service,
+            root: RootFiles::new(step.layers, local)?,
+            workspace: Workspace::open(step.mounts)?,
+            mounts: service.client.install(step.folder)?,
+            listener,
+            sampler: step.sampler,
+            tally: Mutex::new(Tally::new(local.note(&step.compiles.name))),
+            cache: ActionCache::open(&service.results, step.compiles)?,
+            report: Mutex::new(fs_err::File::create(report)?),
+            progress,
+        })
+    }
+
+    /// What the step's sandbox needs in order to call.
+    pub fn mounts(&self) -> &[Mount] {
+        &self.mounts
+    }
+
+    /// Serves while `step` runs, which must leave no process of the sandbox behind.
+    pub fn serve<T>(&self, step: impl FnOnce() -> T) -> T {
+        /// Ends the accepting even if the step panics.
+        struct Closer<'a>(&'a UnixListener);
+        impl Drop for Closer<'_> {
+            fn drop(&mut self) {
+                let closed = rustix::net::shutdown(self.0, rustix::net::Shutdown::Both);
+                dropping("close the socket", closed);
+            }
+        }
+
+        let callers = Pool::new(MOST_CALLERS.max(2 * self.service.settings.slots), 0);
+        let span = &tracing::Span::current();
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                // If accepting fails, later callers are refused, and say so.
+                let _closer = Closer(&self.listener);
+                while let Some(slot) = callers.take((0, 0), 0, || false)
+                    && let Ok((client, _)) = self.listener.accept()
+                {
+                    scope.spawn(move || {
+                        // A caller that is killed or talks nonsense is simply hung up on.
+                        dropping("answer a compiler", span.in_scope(|| self.answer(&client)));
+                        drop(slot);
+                    });
+                }
+            });
+            let _closer = Closer(&self.listener);
+            step()
+        })
+    }
+
+    /// Takes a line of the step's log, which may tell how far it has come.
+    pub fn read_line(&self, line: &str) {
+        lock(&self.tally).read_line(line);
+    }
+
+    /// The counts of a step that has succeeded. They are remembered for the next estimate.
+    pub fn finish(self) -> io::Result<Tally> {
+        let mut tally = lock(&self.tally).clone();
+        tally.vouchers.clone_from(&lock(&self.cache.borrowed).1);
+        if tally.done() > 0 {
+            (self.cache.local()).add_note(&self.cache.compiles.name, &tally.done())?;
+        }
+        Ok(tally)
+    }
+
+    fn answer(&self, client: &UnixStream) -> io::Result<()> {
+        let call = Call::receive(client)?;
+        let began = Instant::now();
+        let has_gone = || {
+            let mut client = [PollFd::new(client, PollFlags::RDHUP)];
+            poll(&mut client, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+        };
+        let ticket = self.service.queue.ticket(&has_gone);
+        let snapshot = Snapshot::new(&self.root, &self.workspace, &call.env, &self.service.store);
+        let unit = Unit::read(&call, &snapshot);
+        let _span = tracing::debug_span!("compile", unit = unit.name()).entered();
+        let mut whole = Reply {
+            run_whole: true,
+            ..Reply::default()
+        };
+        let declined = match (&unit.command.purpose, &unit.unread) {
+            (Purpose::Probe | Purpose::Filter, _) => return whole.send(client),
+            (Purpose::Link, _) => {
+                let warning = link_size::warning(&unit, &self.workspace);
+                whole.stderr = warning.unwrap_or_default().into_bytes();
+                None
+            }
+            (_, Some(why)) => Some(why.clone()),
+            (Purpose::Uncacheable(why), _) => Some(Declined::Command(why.clone())),
+            (Purpose::Compile, None) => match self.compile(&unit, &snapshot, &ticket, began) {
+                Ok(reply) => return reply.send(client),
+                Err(why) => Some(why),
+            },
+        };
+        drop(snapshot);
+
+        let alone = matches!(declined, Some(Declined::OutOfMemory { .. }));
+        let memory = if alone {
+            u64::MAX
+        } else {
+            ticket.memory_when_whole()
+        };
+        let slot = self
+            .service
+            .settings
+            .pool
+            .take(ticket.rank(0), memory, has_gone);
+        let Some(_slot) = slot.filter(|_| !has_gone()) else {
+            return Ok(());
+        };
+        if let Some(why) = declined {
+            tracing::debug!(%why, "runs whole");
+            if why.is_trouble() {
+                let how = if alone { "whole and alone" } else { "whole" };
+                let causes = std::iter::successors(std::error::Error::source(&why), |e| e.source());
+                let why = causes.fold(why.to_string(), |text, cause| format!("{text}: {cause}"));
+                writeln!(
+                    whole.stderr,
+                    "specnix: {why}; compiling {} {how}",
+                    unit.name()
+                )?;
+            }
+            self.add_to_report(&Miss {
+                unit: unit.name().to_owned(),
+                whole: true,
+                arches: Vec::new(),
+                reasons: vec![why.to_string()],
+            });
+            self.update(&ticket, |tally| {
+                tally.count_whole(unit.command.has_device_code, began)
+            });
+        }
+        whole.send(client)?;
+        io::copy(&mut { client }, &mut io::sink()).map(drop)
+    }
+
+    fn compile(
+        &self,
+        unit: &Unit<'_>,
+        snapshot: &Snapshot<'_>,
+        ticket: &QueuePlace<'_>,
+        began: Instant,
+    ) -> Result<Reply, Declined> {
+        let cache = &self.cache;
+        let last = History::of(unit, cache);
+        lock(&ticket.peaks).extend(last.iter().flat_map(|it| it.peaks.clone()));
+        let runner = self.service.settings.runner.as_deref();
+        let runner = CachedRunner {
+            cache,
+            runner: runner.ok_or(Declined::TurnedOff)?,
+            snapshot,
+            ticket,
+            needs_arch_list: false.into(),
+        };
+        unit.check()?;
+        let compiled = graph::compile(unit, &runner)?;
+        if let Some(sampler) = self.sampler {
+            sampler.see(&cache.compiles.name, unit, &runner, &compiled);
+        }
+        if compiled.ran {
+            let now = History::new(unit, &compiled, lock(&ticket.peaks).clone(), cache)?;
+            let arches = compiled.arches.iter().filter(|(_, ran)| *ran);
+            self.add_to_report(&Miss {
+                unit: unit.name().to_owned(),
+                whole: false,
+                arches: arches.map(|(arch, _)| arch.clone()).collect(),
+                reasons: now.changes_since(last.as_ref(), &compiled, cache, snapshot),
+            });
+            now.save(unit, cache)?;
+        }
+        self.update(ticket, |tally| {
+            tally.count(compiled.ran, &compiled.arches, began)
+        });
+        Ok(compiled.reply)
+    }
+
+    fn update(&self, ticket: &QueuePlace<'_>, change: impl FnOnce(&mut Tally)) {
+        let (mut tally, usage) = (lock(&self.tally), *lock(&ticket.usage));
+        change(&mut tally);
+        tally.cpu += usage.cpu;
+        tally.peak_memory = usage.peak_memory.max(tally.peak_memory);
+        tally.fetched = lock(&self.cache.borrowed).0;
+        (self.progress)(&tally);
+    }
+
+    fn add_to_report(&self, miss: &Miss) {
+        let line = serde_json::to_string(miss).expect("a miss is plain text") + "\n";
+        // A full disk is named by the compile that meets it. It must not cost the client its reply.
+        dropping(
+            "write the report",
+            lock(&self.report).write_all(line.as_bytes()),
+        );
+    }
+}

@@ -1,0 +1,27 @@
+//! Downloads by hash, from mirrors, and unpacks packages.
+//!
+//! It keeps nothing: the caller says where bytes go. It opens no connection, and reads none of
+//! the machine's settings, until a file is asked for.
+
+mod addresses;
+mod conda_prefix;
+mod error;
+mod fetcher;
+mod folder;
+mod git;
+mod machine;
+mod pin;
+mod transfer;
+mod unpack;
+
+pub use addresses::Addresses;
+pub use conda_prefix::CONDA_PREFIX;
+pub use error::{Attempts, Error, Failure};
+pub use fetcher::Fetcher;
+pub use folder::SourceFolder;
+pub use git::RAW_BYTES;
+pub use git::{GitCommit, GitError};
+pub use pin::{Download, GitTree, Origin, PackageFormat};
+pub use transfer::RetryPolicy;
+pub use unpack::under_usr;
+pub use unpack::{UnpackError, UnpackProblem, unpack};

@@ -1,0 +1,95 @@
+//! The table of what each GPU compiler takes, built in or from a manifest.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::{Arch, ArchList};
+
+/// Rows that come before those of the built-in table. The default has none.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Toolchains {
+    pub(super) toolkits: Vec<Toolkit>,
+    pub(super) clangs: Vec<Clang>,
+    pub(super) bases: Vec<Base>,
+    pub(super) stubs: Vec<Stubs>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Toolkit {
+    pub(super) versions: Vec<Release>,
+    pub(super) newest_gcc: u32,
+    pub(super) newest_glibc: Release,
+    pub(super) arches: ArchList,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Clang {
+    pub(super) version: Release,
+    pub(super) base: Option<String>,
+    pub(super) arches: ArchList,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Base {
+    pub(super) name: String,
+    pub(super) gcc: u32,
+    pub(super) glibc: Release,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Stubs {
+    pub(super) package: String,
+    pub(super) kernels: String,
+    pub(super) plain: Arch,
+    pub(super) meant: Arch,
+}
+
+/// The first two numbers of a version.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Release(pub(super) u32, u32);
+
+static BUILT_IN: LazyLock<Toolchains> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../../derivations/gpu/toolchains.toml"))
+        .expect("the built-in table is valid")
+});
+
+impl Toolchains {
+    /// Its own rows of one kind, and then the built-in ones.
+    pub(super) fn rows<'a, Row: 'a>(
+        &'a self,
+        kind: impl Fn(&'a Self) -> &'a Vec<Row>,
+    ) -> impl Iterator<Item = &'a Row> {
+        kind(self).iter().chain(kind(&BUILT_IN))
+    }
+}
+
+impl Release {
+    pub(super) fn parse(version: &str) -> Option<Self> {
+        let without_epoch = version.split_once(':').map_or(version, |(_, rest)| rest);
+        let mut numbers = without_epoch.split(|c: char| !c.is_ascii_digit());
+        let major = numbers.next()?.parse().ok()?;
+        Some(Self(major, numbers.next().unwrap_or("0").parse().ok()?))
+    }
+}
+
+impl TryFrom<String> for Release {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Self::parse(&text).ok_or_else(|| format!("`{text}` is not a version"))
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}

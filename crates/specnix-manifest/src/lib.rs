@@ -1,0 +1,24 @@
+//! `specnix.toml` and the user's configuration: what a spec cannot say.
+
+mod caches;
+mod config;
+mod credentials;
+mod document;
+mod file;
+mod mirrors;
+mod one_or_many;
+mod readable;
+mod repositories;
+mod sources;
+mod target;
+
+pub use caches::{Bucket, CacheSetting, CacheUrl, InvalidCacheUrl, TrustSetting};
+pub use config::{Config, ConfigError};
+pub use credentials::{Credentials, public_urls};
+pub use document::{Document, Flaw};
+pub use file::{MANIFEST_FILE, Manifest, ManifestError};
+pub use mirrors::*;
+pub use readable::{HOW_TO_ALLOW_READING, Readable, Unreadable};
+pub use repositories::*;
+pub use sources::*;
+pub use target::{Choice, Expect, Target};

@@ -1,0 +1,70 @@
+//! Roots: an environment's packages as layers.
+
+use super::shell::{ToolStep, quote};
+use super::{Graph, NodeId, Recipe, compilers, rocm};
+use specnix_resolve::{Environment, Package, Toolkit};
+
+const TOP_LAYER: &str = include_str!("../../../derivations/steps/top-layer.sh");
+const TOOLKIT: &str = include_str!("../../../derivations/steps/toolkit.sh");
+
+/// Adds a root that holds just the environment.
+pub(super) fn plain(graph: &mut Graph, name: &str, environment: &Environment) -> NodeId {
+    let layers = layers(graph, environment);
+    graph.add(name, Recipe::Root { layers })
+}
+
+/// Adds a root to build in: compilers sit behind wrappers, and `payloads` lie over the packages.
+pub(super) fn for_building(
+    graph: &mut Graph,
+    base: &str,
+    environment: &Environment,
+    payloads: Vec<NodeId>,
+) -> NodeId {
+    let mut layers = layers(graph, environment);
+    let toolchain = environment.rocm();
+    layers.splice(1..1, toolchain.iter().map(|it| rocm::layer(graph, it)));
+    let unwrapped = graph.add(
+        &format!("{base}-packages"),
+        Recipe::Root {
+            layers: layers.clone(),
+        },
+    );
+    let wrappers = compilers::layer(graph, &unwrapped);
+    layers.splice(1..1, std::iter::once(wrappers).chain(payloads));
+    graph.add(&format!("{base}-root"), Recipe::Root { layers })
+}
+
+/// Adds a package's download and files, and returns the latter.
+pub(super) fn package(graph: &mut Graph, package: &Package) -> NodeId {
+    let name = format!("{}-{}", package.name, package.version);
+    graph.add_package(&name, package.format, package.download.clone())
+}
+
+fn layers(graph: &mut Graph, environment: &Environment) -> Vec<NodeId> {
+    let mut layers = vec![top_layer(graph, environment)];
+    layers.extend(environment.toolkits.iter().map(|it| toolkit(graph, it)));
+    layers.extend(environment.packages.iter().map(|it| package(graph, it)));
+    layers
+}
+
+pub(super) fn top_layer(graph: &mut Graph, environment: &Environment) -> NodeId {
+    let mut step = ToolStep::new(graph, "top-layer.sh", TOP_LAYER);
+    for (path, target) in &environment.links {
+        step.line(&format!("link {} {}", quote(path), quote(target)));
+    }
+    // NVIDIA's installer leaves this link, and CMake looks there when it is told nothing.
+    if let [toolkit] = &environment.toolkits[..] {
+        step.line(&format!("link usr/local/cuda {}", quote(&toolkit.name)));
+    }
+    step.add_to(graph, "top-layer")
+}
+
+pub(super) fn toolkit(graph: &mut Graph, toolkit: &Toolkit) -> NodeId {
+    let mut step = ToolStep::new(graph, "toolkit.sh", TOOLKIT);
+    step.0.env.insert("prefix".into(), toolkit.prefix.clone());
+    for member in &toolkit.packages {
+        step.call_on("add_package", &package(graph, member));
+    }
+    step.line("finish");
+    step.add_to(graph, &toolkit.name)
+}

@@ -1,0 +1,223 @@
+//! What the planner is given: evaluated specs, linked to the specs that they build on.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use miette::{NamedSource, SourceSpan};
+
+use super::recipe;
+use specnix_gpu::{ArchList, Vendor};
+use specnix_manifest::{Credentials, Target};
+use specnix_resolve::sources::Sources;
+use specnix_resolve::{Asked, DEFAULT_BASE, Want, is_toolkit_requirement};
+use specnix_spec::{Dependency, Section, Spec, Warning};
+
+/// The start of the list macros that the profile defines, for every spec whether it uses them or not.
+const PROFILE_LISTS: &str = "rocm_gpu_list_";
+
+/// A target's spec, evaluated with the target's settings.
+#[derive(Debug)]
+pub struct TargetSpec {
+    /// The target's name.
+    pub name: String,
+    /// Its settings. `arches` holds what was asked for.
+    pub target: Target,
+    /// The spec's file.
+    pub path: PathBuf,
+    /// What messages call that file.
+    pub shown_path: String,
+    /// What it evaluates to.
+    pub spec: Spec,
+    /// What was taken out of its URLs and of the settings.
+    pub credentials: Credentials,
+    /// What evaluating it gave cause to warn of.
+    pub warnings: Vec<Warning>,
+}
+
+/// One build of one spec.
+#[derive(Debug)]
+pub struct Unit {
+    /// The spec.
+    pub source: Rc<TargetSpec>,
+    /// What supplies its sources and patches.
+    pub supplies: Sources,
+    /// Packages of other specs of the project that its root holds, each with its unit.
+    pub providers: Vec<(Rc<Unit>, String)>,
+    /// What its root takes from repositories.
+    pub requirements: Vec<Asked>,
+    /// For a `per-arch` target, its builds for one architecture each, which run in this one's place.
+    pub parts: Vec<Rc<Unit>>,
+}
+
+/// Something that the user can build: the units whose packages make one result.
+#[derive(Debug)]
+pub struct Goal {
+    /// Its name.
+    pub name: String,
+    /// The target's own unit, then those of the targets that it includes.
+    pub units: Vec<Rc<Unit>>,
+    /// Packages of the project that theirs need to run, each with its unit.
+    pub run_time: Vec<(Rc<Unit>, String)>,
+}
+
+impl Goal {
+    /// Every unit that gives a package to its result. One may come more than once.
+    pub fn units_in_view(&self) -> impl Iterator<Item = &Rc<Unit>> {
+        let needed = self.run_time.iter().map(|(unit, _)| unit);
+        self.units.iter().chain(needed)
+    }
+}
+
+impl TargetSpec {
+    /// The repository that its root comes from.
+    pub fn base(&self) -> &str {
+        self.target.base.as_deref().unwrap_or(DEFAULT_BASE)
+    }
+
+    /// Whether architectures were asked for, and a macro or a module carries them to the spec.
+    pub fn takes_arches(&self) -> bool {
+        specnix_gpu::list_macro_names().any(|name| self.spec.used_overrides.contains(name))
+            || (self.target.arches.vendor() == Some(Vendor::Amd)
+                && recipe::uses_modules(&self.spec))
+    }
+
+    /// Whether the spec has a `%generate_buildrequires`.
+    pub fn generates_requirements(&self) -> bool {
+        self.spec
+            .scripts
+            .contains_key(&Section::GenerateBuildRequires)
+    }
+
+    /// Tells apart builds of one target for different architectures.
+    pub fn label(&self) -> String {
+        if self.takes_arches() {
+            format!("{} for {}", self.name, self.target.arches)
+        } else {
+            self.name.clone()
+        }
+    }
+
+    /// The text whose final expansion gives the spec's own value of a list macro.
+    pub fn own_list_expansion(macro_name: &str) -> String {
+        format!("%{{?{macro_name}}}")
+    }
+
+    /// The architectures that it is built for: those asked for, or else the spec's own.
+    pub fn arches(&self) -> Result<ArchList, specnix_gpu::ArchError> {
+        if self.takes_arches() {
+            return Ok(self.target.arches.clone());
+        }
+        match self.own_list() {
+            Some((_, list)) => ArchList::from_macro_value(list),
+            None => Ok(ArchList::default()),
+        }
+    }
+
+    /// Whether the spec's own list asks for an architecture's PTX, and not for its machine code.
+    pub(super) fn lists_only_as_ptx(&self, arch: specnix_gpu::Arch) -> bool {
+        let own = self.own_list().filter(|_| !self.takes_arches());
+        own.is_some_and(|(name, list)| {
+            let plain = arch.plain();
+            let is_virtual =
+                list.matches(&plain).count() == list.matches(&format!("{plain}-virtual")).count();
+            name.ends_with("_ptx") || (list.contains(&plain) && is_virtual)
+        })
+    }
+
+    /// The name and the value of the list macro that the spec itself sets or uses.
+    fn own_list(&self) -> Option<(&'static str, &str)> {
+        let is_in_a_script = |list: &str| {
+            let mut lines = self.spec.scripts.values().flatten();
+            lines.any(|line| line.text.contains(list))
+        };
+        specnix_gpu::list_macro_names().find_map(|name| {
+            let list = self.spec.expansions.get(&Self::own_list_expansion(name))?;
+            let is_used = !name.starts_with(PROFILE_LISTS) || is_in_a_script(list);
+            (is_used && !list.is_empty()).then_some((name, list.as_str()))
+        })
+    }
+
+    /// The spec's text, for a message, if its file can still be read.
+    pub(super) fn text(&self) -> Option<String> {
+        Some(String::from_utf8_lossy(&fs_err::read(&self.path).ok()?).into_owned())
+    }
+
+    /// That text, and the place in it of a line, counted from 1.
+    pub fn line(&self, number: usize) -> Option<(NamedSource<String>, SourceSpan)> {
+        let text = self.text()?;
+        let mut lines = text.split_inclusive('\n');
+        let before = lines.by_ref().take(number.checked_sub(1)?);
+        let start: usize = before.map(str::len).sum();
+        let line = (start, lines.next()?.trim_end().len()).into();
+        Some((NamedSource::new(&self.shown_path, text), line))
+    }
+
+    /// A dependency of this spec, with the place that messages name.
+    pub fn asked(&self, dependency: &Dependency) -> Asked {
+        Asked {
+            text: dependency.text.clone(),
+            place: format!("{}:{}", self.shown_path, dependency.line),
+        }
+    }
+}
+
+impl Unit {
+    /// The vendor packages that users of its packages need.
+    ///
+    /// rpm would add libraries by soname. So a spec that names none gets what it was built with.
+    pub fn vendor_requirements(&self) -> Vec<Asked> {
+        let source = &self.source;
+        let from_vendor = |asked: &Asked| is_toolkit_requirement(&asked.text);
+        let packages = source.spec.packages.iter();
+        let requires = packages.flat_map(|package| &package.requires);
+        let declared = requires.map(|it| source.asked(it)).filter(from_vendor);
+        let mut requirements: Vec<_> = declared.collect();
+        if requirements.is_empty() {
+            requirements.extend(
+                self.requirements
+                    .iter()
+                    .filter(|it| from_vendor(it))
+                    .cloned(),
+            );
+        }
+        requirements
+    }
+
+    /// What must be locked to plan it.
+    pub fn wants(&self) -> [Want; 2] {
+        [self.requirements.clone(), self.vendor_requirements()].map(|requirements| Want {
+            base: self.source.base().to_owned(),
+            requirements,
+            conditions: BTreeSet::new(),
+        })
+    }
+}
+
+/// The units of these goals and all that they build on, once each, providers first.
+pub fn units_in_order(goals: &[Goal]) -> Vec<Rc<Unit>> {
+    with_providers(goals.iter().flat_map(Goal::units_in_view))
+}
+
+/// These units and all that they build on, once each, providers first.
+pub fn with_providers<'a>(units: impl IntoIterator<Item = &'a Rc<Unit>>) -> Vec<Rc<Unit>> {
+    fn visit(unit: &Rc<Unit>, seen: &mut BTreeSet<*const Unit>, order: &mut Vec<Rc<Unit>>) {
+        if seen.insert(Rc::as_ptr(unit)) {
+            let providers = unit.providers.iter().map(|(provider, _)| provider);
+            for needed in providers.chain(&unit.parts) {
+                visit(needed, seen, order);
+            }
+            order.push(Rc::clone(unit));
+        }
+    }
+    let (mut seen, mut order) = (BTreeSet::new(), Vec::new());
+    for unit in units {
+        visit(unit, &mut seen, &mut order);
+    }
+    order
+}
+
+/// The texts of some requirements.
+pub(super) fn texts(requirements: &[Asked]) -> Vec<String> {
+    requirements.iter().map(|it| it.text.clone()).collect()
+}

@@ -1,0 +1,46 @@
+//! Drives evaluate → resolve → plan → build for one project.
+//!
+//! Errors here are reports for people: each part's own typed error, passed on whole.
+
+mod draft_roots;
+mod engine;
+mod evaluate;
+mod failure;
+mod files;
+mod generated;
+mod init;
+mod inputs;
+mod link;
+mod locking;
+mod loose;
+mod nix_paths;
+mod nix_store;
+mod offers;
+mod open;
+mod own_files;
+mod payload_arches;
+mod planning;
+mod provides;
+mod push;
+mod python_extras;
+mod rich;
+mod root_contents;
+mod root_filler;
+pub mod spec_host;
+mod supply;
+
+pub use engine::{Options, ProjectEngine};
+pub use files::name_in;
+pub use files::{LOCK_FILE, PLAN_FILE, RESULTS_FILE};
+pub use init::{Initialised, find_specs, init};
+pub use inputs::state_of_inputs;
+pub use locking::{Locked, ProjectLocker};
+pub use nix_store::{
+    NixOutput, NixStore, downloads_of, nix_version, rebuild_with_nix, result_to_nix,
+};
+pub use open::is_spec;
+pub use open::{Adjustments, Project};
+pub use payload_arches::arches_in;
+pub use planning::{Planned, ProjectPlanner};
+pub use push::{LinkedIn, Push, PushError, PushOrder, Pushed};
+pub use supply::supply;

@@ -1,0 +1,303 @@
+//! Links specs to each other: a requirement that another spec of the project provides is an edge.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use miette::{Diagnostic, Result};
+
+use super::draft_roots::DraftRoots;
+use super::evaluate::Evaluator;
+use super::generated;
+use super::planning::{MOST_ROUNDS, NeverSettles};
+use super::provides::{has_shared_library, package_named};
+use super::root_filler::RootFiller;
+use specnix_gpu::ArchList;
+use specnix_manifest::{Choice, MANIFEST_FILE, Manifest};
+use specnix_plan::{Goal, TargetSpec, Unit, units_in_order};
+use specnix_resolve::Asked;
+use specnix_spec::Requirement;
+
+/// Specs that cannot be linked.
+#[derive(Debug, thiserror::Error, Diagnostic)]
+enum LinkError {
+    #[error("these targets need each other to build: {}", .0.join(" → "))]
+    #[diagnostic(help("break the cycle with `drop-requires`, or with a bcond and `uses`"))]
+    Cycle(Vec<String>),
+    #[error(
+        "`{name}` cannot be built for {arches}: none of its specs reads a list of architectures"
+    )]
+    #[diagnostic(help("leave the architectures out, or have the spec use one of: {macros}"))]
+    ArchesIgnored {
+        name: String,
+        arches: ArchList,
+        macros: String,
+    },
+    #[error("target `{0}` is `per-arch`, but its spec reads no list of architectures")]
+    #[diagnostic(help("set `arches`, and have the spec use a list macro such as %amdgpu_targets"))]
+    NothingToSplit(String),
+    #[error("{spec} cannot be built here: {why}")]
+    #[diagnostic(help("specnix builds for x86_64 only"))]
+    UnsupportedCpu { spec: String, why: String },
+    #[error("target `{target}` drops `{name}`, which {spec} does not ask for")]
+    #[diagnostic(help("{cure}"))]
+    NothingToDrop {
+        target: String,
+        name: String,
+        spec: String,
+        cure: String,
+    },
+}
+
+/// Turns choices into goals.
+pub(super) struct Linker<'a, 'e> {
+    evaluator: &'a mut Evaluator<'e>,
+    pub manifest: &'a Manifest,
+    pub roots: &'a DraftRoots<'a, 'e>,
+    /// The targets that provide each name.
+    offers: BTreeMap<String, BTreeSet<String>>,
+    units: BTreeMap<(String, Option<ArchList>), Rc<Unit>>,
+    /// The targets being linked, the outermost first.
+    chain: Vec<String>,
+}
+
+impl<'a, 'e> Linker<'a, 'e> {
+    /// Looks at every target, since any of them may provide a requirement.
+    pub(super) fn new(
+        evaluator: &'a mut Evaluator<'e>,
+        manifest: &'a Manifest,
+        roots: &'a DraftRoots<'a, 'e>,
+    ) -> Result<Self> {
+        let mut offers = BTreeMap::<_, BTreeSet<_>>::new();
+        for target in manifest.targets.keys() {
+            for name in evaluator.provided_by(target, roots)? {
+                offers.entry(name).or_default().insert(target.clone());
+            }
+        }
+        evaluator.offers.save()?;
+        Ok(Self {
+            evaluator,
+            manifest,
+            roots,
+            offers,
+            units: BTreeMap::new(),
+            chain: Vec::new(),
+        })
+    }
+
+    pub(super) fn goal(&mut self, choice: &Choice) -> Result<Goal> {
+        let mut targets = vec![&choice.target];
+        let mut next = 0;
+        while let Some(&target) = targets.get(next) {
+            for included in &self.manifest.targets[target].include {
+                if !targets.contains(&included) {
+                    targets.push(included);
+                }
+            }
+            next += 1;
+        }
+        let arches = choice.arches.as_ref();
+        let units = targets.into_iter().map(|it| self.unit(it, arches));
+        let units = units.collect::<Result<Vec<_>>>()?;
+        let goal = Goal {
+            name: choice.name.clone(),
+            run_time: self.run_time(&units, arches)?,
+            units,
+        };
+        if let Some(arches) = arches {
+            let units = units_in_order(std::slice::from_ref(&goal));
+            if !units.iter().any(|unit| unit.source.takes_arches()) {
+                return Err(arches_ignored(&choice.name, arches).into());
+            }
+        }
+        Ok(goal)
+    }
+
+    /// The packages of the project that these units' packages need to run.
+    fn run_time<'u>(
+        &mut self,
+        units: &'u [Rc<Unit>],
+        arches: Option<&ArchList>,
+    ) -> Result<Vec<(Rc<Unit>, String)>> {
+        let mut filler = RootFiller::new(self, arches);
+        let built = |unit: &'u Rc<Unit>| {
+            let packages = unit.source.spec.packages.iter();
+            packages.filter(|it| it.files.is_some())
+        };
+        // Counting their own packages as met keeps what they were built with out of the result.
+        for unit in units {
+            for package in built(unit) {
+                filler.contents.provide(unit, &package.name);
+            }
+        }
+        for unit in units {
+            for package in built(unit) {
+                filler.add_requires(unit, package)?;
+            }
+            // rpm would find these by the sonames that the built files link.
+            for (provider, name) in &unit.providers {
+                if package_named(&provider.source.spec, name).is_some_and(has_shared_library) {
+                    filler.contents.provide(provider, name);
+                }
+            }
+        }
+        filler.complete_from_project()?;
+        Ok(filler.contents.providers)
+    }
+
+    pub(super) fn unit(&mut self, target: &str, arches: Option<&ArchList>) -> Result<Rc<Unit>> {
+        let key = (target.to_owned(), arches.cloned());
+        if let Some(unit) = self.units.get(&key) {
+            return Ok(Rc::clone(unit));
+        }
+        if let Some(start) = self.chain.iter().position(|it| it == target) {
+            let cycle = self.chain[start..].iter().chain([&key.0]).cloned();
+            return Err(LinkError::Cycle(cycle.collect()).into());
+        }
+        self.chain.push(target.to_owned());
+        let unit = generated::settle(self.roots, &mut |it| self.unit_with(target, arches, it));
+        self.chain.pop();
+        let mut unit = Rc::into_inner(unit?).expect("no plan is left that holds it");
+        unit.parts = self.parts(&unit.source, arches)?;
+        Ok(Rc::clone(self.units.entry(key).or_insert(Rc::new(unit))))
+    }
+
+    /// As mock does, reads a spec again once its root holds what it asks for, and takes nothing out.
+    fn unit_with(
+        &mut self,
+        target: &str,
+        arches: Option<&ArchList>,
+        generated: &[String],
+    ) -> Result<Rc<Unit>> {
+        let roots = self.roots;
+        let mut filler = RootFiller::new(self, arches);
+        for _ in 0..MOST_ROUNDS {
+            let evaluator = &mut *filler.linker.evaluator;
+            let reading = evaluator.evaluate(target, arches, roots, &filler.contents)?;
+            let (source, size) = (reading.source, filler.contents.size());
+            if !reading.depends_on_root {
+                check(&source, arches)?;
+            }
+            for asked in build_requirements(&source, generated) {
+                filler.add(&source, asked)?;
+            }
+            filler.complete(&source)?;
+            if reading.depends_on_root {
+                if filler.contents.size() > size {
+                    continue;
+                }
+                reading.error.map_or_else(|| check(&source, arches), Err)?;
+            }
+            return Ok(Rc::new(Unit {
+                supplies: filler.linker.evaluator.supplies(&source)?,
+                parts: Vec::new(),
+                source,
+                providers: filler.contents.providers,
+                requirements: filler.contents.requirements,
+            }));
+        }
+        Err(NeverSettles(format!("the spec of `{target}`")).into())
+    }
+
+    /// A `per-arch` target's units for one architecture each, unless just one was asked for.
+    fn parts(&mut self, source: &TargetSpec, asked: Option<&ArchList>) -> Result<Vec<Rc<Unit>>> {
+        if !source.target.per_arch || asked.is_some_and(|arches| arches.len() == 1) {
+            return Ok(Vec::new());
+        }
+        let arches = source.arches()?;
+        let part = |&arch: &specnix_gpu::Arch| self.unit(&source.name, Some(&arch.into()));
+        let parts = arches.iter().map(part).collect::<Result<Vec<_>>>()?;
+        if !parts.iter().any(|part| part.source.takes_arches()) {
+            return Err(LinkError::NothingToSplit(source.name.clone()).into());
+        }
+        Ok(parts)
+    }
+
+    /// The targets that `consumer` may take a name from: those it `uses`, or else any of another spec.
+    pub(super) fn offers_to(&self, consumer: &TargetSpec, name: &str) -> Vec<String> {
+        let all = self.offers.get(name).into_iter().flatten().cloned();
+        let (used, others): (Vec<_>, _) = all.partition(|it| consumer.target.uses.contains(it));
+        if used.is_empty() {
+            let of_another_spec =
+                |it: &String| self.manifest.targets[it].spec != consumer.target.spec;
+            others.into_iter().filter(of_another_spec).collect()
+        } else {
+            used
+        }
+    }
+}
+
+/// Refuses settings that the spec cannot follow.
+fn check(source: &TargetSpec, arches: Option<&ArchList>) -> Result<()> {
+    let (target, spec) = (&source.target, source.shown_path.clone());
+    let switches = target.with.iter().chain(&target.without);
+    source
+        .spec
+        .switches
+        .check(&format!("{spec}, the spec of `{}`,", source.name), switches)?;
+    if let Some(why) = source.spec.unsupported_arch.clone() {
+        return Err(LinkError::UnsupportedCpu { spec, why }.into());
+    }
+    if arches.is_none() && !target.arches.is_empty() && !source.takes_arches() {
+        return Err(arches_ignored(&source.name, &target.arches).into());
+    }
+    let written = || source.spec.build_requires.iter().map(|it| &it.text);
+    let names: BTreeSet<_> = written().map(|it| name_to_drop(it)).collect();
+    // What a spec will generate is not known yet, so there a name may match only later.
+    let is_complete = !source.generates_requirements();
+    let mut dropped = target.drop_requires.iter();
+    match dropped
+        .find(|name| is_complete && !names.contains(*name) && !written().any(|it| it == *name))
+    {
+        Some(name) => Err(LinkError::NothingToDrop {
+            target: source.name.clone(),
+            name: name.clone(),
+            cure: specnix_base::suggest::choose_from(name, &names),
+            spec,
+        }
+        .into()),
+        None => Ok(()),
+    }
+}
+
+/// The spec's own and those that it generated, as the manifest changes them.
+fn build_requirements(source: &TargetSpec, generated: &[String]) -> Vec<Asked> {
+    let at = |place: String| {
+        move |text: &String| Asked {
+            text: text.clone(),
+            place: place.clone(),
+        }
+    };
+    let written = source.spec.build_requires.iter();
+    let mut all: Vec<_> = written.map(|it| source.asked(it)).collect();
+    let place = format!("{}: %generate_buildrequires", source.shown_path);
+    all.extend(generated.iter().map(at(place)));
+    all.retain(|asked| !is_dropped(source, &asked.text));
+    let place = format!("{MANIFEST_FILE}: add-requires of {}", source.name);
+    all.extend(source.target.add_requires.iter().map(at(place)));
+    all
+}
+
+/// Whether a target's `drop-requires` names a requirement, or holds its whole text.
+pub(super) fn is_dropped(source: &TargetSpec, text: &str) -> bool {
+    let mut dropped = source.target.drop_requires.iter();
+    dropped.any(|it| it == text || *it == name_to_drop(text))
+}
+
+fn name_to_drop(text: &str) -> String {
+    match Requirement::parse(text) {
+        Ok(Requirement::Plain { name, .. }) => name,
+        Ok(rich) => rich.only_name().unwrap_or(text).to_owned(),
+        Err(_) => text.to_owned(),
+    }
+}
+
+fn arches_ignored(name: &str, arches: &ArchList) -> LinkError {
+    let macros: Vec<_> = specnix_gpu::list_macro_names()
+        .map(|it| format!("%{it}"))
+        .collect();
+    LinkError::ArchesIgnored {
+        name: name.to_owned(),
+        arches: arches.clone(),
+        macros: macros.join(", "),
+    }
+}

@@ -1,0 +1,52 @@
+//! Reads from a payload's bytes which GPU architectures it has machine code for.
+
+use std::collections::BTreeSet;
+use std::io::{self, Read};
+use std::path::Path;
+
+use specnix_base::draft;
+use specnix_build::Output;
+use specnix_gpu::Arch;
+use specnix_store::{Store, nar_hash};
+
+/// The architectures of a stored payload. It is read once, and the answer is kept.
+pub fn arches_in(store: &Store, payload: &Output) -> Result<BTreeSet<Arch>, specnix_store::Error> {
+    let kept = store.cache_dir("gpu-arches-1")?;
+    let kept = kept.join(payload.path.basename());
+    if let Ok(json) = fs_err::read(&kept)
+        && let Ok(arches) = serde_json::from_slice(&json)
+    {
+        return Ok(arches);
+    }
+    let (folder, mut arches) = (store.real_path(&payload.path), BTreeSet::new());
+    for entry in walkdir::WalkDir::new(&folder).follow_root_links(false) {
+        let entry = entry.map_err(io::Error::from)?;
+        if entry.file_type().is_file() {
+            arches.extend(of_file(entry.path())?);
+        }
+    }
+    // What a damaged payload gives must not outlast its repair.
+    if store.has_inserted(&payload.path) || nar_hash(&folder)? == payload.hash {
+        draft::write(&kept, serde_json::to_vec(&arches).map_err(io::Error::from)?)?;
+    }
+    Ok(arches)
+}
+
+fn of_file(path: &Path) -> io::Result<BTreeSet<Arch>> {
+    let (mut file, mut bytes) = (fs_err::File::open(path)?, Vec::new());
+    file.by_ref().take(64).read_to_end(&mut bytes)?;
+    let is_binary = bytes.starts_with(&object::elf::ELFMAG)
+        || bytes.starts_with(&object::archive::MAGIC)
+        || specnix_gpu::is_container(&bytes);
+    if !is_binary {
+        return Ok(BTreeSet::new());
+    }
+    file.read_to_end(&mut bytes)?;
+    // Code that cannot be read is not claimed. Where architectures are asked for, it fails the build.
+    Ok(
+        specnix_gpu::compiled_arches(&bytes).unwrap_or_else(|error| {
+            tracing::debug!("no GPU code is read from {}: {error}", path.display());
+            BTreeSet::new()
+        }),
+    )
+}

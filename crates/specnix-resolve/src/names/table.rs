@@ -1,0 +1,85 @@
+//! The built-in name map, and the rules that are only a matter of spelling.
+
+use std::collections::BTreeMap;
+use std::sync::{LazyLock, OnceLock};
+
+use regex::Regex;
+use serde::Deserialize;
+
+/// What `derivations/repositories/` says about names. Its files explain each part.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Table {
+    #[serde(skip)]
+    pub names: BTreeMap<String, String>,
+    pub links: BTreeMap<String, BTreeMap<String, String>>,
+    pub unrelated: Vec<String>,
+    patterns: Vec<(Pattern, String)>,
+    companions: Vec<(Pattern, String)>,
+    nvidia_name: Pattern,
+    nvidia: BTreeMap<String, String>,
+}
+
+/// A pattern for whole names. It is compiled at its first use, as a locked build needs almost none.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Pattern {
+    text: String,
+    #[serde(skip)]
+    compiled: OnceLock<Regex>,
+}
+
+impl Pattern {
+    fn regex(&self) -> &Regex {
+        let whole = || Regex::new(&format!("^(?:{})$", self.text)).expect("a valid pattern");
+        self.compiled.get_or_init(whole)
+    }
+}
+
+pub(super) static TABLE: LazyLock<Table> = LazyLock::new(|| {
+    let rules = include_str!("../../../../derivations/repositories/rules.toml");
+    let names = include_str!("../../../../derivations/repositories/names.toml");
+    Table {
+        names: toml::from_str(names).expect("the built-in names are valid"),
+        ..toml::from_str(rules).expect("the built-in rules are valid")
+    }
+});
+
+impl Table {
+    /// What each pattern that matches a name makes of it, in order.
+    pub(super) fn respellings(&self, name: &str) -> impl Iterator<Item = String> {
+        self.patterns.iter().filter_map(move |(pattern, to)| {
+            let mut terms = String::new();
+            pattern.regex().captures(name)?.expand(to, &mut terms);
+            Some(debian_spelling(&terms))
+        })
+    }
+
+    /// The packages that come along with a name.
+    pub(super) fn companions(&self, name: &str) -> impl Iterator<Item = &str> {
+        let matching = self.companions.iter();
+        let matching = matching.filter(move |(pattern, _)| pattern.regex().is_match(name));
+        matching.map(|(_, terms)| terms.as_str())
+    }
+
+    /// The packages for one of NVIDIA's names, such as `libcublas-devel-12-6` or `cuda-nvcc`.
+    pub(super) fn nvidia(&self, name: &str) -> Option<String> {
+        let parts = self.nvidia_name.regex().captures(name)?;
+        let stem = &parts["stem"];
+        let toolkit = match parts.name("major").zip(parts.name("minor")) {
+            Some((major, minor)) => format!("cuda-{}.{}/", major.as_str(), minor.as_str()),
+            None => "cuda/".to_owned(),
+        };
+        let terms = self.nvidia.get(stem).cloned().unwrap_or_else(|| {
+            // Where there is a `_linux-64` package, the plain one holds only links to its files.
+            let conda = stem.replace("-devel", "-dev");
+            format!("cuda/{conda}_linux-64|cuda/{conda}")
+        });
+        Some(terms.replace("cuda/", &toolkit))
+    }
+}
+
+/// Debian's names have no capitals, underscores or colons.
+pub(super) fn debian_spelling(name: &str) -> String {
+    name.to_lowercase().replace("::", "-").replace('_', "-")
+}

@@ -1,0 +1,276 @@
+//! Makes a lock, and opens an index only when the last lock leaves something open.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use super::debian::{Archive, Release};
+use super::environment::Root;
+use super::lock::{Builtins, Lock, Set};
+use super::lock_update::LockUpdate;
+use super::repositories::Repositories;
+use super::unresolved::near_matches;
+use super::{Error, Unresolved, conda, names, toolkit};
+use specnix_fetch::{Download, Fetcher, PackageFormat};
+use specnix_manifest::{Manifest, Names, RepositoryKind};
+
+/// The requirements of one build root.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Want {
+    /// The repository that the root comes from.
+    pub base: String,
+    /// What it must hold, beside what every root does.
+    pub requirements: Vec<Asked>,
+    /// The simple parts of its rich dependencies, which it may or may not hold.
+    pub conditions: BTreeSet<String>,
+}
+
+/// A requirement, and where it was asked for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Asked {
+    /// As rpm prints it.
+    pub text: String,
+    /// For errors, such as `kineto.spec:31`.
+    pub place: String,
+}
+
+/// Which pins may move.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Update {
+    /// Only those that a new requirement forces to.
+    #[default]
+    None,
+    /// All of them. Names are mapped afresh too.
+    All,
+    /// These, each as `package` or `set/package`, and those that their new versions force to.
+    Names(Vec<String>),
+}
+
+/// Turns requirements into pins. It reads each index at most once in its life.
+pub struct Resolver<'a> {
+    pub(super) names: &'a Names,
+    pub(super) repositories: Repositories,
+    fetcher: &'a Fetcher,
+    cache: PathBuf,
+    archives: RefCell<BTreeMap<String, Rc<Archive<'a>>>>,
+    channel: RefCell<Option<Rc<conda::Channel>>>,
+}
+
+impl<'a> Resolver<'a> {
+    /// Does no work yet. `cache` is a folder to keep indexes in.
+    pub fn new(manifest: &'a Manifest, fetcher: &'a Fetcher, cache: impl Into<PathBuf>) -> Self {
+        Self {
+            names: &manifest.names,
+            repositories: Repositories::new(&manifest.repositories),
+            fetcher,
+            cache: cache.into(),
+            archives: RefCell::default(),
+            channel: RefCell::default(),
+        }
+    }
+
+    /// A lock that answers `wants` and nothing else, as close to `previous` as `update` allows.
+    pub fn lock(&self, previous: &Lock, wants: &[Want], update: &Update) -> Result<Lock, Error> {
+        let roots = wants.iter().map(Root::of);
+        let roots: BTreeSet<_> = roots.chain([Root::tools(), Root::busybox()]).collect();
+
+        let mut lock = previous.clone();
+        if lock.other_builtins().is_some() {
+            lock.builtins = Builtins::default();
+            // Version 1 took the first operand of a `without`, whatever the second said.
+            for answers in lock.requirements.values_mut() {
+                answers.retain(|text, _| !text.contains(" without "));
+            }
+        }
+        self.forget_outdated(&mut lock);
+        let moving = release_pins(&mut lock, update)?;
+        let mut lock = LockUpdate::new(self, lock, wants, &roots, moving).run()?;
+        for (base, known) in &mut lock.conditions {
+            let of_base = || wants.iter().filter(|want| want.base == *base);
+            known.retain(|text, _| of_base().any(|want| want.conditions.contains(text)));
+        }
+        lock.conditions.retain(|_, known| !known.is_empty());
+        drop_unused(&mut lock, &roots)?;
+        Ok(lock)
+    }
+
+    /// Resolves each requirement alone, without locking: the packages that stand for it, once
+    /// their dependencies are known to be there.
+    pub fn survey(
+        &self,
+        base: &str,
+        requirements: &[String],
+    ) -> Result<Vec<Result<Vec<String>, Unresolved>>, Error> {
+        let roots = BTreeSet::new();
+        LockUpdate::new(self, Lock::default(), &[], &roots, BTreeSet::new())
+            .survey(base, requirements)
+    }
+
+    /// The files of the newest version of a Debian source package; none if there is no such one.
+    pub fn source_files(&self, repository: &str, package: &str) -> Result<Vec<Download>, Error> {
+        let repository = self.repositories.get(repository, RepositoryKind::Debian)?;
+        Release::open(repository, self.fetcher, &self.cache)?.source_files(package)
+    }
+
+    pub(super) fn archive(&self, base: &str) -> Result<Rc<Archive<'a>>, Error> {
+        if let Some(known) = self.archives.borrow().get(base) {
+            return Ok(Rc::clone(known));
+        }
+        let mut suites = Vec::new();
+        for (suite, rank) in self.repositories.suites(base)? {
+            suites.push((Release::open(suite, self.fetcher, &self.cache)?, rank));
+        }
+        let described = self.repositories.get(base, RepositoryKind::Debian)?;
+        let archive = Rc::new(Archive::open(suites, described.sources_from_extras()?)?);
+        let mut known = self.archives.borrow_mut();
+        known.insert(base.to_owned(), Rc::clone(&archive));
+        Ok(archive)
+    }
+
+    pub(super) fn toolkit(&self, set: &str) -> Result<conda::Release, Error> {
+        let mut known = self.channel.borrow_mut();
+        let channel = if let Some(channel) = &*known {
+            channel
+        } else {
+            let repository = self
+                .repositories
+                .get(toolkit::REPOSITORY, RepositoryKind::Conda)?;
+            known.insert(Rc::new(conda::Channel::open(
+                repository,
+                self.fetcher,
+                &self.cache,
+            )?))
+        };
+        Ok(conda::Release {
+            channel: Rc::clone(channel),
+            version: toolkit::release(set).unwrap_or_default().to_owned(),
+        })
+    }
+
+    /// A set with no pins yet, as the manifest describes it now.
+    pub(super) fn empty_set(&self, name: &str) -> Result<Set, Error> {
+        let (format, repository, indexes) = if toolkit::release(name).is_some() {
+            let channel = self
+                .repositories
+                .get(toolkit::REPOSITORY, RepositoryKind::Conda)?;
+            (
+                PackageFormat::Conda,
+                channel.mirror(),
+                conda::SUBDIRS.join(", "),
+            )
+        } else {
+            let suites = self.repositories.suites(name)?;
+            let indexes = suites.iter().map(|(suite, rank)| {
+                let components = suite.components().join(" ");
+                let role = if *rank > 0 { " (extra)" } else { "" };
+                format!("{} {components}{role}", suite.suite())
+            });
+            let from_extras = suites[0].0.settings.from_extras.iter();
+            let from_extras = from_extras.map(|it| format!("extras win for {}", it.join(" ")));
+            let indexes = indexes.chain(from_extras).collect::<Vec<_>>().join(", ");
+            (PackageFormat::Deb, suites[0].0.mirror(), indexes)
+        };
+        Ok(Set {
+            format,
+            repository: repository.to_owned(),
+            indexes,
+            packages: BTreeMap::new(),
+        })
+    }
+
+    /// Drops what was resolved under settings that the manifest no longer has.
+    fn forget_outdated(&self, lock: &mut Lock) {
+        lock.sets.retain(|name, set| {
+            // A repository that is gone is an error only if it is still wanted, which shows later.
+            let is_same = |now: Set| now.repository == set.repository && now.indexes == set.indexes;
+            self.empty_set(name).is_ok_and(is_same)
+        });
+        let sets = &lock.sets;
+        lock.requirements.retain(|base, _| sets.contains_key(base));
+        for answers in lock.requirements.values_mut() {
+            answers.retain(|text, answer| answer.names == names::entries_for(self.names, text));
+        }
+        lock.conditions.retain(|base, _| sets.contains_key(base));
+        for known in lock.conditions.values_mut() {
+            known.retain(|text, it| it.names == names::entries_for(self.names, text));
+        }
+    }
+}
+
+impl Lock {
+    /// Whether updating this name would move a package's pin.
+    pub fn pins_package(&self, name: &str) -> bool {
+        self.pins().keys().any(|pin| is_named(pin, name))
+    }
+}
+
+fn is_named(&(set, package): &(&str, &str), name: &str) -> bool {
+    name == set || name == package || name.split_once('/') == Some((set, package))
+}
+
+/// Takes the pins that may move out of the lock, and returns the sets that lost one.
+fn release_pins(lock: &mut Lock, update: &Update) -> Result<BTreeSet<String>, Error> {
+    let names = match update {
+        Update::None => &[][..],
+        Update::Names(names) => names,
+        Update::All => {
+            lock.requirements.clear();
+            lock.conditions.clear();
+            lock.sets.clear();
+            &[][..]
+        }
+    };
+    let pins = lock.pins();
+    let mut released = Vec::new();
+    for name in names {
+        let found: Vec<_> = pins.keys().filter(|pin| is_named(pin, name)).collect();
+        if found.is_empty() {
+            let known = pins.keys().flat_map(|(set, package)| [*set, *package]);
+            let wanted = name.rsplit('/').next().unwrap_or(name).to_lowercase();
+            let stem = wanted.trim_end_matches("-devel");
+            let near = near_matches(stem, &[&wanted], known.collect::<BTreeSet<_>>());
+            let name = name.clone();
+            return Err(Error::UnknownPin { name, near });
+        }
+        released.extend(
+            found
+                .iter()
+                .map(|(set, name)| ((*set).to_owned(), (*name).to_owned())),
+        );
+    }
+    for (set, package) in &released {
+        let pins = lock.sets.get_mut(set).expect("it held the pin");
+        pins.packages.remove(package);
+    }
+    Ok(released.into_iter().map(|(set, _)| set).collect())
+}
+
+fn drop_unused(lock: &mut Lock, roots: &BTreeSet<Root>) -> Result<(), Error> {
+    for (base, answers) in &mut lock.requirements {
+        let is_asked = |text: &String| {
+            let mut roots = roots.iter();
+            roots.any(|root| root.base == *base && root.requirements.contains(text))
+        };
+        answers.retain(|text, _| is_asked(text));
+    }
+    lock.requirements.retain(|_, answers| !answers.is_empty());
+    // With an alternative gone, a walk may choose differently and leave another pin unused.
+    loop {
+        let mut used = BTreeMap::<_, BTreeSet<_>>::new();
+        for root in roots {
+            for (set, asked) in lock.asked(root)? {
+                let members = lock.closure(&set, &asked)?;
+                used.entry(set).or_default().extend(members);
+            }
+        }
+        let before = lock.pins().len();
+        for (name, set) in &mut lock.sets {
+            set.keep_only(&used.remove(name).unwrap_or_default());
+        }
+        lock.sets.retain(|_, set| !set.packages.is_empty());
+        if lock.pins().len() == before {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,341 @@
+//! Decides what supplies each source, patch and clone of a spec.
+
+use std::path::{Path, PathBuf};
+
+use super::{
+    ChoiceError, Content, GitClone, Mistake, Part, Replacement, Sources, Supply, clones, local,
+    shell,
+};
+use specnix_manifest::{
+    Manifest, PartOrigin, Readable, Remote, SourceSetting, Target, without_credentials,
+};
+use specnix_spec::{Section, Source, Spec, prep_call};
+
+const SUFFIXES_NOT_PACKED: [&str; 4] = [".zip", ".whl", ".jar", ".7z"];
+
+/// One target's spec, and where to look for its sources.
+#[derive(Debug, Clone, Copy)]
+pub struct Request<'a> {
+    /// The evaluated spec.
+    pub spec: &'a Spec,
+    /// Its path from the project's folder.
+    pub spec_path: &'a Path,
+    /// The project's folder.
+    pub project_dir: &'a Path,
+    /// The folders that hold the spec's own files, in the order that they are searched.
+    pub source_dirs: &'a [PathBuf],
+    /// What may be read.
+    pub readable: &'a Readable,
+    /// The target.
+    pub target: &'a Target,
+    /// The manifest.
+    pub manifest: &'a Manifest,
+    /// Whether every replacement is refused, for what the spec names.
+    pub exact: bool,
+}
+
+/// One thing that the spec asks for.
+struct Slot<'a> {
+    tag: String,
+    line: usize,
+    /// The tag's value, or a clone's `URL#COMMIT`.
+    named: String,
+    kind: Kind<'a>,
+}
+
+enum Kind<'a> {
+    Source(u32, &'a Source),
+    Patch(&'a Source),
+    Clone(GitClone),
+}
+
+impl Sources {
+    /// Finds each source, and hashes those that are in the project. It needs no network.
+    pub fn choose(request: &Request<'_>) -> Result<Self, ChoiceError> {
+        let slots = slots(request.spec);
+        let error = |tag: &str, line, mistake| ChoiceError {
+            spec: request.spec_path.display().to_string(),
+            line,
+            tag: tag.to_owned(),
+            mistake: Box::new(mistake),
+        };
+        let mut keys = request.target.sources.keys();
+        if let Some(key) = keys.find(|key| !slots.iter().any(|slot| slot.is(key))) {
+            let known = slots.into_iter().map(|slot| slot.tag).collect();
+            return Err(error(key, None, Mistake::NotInSpec { known }));
+        }
+        let mut sources = Self::default();
+        for slot in &slots {
+            let added = sources.add(request, slot);
+            added.map_err(|mistake| error(&slot.tag, Some(slot.line), mistake))?;
+        }
+        Ok(sources)
+    }
+
+    fn add(&mut self, request: &Request<'_>, slot: &Slot<'_>) -> Result<(), Mistake> {
+        let name = slot.file().map(Source::file_name);
+        if matches!(name, Some("" | "." | "..")) {
+            return Err(Mistake::NoFileName(slot.shown()));
+        }
+        let mut top = match slot.kind {
+            Kind::Source(number, source) => top_folder(request.spec, number, source),
+            _ => ".".to_owned(),
+        };
+        let mut owner = request.spec.name.as_str();
+        let (parts, why) = match slot.entry(request)? {
+            Some((entry, setting)) if request.exact && !setting.replaces.is_empty() => {
+                slot.as_named(request).map_err(|mistake| match mistake {
+                    Mistake::Missing(named) => Mistake::Refused {
+                        named,
+                        entry: entry.to_owned(),
+                    },
+                    other => other,
+                })?
+            }
+            Some((entry, setting)) => {
+                owner = entry;
+                top = setting
+                    .top
+                    .as_ref()
+                    .map_or(top, |top| top.as_str().to_owned());
+                slot.as_supplied(request, entry, setting)?
+            }
+            None => slot.as_named(request)?,
+        };
+        let supply = Supply {
+            name: owner.to_owned(),
+            parts,
+            top,
+            replaces: why.is_some(),
+        };
+        self.replacements.extend(why.map(|why| {
+            Replacement {
+                tag: slot.tag.clone(),
+                replaces: slot.shown(),
+                with: supply
+                    .parts
+                    .iter()
+                    .map(|part| part.content.to_string())
+                    .collect(),
+                why,
+            }
+        }));
+        match &slot.kind {
+            Kind::Clone(clone) => self.clones.push((clone.clone(), supply)),
+            Kind::Source(_, source) | Kind::Patch(source) => {
+                self.add_file(source.file_name(), supply)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_file(&mut self, name: &str, supply: Supply) -> Result<(), Mistake> {
+        let is_tree = supply.whole().is_none_or(Content::is_tree);
+        if is_tree
+            && SUFFIXES_NOT_PACKED
+                .iter()
+                .any(|suffix| name.ends_with(suffix))
+        {
+            return Err(Mistake::NotTar(name.to_owned()));
+        }
+        if self
+            .files
+            .get(name)
+            .is_some_and(|other| other.parts != supply.parts)
+        {
+            return Err(Mistake::SameName(name.to_owned()));
+        }
+        self.files.entry(name.to_owned()).or_insert(supply);
+        Ok(())
+    }
+}
+
+fn slots(spec: &Spec) -> Vec<Slot<'_>> {
+    let file = |tag, source: &Source, kind| Slot {
+        tag,
+        line: source.line,
+        named: source.location.clone(),
+        kind,
+    };
+    let sources = spec.sources.iter();
+    let sources =
+        sources.map(|(n, source)| file(format!("Source{n}"), source, Kind::Source(*n, source)));
+    let patches = spec.patches.iter();
+    let patches = patches.map(|(n, patch)| file(format!("Patch{n}"), patch, Kind::Patch(patch)));
+    let prep = spec.scripts.get(&Section::Prep);
+    let clones = clones::find(&shell::commands(prep.map_or(&[], Vec::as_slice)))
+        .into_iter()
+        .enumerate()
+        .map(|(n, clone)| Slot {
+            tag: if n == 0 {
+                "git".to_owned()
+            } else {
+                format!("git{n}")
+            },
+            line: clone.line,
+            named: format!("{}#{}", clone.url, clone.rev),
+            kind: Kind::Clone(clone),
+        });
+    sources.chain(patches).chain(clones).collect()
+}
+
+/// The parts, and for a replacement the reason.
+type Choice = (Vec<Part>, Option<String>);
+
+impl Slot<'_> {
+    /// As in rpm, letter case does not matter, and a tag with no number is number 0.
+    fn is(&self, key: &str) -> bool {
+        let numbered = |tag: &str| {
+            let word = tag.trim_end_matches(|c: char| c.is_ascii_digit());
+            (
+                word.to_ascii_lowercase(),
+                tag[word.len()..].trim_start_matches('0').to_owned(),
+            )
+        };
+        numbered(key) == numbered(&self.tag)
+    }
+
+    fn file(&self) -> Option<&Source> {
+        match self.kind {
+            Kind::Source(_, source) | Kind::Patch(source) => Some(source),
+            Kind::Clone(_) => None,
+        }
+    }
+
+    fn shown(&self) -> String {
+        without_credentials(&self.named)
+    }
+
+    fn entry<'r>(
+        &self,
+        request: &Request<'r>,
+    ) -> Result<Option<(&'r str, &'r SourceSetting)>, Mistake> {
+        let mut bound = request
+            .target
+            .sources
+            .iter()
+            .filter(|(key, _)| self.is(key));
+        match (bound.next(), bound.next()) {
+            (None, _) => Ok(None),
+            (Some((_, entry)), None) => match request.manifest.sources.get(entry) {
+                Some(setting) => Ok(Some((entry, setting))),
+                None => Err(Mistake::NoEntry(entry.clone())),
+            },
+            _ => Err(Mistake::BoundTwice),
+        }
+    }
+
+    fn as_named(&self, request: &Request<'_>) -> Result<Choice, Mistake> {
+        let exactly = |content: Content| Ok((vec![content.into()], None));
+        let source = match &self.kind {
+            Kind::Clone(GitClone { url, rev, .. }) => {
+                return exactly(Content::Remote(Remote::Git {
+                    url: url.clone(),
+                    rev: rev.clone(),
+                }));
+            }
+            Kind::Source(_, source) | Kind::Patch(source) => source,
+        };
+        let is_url = self.named.contains("://");
+        let beside = if is_url && request.exact {
+            None
+        } else {
+            local::beside_spec(request, source.file_name())?
+        };
+        match beside {
+            Some(file) if is_url => {
+                let why = "as in rpm, a local file of that name is taken, and not compared with the URL's";
+                Ok((vec![Content::Local(file).into()], Some(why.to_owned())))
+            }
+            Some(file) => exactly(Content::Local(file)),
+            None if is_url => {
+                // A fragment only gives the file its name.
+                let url = self.named.split('#').next().unwrap_or_default();
+                exactly(Content::Remote(Remote::Url(url.to_owned())))
+            }
+            None => Err(Mistake::Missing(self.shown())),
+        }
+    }
+
+    fn as_supplied(
+        &self,
+        request: &Request<'_>,
+        entry: &str,
+        setting: &SourceSetting,
+    ) -> Result<Choice, Mistake> {
+        let mut parts = Vec::new();
+        for part in &setting.parts {
+            let content = match &part.origin {
+                PartOrigin::Remote(remote) => Content::Remote(remote.clone()),
+                PartOrigin::Path(path) => Content::Local(local::read(
+                    request,
+                    &request.project_dir.join(path.as_str()),
+                )?),
+            };
+            parts.push(Part {
+                content,
+                from: part.from.clone(),
+                take: part.take.clone(),
+            });
+        }
+        let (named, entry) = (self.shown(), entry.to_owned());
+        if setting
+            .replaces
+            .iter()
+            // Messages mask a URL's query, and their cure may have been pasted.
+            .any(|old| *old == self.named || old.replacen("://***@", "://", 1) == named)
+        {
+            Ok((parts, Some(setting.why.clone())))
+        } else if !setting.replaces.is_empty() {
+            let replaces = setting
+                .replaces
+                .iter()
+                .map(|old| without_credentials(old))
+                .collect();
+            Err(Mistake::Outdated {
+                named,
+                entry,
+                replaces,
+            })
+        } else if self.is_only_located_by(request, &parts)? {
+            Ok((parts, None))
+        } else {
+            Err(Mistake::Unexplained { named, entry })
+        }
+    }
+
+    /// A bare name that is not beside the spec says nothing of where it comes from. The manifest
+    /// may then tell, without replacing anything: a file of that name, or a source's tree.
+    fn is_only_located_by(&self, request: &Request<'_>, parts: &[Part]) -> Result<bool, Mistake> {
+        let Some(name) = self.file().map(Source::file_name) else {
+            return Ok(false);
+        };
+        if self.named.contains("://") || local::beside_spec(request, name)?.is_some() {
+            return Ok(false);
+        }
+        Ok(match parts {
+            [part] if part.take.is_empty() && part.from.is_none() && !part.content.is_tree() => {
+                part.content.file_name() == name
+            }
+            _ => matches!(self.kind, Kind::Source(..)),
+        })
+    }
+}
+
+/// The folder that the spec expects an archive to hold: for the first source the one that
+/// `%setup` enters, and for any other the archive's own name.
+fn top_folder(spec: &Spec, number: u32, source: &Source) -> String {
+    let lines = spec.scripts.get(&Section::Prep).into_iter().flatten();
+    let mut calls = lines.filter_map(|line| prep_call(&line.text));
+    let setup = calls.find(|(name, _)| matches!(*name, "setup" | "autosetup"));
+    // The planner reports options that are wrong.
+    let Some((_, Ok(setup))) = setup.filter(|_| spec.sources.keys().next() == Some(&number)) else {
+        let name = source.file_name();
+        return name.rfind(".t").map_or(name, |dot| &name[..dot]).to_owned();
+    };
+    match setup.last('n') {
+        _ if setup.has('c') => ".".to_owned(),
+        Some(path) => path.split('/').next().unwrap_or_default().to_owned(),
+        None => format!("{}-{}", spec.name, spec.version),
+    }
+}

@@ -1,0 +1,240 @@
+//! The lock's pins of sources.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::names::{last_segment, repository_name, url_file_name};
+use super::{NotPinned, PinError, Sources, pypi};
+use crate::Change;
+use specnix_fetch::{Download, Fetcher, GitCommit, GitTree, Origin};
+use specnix_manifest::{Remote, public_urls, without_credentials};
+use specnix_store::{Store, StorePath, store_name};
+
+/// The pin of each remote source, by how a spec or a manifest asks for it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "BTreeMap<String, Pin>")]
+pub struct SourcePins(BTreeMap<String, Pin>);
+
+/// A lock may hold the credentials of a URL. Its pin stays, and they go.
+impl From<BTreeMap<String, Pin>> for SourcePins {
+    fn from(written: BTreeMap<String, Pin>) -> Self {
+        let public = written.into_iter().map(|(key, mut pin)| {
+            if let Pin::Commit(GitCommit {
+                tree: GitTree { url, .. },
+                ..
+            })
+            | Pin::File(Download {
+                origin: Origin::Url { url },
+                ..
+            }) = &mut pin
+            {
+                *url = public_urls(url);
+            }
+            (public_urls(&key), pin)
+        });
+        Self(public.collect())
+    }
+}
+
+/// A source that is known by its hash.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(
+    untagged,
+    expecting = "a file's size and hash, or a commit and its tree's hash"
+)]
+pub enum Pin {
+    /// A git tree.
+    Commit(GitCommit),
+    /// A file.
+    File(Download),
+}
+
+/// Lists the files of a Debian source package, given its repository and its name.
+type DebianFiles<'a> = dyn Fn(&str, &str) -> Result<Vec<Download>, crate::Error> + 'a;
+
+/// Where new pins come from.
+pub struct Registries<'a> {
+    /// Downloads files and commits.
+    pub fetcher: &'a Fetcher,
+    /// Answers from the signed index, with no files for a package that it does not have.
+    pub debian: &'a DebianFiles<'a>,
+    /// Keeps what was downloaded to be hashed, so that a build need not download it again.
+    pub store: &'a Store,
+}
+
+impl SourcePins {
+    /// The pins that these sources need and no others.
+    ///
+    /// A pin that exists is kept, with no use of the network, unless `update` accepts one of
+    /// its names: its entry's or its spec's, or its package's, repository's or file's.
+    pub fn renew(
+        &self,
+        all: &[&Sources],
+        update: &dyn Fn(&str) -> bool,
+        registries: &Registries<'_>,
+    ) -> Result<Self, PinError> {
+        let remotes: Vec<_> = all.iter().flat_map(|sources| sources.remotes()).collect();
+        let moves = |remote: &Remote| {
+            let mut uses = remotes.iter().filter(|(_, other)| *other == remote);
+            uses.any(|(supply, _)| supply.names(remote).into_iter().any(update))
+        };
+        let mut pins = BTreeMap::new();
+        for (_, remote) in &remotes {
+            if let Entry::Vacant(place) = pins.entry(remote.to_string()) {
+                let kept = self.0.get(place.key()).filter(|_| !moves(remote));
+                place.insert(kept.cloned().map_or_else(|| registries.pin(remote), Ok)?);
+            }
+        }
+        Ok(Self(pins))
+    }
+
+    /// Takes the pins of the sources that have none here.
+    pub fn add_missing(&mut self, mut other: Self) {
+        other.0.append(&mut self.0);
+        *self = other;
+    }
+
+    /// Drops a source's pin, so that it is pinned anew.
+    pub fn remove(&mut self, remote: &Remote) {
+        self.0.remove(&remote.to_string());
+    }
+
+    /// A source's pin.
+    pub fn of(&self, remote: &Remote) -> Result<&Pin, NotPinned> {
+        let key = remote.to_string();
+        self.0
+            .get(&key)
+            .ok_or_else(|| NotPinned(without_credentials(&key)))
+    }
+
+    pub(crate) fn changes_since(&self, old: &Self) -> Vec<Change> {
+        let keys: BTreeSet<_> = old.0.keys().chain(self.0.keys()).collect();
+        let changed = keys
+            .into_iter()
+            .filter(|key| old.0.get(*key) != self.0.get(*key));
+        let change = |key: &String| Change {
+            set: "sources".to_owned(),
+            // The rest of a registry's key is the file's name, which the pins show.
+            name: without_credentials(&key.split(' ').take(2).collect::<Vec<_>>().join(" ")),
+            old: old.0.get(key).map(Pin::to_string),
+            new: self.0.get(key).map(Pin::to_string),
+        };
+        changed.map(change).collect()
+    }
+
+    /// Every pin, sorted by its key.
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &Pin)> {
+        self.0.iter()
+    }
+
+    /// Whether there is no pin.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Pin {
+    /// The name of the file, or of the repository.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Commit(commit) => repository_name(&commit.tree.url),
+            Self::File(file) => file_name(file),
+        }
+    }
+}
+
+impl fmt::Display for Pin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Commit(commit) => write!(f, "commit {:.12}", commit.tree.commit),
+            Self::File(file) => write!(f, "{} (sha256 {:.12})", file_name(file), file.sha256),
+        }
+    }
+}
+
+impl Registries<'_> {
+    fn pin(&self, remote: &Remote) -> Result<Pin, PinError> {
+        let scratch = self.store.scratch()?;
+        let place = scratch.path().join("source");
+        let pin = self.look_up(remote, &place)?;
+        // A signed index gives the hash with no download.
+        if place.exists() {
+            let name = store_name(pin.name());
+            let path = match &pin {
+                Pin::Commit(commit) => StorePath::nar(&name, &commit.tree.sha256),
+                Pin::File(file) => StorePath::flat(&name, &file.sha256),
+            };
+            specnix_store::normalise(&place)?;
+            self.store.insert(&place, &path)?;
+        }
+        Ok(pin)
+    }
+
+    fn look_up(&self, remote: &Remote, place: &Path) -> Result<Pin, PinError> {
+        Ok(match remote {
+            Remote::Url(url) => Pin::File(
+                self.fetcher
+                    .pin_file(&Origin::Url { url: url.clone() }, place)?,
+            ),
+            Remote::Git { url, rev } => Pin::Commit(self.fetcher.pin_commit(url, rev, place)?),
+            Remote::Debian {
+                repository,
+                package,
+                file,
+            } => {
+                let files = (self.debian)(repository, package);
+                let files = files.map_err(Box::new)?;
+                let package = format!("source package {package} in {repository}");
+                Pin::File(only_match(files, file_name, file, package)?)
+            }
+            Remote::Pypi {
+                project,
+                version,
+                file,
+            } => {
+                let files = pypi::release(self.fetcher, project, version)?;
+                let release = format!("release {version} of the Python project {project}");
+                let link = only_match(files, pypi::Link::name, file, release)?;
+                Pin::File(link.pin(self.fetcher, place)?)
+            }
+        })
+    }
+}
+
+fn only_match<T>(
+    mut files: Vec<T>,
+    name: fn(&T) -> &str,
+    glob: &str,
+    package: String,
+) -> Result<T, PinError> {
+    if files.is_empty() {
+        return Err(PinError::NoPackage(package));
+    }
+    let names: Vec<_> = files.iter().map(|file| name(file).to_owned()).collect();
+    let pattern = glob::Pattern::new(glob);
+    files.retain(|file| {
+        pattern
+            .as_ref()
+            .is_ok_and(|pattern| pattern.matches(name(file)))
+    });
+    if files.len() != 1 {
+        return Err(PinError::NotOneFile {
+            package,
+            glob: glob.to_owned(),
+            matches: files.len(),
+            files: names,
+        });
+    }
+    Ok(files.remove(0))
+}
+
+fn file_name(file: &Download) -> &str {
+    match &file.origin {
+        Origin::Repository { path, .. } => last_segment(path),
+        Origin::Url { url } => url_file_name(url),
+    }
+}
