@@ -11,11 +11,14 @@
     "--no-offload-arch --cuda-gpu-arch --amdgpu-target"
 #define JOB_OPTIONS "-t --threads -parallel-jobs --offload-jobs"
 #define OUTPUT_OPTIONS "-o --output-file -MF -MT -MQ -MJ --dependency-output --dependency-target-name"
+#define SYSTEM_FOLDERS "/usr/local/cuda/include /usr/local/cuda/include/cccl /usr/include"
 #define SOURCE_ENDINGS ".cu .cuh .hip .c .cc .cpp .cxx .C .h .hh .hpp .hxx"
 
 /* The folders to look for headers in, the code that was found, and the paths that were tried. */
 static struct words folders, code;
-static void *seen;
+static void *seen, *missing, *texts;
+/* Whether to follow every include that there is, and into the root. */
+static bool follows_all;
 
 /* Hashes a word without the folder that rpm builds in. */
 static uint64_t hash_word(uint64_t hash, const char *word) {
@@ -76,7 +79,7 @@ static void add_header(const char *includer, const char *directive) {
     char *name = strndup(open + 1, strcspn(open + 1, "\">"));
     int beside = slash && *name != '/' ? slash + 1 - includer : 0;
     bool found = (*open == '"' || *name == '/') && add_file(format("%.*s%s", beside, includer, name));
-    for (size_t i = 0; !found && i < folders.count; i++)
+    for (size_t i = 0; (follows_all || !found) && i < folders.count; i++)
         found = add_file(format("%s/%s", folders.at[i], name));
 }
 
@@ -100,16 +103,15 @@ static void add_headers(const char *path, const char *text) {
             unsure |= ~of_device & 1;
         } else if (starts(directive, "endif")) {
             unsure >>= 1, of_device >>= 1;
-        } else if (!unsure && (starts(directive, "include") || starts(directive, "import"))) {
+        } else if ((follows_all || !unsure) && (starts(directive, "include") || starts(directive, "import"))) {
             add_header(path, directive);
         }
     }
 }
 
-/* Adds a file of the build and its headers, and says whether it exists. The root's do not count. */
+/* Adds a file and its headers, and says whether it exists. */
 static bool add_file(const char *path) {
-    static void *missing, *texts;
-    if (starts(path, "/usr/") || tfind(path, &missing, compare))
+    if ((!follows_all && starts(path, "/usr/")) || tfind(path, &missing, compare))
         return false;
     if (tfind(path, &seen, compare))
         return true;
@@ -137,6 +139,16 @@ static bool is_used(const char *definition, struct words definitions) {
     return used;
 }
 
+/* A macro may be left out of the id only if no header that could be included mentions it. */
+static void add_all_headers(struct words sources) {
+    follows_all = true;
+    seen = texts = NULL;
+    for (char *list = format(SYSTEM_FOLDERS); list;)
+        push(&folders, strsep(&list, " "));
+    for (size_t i = 0; i < sources.count; i++)
+        add_file(sources.at[i]);
+}
+
 /* Stands for the command, its sources and their own headers. */
 uint64_t unit_id(enum driver driver, char **options) {
     struct words sources = {0}, definitions = {0};
@@ -160,8 +172,11 @@ uint64_t unit_id(enum driver driver, char **options) {
     uint64_t hash = command_id(driver, options);
     for (size_t i = 0; i < code.count; i++)
         hash = hash_text(hash, code.at[i]);
-    for (size_t i = 0; driver == NVCC && i < definitions.count; i++)
+    for (size_t i = 0; driver == NVCC && i < definitions.count; i++) {
+        if (!follows_all && !is_used(definitions.at[i], definitions))
+            add_all_headers(sources);
         if (is_used(definitions.at[i], definitions))
             hash = hash_word(hash, definitions.at[i]);
+    }
     return hash;
 }

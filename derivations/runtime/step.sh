@@ -50,9 +50,10 @@ prepare_folders() {
 rename_source_folder() {
   local named=$RPM_BUILD_DIR/$1 settings
   [[ -d $named && ! -L $named && ! -e $RPM_BUILD_DIR/source ]] || return 0
-  # versioneer and setuptools-scm may read the version from the folder's name.
-  for settings in "$named"/{pyproject.toml,setup.cfg,setup.py}; do
-    [[ ! -f $settings ]] || ! grep -q parentdir_prefix "$settings" || return 0
+  # The project may take its own name or version from the folder's.
+  local reads_name='parentdir_prefix|(notdir|basename)[^#]*(CURDIR|pwd)|SOURCE_DIR\}?"? +(NAME|FILENAME)'
+  for settings in "$named"/{pyproject.toml,setup.{cfg,py},{GNUm,M,m}akefile,CMakeLists.txt,configure.ac}; do
+    [[ ! -f $settings ]] || ! grep -qiE "$reads_name" "$settings" || return 0
   done
   mv -T "$named" "$RPM_BUILD_DIR/source"
   ln -s source "$named"

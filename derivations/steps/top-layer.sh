@@ -8,7 +8,8 @@ link() {
     ln -sfn -- "$2" "$out/$1"
 }
 
-for folder in build dev etc out proc run step tmp; do
+# Compilers look into usr/local, so it must not appear with the first package that uses it.
+for folder in build dev etc out proc run step tmp usr/local; do
     mkdir -p "$out/$folder"
 done
 for folder in bin sbin lib lib64; do

@@ -94,7 +94,7 @@ impl<'a> Outline<'a> {
         let is_helper = |id: &NodeId| {
             let node = &graph[id];
             matches!(node.recipe, Recipe::Text { .. })
-                || ["top-layer", "compiler-wrappers", "hip-wrappers"].contains(&node.name.as_str())
+                || ["top-layer", "compiler-wrappers"].contains(&node.name.as_str())
         };
         let mut children = graph[id].recipe.inputs();
         if self.detail != Detail::Whole {

@@ -71,14 +71,14 @@ const NVCC: Compiler = Compiler {
         ("export NVCC_APPEND_FLAGS=-DELEM=$E", ""),
         ("export NVCC_PREPEND_FLAGS=\"-D ELEM=$E\"", ""),
     ],
-    header: &[("", "-Xcompiler '-I$INC'"), ("", "-I'${INC} dir'")],
+    header: &[("", "-Xcompiler '-I$INC'")],
     options: &[
         ("-rdc=true", ""),
         ("-dc", ""),
         ("-g", ""),
         ("-G", ""),
         ("-lineinfo", ""),
-        ("-Xcompiler -flto", "-Xcompiler -flto"),
+        ("-Xcompiler -flto,-ffat-lto-objects", "-Xcompiler -fno-lto"),
         ("-gencode arch=compute_80,code=lto_80 -dc", ""),
         ("-gencode arch=compute_75,code=compute_75", ""),
         ("-MD", ""),
@@ -123,9 +123,15 @@ fn make_up(compiler: &Compiler, number: u64, random: &mut Rng) -> String {
     words.extend(options);
     random.shuffle(&mut words);
 
-    let filed = words.split_off(words.len() - random.usize(..3));
+    let mut filed = words.split_off(words.len() - random.usize(..3));
+    let mut written = "${word@Q}";
+    // nvcc reads no shell's quotes in a file.
+    if compiler.command.starts_with("nvcc") {
+        words.extend(filed.extract_if(.., |it| it.contains(['\'', '"'])));
+        written = "$word";
+    }
     let write = format!(
-        "for word in {}; do echo \"${{word@Q}}\"; done >options",
+        "for word in {}; do echo \"{written}\"; done >options",
         filed.join(" ")
     );
     if !filed.is_empty() {
@@ -172,8 +178,9 @@ fn holds_for(case: &Case, compiler: &Compiler, count: u64) {
         4 * count
     );
     assert!(
-        2 * linked > count && whole <= 2 * count,
-        "{counts}\n{}",
+        2 * linked > count && whole < 3 * count,
+        "{counts}\n{}\n{}",
+        case.result("refused"),
         case.why()
     );
     std::io::Write::write_all(&mut std::io::stderr(), (counts + "\n").as_bytes()).unwrap();

@@ -1,12 +1,12 @@
 //! Stored formats and their versions.
 //!
 //! Each `builtins-N-…` in tests/data/formats holds a `project` as a release locked it. N is that
-//! release's `builtins`. The CUDA one was also built: it has results, and parts of its `store`.
+//! release's `builtins`. The first CUDA one was also built: it has results, and parts of its `store`.
 
 use std::path::Path;
 
 use specnix_resolve::BUILTINS_VERSION;
-use specnix_store::remove_tree;
+use specnix_store::{Store, remove_tree};
 
 use crate::support::nix::Nix;
 use crate::support::{Project, copy, nonce, repository, shared_store};
@@ -58,27 +58,38 @@ fn a_released_project_is_locked_again_over_its_own_plan_and_loader() {
 }
 
 #[test]
-fn locking_a_released_project_leaves_its_lock_and_results_as_they_are() {
+fn locking_a_released_project_keeps_its_pins_and_results() {
     let project = sample(FIRST_RELEASE);
     let stored = || ["specnix.lock", "specnix.results"].map(|it| project.read(it));
     let before = stored();
     project.run(&["lock"]).succeeded();
-    assert_eq!(stored(), before);
+    let stated = format!(
+        "builtins = {BUILTINS_VERSION}
+"
+    );
+    assert_eq!(stored().map(|it| it.replacen(&stated, "", 1)), before);
 }
 
 #[test]
-fn a_released_store_verifies_and_spares_the_build() {
+fn a_released_store_verifies_and_cleans_up_whole() {
     let project = sample_in_its_store();
-    // Without it, only the store's own records tell what the build gave.
-    fs_err::remove_file(project.path("specnix.results")).unwrap();
-    project.run(&["store", "verify"]).succeeded();
-    let steps = project.build(&["--dry-run", "sample"])["build"].to_string();
-    assert!(steps.contains("\"sample\""), "the view is left: {steps}");
-    assert!(!steps.contains("sample-1"), "{steps}");
+    let paths = || Store::open(&project.store).unwrap().paths().unwrap();
+    let stored = paths();
+    assert!(stored.iter().any(|it| it.name() == "sample-1"));
+    project.run(&["store", "verify", "--repair"]).succeeded();
+    assert_eq!(paths(), stored);
+
+    let compiles = || {
+        let entries = walkdir::WalkDir::new(project.path("store/cache/compile-1")).into_iter();
+        entries.flatten().filter(|it| it.path().is_file()).count()
+    };
+    assert!(compiles() > 0);
+    project.run(&["store", "gc", "--max-size", "0"]).succeeded();
+    assert_eq!((paths(), compiles()), (Vec::new(), 0));
 }
 
 #[test]
-fn a_released_compile_cache_gives_hits() {
+fn a_released_compile_cache_gives_no_hit() {
     let mut project = sample(FIRST_RELEASE);
     project.build(&["sample"]);
     // The shared store's packages, without its compile cache.
@@ -93,11 +104,17 @@ fn a_released_compile_cache_gives_hits() {
     }
     project.edit(
         "sample.spec",
-        "%build\n",
-        &format!("%build\n# {}\n", nonce()),
+        "%build
+",
+        &format!(
+            "%build
+# {}
+",
+            nonce()
+        ),
     );
     let built = project.run(&["build", "sample"]).succeeded();
-    built.said(&["2 reused", "sm_80 0 compiled, 1 reused"]);
+    built.said(&["2 units done, 0 reused", "sm_80 1 compiled, 0 reused"]);
 }
 
 #[test]

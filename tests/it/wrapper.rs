@@ -40,6 +40,27 @@ fn units_of_one_source_have_ids_of_their_own_and_link() {
 }
 
 #[test]
+fn a_macro_counts_in_an_id_even_if_only_a_distant_header_uses_it_on_the_device() {
+    let case = Case::cuda("12.6");
+    case.build(
+        "printf '#if 1\n#include \"body.h\"\n#endif\n' >k.cu
+         cat >body.h <<'END'
+#include <assert.h>
+static __global__ void scale(int *p) {
+#ifdef __CUDA_ARCH__
+    assert(*p *= FACTOR);
+#endif
+}
+static struct Start { Start() { scale<<<1, 1>>>(nullptr); } } start;
+END
+         for macros in -DFACTOR=2 -DFACTOR=3 '-DFACTOR=3 -DNDEBUG'; do
+           /usr/local/cuda/bin/nvcc -arch=sm_80 -dc $macros k.cu; nm k.o | grep -o '__fatbinwrap_.*'
+         done | sort -u | wc -l >$out/ids",
+    );
+    assert_eq!(case.result("ids"), "3");
+}
+
+#[test]
 fn units_of_two_packages_differ_in_their_ids_as_their_headers_do() {
     let case = Case::hip("sid-rocm");
     case.build(

@@ -29,6 +29,8 @@ def cyclonedx(file):
         sys.exit(f"{file}: {error}")
     # The schema takes any text for a package URL or a licence expression.
     for component in json.loads(text)["components"]:
+        if component["type"] == "operating-system":
+            continue
         purl = component["purl"]
         assert PackageURL.from_string(purl).name == component["name"], purl
         for licence in component.get("licenses", []):

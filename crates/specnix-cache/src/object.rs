@@ -113,13 +113,15 @@ impl Object {
 
 impl Topic {
     /// The set that holds a compile step's records.
-    pub fn of_compile(root: Digest, key: &Digest) -> Self {
-        Self::Compiles(root, key.as_bytes()[0] >> 4)
+    pub fn of_compile(package: Digest, key: &Digest) -> Self {
+        Self::Compiles(package, key.as_bytes()[0] >> 4)
     }
 
-    /// All the sets of a root's compile steps.
-    pub fn all_compiles(root: Digest) -> Vec<Self> {
-        (0..16).map(|digit| Self::Compiles(root, digit)).collect()
+    /// All the sets of a package's compile steps.
+    pub fn all_compiles(package: Digest) -> Vec<Self> {
+        (0..16)
+            .map(|digit| Self::Compiles(package, digit))
+            .collect()
     }
 }
 

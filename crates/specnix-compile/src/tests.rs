@@ -82,7 +82,9 @@ impl Machine {
     pub(super) fn with_snapshot<T>(&self, test: impl FnOnce(&Snapshot<'_>) -> T) -> T {
         let store = self.store();
         let root = RootFiles::new(&self.layers, &LocalCache::open(&store).unwrap()).unwrap();
-        let workspace = Workspace::open(&[Mount::writable(self.path("build"), "/build")]).unwrap();
+        fs_err::create_dir_all(self.path("tmp")).unwrap();
+        let mounts = ["build", "tmp"].map(|it| Mount::writable(self.path(it), format!("/{it}")));
+        let workspace = Workspace::open(&mounts).unwrap();
         test(&Snapshot::new(&root, &workspace, &self.env, &store))
     }
 
@@ -135,7 +137,7 @@ pub(super) fn action() -> Action {
 
 #[test]
 fn a_key_keeps_its_value_until_the_version_is_raised() {
-    let pinned = "PINNED";
+    let pinned = "36c5a0de1a3ed3b84c1ec54d57bc4c81c52e71a7bafe37731979af5582b830e6";
     assert_eq!(action().key().to_string(), pinned);
 }
 

@@ -18,7 +18,7 @@ static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 static QUERY_SECRET: LazyLock<Regex> = LazyLock::new(|| {
-    let names = "token|secret|pass|password|passwd|pwd|sig|signature|credential|auth|api[_-]?key";
+    let names = "token|secret|pass|password|passwd|pwd|sig|signature|credential|auth|key|jwt|code";
     let pattern = format!(r#"([?&](?i-u:[\w.-]*(?:{names}))=)([^&#\s"'`*\\]+)"#);
     Regex::new(&pattern).expect("the pattern is valid")
 });
@@ -170,6 +170,7 @@ mod tests {
                 "http://a.test/?Password=p&v=1",
                 "http://a.test/?Password=***&v=1",
             ),
+            ("http://a.test/?key=a", "http://a.test/?key=***ca9781"),
             (
                 "http://a.test/?job_token=a",
                 "http://a.test/?job_token=***ca9781",

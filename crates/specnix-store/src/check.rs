@@ -100,7 +100,7 @@ impl Exclusive<'_> {
             suspect.extend(found.iter().map(|(_, record)| record.path()));
             void.extend(found.into_iter().map(|(file, _)| file));
         }
-        // A compile is keyed by the name of each package that it read from, not by the bytes.
+        // A root's files are hashed once, so a compile may be filed under bytes that it did not read.
         if damaged.iter().any(|it| store.real_path(it).is_dir()) {
             store.compile_caches()?.iter().try_for_each(remove_tree)?;
         }

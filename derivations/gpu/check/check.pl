@@ -75,7 +75,8 @@ sub unreadable {
 sub lacking {
     my ($path, %gaps) = @_;
     my $levels = survey($path)->{levels};
-    my $in_order = sub { sort { length($a =~ s/[af]?(:.*)?$//r) <=> length($b =~ s/[af]?(:.*)?$//r) || $a cmp $b } @_ };
+    my $digits = sub { length($_[0] =~ s/:.*|^sm_\d+\K[af]$//r) };
+    my $in_order = sub { sort { $digits->($a) <=> $digits->($b) || $a cmp $b } @_ };
     my @held = $in_order->(grep { !$gaps{$_} && $RANK{ $levels->{$_} } >= $RANK{inert} } keys %$levels);
     $faults{ installed($path) . ' has no real GPU code for '
         . join(', ', map { "$_ ($SAID{$gaps{$_}})" } $in_order->(keys %gaps))

@@ -2,7 +2,7 @@
 # Holds made-up commands to three rules, and writes each breach to RESULTS/breaches.
 # Usage: property.sh RESULTS, with the calls of `check NAME PREPARE COMPILE LINK` appended.
 results=$1
-touch "$results/breaches" "$results/linked"
+touch "$results"/{breaches,linked,refused}
 # shellcheck disable=SC2034 # the commands use them
 export INC='inc' WORD=word
 PATH=$PATH:/usr/local/cuda/bin
@@ -57,6 +57,8 @@ check() {
 		echo "$name" >>"$results/linked"
 	elif (export SPECNIX_COMPILE=whole && unwrap && both && eval "$link float.o double.o -o ops.so") &>/dev/null; then
 		breach "it links only with no wrapper: $first $(<refused)"
+	else
+		printf '%s\n  %s\n' "$compile" "$(grep -m1 -iE 'error|fatal' - refused <<<"$first")" >>"$results/refused"
 	fi
 	cd ..
 }

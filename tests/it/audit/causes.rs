@@ -76,7 +76,7 @@ fn a_strict_audit_names_each_fault_and_the_variation_that_shows_it() {
         assert!(!page.contains(markup), "{markup}");
     }
     for (name, verdict) in [("faults-1-build", "differs"), ("faults-1", "follows")] {
-        let row = format!("<code>{name}</code></td><td><span class=\"badge {verdict}\">");
+        let row = format!("<code>{name}</code></td><td><span class=\"{verdict} badge\">");
         assert!(page.contains(&row), "{row}");
     }
 

@@ -135,6 +135,7 @@ fn compiles_that_run_one_after_another_share_their_round_trips() {
         matching.filter(|(_, is_alone)| *is_alone || !alone).count()
     };
     assert_eq!(count("/records/compiles/", false), 16);
-    assert_eq!(count("/blobs/", false), 2 * UNITS);
+    // Each unit has its object and its list of reads, and all share what they read of the root.
+    assert_eq!(count("/blobs/", false), 2 * UNITS + 1);
     assert!(count("/blobs/", true) < UNITS / 4, "{requests:?}");
 }

@@ -122,7 +122,8 @@ fn a_cache_that_is_down_or_slow_gives_one_warning_and_a_local_build() {
     let failing = Server::start();
     failing.reply("/nix-cache-info", &[Reply::Status(503)]);
     build(&failing.url(""), "503", &[]);
-    build(&failing.url(""), "503", &[&["--push"], &KEY[..]].concat());
+    let url = failing.url("");
+    build(&url, "503", &["--cache", &url, "--push", KEY[0], KEY[1]]);
 
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = silent.local_addr().unwrap();

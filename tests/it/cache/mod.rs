@@ -4,6 +4,7 @@ mod backends;
 mod compiles;
 mod formats;
 mod guards;
+mod leaks;
 mod licences;
 mod mending;
 mod projects;

@@ -9,7 +9,7 @@ use specnix_cache::{
 };
 use specnix_store::Store;
 
-use super::{Colleague, FROM_CACHE, folder_storage, narinfos, number, objects, warnings};
+use super::{Colleague, FROM_CACHE, KEY, folder_storage, narinfos, number, objects, warnings};
 use crate::support::Project;
 
 const SAMPLE: &str = "cache-1.tar.zst";
@@ -69,13 +69,22 @@ fn each_file_opens_and_would_be_signed_and_written_the_same_today() {
 }
 
 #[test]
-fn it_spares_the_build_unless_its_records_are_of_a_later_version() {
+fn it_gives_no_old_compile_and_takes_new_results_but_no_records_of_a_later_version() {
     let project = Project::of_sample(SAMPLE);
-    let fetched = Colleague::new(&project);
-    let ran = fetched.build("dice", &FROM_CACHE);
+    let released = narinfos(&project.path("cache"));
+    let pushing = [&FROM_CACHE[..], &KEY, &["--push", "--results-only"]].concat();
+    let first = Colleague::new(&project);
+    let ran = first.build("dice", &pushing);
+    assert_eq!(warnings(&ran), [""; 0]);
+    assert_eq!(ran.json()["cache"]["compile_steps"], 0);
+    let (pushed, now) = (number(&project), narinfos(&project.path("cache")));
+    assert!(released.iter().all(|it| now.contains(it)));
+
+    let second = Colleague::new(&project);
+    let ran = second.build("dice", &FROM_CACHE);
     assert_eq!(warnings(&ran), [""; 0]);
     assert_eq!(ran.json()["steps"]["built"], 0);
-    assert_eq!(number(&project), " 5dc24ebf01fb0435\n");
+    assert_eq!(number(&project), pushed);
 
     for (object, _) in objects(&project.path("cache")) {
         if let Object::Records(Topic::Step(_)) = object {

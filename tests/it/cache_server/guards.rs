@@ -88,6 +88,18 @@ fn open_reading_beyond_loopback_must_be_asked_for() {
 }
 
 #[test]
+fn open_reading_through_a_proxy_must_be_asked_for() {
+    let folder = tempfile::tempdir().unwrap();
+    for (options, status) in [(&[][..], 403), (&["--open-reading"], 200)] {
+        let server = Served::start(Served::command(folder.path()).args(options));
+        let stranger = server.client().with(None);
+        let asked = stranger.begin("GET /nix-cache-info", "X-Forwarded-For: 192.0.2.1\r\n");
+        assert_eq!(super::Answer::on(asked.unwrap()).unwrap().status, status);
+        assert_eq!(stranger.get("nix-cache-info").status, 200);
+    }
+}
+
+#[test]
 fn a_path_that_climbs_is_neither_read_nor_written() {
     let folder = tempfile::tempdir().unwrap();
     fs_err::write(folder.path().join("beside"), "private").unwrap();

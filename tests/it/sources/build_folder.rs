@@ -33,6 +33,22 @@ fn a_spec_that_copies_its_folder_finds_a_folder() {
     assert_eq!(seen(&project), "kept\n");
 }
 
+#[test]
+fn a_project_that_reads_its_folders_name_finds_rpms() {
+    for (file, line) in [
+        ("Makefile", "NAME := $(notdir $(CURDIR))"),
+        (
+            "CMakeLists.txt",
+            "get_filename_component(name ${CMAKE_CURRENT_SOURCE_DIR} NAME)",
+        ),
+    ] {
+        let prep = format!("%setup -T -c\necho '{line}' >{file}\n%build\nenv pwd -P >/tmp/seen");
+        let project = project("", &prep, "");
+        project.build(&["t"]);
+        assert_eq!(seen(&project), "/build/BUILD/t-1\n");
+    }
+}
+
 /// trixie's pip loads a bundle of certificates as it starts, and a root has none.
 const NO_CERTIFICATES: &str = "export PYTHONPATH=/tmp\n\
     echo 'import ssl; ssl.SSLContext.load_verify_locations = lambda *a, **k: 0' >/tmp/sitecustomize.py";

@@ -15,6 +15,10 @@ pub(super) enum Refusal {
     BadMethod,
     #[error("this needs a token, as `Authorization: Bearer TOKEN` or as a password")]
     NoToken,
+    #[error(
+        "to be read through a proxy, start this server with --read-token-file or --open-reading"
+    )]
+    Proxied,
     #[error("this token may only read")]
     OnlyReads,
     #[error("this server takes no uploads: start it with --write-token-file")]
@@ -57,7 +61,7 @@ impl Refusal {
             Self::Absent => StatusCode::NOT_FOUND,
             Self::BadMethod => StatusCode::METHOD_NOT_ALLOWED,
             Self::NoToken => StatusCode::UNAUTHORIZED,
-            Self::OnlyReads | Self::ReadOnly => StatusCode::FORBIDDEN,
+            Self::OnlyReads | Self::ReadOnly | Self::Proxied => StatusCode::FORBIDDEN,
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Stalled => StatusCode::REQUEST_TIMEOUT,
             Self::Taken(_) => StatusCode::CONFLICT,

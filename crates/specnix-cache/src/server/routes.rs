@@ -19,6 +19,8 @@ use super::{Event, Server, upload};
 use crate::Object;
 use specnix_store::STORE_DIR;
 
+const PROXY_HEADERS: [&str; 4] = ["forwarded", "x-forwarded-for", "x-real-ip", "via"];
+
 const METRICS_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 /// Whatever was uploaded, a browser runs none of it.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -112,6 +114,13 @@ impl Server {
         let is_open = settings.readers.is_empty();
         if !(is_open || settings.readers.admit(token) || settings.writers.admit(token)) {
             return Err(Refusal::NoToken);
+        }
+        // A proxy takes a server on loopback beyond it.
+        let is_proxied = PROXY_HEADERS
+            .iter()
+            .any(|it| head.headers.contains_key(*it));
+        if is_open && is_proxied && !(settings.open_reading || settings.writers.admit(token)) {
+            return Err(Refusal::Proxied);
         }
         match (name, object) {
             (_, Some(object @ Object::CacheInfo)) => {

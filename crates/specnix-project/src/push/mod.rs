@@ -263,9 +263,13 @@ impl Uploads<'_> {
             return Ok(());
         }
         let is_public = self.restricted.is_some();
-        let results_only = self.results_only;
+        // Preprocessed and precompiled text may hold the headers of any package of the root.
+        let steps = self.graph.iter().filter(|(_, it)| it.name == compiles.name);
+        let below = self.graph.closure(steps.map(|(id, _)| id));
+        let keeps_sources =
+            self.results_only || below.iter().any(|id| self.restriction(id).is_some());
         let withhold = |file: Content<'_>| {
-            (results_only && file.is_source)
+            (keeps_sources && file.is_source)
                 || (is_public && licences::has_vendor_headers(file.bytes))
         };
         self.report.compile_steps += self.compiles.push(&self.pusher, compiles, &withhold)?;
