@@ -75,8 +75,11 @@ fn a_strict_audit_names_each_fault_and_the_variation_that_shows_it() {
     for markup in ["<img", "<script", "<link", "url(", "href=\"http"] {
         assert!(!page.contains(markup), "{markup}");
     }
-    for (name, verdict) in [("faults-1-build", "differs"), ("faults-1", "follows")] {
-        let row = format!("<code>{name}</code></td><td><span class=\"{verdict} badge\">");
+    for (name, verdict) in [
+        ("audit-host-1-build", "differs"),
+        ("audit-host-1", "follows"),
+    ] {
+        let row = format!("<code>{name}</code></td><td><span class=\"badge {verdict}\">");
         assert!(page.contains(&row), "{row}");
     }
 

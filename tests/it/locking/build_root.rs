@@ -20,7 +20,7 @@ BuildRequires: fmt-devel
 %{load:/usr/share/lib/macros}
 %{lua:
 function look()
-  local header = io.open("/usr/include/fmt/core.h")
+  local header = io.open("/usr/include/fmt/std.h")
   print(header:read("l"):sub(1, 13), io.popen("gcc -dumpmachine"):read("l"), posix.stat("/usr/include/fmt", "type"))
   print("", posix.access("/usr/bin/make", "x"), rpm.glob("/usr/include/fmt/co*.h")[1], io.open("/usr/bin/git"))
 end}"#;

@@ -249,7 +249,7 @@ fn updates_win_when_newer_and_extras_only_when_needed() {
     // A condition, or an alternative that is passed over, is no need.
     let asking = "(aa if cc >= 2), ((cc >= 2 and absent) or bb), cc";
     let new = archive.relock(&old, &[asking], &Update::None);
-    assert_eq!(changes(&old, &new.unwrap()), ["bookworm/aa 1 → 2"]);
+    assert_eq!(changes(&old, &new.unwrap()), ["bookworm/aa 1 removed"]);
 
     archive.settings.insert_str(0, "from-extras = ['b*']\n");
     let new = archive.relock(&old, &["aa, bb, cc"], &Update::None);

@@ -51,7 +51,7 @@ fn the_text_has_a_line_for_each_requirement_and_pin_and_no_address() {
         r#"# Written by `specnix lock`.
 version = 1
 platform = "x86_64-linux"
-builtins = 1
+builtins = 2
 
 [requirements.bookworm]
 "aa >= 1" = ["aa"]

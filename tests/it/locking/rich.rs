@@ -37,7 +37,7 @@ fn packages(project: &Project, options: &[&str]) -> String {
     let nodes = graph["nodes"].as_object().unwrap().values();
     let names = nodes.filter(|it| it["kind"] == "unpack" || it["name"] == "own-1");
     let mut names: BTreeSet<_> = names.map(|it| it["name"].as_str().unwrap()).collect();
-    names.retain(|it| !["shell-1", "busybox-static-1.37"].contains(it));
+    names.retain(|it| !["shell-1", "busybox-static"].contains(it));
     Vec::from_iter(names).join(" ")
 }
 
