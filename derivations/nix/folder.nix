@@ -1,4 +1,4 @@
-# A source folder as a store path: less .git and what git ignores, as src/fetch/folder.rs has it.
+# A source folder as a store path: less .git and what git ignores, as specnix-fetch has it.
 # A flake that is read with git holds neither, and one that is read by `path:` holds both.
 { project, plan }:
 { name, path, sha256 }:

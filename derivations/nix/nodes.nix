@@ -1,5 +1,5 @@
 # Each node of the plan as a derivation, a store path or, for a root, a list of layers.
-# src/plan/node.rs says what each kind means.
+# node.rs in specnix-plan says what each kind means.
 { project, plan, mirrors }:
 let
   inherit (builtins) attrValues concatStringsSep mapAttrs toFile;

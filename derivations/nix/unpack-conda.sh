@@ -4,7 +4,7 @@ set -euo pipefail
 export PATH=/usr/bin
 unzip -p /step/archive 'pkg-*.tar.zst' | zstd -dc | tar -x -C /out --no-same-permissions
 
-# Replaces the prefix's placeholder, as src/fetch/conda_prefix.rs does. This Perl has no JSON module.
+# Replaces the prefix's placeholder, as specnix-fetch does. This Perl has no JSON module.
 unzip -p /step/archive 'info-*.tar.zst' | zstd -dc >/build/info.tar
 tar -tf /build/info.tar >/build/names
 grep -qx info/paths.json /build/names || exit 0

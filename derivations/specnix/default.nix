@@ -17,8 +17,8 @@ let
 
   # All that the compiler reads. Nothing here is an input of the plan.
   compiled = [
-    "Cargo.lock" "Cargo.toml" "derivations" "examples" "patches" "specnix.lock"
-    "specnix.results" "specnix.toml" "src"
+    "Cargo.lock" "Cargo.toml" "crates" "derivations" "examples" "fuzz" "patches"
+    "specnix.lock" "specnix.results" "specnix.toml" "src"
   ];
   source = builtins.path {
     name = "specnix-source";

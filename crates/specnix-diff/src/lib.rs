@@ -4,6 +4,8 @@
 //! and HIP bundles. Each level returns findings, and the level above adds its part of their place.
 //! Two rules hold at every level: bytes that differ give at least one finding, and a known cause
 //! is blamed only for the bytes that it accounts for.
+//!
+//! Building the two sides, and judging them, is left to the `audit` command.
 
 mod archive;
 mod blob;

@@ -1,4 +1,6 @@
-//! GPU architectures, fat binaries and offload bundles. Pure.
+//! GPU architectures, the toolchains that support them, fat binaries and offload bundles.
+//!
+//! Pure: it reads bytes and tables. Running compilers is left to `specnix-compile`.
 
 mod arch;
 mod arch_list;

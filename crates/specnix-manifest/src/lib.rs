@@ -1,4 +1,6 @@
 //! `specnix.toml` and the user's configuration: what a spec cannot say.
+//!
+//! It parses and checks settings. Acting on them is left to the crates that read them.
 
 mod caches;
 mod config;

@@ -1,4 +1,6 @@
-//! Specs and a lock, turned into a graph of derivations. Runs nothing.
+//! Specs and a lock, turned into a graph of derivations.
+//!
+//! It runs nothing: that is left to `specnix-build`, or to Nix.
 
 pub mod compilers;
 mod file;

@@ -1,6 +1,7 @@
 //! Drives evaluate → resolve → plan → build for one project.
 //!
 //! Errors here are reports for people: each part's own typed error, passed on whole.
+//! Printing them is left to the commands.
 
 mod draft_roots;
 mod engine;

@@ -3,7 +3,7 @@
 //! A step's sandbox request and its files become an archive, and that the input of a derivation
 //! whose program is specnix itself. A local `nix` ships it, and at the other end the `agent` runs
 //! it in the same sandbox as here. So a builder needs only Nix, and gives the same bytes.
-//! docs/builders.md has the rules.
+//! Which steps go there is left to `specnix-build`. docs/builders.md has the rules.
 
 mod agent;
 mod machines;

@@ -6,6 +6,8 @@
 //!
 //! A *set* is a group of pins with one version of each package: a base such as `bookworm`, or a
 //! toolkit such as `cuda-12.6`.
+//!
+//! Downloading is left to `specnix-fetch`, and roots to `specnix-plan`.
 
 mod catalog;
 mod changes;

@@ -2,6 +2,8 @@
 //!
 //! Everything is synced and then arrives by a rename, and every lock is the kernel's, so a process
 //! may be killed, or the power cut, at any moment. docs/sandbox.md shows the layout.
+//!
+//! What to build, and from what, is left to `specnix-build`.
 
 mod check;
 mod collect;
@@ -97,7 +99,7 @@ impl Store {
         }
         let mut text = fs_err::read_to_string(&format)?;
         if text.is_empty() && FOLDERS.iter().all(|name| dir.join(name).is_dir()) {
-            // A power cut did that to the first release. OtherUsers lock the file, so it must stay.
+            // A power cut did that to the first release. Others lock the file, so it must stay.
             text = format!("{FORMAT}\n");
             fs_err::write(&format, &text)?;
         }

@@ -1,6 +1,6 @@
 # Finds the GPU images in objects, archives, libraries, programs and bare containers.
 #
-# src/gpu reads the same formats for `specnix diff`. This reader exists because stock Nix has no
+# specnix-gpu reads the same formats for `specnix diff`. This reader exists because stock Nix has no
 # specnix program. It needs only perl-base, zstd and gzip, which every root has.
 package Containers;
 use strict;

@@ -143,7 +143,7 @@ fn a_tightened_bound_moves_the_pin_of_a_conda_package() {
 #[test]
 fn a_switch_that_the_spec_lacks_is_refused() {
     let preamble = "%bcond_with editor\n%if %{with editor}\n%bcond spelling 1\nBuildRequires: ed\n%endif\n\
-                    %{?_with_old:BuildRequires: vim}\n# %bcond gone 1";
+                    %{?_with_old:BuildRequires: vim}\n# %%bcond gone 1";
     let archive = archive();
     let project = archive.project(&[("a", &small_spec("a", preamble, "touch file"))]);
     assert_eq!(packages(&project, &["--with", "editor"]), "ed-1");

@@ -66,7 +66,8 @@ fn wheel_folders(
     project.write("t.c", "int t(void) { return 1; }\n");
     project.write(
         "pyproject.toml",
-        format!("[build-system]\nrequires = []\nbuild-backend = '{backend}'\n[project]\nname = 't'\nversion = '1'\n"),
+        format!("[build-system]\nrequires = []\nbuild-backend = '{backend}'\n[project]\nname = 't'\nversion = '1'\n\
+                 [tool.scikit-build]\ninstall.strip = false\n"),
     );
     project.write(
         "t.spec",
