@@ -101,7 +101,7 @@ enum Command {
     Shell(shell::Args),
     /// Write a target's patched source as a git tree
     Prep(prep::Args),
-    /// BuilderUsage results through a binary cache
+    /// Share results through a binary cache
     Cache(cache::Args),
     /// Rebuild a target, and compare the bytes
     Audit(audit::Args),

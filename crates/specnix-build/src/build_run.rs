@@ -145,7 +145,7 @@ impl<'a> BuildRun<'a> {
             let listener = self.executor.outbox.clone().map(|outbox| {
                 // A push that has failed says so itself.
                 Box::new(move |it: &specnix_compile::Compiles| {
-                    drop(outbox.send(Made::Compiles(it.clone())))
+                    drop(outbox.send(Made::Compiles(it.clone())));
                 }) as _
             });
             let caches = &self.executor.caches;
@@ -176,10 +176,9 @@ impl<'a> BuildRun<'a> {
         let store = self.executor.store;
         store.sweep()?;
         // Better to learn this now than after the downloads.
-        if self
-            .missing_work()
-            .any(|work| matches!(work, Work::ToolStep | Work::RootStep))
-        {
+        let is_script = |work| matches!(work, Work::ToolStep | Work::RootStep);
+        let is_download = |work| matches!(work, Work::Download(_));
+        if self.missing_work().any(is_script) && self.missing_work().any(is_download) {
             specnix_sandbox::probe(store.scratch()?.path())?;
         }
         let slots = Slots {

@@ -15,7 +15,6 @@ use specnix_sandbox::{
 };
 use specnix_store::STORE_DIR;
 
-const START_TOOL_STEP: &str = include_str!("../../../derivations/steps/start-tool-step.sh");
 /// An output's name depends on its content, so a script writes under a stand-in.
 const UNKNOWN_HASH: &str = "00000000000000000000000000000000";
 const MOST_WARNING_BYTES: u64 = 1 << 20;
@@ -179,9 +178,8 @@ impl Script<'_> {
         let busybox = self.build.graph.busybox();
         let program = format!("{}/usr/bin/busybox", self.build.output(busybox).path);
         let mut request = self.request(Root::Empty, &program)?;
-        request.args = ["sh", "-ec", START_TOOL_STEP, &program]
-            .map(Into::into)
-            .into();
+        // Debian's static busybox finds its applets with no links to them.
+        request.args = ["sh", "-e", "/step/script"].map(Into::into).into();
 
         let new_store = self.folder("store", 0o755)?;
         request.mounts.push(Mount::writable(&new_store, STORE_DIR));

@@ -240,7 +240,7 @@ impl<'a> Server<'a> {
                 reasons: vec![why.to_string()],
             });
             self.update(&ticket, |tally| {
-                tally.count_whole(unit.command.has_device_code, began)
+                tally.count_whole(unit.command.has_device_code, began);
             });
         }
         whole.send(client)?;
@@ -282,7 +282,7 @@ impl<'a> Server<'a> {
             now.save(unit, cache)?;
         }
         self.update(ticket, |tally| {
-            tally.count(compiled.ran, &compiled.arches, began)
+            tally.count(compiled.ran, &compiled.arches, began);
         });
         Ok(compiled.reply)
     }

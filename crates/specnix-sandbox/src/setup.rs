@@ -52,7 +52,7 @@ enum Content {
         folder: bool,
         writable: bool,
     },
-    NewOutputs {
+    Fresh {
         kind: &'static CStr,
         flags: MountFlags,
         options: String,
@@ -156,7 +156,7 @@ impl Setup {
                 Content::Host {
                     source, writable, ..
                 } => self.bind(source, &at, *writable)?,
-                Content::NewOutputs {
+                Content::Fresh {
                     kind,
                     flags,
                     options,
@@ -254,7 +254,7 @@ fn mounts(request: &Request) -> Result<Vec<(PathBuf, Content)>, Error> {
         let options = options.to_owned();
         (
             PathBuf::from(target),
-            Content::NewOutputs {
+            Content::Fresh {
                 kind,
                 flags,
                 options,

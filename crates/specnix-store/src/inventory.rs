@@ -136,7 +136,7 @@ impl Contents {
     }
 }
 
-/// Visits all that is in a tree, each folder after its content. OtherUsers may delete from it meanwhile.
+/// Visits all that is in a tree, each folder after its content. Others may delete from it meanwhile.
 pub(super) fn walk(
     top: &Path,
     mut visit: impl FnMut(&Path, &Metadata) -> io::Result<()>,

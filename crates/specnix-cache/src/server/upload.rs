@@ -22,7 +22,7 @@ use super::refusal::Refusal;
 use crate::{Compression, LARGEST_SMALL_OBJECT, Object, nix_base32};
 use specnix_base::digest::{Digest, Hasher};
 
-/// Each upload holds a thread and under a megabyte. OtherUsers wait their turn.
+/// Each upload holds a thread and under a megabyte. Others wait their turn.
 pub(super) const MOST_AT_ONCE: usize = 96;
 /// Each check holds a set of records or a decompressor's window, of up to 32 MiB as a rule.
 pub(super) const MOST_CHECKS_AT_ONCE: usize = 4;

@@ -129,10 +129,12 @@ impl<'a> ActionCache<'a> {
         own.as_ref()
             .map(|it| dropping("write the journal", self.note(action, &it.result)));
         let found = own.or_else(|| self.borrow(action, &key, snapshot));
-        match &found {
-            Some(it) => tracing::debug!(label = action.label, %key, shared = it.is_borrowed, "hit"),
-            None => tracing::debug!(label = action.label, %key, "miss"),
-        }
+        let outcome = match &found {
+            Some(it) if it.is_borrowed => "hit in a shared cache",
+            Some(_) => "hit",
+            None => "miss",
+        };
+        tracing::debug!(label = action.label, %key, "{outcome}");
         found
     }
 

@@ -1,9 +1,10 @@
 //! Answers for the paths of a root as its overlay would, without mounting it.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fs::Metadata;
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use object::Endianness;
@@ -108,20 +109,21 @@ impl RootFiles {
         let entry = if status.is_symlink() {
             Entry::Link(fs_err::read_link(place)?.display().to_string())
         } else {
-            let about = (status.len() >= LARGE_FILE).then(|| identity(&status));
-            let digest = match about.and_then(|about| self.notes.note(&about)) {
-                Some(digest) => digest,
-                None => {
-                    let digest = Digest::of_reader(fs_err::File::open(place)?)?;
-                    about.map(|it| {
-                        dropping("keep a file's hash", self.notes.add_note(&it, &digest))
-                    });
-                    digest
-                }
-            };
-            Entry::file(digest, &status)
+            Entry::file(self.hash(&place, &status)?, &status)
         };
         Ok(node.entry.get_or_init(|| entry).clone())
+    }
+
+    fn hash(&self, file: &Path, status: &Metadata) -> io::Result<Digest> {
+        let about = (status.len() >= LARGE_FILE).then(|| identity(status));
+        if let Some(known) = about.and_then(|about| self.notes.note(&about)) {
+            return Ok(known);
+        }
+        let digest = Digest::of_reader(fs_err::File::open(file)?)?;
+        if let Some(about) = about {
+            dropping("keep a file's hash", self.notes.add_note(&about, &digest));
+        }
+        Ok(digest)
     }
 
     /// The program that the kernel starts for one of the root's: its loader, or that after `#!`.
