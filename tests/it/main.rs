@@ -27,6 +27,7 @@ mod manual;
 mod nix;
 mod no_op;
 mod plain_user;
+mod real_units;
 mod recipe;
 mod rocm;
 mod sandbox;
