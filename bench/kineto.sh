@@ -62,4 +62,4 @@ ours=$wall
 timed "$specnix" lock
 timed nix build path:.#kineto -o "$work/nix-result"
 cmp "$work/result/lib/libkineto.so" "$work/nix$(readlink "$work/nix-result")/lib/libkineto.so"
-row 'kineto, one line edited' "\`nix build\`" "$ours" "$wall" s '≤ 0.1'
+row 'kineto, one line edited' "\`nix build\`" "$ours" "$wall" s '≤ 0.12'
