@@ -22,7 +22,7 @@ declare -A clean
 for commit in HEAD $release; do
     mkdir "$work/$commit"
     cd "$work/$commit"
-    git -C "$repository" archive $commit | tar -x
+    git -C "$repository" archive "$commit" | tar -x
     cargo fetch --quiet --locked
     timed cargo build --release --offline
     clean[$commit]=$wall

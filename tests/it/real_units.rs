@@ -135,7 +135,7 @@ fn is_compiled_only_for_what_it_reads(unit: &RealUnit) {
             format!("{path} changed"),
         )
     };
-    let parts = unit.parts.iter().map(|part| changed(part, r"\0\0\0\0"));
+    let parts = unit.parts.iter().map(|&part| changed(part, r"\0\0\0\0"));
     let headers = [
         changed(header, "extern int added;"),
         (
