@@ -49,11 +49,6 @@ impl<Kind> Located<Kind> {
         self.0.definitions.push(definition);
     }
 
-    /// What it says, without the place.
-    pub fn kind(&self) -> &Kind {
-        &self.0.kind
-    }
-
     pub(super) fn kind_mut(&mut self) -> &mut Kind {
         &mut self.0.kind
     }

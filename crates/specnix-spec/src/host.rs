@@ -35,18 +35,3 @@ pub struct ShellOutput {
     /// Whether it exited with status 0.
     pub success: bool,
 }
-
-/// A host that refuses every command and file.
-#[derive(Debug, Clone, Copy, thiserror::Error, Diagnostic)]
-#[error("this evaluation has no shell and no files")]
-pub struct Isolated;
-
-impl Host for Isolated {
-    fn shell(&mut self, _command: &str, _files: &[SourceFile]) -> Result<ShellOutput, HostError> {
-        Err(Box::new(Self))
-    }
-
-    fn read(&mut self, _path: &str) -> Result<Vec<u8>, HostError> {
-        Err(Box::new(Self))
-    }
-}

@@ -81,7 +81,7 @@ impl Options {
         }
         for (name, body) in &self.defines {
             let body = if body.is_empty() { "%{nil}" } else { body };
-            expander.define_verbatim(&format!("{name} {body}"))?;
+            expander.define_whole(&format!("{name} {body}"), false)?;
         }
         for name in &self.undefines {
             expander.undefine(name)?;

@@ -111,11 +111,8 @@ impl Operator {
 
     /// The operand of an `if` or `unless` that its condition selects, if there is one.
     pub fn branch(self, operands: &[Requirement], condition: bool) -> Option<&Requirement> {
-        operands.get(if condition == (self == Self::If) {
-            0
-        } else {
-            2
-        })
+        let takes_first = condition == (self == Self::If);
+        operands.get(if takes_first { 0 } else { 2 })
     }
 
     fn word(self) -> &'static str {
@@ -174,10 +171,8 @@ impl Requirement {
             } => None,
             Self::Rich { operands, .. } => {
                 let name = operands.first()?.only_name()?;
-                let mut others = operands[1..].iter();
-                others
-                    .all(|it| it.only_name() == Some(name))
-                    .then_some(name)
+                let is_only = operands[1..].iter().all(|it| it.only_name() == Some(name));
+                is_only.then_some(name)
             }
         }
     }

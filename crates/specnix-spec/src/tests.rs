@@ -12,6 +12,21 @@ const PIECES: &str = "%|%%|%{|%[|%(|{|}|(|)|[|]|\\|\n|\n|\n| | |?|!|:|-|*|#|\"|a
     \n%if |\n%else\n|\n%endif\n|\n%elif |\n%build\n|\n%prep\n|\n%setup |\n%package |\n%files |\
     \nRequires: | or | >= |\nSource1: |\nBuildArch: noarch\n|\n%changelog\n* Mon Jan |&&|v\"";
 
+/// A host that refuses every command and file.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("this evaluation has no shell and no files")]
+struct Isolated;
+
+impl Host for Isolated {
+    fn shell(&mut self, _command: &str, _files: &[SourceFile]) -> Result<ShellOutput, HostError> {
+        Err(Box::new(Self))
+    }
+
+    fn read(&mut self, _path: &str) -> Result<Vec<u8>, HostError> {
+        Err(Box::new(Self))
+    }
+}
+
 fn jumble(rng: &mut Rng) -> String {
     let pieces: Vec<_> = PIECES.split('|').collect();
     (0..rng.usize(..25))

@@ -4,7 +4,7 @@ use super::lua::Value;
 use super::table::{Body, Function, Macro, Syntax, Table};
 use super::{Expander, QUOTE, Result, shell_quoted};
 use crate::diagnostic::brief;
-use crate::{ErrorKind, WarningKind};
+use crate::{ENVIRONMENT, ErrorKind, WarningKind};
 
 const BUILTINS: &[(&[&str], Syntax, Function)] = &[
     (&["define", "global"], Syntax::Definition, define),
@@ -77,9 +77,7 @@ fn constant(_: &mut Expander, name: &str, words: &[String], out: &mut String) ->
 
 #[allow(clippy::unnecessary_wraps, reason = "all built-ins have one type")]
 fn getenv(_: &mut Expander, _: &str, words: &[String], out: &mut String) -> Result {
-    let variable = crate::ENVIRONMENT
-        .iter()
-        .find(|(name, _)| *name == words[0]);
+    let variable = ENVIRONMENT.iter().find(|(name, _)| *name == words[0]);
     out.push_str(variable.map_or("", |(_, value)| value));
     Ok(())
 }
@@ -92,12 +90,10 @@ fn path(_: &mut Expander, name: &str, words: &[String], out: &mut String) -> Res
         "basename" | "dirname" if path.is_empty() => ".",
         "basename" | "dirname" if trimmed.is_empty() => "/",
         "basename" => trimmed.rsplit('/').next().unwrap_or(trimmed),
-        "dirname" => match trimmed
-            .rsplit_once('/')
-            .map(|(up, _)| up.trim_end_matches('/'))
-        {
-            Some("") => "/",
-            parent => parent.unwrap_or("."),
+        "dirname" => match trimmed.rsplit_once('/') {
+            Some((up, _)) if up.trim_end_matches('/').is_empty() => "/",
+            Some((up, _)) => up.trim_end_matches('/'),
+            None => ".",
         },
         "suffix" => path.rsplit_once('.').map_or("", |(_, suffix)| suffix),
         _ => match path.split_once("://") {
@@ -113,27 +109,19 @@ fn path(_: &mut Expander, name: &str, words: &[String], out: &mut String) -> Res
 
 /// These are Lua's string functions, in rpm too.
 fn string(expander: &mut Expander, name: &str, words: &[String], out: &mut String) -> Result {
-    let arguments = words
-        .iter()
-        .map(|word| Value::Text(word.replace(QUOTE, "")));
-    let result = expander.call_lua_function(&format!("string.{name}"), arguments.collect())?;
+    let unquoted = |word: &String| Value::Text(word.replace(QUOTE, ""));
+    let arguments = words.iter().map(unquoted).collect();
+    let result = expander.call_lua_function(&format!("string.{name}"), arguments)?;
     out.push_str(&result.into_text());
     Ok(())
 }
 
 fn reword(expander: &mut Expander, name: &str, words: &[String], out: &mut String) -> Result {
+    let quoted = |word: &String| format!("{QUOTE}{}{QUOTE}", word.replace(QUOTE, ""));
     let words: Vec<String> = match name {
-        "quote" => words
-            .iter()
-            .map(|word| format!("{QUOTE}{}{QUOTE}", word.replace(QUOTE, "")))
-            .collect(),
+        "quote" => words.iter().map(quoted).collect(),
         "shescape" => words.iter().map(|word| shell_quoted(word)).collect(),
-        _ => vec![
-            words[0]
-                .split_ascii_whitespace()
-                .collect::<Vec<_>>()
-                .join(" "),
-        ],
+        _ => vec![Vec::from_iter(words[0].split_ascii_whitespace()).join(" ")],
     };
     let text = words.join(" ");
     // Escaping can quadruple a text, and can be nested.
@@ -176,12 +164,7 @@ fn by_name(expander: &mut Expander, name: &str, words: &[String], out: &mut Stri
             expander.load(&file)?;
         }
         "exists" => out.push(if expander.exists(subject)? { '1' } else { '0' }),
-        _ => match expander
-            .table
-            .get(subject)
-            .as_ref()
-            .map(|found| &found.body)
-        {
+        _ => match expander.table.get(subject).as_ref().map(|it| &it.body) {
             Some(Body::Text(text) | Body::Parametric { text, .. } | Body::Argument(text)) => {
                 expander.charge(text.len())?;
                 out.push_str(text);
@@ -197,17 +180,13 @@ fn by_name(expander: &mut Expander, name: &str, words: &[String], out: &mut Stri
 }
 
 fn is_defined(expander: &mut Expander, name: &str, words: &[String], out: &mut String) -> Result {
-    let prefix = if name.starts_with("with") {
-        "with_"
-    } else {
-        ""
+    let (prefix, yes, no) = match name {
+        "defined" => ("", 1, 0),
+        "undefined" => ("", 0, 1),
+        "with" => ("with_", 1, 0),
+        _ => ("with_", 0, 1),
     };
     let subject = format!("{prefix}{}", words.first().map_or("", String::as_str));
-    let (yes, no) = if matches!(name, "defined" | "with") {
-        (1, 0)
-    } else {
-        (0, 1)
-    };
     expander.expand_into(&format!("%{{?{subject}:{yes}}}%{{!?{subject}:{no}}}"), out)
 }
 
@@ -217,10 +196,9 @@ fn bcond(expander: &mut Expander, name: &str, words: &[String], _: &mut String) 
         return Err(ErrorKind::bad_call(name, "needs a name and a default"));
     };
     let replaced = expander.expand(&format!("%{{?bcond_override_default_{switch}}}"))?;
-    let default = if replaced.is_empty() {
-        default
-    } else {
-        &replaced
+    let default = match replaced.as_str() {
+        "" => default,
+        replaced => replaced,
     };
     let digits = default.strip_prefix('-').unwrap_or(default);
     if !digits.bytes().all(|c| c.is_ascii_digit()) {

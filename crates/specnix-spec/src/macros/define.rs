@@ -87,11 +87,7 @@ impl Expander<'_> {
     }
 
     /// Takes all of `text` as `NAME BODY`, with backslashes and line ends as they are.
-    pub(crate) fn define_verbatim(&mut self, text: &str) -> Result {
-        self.define_whole(text, false)
-    }
-
-    pub(super) fn define_whole(&mut self, text: &str, global: bool) -> Result {
+    pub(crate) fn define_whole(&mut self, text: &str, global: bool) -> Result {
         let (head, body) = split_head(text)?;
         self.define(&head, body.into(), global)
     }

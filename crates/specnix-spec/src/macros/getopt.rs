@@ -87,10 +87,7 @@ impl Arguments {
 
     /// The values of every use of an option.
     pub fn values(&self, letter: char) -> impl Iterator<Item = &str> {
-        let uses = self
-            .options
-            .iter()
-            .filter(move |(given, _)| *given == letter);
+        let uses = self.options.iter().filter(move |it| it.0 == letter);
         uses.filter_map(|(_, value)| value.as_deref())
     }
 }

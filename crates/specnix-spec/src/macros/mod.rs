@@ -198,13 +198,13 @@ impl<'host> Expander<'host> {
     fn exists(&mut self, path: &str) -> Result<bool> {
         let name = self.own_name(path)?;
         if name.starts_with('/') {
-            return Ok(self
-                .run(&format!("test -e {}", shell_quoted(name)))?
-                .success);
+            let output = self.run(&format!("test -e {}", shell_quoted(name)))?;
+            return Ok(output.success);
         }
         self.include(name);
-        let found = self.host.read(name).map(|bytes| bytes.len());
-        self.charge(*found.as_ref().unwrap_or(&0))?;
+        let found = self.host.read(name);
+        let found = found.inspect_err(|error| tracing::debug!(%error, "{name} counts as absent"));
+        self.charge(found.as_ref().map_or(0, Vec::len))?;
         Ok(found.is_ok())
     }
 
@@ -277,13 +277,8 @@ impl<'host> Expander<'host> {
 
     fn place_of_use(&self, name: Option<&str>) -> Option<Place> {
         let place = self.place.as_ref()?;
-        let spellings = name.map(|name| {
-            [
-                format!("%{{{name}}}"),
-                format!("%{{{name}"),
-                format!("%{name}"),
-            ]
-        });
+        let forms = [("%{", "}"), ("%{", ""), ("%", "")];
+        let spellings = name.map(|name| forms.map(|(open, close)| format!("{open}{name}{close}")));
         let used = (spellings.iter().flatten()).find(|spelling| place.text().contains(*spelling));
         Some(place.narrowed(used.map(String::as_str)))
     }

@@ -61,13 +61,8 @@ impl Expander<'_> {
 /// Writes the call out again, and parses its options.
 fn keep(name: &str, words: &[String], out: &mut String) -> Result<Arguments> {
     // rpm's shell has several lines, so it runs even after a `#`.
-    if !out
-        .rsplit('\n')
-        .next()
-        .unwrap_or_default()
-        .trim()
-        .is_empty()
-    {
+    let last_line = out.rsplit('\n').next().unwrap_or_default();
+    if !last_line.trim().is_empty() {
         out.push('\n');
     }
     let line = format!("%{name} {}", words.join(" "));
@@ -84,11 +79,8 @@ fn number(name: &str, word: &str) -> Result<u32> {
 fn setup(expander: &mut Expander, name: &str, words: &[String], out: &mut String) -> Result {
     let arguments = keep(name, words, out)?;
     let first = (!arguments.has('T')).then_some("0");
-    for word in arguments
-        .values('a')
-        .chain(arguments.values('b'))
-        .chain(first)
-    {
+    let more = arguments.values('a').chain(arguments.values('b'));
+    for word in more.chain(first) {
         expander.expect_file("Source", number(name, word)?)?;
     }
     let folder = match arguments.last('n') {
@@ -105,18 +97,14 @@ fn setup(expander: &mut Expander, name: &str, words: &[String], out: &mut String
 fn patch(expander: &mut Expander, name: &str, words: &[String], out: &mut String) -> Result {
     let arguments = keep(name, words, out)?;
     if !arguments.has('P') && arguments.operands.is_empty() {
-        return Err(ErrorKind::bad_call(
-            name,
-            "needs a patch number, as in `%patch -P 0`",
-        ));
+        let problem = "needs a patch number, as in `%patch -P 0`";
+        return Err(ErrorKind::bad_call(name, problem));
     }
     for word in arguments.values('p').chain(arguments.values('F')) {
         number(name, word)?;
     }
-    for word in arguments
-        .values('P')
-        .chain(arguments.operands.iter().map(String::as_str))
-    {
+    let operands = arguments.operands.iter().map(String::as_str);
+    for word in arguments.values('P').chain(operands) {
         expander.expect_file("Patch", number(name, word)?)?;
     }
     Ok(())

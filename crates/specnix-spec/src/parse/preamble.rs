@@ -47,10 +47,7 @@ impl Parser<'_, '_> {
             }
             Kind::Epoch => number(tag.name, tag.value).map(|_| self.keep(tag))?,
             Kind::Prefix => {
-                if tag
-                    .words()
-                    .any(|prefix| prefix.len() > 1 && prefix.ends_with('/'))
-                {
+                if tag.words().any(|it| it.len() > 1 && it.ends_with('/')) {
                     return Err(ErrorKind::bad_tag(tag.name, "must not end with `/`"));
                 }
                 self.define_macros(tag);
@@ -80,17 +77,14 @@ impl Parser<'_, '_> {
     }
 
     fn keep(&mut self, tag: &Tag) {
-        if self
-            .draft()
-            .values
-            .insert(tag.name, tag.value.into())
-            .is_some()
-        {
+        let earlier = self.draft().values.insert(tag.name, tag.value.into());
+        if earlier.is_some() {
             self.expander
                 .warn(WarningKind::RepeatedTag { tag: tag.name });
         }
         if tag.name == "Name" {
-            self.draft().place = self.expander.place.clone();
+            let place = self.expander.place.clone();
+            self.draft().place = place;
         }
         self.define_macros(tag);
     }
@@ -126,10 +120,8 @@ impl Parser<'_, '_> {
         line: usize,
     ) -> Result {
         let files = self.files_of(kind);
-        let next = files
-            .last_key_value()
-            .map_or(0, |(highest, _)| highest.saturating_add(1));
-        let number = number.unwrap_or(next);
+        let highest = files.keys().next_back();
+        let number = number.unwrap_or(highest.map_or(0, |it| it.saturating_add(1)));
         let source = Source {
             location: location.into(),
             line,
@@ -185,10 +177,8 @@ impl Parser<'_, '_> {
         if tag.value == "noarch" {
             self.draft().values.insert("BuildArch", tag.value.into());
         } else if !is_main {
-            return Err(ErrorKind::bad_tag(
-                tag.name,
-                "of a subpackage can only be `noarch`",
-            ));
+            let problem = "of a subpackage can only be `noarch`";
+            return Err(ErrorKind::bad_tag(tag.name, problem));
         }
         if is_main && !self.second_pass {
             let Some(arch) = tag.words().find(|arch| ["noarch", self.cpu].contains(arch)) else {
@@ -208,14 +198,10 @@ fn number(tag: &'static str, word: &str) -> Result<u32> {
 
 /// Checks a name, a version or a release.
 pub(super) fn check_label(tag: &'static str, label: &str, allowed: &str) -> Result {
-    let bad_start = label
-        .get(..1)
-        .filter(|first| tag == "Name" && ".-+{}".contains(first));
-    match illegal_part(label, allowed).or(bad_start) {
-        Some(part) => Err(ErrorKind::bad_tag(
-            tag,
-            format!("`{}` must not have `{part}` there", brief(label)),
-        )),
-        None => Ok(()),
+    let is_bad_start = |first: &&str| tag == "Name" && ".-+{}".contains(first);
+    if let Some(part) = illegal_part(label, allowed).or(label.get(..1).filter(is_bad_start)) {
+        let problem = format!("`{}` must not have `{part}` there", brief(label));
+        return Err(ErrorKind::bad_tag(tag, problem));
     }
+    Ok(())
 }

@@ -64,22 +64,13 @@ const WITH_ARGUMENT: [&str; 9] = [
 /// Splits a line into a directive and its argument, if it is one.
 fn directive(line: &str) -> Option<(&'static str, &str)> {
     let line = line.trim_ascii_start();
-    let letters = line
-        .strip_prefix('%')?
-        .bytes()
-        .take_while(u8::is_ascii_alphabetic)
-        .count();
+    let after_percent = line.strip_prefix('%')?.bytes();
+    let letters = after_percent.take_while(u8::is_ascii_alphabetic).count();
     let (word, rest) = line.split_at(1 + letters);
-    let candidates: &[&str] = if rest.starts_with([' ', '\t']) {
-        &WITH_ARGUMENT
-    } else {
-        &[]
-    };
-    let found = candidates
-        .iter()
-        .chain(&["%else", "%endif"])
-        .find(|name| **name == word)?;
-    Some((found, rest))
+    let has_argument = rest.starts_with([' ', '\t']);
+    let with_argument = WITH_ARGUMENT.into_iter().filter(|_| has_argument);
+    let mut known = with_argument.chain(["%else", "%endif"]);
+    Some((known.find(|name| *name == word)?, rest))
 }
 
 impl Reader {
@@ -143,10 +134,8 @@ impl Reader {
                     return self.finish(expander).map(|()| None);
                 }
             }
-            self.lines_left = self
-                .lines_left
-                .checked_sub(1)
-                .ok_or(ErrorKind::TooMuchText)?;
+            let left = self.lines_left.checked_sub(1);
+            self.lines_left = left.ok_or(ErrorKind::TooMuchText)?;
             let mut read = self.take();
             if directive(&read.line.text).is_some() {
                 while read.ended && read.line.text.ends_with('\\') {
@@ -159,7 +148,7 @@ impl Reader {
             }
             match directive(&read.line.text) {
                 Some((name, argument)) => {
-                    let outcome = self.obey(name, argument.trim_ascii(), expander);
+                    let outcome = self.apply_directive(name, argument.trim_ascii(), expander);
                     self.tolerate(outcome, (), expander)?;
                 }
                 None if self.state() == Branch::Taken => return Ok(Some(read)),
@@ -248,7 +237,12 @@ impl Reader {
         })
     }
 
-    fn obey(&mut self, directive: &'static str, argument: &str, expander: &mut Expander) -> Result {
+    fn apply_directive(
+        &mut self,
+        directive: &'static str,
+        argument: &str,
+        expander: &mut Expander,
+    ) -> Result {
         let refuse = |problem| Err(ErrorKind::Conditional { directive, problem });
         let reading = self.state() == Branch::Taken;
         if directive == "%include" {

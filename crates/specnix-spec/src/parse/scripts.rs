@@ -36,12 +36,8 @@ struct BuildSystem {
 impl Scripts {
     pub(super) fn into_lines(self) -> BTreeMap<Section, Vec<Line>> {
         let joined = self.sections.into_iter().map(|(section, script)| {
-            let parts = script
-                .before
-                .into_iter()
-                .rev()
-                .chain(script.main)
-                .chain([script.after]);
+            let before = script.before.into_iter().rev();
+            let parts = before.chain(script.main).chain([script.after]);
             (section, parts.flatten().collect())
         });
         joined.collect()
@@ -141,16 +137,9 @@ impl Parser<'_, '_> {
 
     pub(super) fn add_build_option(&mut self, section: &str, value: &str) -> Result {
         let name = if section.is_empty() { "conf" } else { section };
-        match Section::ALL
-            .into_iter()
-            .find(|section| section.name() == name)
-        {
-            Some(section) => self
-                .scripts
-                .options
-                .entry(section)
-                .or_default()
-                .push(value.into()),
+        let options = &mut self.scripts.options;
+        match Section::ALL.into_iter().find(|it| it.name() == name) {
+            Some(section) => options.entry(section).or_default().push(value.into()),
             None if name == "clean" => {}
             None => {
                 let problem = format!("names `{}`, which is no build section", brief(name));

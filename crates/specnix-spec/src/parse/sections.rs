@@ -25,18 +25,10 @@ pub(super) enum Part {
     End,
 }
 
+/// The sections that are not build scripts.
 const PARTS: &[(&str, Part)] = &[
     ("package", Part::Package),
     ("description", Part::Description),
-    ("prep", Part::Script(Section::Prep)),
-    (
-        "generate_buildrequires",
-        Part::Script(Section::GenerateBuildRequires),
-    ),
-    ("conf", Part::Script(Section::Conf)),
-    ("build", Part::Script(Section::Build)),
-    ("install", Part::Script(Section::Install)),
-    ("check", Part::Script(Section::Check)),
     ("clean", Part::Clean),
     ("files", Part::Files),
     ("changelog", Part::Changelog),
@@ -80,9 +72,9 @@ impl Heading {
     pub(super) fn parse(line: &Line) -> Option<Self> {
         let text = line.text.strip_prefix('%')?;
         let (word, arguments) = text.split_once([' ', '\t']).unwrap_or((text, ""));
-        let &(name, part) = PARTS
-            .iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(word))?;
+        let scripts = Section::ALL.map(|it| (it.name(), Part::Script(it)));
+        let mut known = PARTS.iter().chain(&scripts);
+        let &(name, part) = known.find(|(name, _)| name.eq_ignore_ascii_case(word))?;
         Some(Self {
             name,
             part,
@@ -146,11 +138,8 @@ impl Parser<'_, '_> {
         let name = self.named_package(heading, &heading.options("n:")?)?;
         let name = name.ok_or_else(|| heading.error("needs a name"))?;
         check_label("Name", &name, NAME_CHARACTERS)?;
-        if self
-            .package_names
-            .insert(name.clone(), self.packages.len())
-            .is_some()
-        {
+        let index = self.packages.len();
+        if self.package_names.insert(name.clone(), index).is_some() {
             return Err(heading.error("declares a package that exists already"));
         }
         let mut draft = Draft::default();

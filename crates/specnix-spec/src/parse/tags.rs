@@ -161,11 +161,8 @@ impl<'a> Tag<'a> {
         if QUALIFIED.contains(&tag.name) {
             let mut words = list_words(tag.detail);
             if let Some(word) = words.find(|word| !QUALIFIERS.contains(word)) {
-                let problem = format!(
-                    "has no qualifier `{}`; use {}",
-                    brief(word),
-                    QUALIFIERS.join(", ")
-                );
+                let (word, known) = (brief(word), QUALIFIERS.join(", "));
+                let problem = format!("has no qualifier `{word}`; use {known}");
                 return Err(ErrorKind::bad_tag(tag.name, problem));
             }
         }

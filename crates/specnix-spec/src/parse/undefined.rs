@@ -45,13 +45,12 @@ pub(super) fn is_used_as_macro(code: &str, name: &str) -> bool {
 }
 
 fn is_bare_macro(before: &str, name: &str) -> bool {
-    let in_parameter = before
-        .rsplit_once("${")
-        .is_some_and(|(_, inside)| !inside.contains('}'));
-    let in_arithmetic = before
-        .rsplit_once("((")
-        .is_some_and(|(_, inside)| !inside.contains("))"));
-    if in_parameter || in_arithmetic || name.len() < 3 {
+    let is_inside = |open: &str, close: &str| {
+        let opened = before.rsplit_once(open);
+        opened.is_some_and(|(_, inside)| !inside.contains(close))
+    };
+    // A shell's parameter, or its arithmetic.
+    if is_inside("${", "}") || is_inside("((", "))") || name.len() < 3 {
         return false;
     }
     // `%s_suffix` and `%Y_build` start with a format letter, and no real macro looks like that.

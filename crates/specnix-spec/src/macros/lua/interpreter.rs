@@ -51,7 +51,7 @@ pub(super) struct Interpreter {
 }
 
 /// The thread's ends of the channels.
-struct Link {
+struct ThreadChannels {
     requests: Receiver<Request>,
     replies: Sender<Reply>,
 }
@@ -63,19 +63,22 @@ impl Interpreter {
         let abandoned = Arc::new(AtomicBool::new(false));
         let flag = abandoned.clone();
         let run = move || {
-            let link = Rc::new(Link {
+            let channels = Rc::new(ThreadChannels {
                 requests: their_requests,
                 replies: their_replies,
             });
-            if let Err(error) = new_state(&link, flag).and_then(|lua| link.serve(&lua)) {
-                link.replies.send(Reply::Done(Err(describe(&error)))).ok();
+            if let Err(error) = new_state(&channels, flag).and_then(|lua| channels.serve(&lua)) {
+                channels
+                    .replies
+                    .send(Reply::Done(Err(describe(&error))))
+                    .ok();
             }
         };
         // If no thread can be had, the channels close and `exchange` says so.
-        std::thread::Builder::new()
-            .stack_size(STACK_BYTES)
-            .spawn(run)
-            .ok();
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+        if let Err(error) = thread.spawn(run) {
+            tracing::debug!(%error, "Lua's thread did not start");
+        }
         Self {
             requests,
             replies,
@@ -102,7 +105,7 @@ impl Drop for Interpreter {
     }
 }
 
-fn new_state(link: &Rc<Link>, abandoned: Arc<AtomicBool>) -> mlua::Result<Lua> {
+fn new_state(channels: &Rc<ThreadChannels>, abandoned: Arc<AtomicBool>) -> mlua::Result<Lua> {
     let libraries = StdLib::COROUTINE
         | StdLib::MATH
         | StdLib::OS
@@ -122,10 +125,10 @@ fn new_state(link: &Rc<Link>, abandoned: Arc<AtomicBool>) -> mlua::Result<Lua> {
     lua.set_global_hook(often, move |_, _| in_hook().map(|()| VmState::Continue))?;
     let go_on = lua.create_function(move |_, ()| go_on())?;
 
-    let link = link.clone();
+    let channels = channels.clone();
     let ask = lua.create_function(move |lua, question: Variadic<Value>| {
-        link.replies.send(Reply::Ask(question.to_vec())).ok();
-        link.serve(lua)
+        channels.replies.send(Reply::Ask(question.to_vec())).ok();
+        channels.serve(lua)
     })?;
     let library = lua.load(LIBRARY).set_name("=rpm.lua");
     let entries: mlua::Table = library.call((ask, go_on, FIXED_TIME))?;
@@ -133,7 +136,7 @@ fn new_state(link: &Rc<Link>, abandoned: Arc<AtomicBool>) -> mlua::Result<Lua> {
     Ok(lua)
 }
 
-impl Link {
+impl ThreadChannels {
     /// Runs entries until an answer comes. The macros may need more Lua to find that answer.
     fn serve(&self, lua: &Lua) -> mlua::Result<Value> {
         loop {
@@ -158,11 +161,10 @@ fn describe(error: &mlua::Error) -> String {
         mlua::Error::MemoryError(_) => {
             format!("it needs more than {} MiB", limits::LUA_BYTES >> 20)
         }
-        mlua::Error::RuntimeError(message) => message
-            .split("\nstack traceback:")
-            .next()
-            .unwrap_or_default()
-            .into(),
+        mlua::Error::RuntimeError(message) => {
+            let split = message.split_once("\nstack traceback:");
+            split.map_or(message.as_str(), |(said, _)| said).into()
+        }
         other => other.to_string(),
     }
 }

@@ -27,17 +27,13 @@ impl LuaState {
         if self.time_left.is_zero() {
             return Err(ErrorKind::LuaTooSlow);
         }
-        let start = Instant::now();
-        let reply = self
-            .interpreter
-            .exchange(request, self.time_left.min(limits::LUA_TIME));
-        // After a time-out the thread is lost, so nothing more may be asked of it.
-        let spent = if reply.is_some() {
-            start.elapsed()
-        } else {
-            self.time_left
+        let (start, time) = (Instant::now(), self.time_left.min(limits::LUA_TIME));
+        let reply = self.interpreter.exchange(request, time);
+        self.time_left = match reply {
+            Some(_) => self.time_left.saturating_sub(start.elapsed()),
+            // After a time-out the thread is lost, so nothing more may be asked of it.
+            None => Duration::ZERO,
         };
-        self.time_left = self.time_left.saturating_sub(spent);
         reply.ok_or(ErrorKind::LuaTooSlow)
     }
 }
@@ -63,10 +59,8 @@ impl Expander<'_> {
 
     /// Calls a function by its dotted name.
     pub(super) fn call_lua_function(&mut self, name: &str, arguments: Vec<Value>) -> Result<Value> {
-        self.enter_lua(
-            "call",
-            vec![Value::Text(name.into()), Value::List(arguments)],
-        )
+        let arguments = vec![Value::Text(name.into()), Value::List(arguments)];
+        self.enter_lua("call", arguments)
     }
 
     /// Checks the syntax of a scriptlet.
@@ -129,14 +123,10 @@ impl Expander<'_> {
             },
             ("call", [arguments]) => Value::Text(self.call_from_lua(text, arguments)?),
             ("shell", _) => Value::Text(self.shell(text)?),
-            ("run", _) => {
-                let output = self.run(text)?;
-                if output.success {
-                    Value::Text(output.stdout)
-                } else {
-                    Value::Nil
-                }
-            }
+            ("run", _) => match self.run(text)? {
+                output if output.success => Value::Text(output.stdout),
+                _ => Value::Nil,
+            },
             ("compare", [Value::Text(other)]) => Value::Number(compare_evr(text, other) as i64),
             ("files", _) => self.files_for_lua(text),
             _ => Value::Nil,
