@@ -58,19 +58,18 @@ fn list_tar(blob: &Blob) -> Result<Vec<Member>, Damage> {
     let mut archive = tar::Archive::new(Headers(blob.reader().take(MOST_HEADER_BYTES)));
     let mut members = Vec::new();
     for entry in archive.entries_with_seek().map_err(Damage::Stream)? {
-        add(
-            &mut members,
-            tar_member(blob, entry.map_err(Damage::Stream)?)?,
-        )?;
+        let member = tar_member(blob, entry.map_err(Damage::Stream)?)?;
+        add(&mut members, member)?;
     }
     Ok(members)
 }
 
 fn add(members: &mut Vec<Member>, member: Member) -> Result<(), Damage> {
+    if members.len() >= MOST_MEMBERS {
+        return Err(Damage::TooMany);
+    }
     members.push(member);
-    (members.len() <= MOST_MEMBERS)
-        .then_some(())
-        .ok_or(Damage::TooMany)
+    Ok(())
 }
 
 fn tar_member(blob: &Blob, mut entry: tar::Entry<'_, Headers<'_>>) -> Result<Member, Damage> {

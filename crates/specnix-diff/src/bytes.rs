@@ -55,10 +55,9 @@ pub(super) fn compare(bytes: [&[u8]; 2], form: Form) -> Vec<Finding> {
 pub(super) fn compare_moved(bytes: [&[u8]; 2], form: Form, moved: Moved<'_>) -> Compared {
     let (mut findings, mut stop) = walk(bytes, form, moved, &[Vec::new(), Vec::new()]);
     if stop.is_none() && (findings.is_empty() || form == Form::Data) {
-        let unknown_at = None;
         return Compared {
             findings,
-            unknown_at,
+            unknown_at: None,
         };
     }
     let records = Records::compare(bytes, form);
@@ -98,10 +97,8 @@ fn walk(
         let [end_a, end_b] = skips
             .each_mut()
             .map(|it| it.peek().map_or(usize::MAX, |it| it.start));
-        let same = common_prefix(
-            &a[i..end_a.clamp(i, a.len())],
-            &b[j..end_b.clamp(j, b.len())],
-        );
+        let (end_a, end_b) = (end_a.clamp(i, a.len()), end_b.clamp(j, b.len()));
+        let same = common_prefix(&a[i..end_a], &b[j..end_b]);
         (i, j) = (i + same, j + same);
         let here = [(0, i), (1, j)].map(|(side, at)| skips[side].next_if(|it| it.start <= at));
         if here != [None, None] {
@@ -120,11 +117,8 @@ fn walk(
         let run = |is_in: fn(u8) -> bool| {
             [&a[i..], &b[j..]].map(|it| it.iter().take_while(|it| is_in(**it)).count())
         };
-        let before = a[i - same..i]
-            .iter()
-            .rev()
-            .take_while(|it| is_printable(**it))
-            .count();
+        let backwards = a[i - same..i].iter().rev();
+        let before = backwards.take_while(|it| is_printable(**it)).count();
         let (after, zeros) = (run(is_printable), run(|it| it == 0));
         let strings = [&a[i - before..i + after[0]], &b[j - before..j + after[1]]];
         let [step_a, step_b] =
@@ -271,11 +265,8 @@ fn unknown_bytes([a, b]: [&[u8]; 2], at: [usize; 2]) -> Finding {
         format!("{} bytes in A and {} in B", a.len(), b.len())
     };
     let excerpts = [(a, at[0]), (b, at[1])].map(|(bytes, at)| hex_near(bytes, at));
-    Finding::new(
-        Cause::Unknown,
-        format!("{amount}, from offset {:#x}", at[0]),
-    )
-    .showing(excerpts)
+    let detail = format!("{amount}, from offset {:#x}", at[0]);
+    Finding::new(Cause::Unknown, detail).showing(excerpts)
 }
 
 #[cfg(test)]

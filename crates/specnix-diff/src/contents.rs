@@ -43,7 +43,7 @@ pub(super) fn compare(blobs: &[Blob; 2], scope: &Scope) -> io::Result<Vec<Findin
     if blobs[0].equals(&blobs[1])? {
         return Ok(Vec::new());
     }
-    look_inside(blobs, scope).or_else(|failure| Ok(vec![failure.into_finding()?]))
+    look_inside(blobs, scope).or_else(Failure::into_findings)
 }
 
 fn look_inside(blobs: &[Blob; 2], scope: &Scope) -> Result<Vec<Finding>, Failure> {

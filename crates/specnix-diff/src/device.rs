@@ -11,7 +11,7 @@ use super::limits::{Damage, Failure, Scope, both};
 use super::pairing::{Pairing, Side};
 use super::report::{as_follower, fold, readable_name};
 use super::{Cause, Finding, elf, marks, ptx};
-use specnix_gpu::{Arch, ImageKind, ListedImage};
+use specnix_gpu::{Arch, Compression, ImageKind, ListedImage, Vendor};
 
 /// Images can only be counterparts if they agree in this.
 type Target = (Arch, ImageKind);
@@ -22,7 +22,12 @@ struct Image<'a> {
     kernels: OnceLock<BTreeSet<Vec<u8>>>,
 }
 
-impl Image<'_> {
+impl<'a> Image<'a> {
+    fn new(listed: &'a ListedImage<'a>) -> Self {
+        let kernels = OnceLock::new();
+        Self { listed, kernels }
+    }
+
     fn target(&self) -> Target {
         (self.listed.arch, self.listed.kind)
     }
@@ -58,19 +63,11 @@ pub(super) fn compare(bytes: [&[u8]; 2], scope: &Scope) -> Result<Vec<Finding>, 
         }
     }
     let images = listed.each_ref().map(|images| {
-        let images = images.iter().map(|listed| Image {
-            listed,
-            kernels: OnceLock::new(),
-        });
-        images
-            .filter(|it| is_shared(&it.target()))
-            .collect::<Vec<_>>()
+        let shared = images.iter().filter(|it| is_shared(&(it.arch, it.kind)));
+        shared.map(Image::new).collect::<Vec<_>>()
     });
     let pairing = pair(&images, scope)?;
-    if let Some(first) = pairing
-        .first_out_of_order()
-        .filter(|_| pairing.is_complete())
-    {
+    if let Some(first) = pairing.first_reordered() {
         let shown = both(first, |image| {
             let names = image.kernel_names(scope)?;
             let name = names.first().map_or("no kernel", String::as_str);
@@ -80,56 +77,37 @@ pub(super) fn compare(bytes: [&[u8]; 2], scope: &Scope) -> Result<Vec<Finding>, 
         findings.push(finding.showing(shown));
     }
     for (side, image) in pairing.alone() {
-        let names = image
-            .kernel_names(scope)
-            .map_err(|it| Failure::of(side, it))?;
+        let names = image.kernel_names(scope);
+        let names = names.map_err(|it| Failure::of(side, it))?;
         // An image may have no kernel at all.
-        let names = names
-            .iter()
-            .map(Some)
-            .chain(names.is_empty().then_some(None));
-        findings.extend(names.map(|name| {
+        let nameless = names.is_empty().then_some(None);
+        findings.extend(names.iter().map(Some).chain(nameless).map(|name| {
             let mut finding = at(image.target(), Finding::only_in(side));
             finding.place.kernel = name.cloned();
             finding
         }));
     }
-    let changed = pairing
-        .pairs()
-        .filter(|[a, b]| a.listed.stored() != b.listed.stored());
-    let inside = changed.collect::<Vec<_>>().into_par_iter().map(|pair| {
-        let found = compare_images(pair, scope).or_else(|it| it.into_finding().map(|it| vec![it]));
-        Ok(found?
-            .into_iter()
-            .map(|it| at(pair[0].target(), it))
-            .collect::<Vec<_>>())
+    let differ = |[a, b]: &[&Image<'_>; 2]| a.listed.stored() != b.listed.stored();
+    let changed: Vec<_> = pairing.pairs().filter(differ).collect();
+    let inside = changed.into_par_iter().map(|pair| {
+        let found = compare_images(pair, scope).or_else(Failure::into_findings)?;
+        let placed = found.into_iter().map(|it| at(pair[0].target(), it));
+        Ok(placed.collect())
     });
-    findings.extend(
-        inside
-            .collect::<std::io::Result<Vec<_>>>()?
-            .into_iter()
-            .flatten(),
-    );
-
-    if findings.is_empty() {
-        let are_packed = listed
-            .iter()
-            .flatten()
-            .any(|it| it.compression != specnix_gpu::Compression::None);
-        let are_bundles = counts[0]
-            .keys()
-            .any(|(arch, _)| arch.vendor() == specnix_gpu::Vendor::Amd);
-        // A bundle is compressed as a whole, so its bytes say nothing of its headers.
-        findings = if are_packed && are_bundles {
-            vec![Finding::new(
-                Cause::Compression,
-                "both hold the same code objects",
-            )]
-        } else {
-            bytes::compare(bytes, Form::Data)
-        };
+    let inside: std::io::Result<Vec<Vec<_>>> = inside.collect();
+    findings.extend(inside?.into_iter().flatten());
+    if !findings.is_empty() {
+        return Ok(findings);
     }
-    Ok(findings)
+
+    let is_packed = |it: &ListedImage<'_>| it.compression != Compression::None;
+    let are_bundles = counts[0].keys().any(|it| it.0.vendor() == Vendor::Amd);
+    // A bundle is compressed as a whole, so its bytes say nothing of its headers.
+    if are_bundles && listed.iter().flatten().any(is_packed) {
+        let detail = "both hold the same code objects";
+        return Ok(vec![Finding::new(Cause::Compression, detail)]);
+    }
+    Ok(bytes::compare(bytes, Form::Data))
 }
 
 fn pair<'a>(
@@ -143,13 +121,11 @@ fn pair<'a>(
     let targets: HashSet<_> = left.iter().map(|(side, it)| (*side, it.target())).collect();
     if targets.len() < left.len() {
         left.into_par_iter().try_for_each(|(side, image)| {
-            let names = image
-                .kernel_names(scope)
-                .map_err(|it| Failure::of(side, it))?;
+            let names = image.kernel_names(scope);
+            let names = names.map_err(|it| Failure::of(side, it))?;
             let steady = |name: &String| marks::steady_name(name.as_bytes()).into_owned();
-            image
-                .kernels
-                .get_or_init(|| names.iter().map(steady).collect());
+            let kernels = names.iter().map(steady).collect();
+            image.kernels.get_or_init(|| kernels);
             Ok::<_, Failure>(())
         })?;
         pairing = pairing.by(|it| (it.target(), it.kernels.get()));
@@ -164,10 +140,8 @@ fn at((arch, kind): Target, mut finding: Finding) -> Finding {
 }
 
 fn kernel_names(kind: ImageKind, contents: &[u8]) -> Result<Vec<String>, Damage> {
-    Ok(specnix_gpu::kernels(kind, contents)?
-        .into_iter()
-        .map(|it| it.name)
-        .collect())
+    let kernels = specnix_gpu::kernels(kind, contents)?;
+    Ok(kernels.into_iter().map(|it| it.name).collect())
 }
 
 fn compare_images(images: [&Image<'_>; 2], scope: &Scope) -> Result<Vec<Finding>, Failure> {
@@ -194,19 +168,13 @@ fn by_kernel(mut findings: Vec<Finding>, kernels: &HashSet<&str>) -> Vec<Finding
             *cause = Cause::KernelOrder;
         }
         // AMD describes a kernel in `NAME.kd`, and NVIDIA in sections such as `.nv.constant2.NAME`.
-        let symbol = place
-            .symbol
-            .iter()
-            .map(|it| it.strip_suffix(".kd").unwrap_or(it));
+        let symbol = place.symbol.as_deref();
+        let symbol = symbol.map(|it| it.strip_suffix(".kd").unwrap_or(it));
         let section = place.section.as_deref().unwrap_or_default();
-        let endings = section
-            .match_indices('.')
-            .take(8)
-            .map(|(at, _)| &section[at + 1..]);
-        place.kernel = symbol
-            .chain(endings)
-            .find(|it| kernels.contains(it))
-            .map(str::to_owned);
+        let dots = section.match_indices('.').take(8);
+        let endings = dots.map(|(at, _)| &section[at + 1..]);
+        let mut names = symbol.into_iter().chain(endings);
+        place.kernel = names.find(|it| kernels.contains(it)).map(str::to_owned);
         if place.kernel.is_some() {
             place.symbol = None;
         }

@@ -13,12 +13,8 @@ pub(super) fn text_near(bytes: &[u8], at: usize) -> String {
     let start = line_start.max(at.saturating_sub(EXCERPT / 2));
     let end = line_end.min(start + EXCERPT);
     let cut = |is_cut| if is_cut { "…" } else { "" };
-    format!(
-        "{}{}{}",
-        cut(start > line_start),
-        lossy(&bytes[start..end]),
-        cut(end < line_end)
-    )
+    let (before, after) = (cut(start > line_start), cut(end < line_end));
+    format!("{before}{}{after}", lossy(&bytes[start..end]))
 }
 
 /// A row of a hex dump.
@@ -29,12 +25,9 @@ pub(super) fn hex_near(bytes: &[u8], at: usize) -> String {
     for byte in row {
         write!(text, " {byte:02x}").expect("a string takes any text");
     }
-    let shown = |&byte: &u8| {
-        if matches!(byte, b' '..=b'~') {
-            char::from(byte)
-        } else {
-            '.'
-        }
+    let shown = |&byte: &u8| match byte {
+        b' '..=b'~' => char::from(byte),
+        _ => '.',
     };
     format!("{text}  {}", row.iter().map(shown).collect::<String>())
 }

@@ -6,7 +6,7 @@ use super::text::{Entry, Group};
 use super::{Cause, Finding, Report};
 
 /// The rules for [`Report::html`], and the colours and type of a [`page`].
-pub const STYLE: &str = include_str!("style.css");
+const STYLE: &str = include_str!("style.css");
 
 /// A regular expression that is found in each [`page`].
 pub const PAGE_MARK: &str = r"(?s)\A<!DOCTYPE html>.*<style>.*\.diff-causes\b";
@@ -83,10 +83,11 @@ fn group_html(group: &Group<'_>) -> Markup {
 
 fn entry_html(entry: &Entry<'_>) -> Markup {
     let Finding { cause, a, b, .. } = entry.first();
+    let name = entry.first().place.name();
     html! {
         div.diff-finding {
             p { (label(*cause)) " " b { (entry.part().unwrap_or_default()) } " " (entry.detail()) }
-            @if let Some((word, name)) = entry.name() { p.diff-name { (word) " " code { (name) } } }
+            @if let Some((word, name)) = name { p.diff-name { (word) " " code { (name) } } }
             @if let (Some(a), Some(b)) = (a, b) {
                 pre.diff-a { "A  " (a) }
                 pre.diff-b { "B  " (b) }

@@ -30,7 +30,7 @@ use std::io;
 use std::path::Path;
 
 pub use cause::Cause;
-pub use html::{PAGE_MARK, STYLE, page};
+pub use html::{PAGE_MARK, page};
 pub use report::{Finding, Place, Report};
 pub use text::TerminalText;
 

@@ -94,13 +94,13 @@ impl Failure {
     }
 
     /// Damage is reported in its place, and the comparison goes on. Other faults end it.
-    pub(super) fn into_finding(self) -> io::Result<Finding> {
+    pub(super) fn into_findings(self) -> io::Result<Vec<Finding>> {
         let detail = match self {
             Self(_, Damage::Io(error)) => return Err(error),
             Self(Some(side), damage) => format!("in {side}, {damage}"),
             Self(None, damage) => damage.to_string(),
         };
-        Ok(Finding::new(Cause::Unreadable, detail))
+        Ok(vec![Finding::new(Cause::Unreadable, detail)])
     }
 }
 

@@ -56,11 +56,7 @@ impl Mark {
             && let Some(mark) = found.get(1)
         {
             from = mark.end();
-            if !self
-                .unless
-                .as_ref()
-                .is_some_and(|it| it.0.is_match(mark.as_bytes()))
-            {
+            if !matches!(&self.unless, Some(it) if it.0.is_match(mark.as_bytes())) {
                 masked.extend(&text[copied..mark.start()]);
                 masked.push(MASK);
                 taken.push(mark.as_bytes().to_vec());

@@ -65,16 +65,19 @@ impl<'a, T> Pairing<'a, T> {
     /// The items that have no counterpart, those of the first list first.
     pub(super) fn alone(&self) -> impl Iterator<Item = (Side, &'a T)> {
         [Side::A, Side::B].into_iter().flat_map(move |side| {
-            let list = self.lists[side as usize];
-            self.left[side as usize]
-                .iter()
-                .map(move |&at| (side, &list[at]))
+            let (list, left) = (self.lists[side as usize], &self.left[side as usize]);
+            left.iter().map(move |&at| (side, &list[at]))
         })
     }
 
     /// Whether every item has a counterpart.
     pub(super) fn is_complete(&self) -> bool {
         self.left.iter().all(Vec::is_empty)
+    }
+
+    /// As [`Self::first_out_of_order`], but only if both lists hold the same items.
+    pub(super) fn first_reordered(&self) -> Option<[&'a T; 2]> {
+        self.first_out_of_order().filter(|_| self.is_complete())
     }
 
     /// If the paired items stand in another order, what each list has where they first part.

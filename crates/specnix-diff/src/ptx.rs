@@ -23,18 +23,14 @@ pub(super) fn compare(texts: [&[u8]; 2]) -> Result<Vec<Finding>, Failure> {
     };
 
     let mut findings = Vec::new();
-    let order = pairing
-        .first_out_of_order()
-        .filter(|_| pairing.is_complete());
+    let order = pairing.first_reordered();
     if let Some(first) = order {
         let finding = Finding::new(Cause::KernelOrder, "the kernels stand in another order");
         findings.push(finding.showing(first.map(|it| readable_name(&it.name))));
     }
-    findings.extend(
-        pairing
-            .alone()
-            .map(|(side, it)| of(it, Finding::only_in(side))),
-    );
+    for (side, kernel) in pairing.alone() {
+        findings.push(of(kernel, Finding::only_in(side)));
+    }
     for [a, b] in pairing.pairs().filter(|[a, b]| a.code != b.code) {
         for mut finding in compare_part([a.code, b.code]) {
             // Among instructions, order is meaning, and a large number is a constant.
@@ -55,11 +51,8 @@ pub(super) fn compare(texts: [&[u8]; 2]) -> Result<Vec<Finding>, Failure> {
     if findings.is_empty() {
         findings = bytes::compare(texts, Form::Text);
     }
-    Ok(fold(
-        findings,
-        |it| it.cause.is_mark().then_some(it.cause),
-        as_follower,
-    ))
+    let key = |it: &Finding| it.cause.is_mark().then_some(it.cause);
+    Ok(fold(findings, key, as_follower))
 }
 
 /// The text that is in no kernel.
@@ -106,7 +99,6 @@ fn readable(text: &[u8]) -> Vec<u8> {
             None => found[0].to_vec(),
         }
     };
-    array
-        .replace_all(&label.replace_all(text, b"$1"), spelled)
-        .into_owned()
+    let unnumbered = label.replace_all(text, b"$1");
+    array.replace_all(&unnumbered, spelled).into_owned()
 }

@@ -167,10 +167,8 @@ pub(super) fn fold<K: Hash + Eq>(
 
 /// A way to [`fold`] that keeps the name of the later finding's section.
 pub(super) fn as_follower(first: &mut Finding, later: Finding) {
-    let section = later
-        .place
-        .section
-        .filter(|it| first.place.section.as_ref() != Some(it));
+    let is_other = |it: &String| first.place.section.as_ref() != Some(it);
+    let section = later.place.section.filter(is_other);
     for part in section.into_iter().chain(later.follows) {
         first.also(part);
     }

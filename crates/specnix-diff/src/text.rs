@@ -38,13 +38,7 @@ impl<'a> Group<'a> {
             // What is missing on one side is not joined with what is missing on the other.
             let side = Some(&finding.detail).filter(|_| finding.a.is_none());
             let apart = place.arch.is_none().then_some(index);
-            let key = (
-                apart,
-                cause,
-                side,
-                &place.image,
-                Entry(vec![finding]).name(),
-            );
+            let key = (apart, cause, side, &place.image, place.name());
             let position = *positions.entry(key).or_insert(entries.len());
             match entries.get_mut(position) {
                 Some(entry) => entry.0.push(finding),
@@ -52,19 +46,14 @@ impl<'a> Group<'a> {
             }
         }
         let Place { file, members, .. } = &findings[0].place;
-        let mut names = Some(file)
-            .filter(|it| !it.is_empty())
-            .into_iter()
-            .chain(members);
+        let file = Some(file).filter(|it| !it.is_empty());
+        let mut names = file.into_iter().chain(members);
+        let follows = findings.iter().flat_map(|it| &it.follows);
         let outermost = names.next().cloned().unwrap_or_default();
         Self {
             title: names.fold(outermost, |title, name| format!("{title}({name})")),
             entries,
-            follows: findings
-                .iter()
-                .flat_map(|it| &it.follows)
-                .map(String::as_str)
-                .collect(),
+            follows: follows.map(String::as_str).collect(),
         }
     }
 }
@@ -87,28 +76,27 @@ impl<'a> Entry<'a> {
         Some(format!("{image} for {}", arches.join(", ")))
     }
 
-    /// The kernel, symbol or section of GPU code, and the word for it.
-    pub(super) fn name(&self) -> Option<(&'static str, &'a str)> {
-        let place = &self.first().place;
-        let kernel = place.kernel.as_deref().map(|it| ("kernel", it));
-        let symbol = place.symbol.as_deref().map(|it| ("symbol", it));
-        let is_inner =
-            |name: &&str| place.image.is_some() && !specnix_gpu::is_code_section(name.as_bytes());
-        let section = place
-            .section
-            .as_deref()
-            .filter(is_inner)
-            .map(|it| ("section", it));
-        kernel.or(symbol).or(section)
-    }
-
     pub(super) fn detail(&self) -> String {
-        let Finding {
-            place, detail, a, ..
-        } = self.first();
-        match &place.arch {
-            Some(arch) if self.0.len() > 1 && a.is_some() => format!("{detail} (in {arch})"),
-            _ => detail.clone(),
+        let first = self.first();
+        match &first.place.arch {
+            Some(arch) if self.0.len() > 1 && first.a.is_some() => {
+                format!("{} (in {arch})", first.detail)
+            }
+            _ => first.detail.clone(),
+        }
+    }
+}
+
+impl Place {
+    /// The kernel, symbol or section of GPU code, and the word for it.
+    pub(super) fn name(&self) -> Option<(&'static str, &str)> {
+        let is_inner =
+            |name: &str| self.image.is_some() && !specnix_gpu::is_code_section(name.as_bytes());
+        match (&self.kernel, &self.symbol, &self.section) {
+            (Some(kernel), ..) => Some(("kernel", kernel)),
+            (_, Some(symbol), _) => Some(("symbol", symbol)),
+            (.., Some(section)) if is_inner(section) => Some(("section", section)),
+            _ => None,
         }
     }
 }
@@ -145,27 +133,20 @@ impl fmt::Display for Group<'_> {
                 write!(f, ": {}", TerminalText(&part))?;
             }
             writeln!(f)?;
-            if let Some((word, name)) = entry.name() {
+            if let Some((word, name)) = entry.first().place.name() {
                 writeln!(f, "{indent}  {word} {}", TerminalText(name))?;
             }
             writeln!(f, "{indent}  {}", TerminalText(&entry.detail()))?;
             if let (Some(a), Some(b)) = (a, b) {
-                writeln!(
-                    f,
-                    "{indent}  A: {}\n{indent}  B: {}",
-                    TerminalText(a),
-                    TerminalText(b)
-                )?;
+                writeln!(f, "{indent}  A: {}", TerminalText(a))?;
+                writeln!(f, "{indent}  B: {}", TerminalText(b))?;
             }
         }
         if !self.follows.is_empty() {
             let shown = self.follows.iter().take(MOST_FOLLOWERS);
             let shown: Vec<_> = shown.map(|it| TerminalText(it).to_string()).collect();
-            let more = if self.follows.len() > MOST_FOLLOWERS {
-                " and more"
-            } else {
-                ""
-            };
+            let is_cut = self.follows.len() > MOST_FOLLOWERS;
+            let more = if is_cut { " and more" } else { "" };
             writeln!(f, "{indent}with that: {}{more}", shown.join(", "))?;
         }
         Ok(())

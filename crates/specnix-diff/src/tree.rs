@@ -39,7 +39,7 @@ pub(super) fn compare([a, b]: [&Path; 2]) -> io::Result<Vec<Finding>> {
         let detail = "the same files are linked from other paths of the store";
         findings.push(Finding::new(Cause::Link, detail));
     }
-    Ok(without_build_id_echoes(findings))
+    Ok(fold_shared_build_ids(findings))
 }
 
 fn list_one(path: &Path) -> io::Result<Listing> {
@@ -118,26 +118,26 @@ fn joined_file(store: &Path, link: &Path, target: &Path) -> Option<PathBuf> {
 }
 
 /// A program and its debug file share a build id, and links are named after it.
-fn without_build_id_echoes(findings: Vec<Finding>) -> Vec<Finding> {
+fn fold_shared_build_ids(findings: Vec<Finding>) -> Vec<Finding> {
     let program = |it: &Finding| {
         let name = it.place.file.rsplit('/').next().unwrap_or_default();
         name.strip_suffix(".debug").unwrap_or(name).to_owned()
     };
     let explained = findings.iter().filter(|it| it.cause != Cause::BuildId);
     let explained: HashSet<_> = explained.map(program).collect();
-    let (echoes, mut rest): (Vec<_>, Vec<_>) =
+    let (repeats, mut rest): (Vec<_>, Vec<_>) =
         findings.into_iter().partition(|it| match it.cause {
             Cause::Missing => it.place.file.contains(".build-id/"),
             Cause::BuildId => explained.contains(&program(it)),
             _ => false,
         });
     let Some(first) = rest.iter_mut().find(|it| it.place.section.is_some()) else {
-        rest.extend(echoes);
+        rest.extend(repeats);
         return rest;
     };
-    for echo in echoes {
-        first.also(match echo.cause {
-            Cause::BuildId => format!("the build id of {}", echo.place.file),
+    for repeat in repeats {
+        first.also(match repeat.cause {
+            Cause::BuildId => format!("the build id of {}", repeat.place.file),
             _ => "the links in .build-id".to_owned(),
         });
     }

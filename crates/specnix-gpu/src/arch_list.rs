@@ -66,11 +66,10 @@ impl ArchList {
     /// code and PTX.
     pub fn from_macro_value(value: &str) -> Result<Self, ArchError> {
         let unquoted = value.replace(['"', '\'', '\\'], "");
+        let marks = ["+PTX", "-real", "-virtual"];
         Self::from_items(words(&unquoted).map(|word| {
-            ["+PTX", "-real", "-virtual"]
-                .iter()
-                .find_map(|mark| word.strip_suffix(mark))
-                .unwrap_or(word)
+            let bare = marks.iter().find_map(|mark| word.strip_suffix(mark));
+            bare.unwrap_or(word)
         }))
     }
 
@@ -86,12 +85,8 @@ impl ArchList {
             .filter(|(_, form)| Some(form.vendor) == self.vendor())
             .map(|(name, form)| {
                 let arches = if form.oldest { &self[..1] } else { &self[..] };
-                let spell = if form.dotted {
-                    Arch::dotted
-                } else {
-                    Arch::plain
-                };
-                let items: Vec<_> = arches.iter().copied().map(spell).collect();
+                let spell = |it: &Arch| if form.dotted { it.dotted() } else { it.plain() };
+                let items: Vec<_> = arches.iter().map(spell).collect();
                 (name.clone(), format!("\"{}\"", items.join(";")))
             })
             .collect()

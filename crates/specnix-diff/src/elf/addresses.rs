@@ -66,9 +66,8 @@ impl<'a> Addresses<'a> {
             (true, false) => &[Word::Relative],
             (false, _) => &[Word::Absolute(8), Word::Relative],
         };
-        let mut starts = words
-            .iter()
-            .flat_map(|&word| (0..word.width()).map(move |it| (word, it)));
+        let starts_of = |&word: &Word| (0..word.width()).map(move |it| (word, it));
+        let mut starts = words.iter().flat_map(starts_of);
         starts.find_map(|(word, back)| {
             let start = offset.checked_sub(back)?;
             let can_start = match word {
@@ -88,10 +87,8 @@ impl<'a> Addresses<'a> {
                 let is_possible = section.is_code() || a.section.is_code() || word.width() == 8;
                 is_possible && self.are_same(a, b, section.is_code())
             };
-            [0, 1, 4]
-                .into_iter()
-                .any(leads_to_same)
-                .then(|| word.width() - back)
+            let has_moved = [0, 1, 4].into_iter().any(leads_to_same);
+            has_moved.then(|| word.width() - back)
         })
     }
 

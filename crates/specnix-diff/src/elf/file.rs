@@ -55,12 +55,10 @@ impl<'a> Elf<'a> {
         let endian = header.endian()?;
         let table = header.sections(endian, bytes)?;
         let end_of = |start: H::Word, size: usize| start.into().saturating_add(size as u64);
+        let segments = header.program_headers(endian, bytes)?;
         let mut end = u64::max(
             end_of(header.e_shoff(endian), size_of_val(table.iter().as_slice())),
-            end_of(
-                header.e_phoff(endian),
-                size_of_val(header.program_headers(endian, bytes)?),
-            ),
+            end_of(header.e_phoff(endian), size_of_val(segments)),
         );
         let mut sections = Vec::new();
         for section in table.iter() {
@@ -131,10 +129,8 @@ fn add_symbols<'a, H: FileHeader<Endian = Endianness>>(
             section.symbols.push(Symbol { name, range });
         }
     }
-    for Section {
-        symbols, stored, ..
-    } in sections
-    {
+    for section in sections {
+        let (symbols, stored) = (&mut section.symbols, section.stored);
         symbols.sort_unstable_by_key(|it| (it.range.start, Reverse(it.range.end), it.name));
         symbols.dedup_by(|later, first| later.range.start < first.range.end);
         let mut next = stored.len();

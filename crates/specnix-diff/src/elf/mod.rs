@@ -9,7 +9,7 @@ mod section;
 
 use std::collections::HashMap;
 
-use object::elf;
+use object::elf::{self, SHT_NOBITS, SHT_NOTE, SHT_NULL, SHT_PROGBITS, SHT_STRTAB};
 
 use super::bytes::{self, Form};
 use super::limits::{Failure, Scope, both};
@@ -18,6 +18,8 @@ use super::report::{as_follower, fold, lossy, readable_name};
 use super::{Cause, Finding, device, marks};
 use addresses::Addresses;
 use file::{Elf, Section};
+
+const DATA_TYPES: [elf::SectionType; 4] = [SHT_NULL, SHT_PROGBITS, SHT_NOBITS, SHT_NOTE];
 
 /// What a section is to the comparison.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,33 +39,24 @@ enum Role {
 
 impl Role {
     fn of(section: &Section<'_>) -> Self {
-        let starts = |prefixes: &[&str]| {
-            prefixes
-                .iter()
-                .any(|it| section.name.starts_with(it.as_bytes()))
-        };
+        let begins = |prefix: &&str| section.name.starts_with(prefix.as_bytes());
+        let starts = |prefixes: &[&str]| prefixes.iter().any(begins);
         // Until it is linked, a cubin gives its data sections types of NVIDIA's own.
-        let holds_data = starts(&[".nv.constant", ".nv.global"])
-            || [
-                elf::SHT_NULL,
-                elf::SHT_PROGBITS,
-                elf::SHT_NOBITS,
-                elf::SHT_NOTE,
-            ]
-            .contains(&section.kind);
+        let holds_data =
+            starts(&[".nv.constant", ".nv.global"]) || DATA_TYPES.contains(&section.kind);
         let is_gpu =
             specnix_gpu::is_code_section(section.name) || specnix_gpu::is_container(section.stored);
         if is_gpu && !section.stored.is_empty() {
             Self::DeviceCode
         } else if starts(&[".note.gnu.build-id", ".gnu_debuglink", ".gnu_debugaltlink"]) {
             Self::Identity
-        } else if section.kind == elf::SHT_STRTAB || starts(&[".debug_str", ".debug_line_str"]) {
+        } else if section.kind == SHT_STRTAB || starts(&[".debug_str", ".debug_line_str"]) {
             Self::Names
         } else if section.name == b".note"
             || starts(&[".debug", ".gdb_index", ".gnu_debugdata", ".nv_debug", ".nv.info"])
             || starts(&[".nv.merc", ".nv.capmerc"])
             // A debug file keeps the sizes of the sections that it lacks.
-            || (section.kind == elf::SHT_NOBITS && !starts(&[".bss", ".tbss", ".nv."]))
+            || (section.kind == SHT_NOBITS && !starts(&[".bss", ".tbss", ".nv."]))
         {
             Self::Description
         } else if !holds_data
@@ -127,9 +120,8 @@ pub(super) fn compare(bytes: [&[u8]; 2], scope: &Scope) -> Result<Vec<Finding>, 
         }
         tally.add(pair[0], found);
     }
-    Ok(tally
-        .finish()
-        .unwrap_or_else(|| bytes::compare(bytes, Form::Data)))
+    let in_sections = tally.finish();
+    Ok(in_sections.unwrap_or_else(|| bytes::compare(bytes, Form::Data)))
 }
 
 impl Tally {
@@ -149,7 +141,7 @@ impl Tally {
                 let finding = Finding::new(Cause::BuildId, "all else in the file is equal");
                 // A note's header and a debug link's name come first, and the checksum last.
                 let start = |it: &Section<'_>| match it.kind {
-                    elf::SHT_NOTE => it.stored.len().min(16),
+                    SHT_NOTE => it.stored.len().min(16),
                     _ => it.stored.len().saturating_sub(4),
                 };
                 let id = |it: &Section<'_>| {
@@ -215,9 +207,7 @@ fn function_order(files: &[Elf<'_>; 2]) -> Option<Finding> {
     let pairing = Pairing::new(functions.each_ref().map(Vec::as_slice))
         .by(|it| *it)
         .by(|it| marks::steady_name(it));
-    let first = pairing
-        .first_out_of_order()
-        .filter(|_| pairing.is_complete())?;
+    let first = pairing.first_reordered()?;
     let finding = Finding::new(Cause::MemberOrder, "the same functions in another order");
     Some(finding.showing(first.map(|it| readable_name(&lossy(it)))))
 }

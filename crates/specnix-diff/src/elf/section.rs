@@ -28,12 +28,13 @@ pub(super) fn compare(
 ) -> Result<Vec<Finding>, Failure> {
     let [a, b] = sections;
     if sections.iter().any(|it| it.kind == elf::SHT_NOBITS) {
-        let is_padding = addresses.is_reordered && a.kind == b.kind;
+        if addresses.is_reordered && a.kind == b.kind {
+            // Only the padding between its parts has changed.
+            return Ok(Vec::new());
+        }
         let finding = Finding::new(Cause::Unknown, "it reserves another amount of memory");
         let sizes = sections.map(|it| format!("{} bytes", it.size));
-        return Ok(Vec::from_iter(
-            (!is_padding).then(|| finding.showing(sizes)),
-        ));
+        return Ok(vec![finding.showing(sizes)]);
     }
     let contents = both(sections, |it| it.contents(scope))?;
     if contents[0] == contents[1] {
@@ -122,11 +123,8 @@ fn by_symbol(
     // In another order, there is no telling which static function of one name is which.
     let is_certain = |it: &Piece<'_>| !it.is_gap && uses.get(it.name).is_none_or(|&it| it == 1);
     for [a, b] in pairing.pairs().filter(|[a, _]| is_certain(a)) {
-        findings.extend(
-            compare([&a.range, &b.range])
-                .into_iter()
-                .map(|it| named(a, it)),
-        );
+        let found = compare([&a.range, &b.range]);
+        findings.extend(found.into_iter().map(|it| named(a, it)));
     }
     // Between functions that changed or moved, the padding changes too.
     if findings.is_empty() && !is_reordered {
