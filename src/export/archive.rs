@@ -32,12 +32,8 @@ impl Export<'_> {
         tree.add_below(view, top)?;
         for source in tree.0.values_mut().filter(|source| source.is_symlink()) {
             let target = fs_err::read_link(&source)?;
-            let mut beyond_climbing = target.iter().skip_while(|part| *part == "..");
-            if beyond_climbing
-                .next()
-                .and_then(StorePath::from_basename)
-                .is_some()
-            {
+            let first_name = target.iter().find(|part| *part != "..");
+            if first_name.and_then(StorePath::from_basename).is_some() {
                 *source = source.with_file_name(target);
             }
         }
@@ -57,11 +53,8 @@ impl Export<'_> {
 
 fn lacking_libraries(tree: &Tree) -> Result<BTreeSet<String>, Error> {
     let mut needed = BTreeSet::new();
-    let files = tree
-        .0
-        .values()
-        .filter(|it| !it.is_symlink() && it.is_file());
-    for file in files {
+    let is_plain = |it: &&PathBuf| !it.is_symlink() && it.is_file();
+    for file in tree.0.values().filter(is_plain) {
         needed.extend(Linkage::of(file)?.into_iter().flat_map(|it| it.needed));
     }
     for name in tree.0.keys().filter_map(|path| path.file_name()?.to_str()) {

@@ -1,6 +1,5 @@
 //! A target's run-time root as an OCI image, in one archive.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Seek};
 use std::path::{Path, PathBuf};
@@ -10,14 +9,12 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::settings::check_replaceable;
-use super::tarball::{self, Tree};
+use super::tarball::{FILE_TIME, Tree, append};
 use super::{Export, Exported, departures};
 use specnix_base::digest::{Digest, Hashed};
 use specnix_base::draft::Draft;
 use specnix_plan::NodeId;
 
-/// As in the store. Were it the target's own time, no two targets would share a layer.
-const FILE_TIME: u32 = 1;
 const TAG: &str = "latest";
 
 struct Layer {
@@ -98,30 +95,18 @@ impl Export<'_> {
         }]);
 
         let mut archive = tar::Builder::new(BufWriter::new(Draft::new(place)?));
+        let layout = json!({"imageLayoutVersion": "1.0.0"});
         for (path, text) in [
-            (
-                "oci-layout".to_owned(),
-                json!({"imageLayoutVersion": "1.0.0"}).to_string(),
-            ),
+            ("oci-layout".to_owned(), layout.to_string()),
             ("index.json".to_owned(), index.to_string()),
             ("manifest.json".to_owned(), for_docker.to_string()),
             (blob(Digest::of(&manifest)), manifest),
             (blob(Digest::of(&config)), config),
         ] {
-            tarball::append(
-                &mut archive,
-                &path,
-                FILE_TIME,
-                (text.len() as u64, text.as_bytes()),
-            )?;
+            append(&mut archive, &path, text.len() as u64, text.as_bytes())?;
         }
         for layer in layers {
-            tarball::append(
-                &mut archive,
-                &blob(layer.packed),
-                FILE_TIME,
-                (layer.size, &layer.file),
-            )?;
+            append(&mut archive, &blob(layer.packed), layer.size, &layer.file)?;
         }
         archive.into_inner()?.into_inner()?.finish()
     }
@@ -131,23 +116,20 @@ impl Export<'_> {
         let mut env = target.run_time.env.clone();
         if target.run_time.cuda.is_some() {
             // NVIDIA's container runtime passes the driver's libraries in only if they are asked for.
-            env.insert(
-                "NVIDIA_DRIVER_CAPABILITIES".into(),
-                "compute,utility".into(),
-            );
+            let name = "NVIDIA_DRIVER_CAPABILITIES";
+            env.insert(name.into(), "compute,utility".into());
         }
         let spec = &self.plan.builds[&target.build].unit.source.spec;
-        let mut labels = BTreeMap::from([
-            ("org.opencontainers.image.title", self.name.to_owned()),
-            (
-                "org.opencontainers.image.description",
-                target.description.clone(),
-            ),
-            ("org.opencontainers.image.version", spec.version.clone()),
-        ]);
+        let mut labels = json!({
+            "org.opencontainers.image.title": self.name,
+            "org.opencontainers.image.description": target.description,
+            "org.opencontainers.image.version": spec.version,
+        });
         let builds = self.plan.builds_of(target).into_iter();
         let departed: Vec<_> = builds.flat_map(|(_, build)| departures(build)).collect();
-        labels.extend((!departed.is_empty()).then(|| ("specnix.departures", departed.join("\n"))));
+        if !departed.is_empty() {
+            labels["specnix.departures"] = departed.join("\n").into();
+        }
 
         let created = jiff::Timestamp::from_second(self.time_of(&target.build).into());
         let created = created.expect("32 bits of seconds are a date").to_string();

@@ -9,7 +9,7 @@ mod error;
 mod image;
 mod package;
 mod settings;
-mod tarball;
+pub(crate) mod tarball;
 
 use std::path::{Path, PathBuf};
 

@@ -11,6 +11,8 @@ use walkdir::WalkDir;
 
 use specnix_base::digest::{Digest, Hashed};
 
+/// As in the store. Were it the target's own time, no two targets would share an image's layer.
+pub(super) const FILE_TIME: u32 = 1;
 /// Higher levels cost much time and save little.
 const GZIP_LEVEL: u32 = 4;
 const BUFFER_BYTES: usize = 128 << 10;
@@ -25,10 +27,7 @@ impl Tree {
         let mut entries = WalkDir::new(folder).min_depth(1).into_iter();
         while let Some(entry) = entries.next() {
             let entry = entry?;
-            let inside = entry
-                .path()
-                .strip_prefix(folder)
-                .expect("it was found there");
+            let inside = entry.path().strip_prefix(folder).expect("it lies below");
             let winner = self.0.entry(prefix.join(inside));
             let winner = winner.or_insert_with(|| entry.path().to_owned());
             if entry.file_type().is_dir() && !fs_err::symlink_metadata(winner)?.is_dir() {
@@ -45,9 +44,10 @@ impl Tree {
         comment: Option<&str>,
         out: impl Write,
     ) -> io::Result<Digest> {
-        let header_of_gzip = comment
-            .into_iter()
-            .fold(GzBuilder::new(), GzBuilder::comment);
+        let mut header_of_gzip = GzBuilder::new();
+        if let Some(comment) = comment {
+            header_of_gzip = header_of_gzip.comment(comment);
+        }
         let gzip = header_of_gzip.write(out, Compression::new(GZIP_LEVEL));
         let plain = BufWriter::with_capacity(BUFFER_BYTES, Hashed::new(gzip));
         let mut archive = Builder::new(plain);
@@ -75,16 +75,16 @@ impl Tree {
     }
 }
 
-/// Adds a file that is not on the disk under a name.
-pub(super) fn append(
+/// Adds the first `size` bytes of `content` as a plain file.
+pub(crate) fn append(
     archive: &mut Builder<impl Write>,
     path: &str,
-    time: u32,
-    (size, content): (u64, impl Read),
+    size: u64,
+    content: impl Read,
 ) -> io::Result<()> {
-    let mut header = header(EntryType::Regular, 0o644, time);
+    let mut header = header(EntryType::Regular, 0o644, FILE_TIME);
     header.set_size(size);
-    archive.append_data(&mut header, path, content)
+    archive.append_data(&mut header, path, content.take(size))
 }
 
 fn header(kind: EntryType, mode: u32, time: u32) -> Header {

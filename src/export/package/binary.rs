@@ -35,8 +35,7 @@ impl Export<'_> {
             let mut all = packages.flat_map(|package| &package.scriptlets);
             all.try_for_each(|it| scriptlets::check(spec.shown_path(), it))?;
             // Better to refuse now than after an hour of compiling, or with half of them written.
-            let packages = spec.spec.packages.iter().enumerate();
-            for (index, it) in packages.filter(|(_, it)| it.files.is_some()) {
+            for (index, it) in spec.packages_with_files() {
                 let name = spec.file_name(&it.name, index, &it.arch);
                 check_replaceable(&self.folder.join(name), &spec.mark)?;
             }
@@ -45,19 +44,16 @@ impl Export<'_> {
         // Payloads that are merged from several builds are checked for clashes on the way.
         let payloads = self.target().payloads.values();
         let steps = specs.iter().flat_map(|spec| &spec.steps);
-        let mut built = self
-            .build(&steps.chain(payloads).cloned().collect::<Vec<_>>())?
-            .into_iter();
+        let goals: Vec<_> = steps.chain(payloads).cloned().collect();
+        let mut built = self.build(&goals)?.into_iter();
 
         let retagged = Retagged::of(&specs);
         let mut exported = Exported::default();
         for spec in &specs {
             let outputs: Vec<_> = built.by_ref().take(spec.steps.len()).collect();
-            for (index, package) in spec.spec.packages.iter().enumerate() {
-                if package.files.is_some() {
-                    let binary = Binary::declared(spec, index, &outputs, &retagged)?;
-                    self.write_binary(spec, binary, &mut exported)?;
-                }
+            for (index, _) in spec.packages_with_files() {
+                let binary = Binary::declared(spec, index, &outputs, &retagged)?;
+                self.write_binary(spec, binary, &mut exported)?;
             }
             if let Some(binary) = Binary::debug_info(spec, &outputs, &retagged)? {
                 self.write_binary(spec, binary, &mut exported)?;
@@ -77,10 +73,8 @@ impl Export<'_> {
             next += 1;
         }
         let builds = self.plan.builds_of(self.target()).into_iter();
-        builds
-            .map(|(id, _)| id)
-            .filter(|id| reached.contains(id))
-            .collect()
+        let builds = builds.map(|(id, _)| id);
+        builds.filter(|id| reached.contains(id)).collect()
     }
 
     fn write_binary(
@@ -98,19 +92,12 @@ impl Export<'_> {
             entries,
         } = binary;
         let version = spec.full_version(index);
-        dependencies.add("Provides", &name, Sense::EQUAL, &version);
+        dependencies.provide(&name, &version);
         if arch != "noarch" {
-            dependencies.add(
-                "Provides",
-                &format!("{name}(x86-64)"),
-                Sense::EQUAL,
-                &version,
-            );
+            dependencies.provide(&format!("{name}(x86-64)"), &version);
         }
-        if entries
-            .iter()
-            .any(|it| it.flags.contains(FileFlags::CONFIG))
-        {
+        let is_config = |it: &Entry| it.flags.contains(FileFlags::CONFIG);
+        if entries.iter().any(is_config) {
             for kind in ["Provides", "Requires"] {
                 let sense = Sense::CONFIG | Sense::EQUAL;
                 dependencies.add(kind, &format!("config({name})"), sense, &version);
@@ -174,8 +161,7 @@ impl<'a> Binary<'a> {
         for entry in &entries {
             let link = entry.path.strip_prefix("/usr/lib/debug/.build-id/");
             if let Some(id) = link.and_then(|link| link.strip_suffix(".debug")) {
-                let id = id.replace('/', "");
-                dependencies.add("Provides", "debuginfo(build-id)", Sense::EQUAL, &id);
+                dependencies.provide("debuginfo(build-id)", &id.replace('/', ""));
             }
         }
         let mut tags = spec.identity(0);

@@ -104,6 +104,10 @@ impl<'a> Dependencies<'a> {
         });
     }
 
+    pub(super) fn provide(&mut self, name: &str, version: &str) {
+        self.add("Provides", name, Sense::EQUAL, version);
+    }
+
     /// Adds the entries of a line of a spec.
     pub(super) fn add_line(&mut self, kind: &'static str, line: &TagLine) {
         let sense = line.qualifiers().map(moment).collect();
@@ -130,25 +134,16 @@ impl<'a> Dependencies<'a> {
 
     pub(super) fn describe(mut self, tags: &mut Tags) {
         let all = || self.lists.values().flatten();
-        let features = [
-            (
-                all().any(|it| it.name.starts_with('(')),
-                "RichDependencies",
-                "4.12.0-1",
-            ),
-            (
-                all().any(|it| it.version.contains('~')),
-                "TildeInVersions",
-                "4.10.0-1",
-            ),
-            (
-                all().any(|it| it.version.contains('^')),
-                "CaretInVersions",
-                "4.15.0-1",
-            ),
-        ];
-        for (_, feature, version) in features.into_iter().filter(|(is_used, ..)| *is_used) {
-            self.needs_feature(feature, version);
+        let has_brackets = all().any(|it| it.name.starts_with('('));
+        let [has_tilde, has_caret] = ['~', '^'].map(|c| all().any(|it| it.version.contains(c)));
+        if has_brackets {
+            self.needs_feature("RichDependencies", "4.12.0-1");
+        }
+        if has_tilde {
+            self.needs_feature("TildeInVersions", "4.10.0-1");
+        }
+        if has_caret {
+            self.needs_feature("CaretInVersions", "4.15.0-1");
         }
         for (kind, lists) in LISTS {
             let entries = self.lists.remove(kind).unwrap_or_default();

@@ -9,12 +9,11 @@ use super::generated::FILTERS;
 use super::header::Tags;
 use crate::export::{Error, Export, departures};
 use specnix_gpu::ArchList;
-use specnix_manifest::Target;
-use specnix_manifest::public_urls;
-use specnix_plan::{NodeId, Recipe, Run, SpecBuild, recipe};
+use specnix_manifest::{Target, public_urls};
+use specnix_plan::{NodeId, SpecBuild, recipe};
 use specnix_project::spec_host::{ConfinedHost, read_spec};
 use specnix_sandbox::Root;
-use specnix_spec::{Packaging, Spec, SpecFile};
+use specnix_spec::{Package, Packaging, Spec, SpecFile};
 
 /// Stands where Fedora's would, since these packages were not built on Fedora.
 const DIST: &str = ".specnix";
@@ -81,12 +80,8 @@ impl<'a> Evaluated<'a> {
         }
 
         let file = read_spec(Path::new(&source.shown_path)).into_diagnostic()?;
-        let Recipe::Run(Run {
-            root: Some(root), ..
-        }) = &plan.graph[&steps[0]].recipe
-        else {
-            unreachable!("a spec is built in a root");
-        };
+        let root = export.script(&steps[0]).root.as_ref();
+        let root = root.expect("a spec is built in a root");
         let shell = || Ok(Root::Layers(engine.executor().layers(&plan.graph, root)?));
         let folders = engine.project.source_dirs(&source.path);
         let mut host = ConfinedHost::new(&shell, &folders, &engine.project.readable);
@@ -102,12 +97,9 @@ impl<'a> Evaluated<'a> {
         if steps.len() == 1 && identity(&spec) != identity(&source.spec) {
             return Err(Error::SpecChanged(source.shown_path.clone()).into());
         }
+        let included = spec.included.iter().filter_map(|it| host.find(it));
         Ok(Self {
-            included: spec
-                .included
-                .iter()
-                .filter_map(|it| host.find(it))
-                .collect(),
+            included: included.collect(),
             time: export.time_of(&steps[0]),
             mark: export.settings_mark(&steps),
             steps,
@@ -120,6 +112,12 @@ impl<'a> Evaluated<'a> {
 
     pub(super) fn shown_path(&self) -> &str {
         &self.build.unit.source.shown_path
+    }
+
+    /// The packages that get an RPM, each with its index.
+    pub(super) fn packages_with_files(&self) -> impl Iterator<Item = (usize, &Package)> {
+        let packages = self.spec.packages.iter().enumerate();
+        packages.filter(|(_, it)| it.files.is_some())
     }
 
     /// The value of `dist` or of one of the [`FILTERS`] after the spec's last line.
@@ -204,10 +202,8 @@ impl<'a> Evaluated<'a> {
         let times = entries().map(|it| it.time.try_into().unwrap_or(u32::MAX));
         tags.numbers(Tag::RPMTAG_CHANGELOGTIME, times);
         tags.texts(Tag::RPMTAG_CHANGELOGNAME, entries().map(|it| &it.author));
-        tags.texts(
-            Tag::RPMTAG_CHANGELOGTEXT,
-            entries().map(|it| it.text.trim()),
-        );
+        let texts = entries().map(|it| it.text.trim());
+        tags.texts(Tag::RPMTAG_CHANGELOGTEXT, texts);
         tags
     }
 }

@@ -57,9 +57,8 @@ pub(super) fn of_package(outputs: &[PathBuf], package: &str) -> Result<Vec<Entry
 }
 
 fn holding<'a>(outputs: &'a [PathBuf], package: &str) -> impl Iterator<Item = &'a PathBuf> {
-    outputs
-        .iter()
-        .filter(move |it| it.join("packages").join(package).exists())
+    let has_it = move |it: &&PathBuf| it.join("packages").join(package).exists();
+    outputs.iter().filter(has_it)
 }
 
 fn listed(output: &Path, package: &str) -> Result<BTreeMap<String, Entry>, Error> {
@@ -191,10 +190,8 @@ impl Entry {
 
     /// Applies a mark such as `doc` or `config(noreplace)`, in whose brackets commas became spaces.
     fn mark(&mut self, mark: &str) -> Option<()> {
-        let (name, words) = mark
-            .trim_end_matches(')')
-            .split_once('(')
-            .unwrap_or((mark, ""));
+        let opened = mark.trim_end_matches(')').split_once('(');
+        let (name, words) = opened.unwrap_or((mark, ""));
         let mut words = words.split_whitespace().peekable();
         match name {
             "-" | "dir" => {}
@@ -244,15 +241,11 @@ pub(super) fn describe(tags: &mut Tags, entries: &[Entry], digests: &[Option<Dig
     let numbers: BTreeMap<_, _> = folders.iter().zip(0..).collect();
     tags.texts(Tag::RPMTAG_DIRNAMES, &folders);
     tags.numbers(Tag::RPMTAG_DIRINDEXES, all().map(|it| numbers[&folder(it)]));
-    tags.texts(
-        Tag::RPMTAG_BASENAMES,
-        all().map(|it| &it.path[split(&it.path)..]),
-    );
+    let names = all().map(|it| &it.path[split(&it.path)..]);
+    tags.texts(Tag::RPMTAG_BASENAMES, names);
 
-    let digests = digests
-        .iter()
-        .map(|it| it.map(String::from).unwrap_or_default());
-    tags.texts(Tag::RPMTAG_FILEDIGESTS, digests);
+    let hex = |it: &Option<Digest>| it.map(String::from).unwrap_or_default();
+    tags.texts(Tag::RPMTAG_FILEDIGESTS, digests.iter().map(hex));
     let targets = all().map(|it| match &it.content {
         Content::Link(target) => target.as_str(),
         _ => "",
@@ -260,18 +253,13 @@ pub(super) fn describe(tags: &mut Tags, entries: &[Entry], digests: &[Option<Dig
     tags.texts(Tag::RPMTAG_FILELINKTOS, targets);
     tags.texts(Tag::RPMTAG_FILEUSERNAME, all().map(|it| &it.user));
     tags.texts(Tag::RPMTAG_FILEGROUPNAME, all().map(|it| &it.group));
-    tags.texts(
-        Tag::RPMTAG_FILELANGS,
-        all().map(|it| it.languages.join("|")),
-    );
+    let languages = all().map(|it| it.languages.join("|"));
+    tags.texts(Tag::RPMTAG_FILELANGS, languages);
     if all().any(|it| !it.capabilities.is_empty()) {
         tags.texts(Tag::RPMTAG_FILECAPS, all().map(|it| &it.capabilities));
     }
-    tags.list(
-        Tag::RPMTAG_FILEMODES,
-        IndexData::Int16,
-        all().map(Entry::mode),
-    );
+    let modes = all().map(Entry::mode);
+    tags.list(Tag::RPMTAG_FILEMODES, IndexData::Int16, modes);
     tags.list(Tag::RPMTAG_FILERDEVS, IndexData::Int16, all().map(|_| 0));
     tags.numbers(Tag::RPMTAG_FILESIZES, all().map(Entry::size));
     tags.numbers(Tag::RPMTAG_FILEMTIMES, all().map(|_| time));

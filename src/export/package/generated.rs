@@ -60,13 +60,9 @@ impl Generator {
     pub(super) fn new(spec: &Evaluated, package: &Declared) -> Result<Self, Error> {
         let expression = |name: &'static str| {
             let text = Some(spec.macro_value(name)).filter(|it| !it.is_empty());
-            text.map(Regex::new)
-                .transpose()
-                .map_err(|source| Error::Filter {
-                    spec: spec.shown_path().to_owned(),
-                    name,
-                    source,
-                })
+            let compiled = text.map(Regex::new).transpose();
+            let spec = spec.shown_path().to_owned();
+            compiled.map_err(|source| Error::Filter { spec, name, source })
         };
         let filter = |switch: &str, names, files| {
             let mut lines = package.tags.iter().rev();
@@ -115,10 +111,7 @@ impl Generator {
 
 impl Filter {
     fn reads(&self, entry: &Entry) -> bool {
-        let is_excluded = self
-            .files
-            .as_ref()
-            .is_some_and(|it| it.is_match(&entry.path));
+        let is_excluded = matches!(&self.files, Some(it) if it.is_match(&entry.path));
         self.is_on && !is_excluded && !entry.flags.contains(FileFlags::DOC)
     }
 
@@ -152,9 +145,8 @@ impl Found {
 
     fn in_text(entry: &Entry, file: &Path) -> io::Result<Self> {
         let mut head = Vec::new();
-        fs_err::File::open(file)?
-            .take(HEAD_BYTES)
-            .read_to_end(&mut head)?;
+        let file = fs_err::File::open(file)?;
+        file.take(HEAD_BYTES).read_to_end(&mut head)?;
         let head = String::from_utf8_lossy(&head);
         let capture = |pattern: &Regex, text: &str| Some(pattern.captures(text)?[1].to_owned());
         let mut found = Self::default();
@@ -166,10 +158,9 @@ impl Found {
             found.provides.push((format!("pkgconfig({name})"), version));
         }
         if let Some(name) = capture(&CMAKE, &entry.path) {
-            let spellings = [name.to_lowercase(), name];
-            found
-                .provides
-                .extend(spellings.map(|it| (format!("cmake({it})"), String::new())));
+            for it in [name.to_lowercase(), name] {
+                found.provides.push((format!("cmake({it})"), String::new()));
+            }
         }
         Ok(found)
     }

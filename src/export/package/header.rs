@@ -39,11 +39,8 @@ impl Tags {
     }
 
     pub(super) fn texts(&mut self, tag: Tag, texts: impl IntoIterator<Item = impl Into<String>>) {
-        self.list(
-            tag,
-            IndexData::StringArray,
-            texts.into_iter().map(Into::into),
-        );
+        let texts = texts.into_iter().map(Into::into);
+        self.list(tag, IndexData::StringArray, texts);
     }
 
     pub(super) fn numbers(&mut self, tag: Tag, numbers: impl IntoIterator<Item = u32>) {

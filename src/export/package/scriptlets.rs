@@ -115,11 +115,8 @@ pub(super) fn describe(
 
 impl Triggers {
     fn describe(&self, tags: &mut Tags, retagged: &Retagged, scriptlets: &[Scriptlet]) {
-        let own = || {
-            scriptlets
-                .iter()
-                .filter(|it| it.section.starts_with(self.prefix))
-        };
+        let is_own = |it: &&Scriptlet| it.section.starts_with(self.prefix);
+        let own = || scriptlets.iter().filter(is_own);
         tags.texts(self.scripts[0], own().map(|it| &it.body));
         tags.texts(self.scripts[1], own().filter_map(|it| program(it).next()));
         tags.numbers(self.scripts[2], own().map(flags));

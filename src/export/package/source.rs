@@ -1,7 +1,8 @@
 //! One source RPM for each spec that a target is built from.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::ffi::OsStr;
+use std::path::PathBuf;
 
 use miette::Result;
 use rpm::{DependencyFlags as Sense, FileFlags, IndexTag as Tag};
@@ -29,15 +30,17 @@ impl Export<'_> {
         let mut exported = Exported::default();
         let steps = self.plan.builds_of(self.target()).into_iter();
         for spec in Evaluated::all(self, steps.map(|(id, _)| id).collect())? {
-            let withheld: Vec<_> = kinds(&spec)
-                .iter()
-                .flat_map(Kind::withheld)
-                .map(|it| it.1)
-                .collect();
+            let mut left_out = Vec::new();
+            for (tag, files) in [
+                ("NoSource", &spec.spec.sources),
+                ("NoPatch", &spec.spec.patches),
+            ] {
+                left_out.extend(withheld(&spec, tag).iter().map(|it| files[it].file_name()));
+            }
             let inputs = self.script(&spec.steps[0]).inputs.iter();
             let (names, nodes): (Vec<_>, Vec<_>) = inputs
                 .filter_map(|(path, id)| Some((path.strip_prefix("sources/")?, id.clone())))
-                .filter(|(name, _)| !withheld.contains(name))
+                .filter(|(name, _)| !left_out.contains(name))
                 .unzip();
             let sources = names.into_iter().zip(self.build(&nodes)?).collect();
             self.write_source(&spec, sources, &mut exported)?;
@@ -53,15 +56,13 @@ impl Export<'_> {
     ) -> Result<(), Error> {
         let name = &spec.spec.name;
         for file in &spec.included {
-            let own_name = file.file_name().and_then(|it| it.to_str());
-            sources
-                .entry(own_name.unwrap_or_default())
-                .or_insert_with(|| file.clone());
+            let own_name = file.file_name().and_then(OsStr::to_str).unwrap_or_default();
+            sources.entry(own_name).or_insert_with(|| file.clone());
         }
-        let text = fs_err::read(Path::new(spec.shown_path()))?;
+        let text = fs_err::read(spec.shown_path())?;
         let text = spec.build.unit.source.credentials.remove_from_file(&text);
         let text = source_spec::with_settings(&text, spec);
-        let mut own = Entry::new(&format!("{name}.spec"), Content::Bytes(text));
+        let mut own = Entry::new(&format!("{name}.spec"), Content::Bytes(text.into()));
         own.flags = FileFlags::SPECFILE;
         let mut entries = vec![own];
         for (file_name, path) in sources {
@@ -69,10 +70,9 @@ impl Export<'_> {
         }
         entries.sort_by(|a, b| a.path.cmp(&b.path));
 
-        let notes = source_spec::not_carried(spec).into_iter();
-        exported
-            .notes
-            .extend(notes.map(|note| format!("{name}: {note}")));
+        for note in source_spec::not_carried(spec) {
+            exported.notes.push(format!("{name}: {note}"));
+        }
         let place = self.next_file(exported, &spec.source_file_name(), &spec.mark)?;
         describe(spec).write(&entries, spec.time, self.spool()?, &place)
     }
@@ -88,10 +88,11 @@ fn describe(spec: &Evaluated) -> Tags {
     for (name, tag) in RESTRICTIONS {
         tags.texts(tag, main.words(name));
     }
-    for kind in kinds(spec) {
-        tags.texts(kind.names, kind.files.values().map(Source::file_name));
-        tags.numbers(kind.numbers_withheld, kind.withheld().map(|it| it.0));
-    }
+    let (sources, patches) = (spec.spec.sources.values(), spec.spec.patches.values());
+    tags.texts(Tag::RPMTAG_SOURCE, sources.map(Source::file_name));
+    tags.texts(Tag::RPMTAG_PATCH, patches.map(Source::file_name));
+    tags.numbers(Tag::RPMTAG_NOSOURCE, withheld(spec, "NoSource"));
+    tags.numbers(Tag::RPMTAG_NOPATCH, withheld(spec, "NoPatch"));
 
     // Whoever builds it puts a dist tag of their own on the packages that it needs.
     let untouched = Retagged::default();
@@ -105,58 +106,18 @@ fn describe(spec: &Evaluated) -> Tags {
     }
     if spec.build.unit.source.generates_requirements() {
         let sense = Sense::RPMLIB | Sense::EQUAL | Sense::MISSINGOK;
-        dependencies.add(
-            "Requires",
-            "rpmlib(DynamicBuildRequires)",
-            sense,
-            "4.15.0-1",
-        );
+        let name = "rpmlib(DynamicBuildRequires)";
+        dependencies.add("Requires", name, sense, "4.15.0-1");
     }
-    let packages = spec.spec.packages.iter().enumerate();
-    for (index, package) in packages.filter(|(_, it)| it.files.is_some()) {
-        dependencies.add(
-            "Provides",
-            &package.name,
-            Sense::EQUAL,
-            &spec.full_version(index),
-        );
+    for (index, package) in spec.packages_with_files() {
+        dependencies.provide(&package.name, &spec.full_version(index));
     }
     dependencies.describe(&mut tags);
     tags
 }
 
-/// A spec's sources, or its patches.
-struct Kind<'a> {
-    files: &'a BTreeMap<u32, Source>,
-    /// The words of `NoSource` or `NoPatch`: the numbers of files that must not be passed on.
-    excepted: Vec<&'a str>,
-    names: Tag,
-    numbers_withheld: Tag,
-}
-
-fn kinds<'a>(spec: &'a Evaluated) -> [Kind<'a>; 2] {
-    let main = &spec.packaging.packages[0];
-    [
-        Kind {
-            files: &spec.spec.sources,
-            excepted: main.words("NoSource").collect(),
-            names: Tag::RPMTAG_SOURCE,
-            numbers_withheld: Tag::RPMTAG_NOSOURCE,
-        },
-        Kind {
-            files: &spec.spec.patches,
-            excepted: main.words("NoPatch").collect(),
-            names: Tag::RPMTAG_PATCH,
-            numbers_withheld: Tag::RPMTAG_NOPATCH,
-        },
-    ]
-}
-
-impl<'a> Kind<'a> {
-    /// Their numbers and names.
-    fn withheld(&self) -> impl Iterator<Item = (u32, &'a str)> {
-        let files = self.files;
-        let numbers = self.excepted.iter().filter_map(|word| word.parse().ok());
-        numbers.map(move |number| (number, files[&number].file_name()))
-    }
+/// The numbers after `NoSource` or `NoPatch`: those of files that must not be passed on.
+fn withheld(spec: &Evaluated, tag: &str) -> Vec<u32> {
+    let words = spec.packaging.packages[0].words(tag);
+    words.filter_map(|word| word.parse().ok()).collect()
 }

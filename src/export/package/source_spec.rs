@@ -1,25 +1,22 @@
 //! The spec in a source package. No option reaches whoever builds it, so it carries the target's.
 
-use regex::bytes::Regex;
+use regex::Regex;
 
 use super::evaluated::Evaluated;
 use crate::export::departures;
 use specnix_plan::recipe;
 
 /// The spec as rpm can read it, after the lines that make it build what the target builds.
-pub(super) fn with_settings(text: &[u8], spec: &Evaluated) -> Vec<u8> {
+pub(super) fn with_settings(text: &[u8], spec: &Evaluated) -> String {
     let (build, target) = (spec.build, &spec.target);
     let source = &build.unit.source;
-    let mut text = specnix_base::text::decode(text).into_bytes();
+    let mut text = specnix_base::text::decode(text);
 
     let mut lines: Vec<_> = departures(build).iter().map(|it| comment(it)).collect();
     lines.extend(target.define.iter().map(|(name, body)| define(name, body)));
-    lines.extend(
-        target
-            .undefine
-            .iter()
-            .map(|name| format!("%undefine {name}")),
-    );
+    for name in &target.undefine {
+        lines.push(format!("%undefine {name}"));
+    }
     for (switch, names) in [("with", &target.with), ("without", &target.without)] {
         let switched = |name| define(&format!("_{switch}_{name}"), "1");
         lines.extend(names.iter().map(switched));
@@ -30,24 +27,16 @@ pub(super) fn with_settings(text: &[u8], spec: &Evaluated) -> Vec<u8> {
     for (name, body) in &overrides {
         lines.push(define(name, body));
         // In rpm the last definition wins, so the spec's own are given a name that nothing reads.
-        let own = format!(
-            r"(%\{{?(?:global|define|undefine)[ \t:]+)({}\b)",
-            regex::escape(name)
-        );
-        text = replace(&text, &own, "${1}_overridden_${2}");
+        let name = regex::escape(name);
+        let own = format!(r"(%\{{?(?:global|define|undefine)[ \t:]+)({name}\b)");
+        let own = Regex::new(&own).expect("the name is escaped");
+        text = own.replace_all(&text, "${1}_overridden_${2}").into_owned();
     }
     if lines.is_empty() {
         return text;
     }
-    let title = comment(&format!(
-        "Added by specnix, for the target {}:",
-        source.name
-    ));
-    [
-        format!("{title}\n{}\n\n", lines.join("\n")).into_bytes(),
-        text,
-    ]
-    .concat()
+    let title = format!("Added by specnix, for the target {}:", source.name);
+    format!("{}\n{}\n\n{text}", comment(&title), lines.join("\n"))
 }
 
 /// What the target does that a source package cannot say.
@@ -75,19 +64,12 @@ pub(super) fn not_carried(spec: &Evaluated) -> Vec<String> {
 fn define(name: &str, body: &str) -> String {
     let body = if body.is_empty() { "%{nil}" } else { body };
     // A spec's line loses one backslash of two.
-    format!(
-        "%define {name} {}",
-        body.replace('\\', r"\\").replace('\n', "\\\n")
-    )
+    let body = body.replace('\\', r"\\").replace('\n', "\\\n");
+    format!("%define {name} {body}")
 }
 
 /// rpm expands macros even in comments, and joins a line that ends in a backslash to the next.
 fn comment(text: &str) -> String {
     let line = text.replace(['\r', '\n'], " ").replace('%', "%%");
     format!("# {}", line.trim_end_matches('\\'))
-}
-
-fn replace(text: &[u8], pattern: &str, with: &str) -> Vec<u8> {
-    let pattern = Regex::new(pattern).expect("names are escaped");
-    pattern.replace_all(text, with.as_bytes()).into_owned()
 }
