@@ -6,6 +6,7 @@
 
 pub mod attest;
 pub mod audit;
+mod best_effort;
 pub mod cli;
 pub mod enter;
 pub mod export;

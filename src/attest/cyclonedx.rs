@@ -28,10 +28,8 @@ impl Inventory<'_> {
             "name": self.distribution.name,
             "version": self.distribution.release,
         });
-        let built = self
-            .parts
-            .iter()
-            .map(|(id, it)| json!({"ref": id, "dependsOn": it.made_from}));
+        let built = self.parts.iter();
+        let built = built.map(|(id, it)| json!({"ref": id, "dependsOn": it.made_from}));
         let whole = json!({"ref": WHOLE, "dependsOn": self.at_run_time});
         let tool =
             json!({"type": "application", "name": "specnix", "version": env!("CARGO_PKG_VERSION")});

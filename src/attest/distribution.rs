@@ -28,10 +28,8 @@ impl Distribution {
             let known = releases.find(|(suite, _)| repository.contains(suite));
             ("ubuntu", known.map(|(_, number)| *number))
         } else {
-            (
-                "debian",
-                version.and_then(|it| it.split(['.', '+', '~']).next()),
-            )
+            let number = version.and_then(|it| it.split(['.', '+', '~']).next());
+            ("debian", number)
         };
         let release = release.unwrap_or(repository).to_owned();
         Self { name, release }

@@ -101,10 +101,8 @@ impl Envelope {
         };
         let (key, _) = claims.iter().find(fits).ok_or_else(altered)?;
         if self.payload_type != PAYLOAD_TYPE {
-            return Err(Error::Foreign(format!(
-                "its type is {:?}",
-                self.payload_type
-            )));
+            let problem = format!("its type is {:?}", self.payload_type);
+            return Err(Error::Foreign(problem));
         }
         Ok((payload, key))
     }
@@ -119,10 +117,7 @@ fn decode(text: &str) -> Option<Vec<u8>> {
 /// DSSE's pre-authentication encoding. Its prefix keeps a signature from standing for anything else
 /// that the key signs.
 fn signed_bytes(payload_type: &str, payload: &[u8]) -> Vec<u8> {
-    let head = format!(
-        "DSSEv1 {} {payload_type} {} ",
-        payload_type.len(),
-        payload.len()
-    );
+    let (type_length, length) = (payload_type.len(), payload.len());
+    let head = format!("DSSEv1 {type_length} {payload_type} {length} ");
     [head.as_bytes(), payload].concat()
 }

@@ -30,7 +30,7 @@ pub enum Error {
     #[error("the statement has format version {0}, and this specnix reads version {VERSION}")]
     #[diagnostic(help("upgrade specnix"))]
     Newer(u32),
-    #[error("{} is not what the statement describes{}", path.display(), listed(strangers))]
+    #[error("{} is not what the statement describes{}", path.display(), listed(unknown_files))]
     #[diagnostic(help(
         "it was changed, or comes from another build. A statement covers a result, each of its \
          packages, and each of their files; `specnix diff` compares with a good copy"
@@ -38,7 +38,7 @@ pub enum Error {
     Mismatch {
         path: PathBuf,
         /// Some of its files that the statement does not know.
-        strangers: Vec<String>,
+        unknown_files: Vec<String>,
     },
     #[error("the result links to {}, which is missing", .0.display())]
     #[diagnostic(help("verify the result in its store, or verify single files"))]
@@ -59,9 +59,9 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
-fn listed(strangers: &[String]) -> String {
-    if strangers.is_empty() {
+fn listed(unknown_files: &[String]) -> String {
+    if unknown_files.is_empty() {
         return String::new();
     }
-    format!("; unknown to it: {}", strangers.join(", "))
+    format!("; unknown to it: {}", unknown_files.join(", "))
 }

@@ -55,11 +55,8 @@ impl<'a> Inventory<'a> {
         let run_time = target.run_time.layers();
         let sources = Sources::of(project, plan, lock, &builds);
         let mut parts = BTreeMap::new();
-        for id in graph
-            .closure([&target.view])
-            .into_iter()
-            .filter(|id| **id != target.view)
-        {
+        let below = graph.closure([&target.view]).into_iter();
+        for id in below.filter(|id| **id != target.view) {
             let part = sources.part(&graph[id], &parts);
             parts.extend(part.map(|part| (id, part)));
         }
@@ -172,9 +169,8 @@ struct Sources<'a, 'p> {
 
 impl<'a, 'p> Sources<'a, 'p> {
     fn of(project: &'p Project, plan: &'a Plan, lock: &'a Lock, builds: &[Build<'a>]) -> Self {
-        let remotes = builds
-            .iter()
-            .flat_map(|it| it.planned.unit.supplies.remotes());
+        let units = builds.iter().map(|it| &it.planned.unit);
+        let remotes = units.flat_map(|it| it.supplies.remotes());
         let remotes = remotes.filter_map(|(_, remote)| match lock.sources.of(remote) {
             Ok(Pin::File(file)) => Some((file.sha256, remote)),
             _ => None,
@@ -185,16 +181,14 @@ impl<'a, 'p> Sources<'a, 'p> {
         packages.sort_by_key(|(set, _)| is_base(set));
         let sets: BTreeSet<_> = packages.iter().map(|(set, _)| *set).collect();
         let distributions = sets.into_iter().map(|it| (it, Distribution::of(lock, it)));
+        let packages = packages.into_iter().map(|it| (it.1.download.sha256, it));
         Self {
             project,
             lock,
             distributions: distributions.collect(),
             taking_expired: taking_expired_indexes(&project.manifest.repositories),
             plan,
-            packages: packages
-                .into_iter()
-                .map(|it| (it.1.download.sha256, it))
-                .collect(),
+            packages: packages.collect(),
             remotes: remotes.collect(),
         }
     }
@@ -216,11 +210,8 @@ impl<'a, 'p> Sources<'a, 'p> {
         Some(match recipe {
             Recipe::Download(download) => {
                 if let Some((set, package)) = self.packages.get(&download.sha256) {
-                    return Some(Part::prebuilt(
-                        &self.distributions[set],
-                        package,
-                        self.signed(set),
-                    ));
+                    let base = &self.distributions[set];
+                    return Some(Part::prebuilt(base, package, self.signed(set)));
                 }
                 let remote = self.remotes.get(&download.sha256).copied();
                 Part::download(name, download, remote, self.lock, |it| self.signed(it))

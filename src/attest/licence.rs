@@ -24,11 +24,8 @@ impl Licence {
             "with" => "WITH",
             word => word,
         };
-        let text = stated
-            .split_whitespace()
-            .map(word)
-            .collect::<Vec<_>>()
-            .join(" ");
+        let words: Vec<_> = stated.split_whitespace().map(word).collect();
+        let text = words.join(" ");
         if text.is_empty() {
             return None;
         }
@@ -37,9 +34,8 @@ impl Licence {
             ..ParseMode::STRICT
         };
         // SPDX 2.3 has no additions, and a document cannot refer to one that it does not list.
-        let is_beyond = ["AdditionRef-", "DocumentRef-", "+"]
-            .iter()
-            .any(|it| text.contains(it));
+        let beyond = ["AdditionRef-", "DocumentRef-", "+"];
+        let is_beyond = beyond.iter().any(|it| text.contains(it));
         let expression = if !is_beyond && Expression::parse_mode(&text, mode).is_ok() {
             text
         } else if text.bytes().all(|it| it.is_ascii_alphanumeric()) {

@@ -91,12 +91,8 @@ impl<'a> Part<'a> {
         let own = spec.packages.iter().find(|it| it.name == name);
         let package = own.unwrap_or(&spec.packages[0]);
         let version = format!("{}-{}", package.version, spec.release);
-        let list = arches
-            .iter()
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join(",");
-        let qualifiers = [("gpu_arches", list.as_str()), ("platform", PLATFORM)];
+        let names: Vec<_> = arches.iter().map(ToString::to_string).collect();
+        let qualifiers = [("gpu_arches", &*names.join(",")), ("platform", PLATFORM)];
         Self {
             role: Role::Built,
             name: name.to_owned(),
@@ -113,12 +109,7 @@ impl<'a> Part<'a> {
 
     /// `signed` is how its base's index was taken.
     pub(super) fn prebuilt(base: &Distribution, package: &Package, signed: Authentication) -> Self {
-        let Package {
-            name,
-            version,
-            download,
-            ..
-        } = package;
+        let (name, version, download) = (&package.name, &package.version, &package.download);
         let (repository, path) = match &download.origin {
             Origin::Repository { repository, path } => (repository.as_str(), path.as_str()),
             Origin::Url { .. } => ("", ""),
@@ -129,21 +120,19 @@ impl<'a> Part<'a> {
         let (purl, authentication) = match package.format {
             PackageFormat::Deb => {
                 // A pool has a folder for each source package.
-                let folder = path
+                let source = path
                     .rsplit('/')
                     .nth(1)
                     .filter(|_| path.starts_with("pool/"));
-                let (source, source_version) = (folder.unwrap_or(name), &package.source_version);
+                let (source, source_version) = (source.unwrap_or(name), &package.source_version);
                 source_package = Some((source.to_owned(), source_version.clone()));
                 let qualifiers = [
                     ("arch", last('_')),
                     ("distro", &base.qualifier()),
                     ("upstream", &format!("{source}@{source_version}")),
                 ];
-                (
-                    purl(&base.purl_kind(), name, Some(version), &qualifiers),
-                    signed,
-                )
+                let purl = purl(&base.purl_kind(), name, Some(version), &qualifiers);
+                (purl, signed)
             }
             PackageFormat::Conda => {
                 let qualifiers = [
@@ -152,10 +141,8 @@ impl<'a> Part<'a> {
                     ("subdir", path.split('/').next().unwrap_or_default()),
                     ("type", "conda"),
                 ];
-                (
-                    purl("conda", name, Some(version), &qualifiers),
-                    Authentication::UnsignedIndex,
-                )
+                let purl = purl("conda", name, Some(version), &qualifiers);
+                (purl, Authentication::UnsignedIndex)
             }
         };
         Self {
@@ -199,12 +186,8 @@ impl<'a> Part<'a> {
                 let name = project.to_lowercase().replace('_', "-");
                 let purl = purl("pypi", &name, Some(version), &[("file_name", own_name)]);
                 // Its index may list a hash, but need not, and is not signed.
-                Self::pinned(
-                    project,
-                    Some(version),
-                    purl,
-                    pin(Authentication::FirstDownload),
-                )
+                let pin = pin(Authentication::FirstDownload);
+                Self::pinned(project, Some(version), purl, pin)
             }
             _ => {
                 let checksum = format!("sha256:{}", download.sha256);
@@ -221,35 +204,25 @@ impl<'a> Part<'a> {
             location: format!("git+{}@{}", without_credentials(&tree.url), tree.commit),
             authentication: Authentication::GitCommit,
         };
-        let purl = purl(
-            "generic",
-            name,
-            Some(&tree.commit),
-            &[("vcs_url", &pin.location)],
-        );
-        Self::pinned(name, Some(&tree.commit), purl, pin)
+        let version = Some(tree.commit.as_str());
+        let purl = purl("generic", name, version, &[("vcs_url", &pin.location)]);
+        Self::pinned(name, version, purl, pin)
     }
 
     pub(super) fn local(name: &str, local: &Local, location: String) -> Self {
+        let sha256 = local.sha256;
         let (hash, checksum) = if local.folder {
-            (Hash::NarSha256(local.sha256), String::new())
+            (Hash::NarSha256(sha256), String::new())
         } else {
-            (
-                Hash::Sha256(local.sha256),
-                format!("sha256:{}", local.sha256),
-            )
+            (Hash::Sha256(sha256), format!("sha256:{sha256}"))
         };
         let pin = Pin {
             hash,
             location,
             authentication: Authentication::ProjectFile,
         };
-        Self::pinned(
-            name,
-            None,
-            purl("generic", name, None, &[("checksum", &checksum)]),
-            pin,
-        )
+        let purl = purl("generic", name, None, &[("checksum", &checksum)]);
+        Self::pinned(name, None, purl, pin)
     }
 
     /// Whether it holds what a compiler copies into its output: static libraries, start files,
@@ -276,12 +249,10 @@ impl<'a> Part<'a> {
             properties.extend(self.arches.iter().map(|it| ("gpu-arch", it.to_string())));
             properties.extend(build.reduced.iter().map(|it| ("reduced", it.clone())));
             // The address that the spec names is not in the lock. Provenance has it.
-            properties.extend(build.replacements.iter().map(|it| {
-                (
-                    "replacement",
-                    format!("{} is replaced by {}", it.tag, it.with.join(" + ")),
-                )
-            }));
+            for it in &build.replacements {
+                let text = format!("{} is replaced by {}", it.tag, it.with.join(" + "));
+                properties.push(("replacement", text));
+            }
         }
         properties
     }
@@ -306,7 +277,5 @@ fn word(variant: impl Serialize) -> String {
 fn debian_source_version(file: &str) -> Option<&str> {
     let (_, rest) = file.split_once('_')?;
     let endings = [".debian.", ".orig", ".diff.", ".dsc", ".tar."];
-    endings
-        .iter()
-        .find_map(|ending| Some(rest.split_once(ending)?.0))
+    Some(endings.iter().find_map(|it| rest.split_once(it))?.0)
 }

@@ -29,24 +29,16 @@ impl Inventory<'_> {
             digest: Hash::NarSha256(outputs[id].hash),
             annotations: None,
         };
-        let joined = self
-            .joined()
-            .map(|id| (outputs[id].path.basename(), outputs[id].hash));
-        let result = Subject {
-            annotations: Some(Links {
-                references: joined.collect(),
-            }),
+        let reference = |id: &NodeId| (outputs[id].path.basename(), outputs[id].hash);
+        let references = self.joined().map(reference).collect();
+        let mut subjects = vec![Subject {
+            annotations: Some(Links { references }),
             ..tree(&self.target.view)
-        };
-        let subjects = [result]
-            .into_iter()
-            .chain(self.packages_of_result().map(tree));
+        }];
+        subjects.extend(self.packages_of_result().map(tree));
 
-        let builds: Vec<_> = self
-            .builds
-            .iter()
-            .map(|it| parameters(it, outputs, found))
-            .collect();
+        let builds = self.builds.iter().map(|it| parameters(it, outputs, found));
+        let builds: Vec<_> = builds.collect();
         let steps = self.builds.iter().map(|it| step(it, outputs, store));
         let steps = steps.collect::<Result<Vec<_>, _>>()?;
         let predicate = json!({
@@ -64,21 +56,19 @@ impl Inventory<'_> {
                 "byproducts": steps,
             },
         });
-        Ok(Statement::new(subjects.collect(), predicate))
+        Ok(Statement::new(subjects, predicate))
     }
 
     fn dependencies(&self) -> Vec<Value> {
         let specs = self.builds.iter().map(|it| (&it.spec_path, it.spec_hash));
-        let specs = specs
-            .collect::<BTreeMap<_, _>>()
-            .into_iter()
-            .map(|(path, hash)| {
-                json!({
-                    "name": path,
-                    "digest": Hash::Sha256(hash),
-                    "annotations": {"role": "spec", "authentication": Authentication::ProjectFile},
-                })
-            });
+        let specs: BTreeMap<_, _> = specs.collect();
+        let specs = specs.into_iter().map(|(path, hash)| {
+            json!({
+                "name": path,
+                "digest": Hash::Sha256(hash),
+                "annotations": {"role": "spec", "authentication": Authentication::ProjectFile},
+            })
+        });
         let pinned = self.parts.values().filter_map(|part| {
             let pin = part.pin.as_ref()?;
             Some(json!({
@@ -137,10 +127,8 @@ fn step(build: &Build<'_>, outputs: &Outputs, store: &Store) -> Result<Value, Er
     let Output { key, hash, path } = &outputs[build.step];
     let ledger = Ledger(store);
     let (origin, vouchers): (_, BTreeSet<_>) = if store.recorded(key)? == Some(*hash) {
-        (
-            "built",
-            ledger.vouchers(key)?.into_iter().flatten().collect(),
-        )
+        let vouchers = ledger.vouchers(key)?.into_iter().flatten();
+        ("built", vouchers.collect())
     } else {
         let records = ledger.records(key)?.into_iter();
         let agreeing = records.filter(|it| it.output_of(key) == Some(*hash));

@@ -23,7 +23,7 @@ impl Inventory<'_> {
         let parts = self
             .parts
             .iter()
-            .map(|(id, part)| package(&reference(id), part));
+            .map(|(id, it)| package(&reference(id), it));
         let system = json!({
             "SPDXID": SYSTEM,
             "name": self.distribution.name,
@@ -35,19 +35,14 @@ impl Inventory<'_> {
         let packages = [package(WHOLE, &whole), system].into_iter();
         let packages: Vec<_> = packages.chain(parts).collect();
 
-        let licences = self
-            .parts
-            .values()
-            .chain([&whole])
-            .filter_map(|it| it.licence.as_ref());
+        let all = self.parts.values().chain([&whole]);
+        let licences = all.filter_map(|it| it.licence.as_ref());
         let own = licences.flat_map(|it| it.references().into_iter().map(|id| (id, &it.stated)));
-        let own = own
-            .collect::<BTreeMap<_, _>>()
-            .into_iter()
-            .map(|(id, stated)| {
-                let text = format!("The package states its licence as: {stated}");
-                json!({"licenseId": id, "extractedText": text})
-            });
+        let own: BTreeMap<_, _> = own.collect();
+        let own = own.into_iter().map(|(id, stated)| {
+            let text = format!("The package states its licence as: {stated}");
+            json!({"licenseId": id, "extractedText": text})
+        });
 
         let mut document = json!({
             "spdxVersion": "SPDX-2.3",
@@ -68,14 +63,10 @@ impl Inventory<'_> {
     }
 
     fn date(&self) -> jiff::Timestamp {
-        let times = self
-            .builds
-            .iter()
-            .filter_map(|it| it.planned.unit.source.spec.changelog_time);
-        let newest = times.max().and_then(|it| i64::try_from(it).ok());
-        newest
-            .and_then(|it| jiff::Timestamp::from_second(it).ok())
-            .unwrap_or_default()
+        let specs = self.builds.iter().map(|it| &it.planned.unit.source.spec);
+        let newest = specs.filter_map(|it| it.changelog_time).max();
+        let date = newest.and_then(|it| jiff::Timestamp::from_second(it.try_into().ok()?).ok());
+        date.unwrap_or_default()
     }
 
     fn relationships(&self) -> Vec<Value> {
@@ -86,18 +77,14 @@ impl Inventory<'_> {
         ];
         for id in &self.at_run_time {
             let is_own = self.parts[id].role == Role::Built;
-            links.push(link(
-                WHOLE,
-                if is_own { "CONTAINS" } else { "DEPENDS_ON" },
-                &reference(id),
-            ));
+            let kind = if is_own { "CONTAINS" } else { "DEPENDS_ON" };
+            links.push(link(WHOLE, kind, &reference(id)));
         }
         for (id, part) in &self.parts {
             let made = reference(id);
-            links.extend(
-                part.is_compiled_in()
-                    .then(|| link(WHOLE, "STATIC_LINK", &made)),
-            );
+            if part.is_compiled_in() {
+                links.push(link(WHOLE, "STATIC_LINK", &made));
+            }
             links.extend(part.made_from.iter().map(|input| {
                 let from = reference(input);
                 match self.parts[input].role {
@@ -120,9 +107,7 @@ fn reference(id: &NodeId) -> String {
 
 fn package(reference: &str, part: &Part<'_>) -> Value {
     let properties = part.properties().into_iter();
-    let comment: Vec<_> = properties
-        .map(|(name, value)| format!("{name}: {value}"))
-        .collect();
+    let comment = properties.map(|(name, value)| format!("{name}: {value}"));
     let mut package = json!({
         "SPDXID": reference,
         "name": part.name,
@@ -139,7 +124,7 @@ fn package(reference: &str, part: &Part<'_>) -> Value {
             "referenceType": "purl",
             "referenceLocator": part.purl,
         }],
-        "comment": comment.join("\n"),
+        "comment": comment.collect::<Vec<_>>().join("\n"),
     });
     if let Some(version) = &part.version {
         package["versionInfo"] = json!(version);

@@ -72,9 +72,8 @@ impl Statement {
         // Another version may not fit these types, and its number says more than that misfit.
         let value: Value = serde_json::from_slice(bytes).map_err(foreign)?;
         let build_type = &value["predicate"]["buildDefinition"]["buildType"];
-        let version = build_type
-            .as_str()
-            .and_then(|it| it.strip_prefix(BUILD_TYPE)?.parse().ok());
+        let named = build_type.as_str();
+        let version = named.and_then(|it| it.strip_prefix(BUILD_TYPE)?.parse().ok());
         let is_slsa = value["_type"] == STATEMENT_TYPE && value["predicateType"] == PREDICATE_TYPE;
         match version {
             Some(VERSION) if is_slsa => serde_json::from_value(value).map_err(foreign),

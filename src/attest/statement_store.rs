@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::statement::{Hash, Subject, file_hashes};
 use super::{Envelope, Error, Inventory};
+use crate::best_effort::logged;
 use specnix_base::digest::Digest;
 use specnix_base::draft;
 use specnix_build::Output;
@@ -68,20 +69,14 @@ impl StatementStore<'_> {
         let mut statement = inventory.provenance(outputs, &found, self.0)?;
         let view = &outputs[&inventory.target.view].path;
         let file = self.place_of(view)?;
-        let name = format!(
-            "provenance/{}/{}{ENDING}",
-            view.basename(),
-            store_name(key.name())
-        );
-        let object = Object::File(name);
+        let (result, signer) = (view.basename(), store_name(key.name()));
+        let object = Object::File(format!("provenance/{result}/{signer}{ENDING}"));
         // The files' hashes follow from the packages', so a build with nothing to do reads none.
         let subject = Digest::of_json(&(&statement, key.public()));
         let stamp = |line: &str| format!("{subject} {}\n", Digest::of(line));
         let stamp_file = file.with_extension("stamp");
-        if let (Ok(line), Ok(kept)) = (
-            fs_err::read_to_string(&file),
-            fs_err::read_to_string(&stamp_file),
-        ) && stamp(&line) == kept
+        if let Some(line) = logged(fs_err::read_to_string(&file))
+            && logged(fs_err::read_to_string(&stamp_file)) == Some(stamp(&line))
         {
             return Ok(SignedStatement { file, line, object });
         }
@@ -97,12 +92,10 @@ impl StatementStore<'_> {
 
     /// A package is read once, however many results and keys it is signed for.
     fn files_of(&self, package: &Output) -> Result<Vec<Subject>, Error> {
-        let list = self
-            .0
-            .cache_dir("file-hashes-1")?
-            .join(package.path.basename());
-        if let Ok(json) = fs_err::read(&list)
-            && let Ok(files) = serde_json::from_slice(&json)
+        let lists = self.0.cache_dir("file-hashes-1")?;
+        let list = lists.join(package.path.basename());
+        if let Some(json) = logged(fs_err::read(&list))
+            && let Some(files) = logged(serde_json::from_slice(&json))
         {
             return Ok(files);
         }

@@ -12,7 +12,7 @@ use specnix_base::digest::Digest;
 use specnix_cache::PublicKey;
 use specnix_store::{StorePath, nar_hash};
 
-const MOST_STRANGERS: usize = 5;
+const MOST_UNKNOWN_FILES: usize = 5;
 
 /// What a trusted key says of a path.
 #[derive(Debug, Clone, Serialize)]
@@ -58,11 +58,8 @@ pub fn verify(
         let references = subject.annotations.iter().flat_map(|it| &it.references);
         for (name, expected) in references.clone() {
             let foreign = || Error::Foreign(format!("{name:?} is no store path"));
-            let linked = real.with_file_name(
-                StorePath::from_basename(name)
-                    .ok_or_else(foreign)?
-                    .basename(),
-            );
+            let linked = StorePath::from_basename(name).ok_or_else(foreign)?;
+            let linked = real.with_file_name(linked.basename());
             if !linked.exists() {
                 return Err(Error::Dangling(linked));
             } else if nar_hash(&linked)? != *expected {
@@ -85,17 +82,20 @@ pub fn verify(
 }
 
 fn mismatch(path: &Path, statement: &Statement) -> Result<Error, Error> {
-    let mut strangers = Vec::new();
+    let mut unknown_files = Vec::new();
     if path.is_dir() {
         let known: HashSet<_> = statement.subject.iter().map(|it| it.digest).collect();
         let mut files = file_hashes(path)?;
         files.retain(|_, hash| !known.contains(&Hash::Sha256(*hash)));
         // With this many it is another tree altogether, and a list would mislead.
-        if files.len() <= MOST_STRANGERS {
+        if files.len() <= MOST_UNKNOWN_FILES {
             let name = |it: &Path| it.to_string_lossy().escape_debug().to_string();
-            strangers.extend(files.keys().map(|it| name(it)));
+            unknown_files.extend(files.keys().map(|it| name(it)));
         }
     }
     let path = path.to_owned();
-    Ok(Error::Mismatch { path, strangers })
+    Ok(Error::Mismatch {
+        path,
+        unknown_files,
+    })
 }

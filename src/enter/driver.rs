@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::host::{HOST, Names};
+use crate::best_effort::{entries, logged};
 
 const MAIN_LIBRARY: &str = "libcuda.so.1";
 
@@ -22,29 +23,26 @@ pub struct Driver {
 impl Driver {
     /// Looks where the host's own loader would, and where distributions put it.
     pub fn find() -> Option<Self> {
-        let listed = |variable, separators: &[u8]| -> Vec<PathBuf> {
+        let files_on = |variable, separators: &[u8]| -> Vec<PathBuf> {
             let list = std::env::var_os(variable).filter(|it| !it.is_empty());
-            let items = list
-                .iter()
-                .flat_map(|it| it.as_bytes().split(|byte| separators.contains(byte)));
+            let is_separator = |byte: &u8| separators.contains(byte);
+            let items = list.iter().flat_map(|it| it.as_bytes().split(is_separator));
             // An empty item stands for the current folder.
-            items
-                .map(|it| Path::new(".").join(OsStr::from_bytes(it)))
-                .collect()
+            let folders = items.map(|it| Path::new(".").join(OsStr::from_bytes(it)));
+            // As for the loader, a folder that cannot be read is not there.
+            folders.flat_map(entries).collect()
         };
-        let mut files = files_in(&listed("LD_LIBRARY_PATH", b":;"));
+        let mut files = files_on("LD_LIBRARY_PATH", b":;");
         // A host without this cache, such as NixOS, has the driver in one of the known folders.
-        match fs_err::read("/etc/ld.so.cache") {
-            Ok(cache) => files.extend(files_in_cache(&cache).unwrap_or_default()),
-            Err(error) => tracing::debug!("{error}"),
-        }
-        files.extend(files_in(&HOST.driver.folders));
+        let cache = logged(fs_err::read("/etc/ld.so.cache"));
+        files.extend(cache.and_then(|it| files_in_cache(&it)).unwrap_or_default());
+        files.extend(HOST.driver.folders.iter().flat_map(entries));
 
         let libraries = first_of_each(&HOST.driver.libraries, &files);
         if !libraries.contains_key(OsStr::new(MAIN_LIBRARY)) {
             return None;
         }
-        let mut programs = first_of_each(&HOST.driver.programs, &files_in(&listed("PATH", b":")));
+        let mut programs = first_of_each(&HOST.driver.programs, &files_on("PATH", b":"));
         // Those need a loader from Nix's store.
         programs.retain(|_, file| !file.starts_with(specnix_store::STORE_DIR));
         Some(Self {
@@ -95,12 +93,6 @@ fn files_in_cache(cache: &[u8]) -> Option<Vec<PathBuf>> {
         files.push(OsStr::from_bytes(path.to_bytes()).into());
     }
     Some(files)
-}
-
-/// As for the loader, a folder that cannot be read is not there.
-fn files_in(folders: &[PathBuf]) -> Vec<PathBuf> {
-    let entries = folders.iter().flat_map(fs_err::read_dir).flatten();
-    entries.flatten().map(|it| it.path()).collect()
 }
 
 /// Of each of these names, the real file behind the first that is usable.

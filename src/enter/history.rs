@@ -10,7 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Output, Stdio};
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::Error;
 use specnix_fetch::RAW_BYTES;
@@ -64,13 +64,9 @@ impl History {
         if now == self.committed && !always {
             return Ok(());
         }
-        let stream = &mut self.stream;
+        let (stream, time) = (&mut self.stream, &self.time);
         writeln!(stream, "commit {BRANCH}")?;
-        writeln!(
-            stream,
-            "committer specnix <specnix@localhost> {} +0000",
-            self.time
-        )?;
+        writeln!(stream, "committer specnix <specnix@localhost> {time} +0000")?;
         write_data(stream, format!("{subject}\n").as_bytes())?;
         for gone in self.committed.keys().filter(|it| !now.contains_key(*it)) {
             writeln!(stream, "D {}", quoted(gone))?;
@@ -78,11 +74,10 @@ impl History {
         for (path, stamp) in &now {
             if self.committed.get(path) != Some(stamp) {
                 writeln!(stream, "M {} inline {}", stamp.mode, quoted(path))?;
+                let file = tree.join(path);
                 let bytes = match stamp.mode {
-                    LINK => fs_err::read_link(tree.join(path))?
-                        .into_os_string()
-                        .into_vec(),
-                    _ => fs_err::read(tree.join(path))?,
+                    LINK => fs_err::read_link(file)?.into_os_string().into_vec(),
+                    _ => fs_err::read(file)?,
                 };
                 write_data(stream, &bytes)?;
             }
@@ -104,22 +99,23 @@ impl History {
 }
 
 /// All that lies below a folder, less git's own data.
-pub(super) fn walk(tree: &Path) -> impl Iterator<Item = Result<walkdir::DirEntry, walkdir::Error>> {
+pub(super) fn walk(tree: &Path) -> impl Iterator<Item = io::Result<DirEntry>> {
     walk_where(tree, |_| true)
 }
 
 fn walk_where(
     tree: &Path,
     keep: impl Fn(&Path) -> bool,
-) -> impl Iterator<Item = Result<walkdir::DirEntry, walkdir::Error>> {
+) -> impl Iterator<Item = io::Result<DirEntry>> {
     let all = WalkDir::new(tree).min_depth(1).into_iter();
     all.filter_entry(move |it| !it.file_name().eq_ignore_ascii_case(".git") && keep(it.path()))
+        .map(|entry| Ok(entry?))
 }
 
 /// Copies what [`walk`] finds into a folder that exists. What `keep` refuses is not looked into.
 pub(super) fn copy(from: &Path, to: &Path, keep: impl Fn(&Path) -> bool) -> Result<(), Error> {
     for entry in walk_where(from, keep) {
-        let entry = entry.map_err(io::Error::from)?;
+        let entry = entry?;
         let place = to.join(entry.path().strip_prefix(from).expect("it lies below"));
         if entry.file_type().is_dir() {
             fs_err::create_dir(place)?;

@@ -1,10 +1,11 @@
 //! The architectures of this machine's GPUs.
 
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::Error;
+use crate::best_effort::{entries, logged};
 use specnix_gpu::Arch;
 
 /// AMD's driver describes each processor here.
@@ -37,27 +38,24 @@ fn nvidia() -> Result<Vec<Arch>, Error> {
     let printed = [output.stdout, output.stderr].concat();
     let printed = String::from_utf8_lossy(&printed);
     let lines = printed.lines().filter(|line| !line.trim().is_empty());
-    let arches = lines.map(|line| line.parse().map_err(|_| Error::NoAnswer(line.to_owned())));
-    arches
-        .map(|it| it.map(Arch::with_own_instructions))
-        .collect()
+    let arch = |line: &str| match line.parse() {
+        Ok(arch) => Ok(Arch::with_own_instructions(arch)),
+        Err(_) => Err(Error::NoAnswer(line.to_owned())),
+    };
+    lines.map(arch).collect()
 }
 
 /// A container may read only the nodes of its own GPUs, and a CPU's node has the version 0.
 fn amd(nodes: &Path) -> Vec<Arch> {
-    let arch = |node: fs_err::DirEntry| {
-        let properties = fs_err::read_to_string(node.path().join("properties"));
-        let properties = properties
-            .inspect_err(|error| tracing::debug!("{error}"))
-            .ok()?;
+    let arch = |node: PathBuf| {
+        let properties = logged(fs_err::read_to_string(node.join("properties")))?;
         let mut lines = properties.lines();
         let version = lines.find_map(|line| line.strip_prefix("gfx_target_version "))?;
         let version: u32 = version.trim().parse().ok()?;
         let (major, minor, step) = (version / 10_000, version / 100 % 100, version % 100);
         format!("gfx{major}{minor:x}{step:x}").parse().ok()
     };
-    let nodes = fs_err::read_dir(nodes).into_iter().flatten().flatten();
-    nodes.filter_map(arch).collect()
+    entries(nodes).filter_map(arch).collect()
 }
 
 #[cfg(test)]

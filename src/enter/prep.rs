@@ -6,10 +6,12 @@ use std::process::Stdio;
 
 use miette::{IntoDiagnostic, Result};
 use serde::Serialize;
+use walkdir::DirEntry;
 
 use super::Error;
 use super::building::staged;
 use super::history::{self, History};
+use crate::best_effort::{entries, logged};
 use specnix_build::Failure;
 use specnix_plan::{Plan, PlannedTarget, recipe};
 use specnix_project::ProjectEngine;
@@ -97,13 +99,11 @@ fn run(
     history: &mut History,
     unpack: &str,
 ) -> Result<Finished> {
+    let log = fs_err::File::create(log).into_diagnostic()?;
     let mut running = request.spawn(Streams {
         stdin: Stdio::piped(),
         stdout: Stdio::piped(),
-        stderr: fs_err::File::create(log)
-            .into_diagnostic()?
-            .into_file()
-            .into(),
+        stderr: log.into_file().into(),
     })?;
     follow_notes(&mut running, sources, history, unpack)?;
     Ok(running.wait()?)
@@ -149,12 +149,11 @@ impl Sources<'_> {
 
 /// The entries of `top` that are neither the tree, nor in it, nor on the way to it.
 fn beside(top: Option<PathBuf>, tree: Option<&Path>) -> Vec<String> {
-    let entries = top.into_iter().flat_map(fs_err::read_dir).flatten();
     let is_apart =
         |it: &Path| tree.is_none_or(|tree| !tree.starts_with(it) && !it.starts_with(tree));
-    let apart = entries.flatten().filter(|entry| is_apart(&entry.path()));
+    let apart = top.into_iter().flat_map(entries).filter(|it| is_apart(it));
     let mut names: Vec<_> = apart
-        .map(|it| it.file_name().display().to_string())
+        .filter_map(|it| Some(it.file_name()?.display().to_string()))
         .collect();
     names.sort();
     names
@@ -162,8 +161,8 @@ fn beside(top: Option<PathBuf>, tree: Option<&Path>) -> Vec<String> {
 
 fn where_it_stopped(out: &Path) -> String {
     let files = history::walk(out)
-        .flatten()
-        .map(walkdir::DirEntry::into_path);
+        .filter_map(logged)
+        .map(DirEntry::into_path);
     let rejects = files.filter(|file| file.extension().is_some_and(|it| it == "rej"));
     let mut rejects: Vec<_> = rejects.map(|it| format!("\n  {}", it.display())).collect();
     rejects.sort();
@@ -171,12 +170,8 @@ fn where_it_stopped(out: &Path) -> String {
         "{} holds the tree as it stopped; `git status` there shows the part that is done",
         out.display()
     );
-    if rejects.is_empty() {
-        held
-    } else {
-        format!(
-            "{held}. The hunks that did not apply are in:{}",
-            rejects.concat()
-        )
+    match rejects.concat().as_str() {
+        "" => held,
+        list => format!("{held}. The hunks that did not apply are in:{list}"),
     }
 }

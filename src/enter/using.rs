@@ -8,7 +8,8 @@ use miette::{IntoDiagnostic, Result};
 
 use super::host::HOST;
 use super::{Driver, Error, PreparedRoot};
-use specnix_plan::{NodeId, Plan, PlannedTarget, Recipe, Run, UserRoot};
+use crate::best_effort::entries;
+use specnix_plan::{NodeId, Plan, PlannedTarget, Recipe, UserRoot};
 use specnix_project::ProjectEngine;
 use specnix_sandbox::{Mount, Visit};
 
@@ -27,7 +28,8 @@ pub fn with_result(
     // A mistyped folder is better found before a build than after.
     let shared = shared.iter().map(fs_err::canonicalize);
     let shared = shared.collect::<Result<Vec<_>, _>>().into_diagnostic()?;
-    let dropped = std::env::vars_os().map(|(name, _)| name);
+    let inherited = std::env::vars_os().map(|(name, _)| name);
+    let dropped = inherited.filter(|name| HOST.dropped_variables.hold(name));
     let mut entry = PreparedRoot {
         notes: Vec::new(),
         warnings: Vec::new(),
@@ -36,9 +38,7 @@ pub fn with_result(
             layers: built(engine, plan, &root.layers())?,
             stage: engine.store.cache_dir("stage")?,
             env: root.env.clone(),
-            dropped_variables: dropped
-                .filter(|name| HOST.dropped_variables.hold(name))
-                .collect(),
+            dropped_variables: dropped.collect(),
             ..Visit::default()
         },
     };
@@ -59,10 +59,8 @@ pub fn with_result(
 /// Their layer goes lowest, since it also holds stand-ins that hide the GPU from a build.
 pub(crate) fn shell_root(plan: &Plan, target: &PlannedTarget) -> UserRoot {
     let (graph, mut root) = (&plan.graph, target.develop.clone());
-    if let Recipe::Run(Run {
-        root: Some(built_in),
-        ..
-    }) = &graph[&target.build].recipe
+    if let Recipe::Run(build) = &graph[&target.build].recipe
+        && let Some(built_in) = &build.root
     {
         let is_layout = |id: &&NodeId| {
             graph[*id].name.starts_with("rocm-")
@@ -79,9 +77,8 @@ pub fn only_program(engine: &ProjectEngine<'_>, plan: &Plan, target: &str) -> Re
     let payloads: Vec<_> = plan.targets[target].payloads.values().cloned().collect();
     let mut programs = Vec::new();
     for payload in built(engine, plan, &payloads)? {
-        let entries = fs_err::read_dir(payload.join("usr/bin")).into_iter();
-        let names = entries.flatten().flatten().map(|it| it.file_name());
-        programs.extend(names.map(|name| name.to_string_lossy().into_owned()));
+        let files = entries(payload.join("usr/bin"));
+        programs.extend(files.filter_map(|it| Some(it.file_name()?.display().to_string())));
     }
     programs.sort();
     if let [only] = &programs[..] {
@@ -113,10 +110,8 @@ impl PreparedRoot {
         visit.cwd.clone_from(&here);
         if is_taken(&here) {
             visit.cwd = ELSEWHERE.into();
-            let note = format!(
-                "the root has its own {}, so yours is at {ELSEWHERE}",
-                here.display()
-            );
+            let own = here.display();
+            let note = format!("the root has its own {own}, so yours is at {ELSEWHERE}");
             self.notes.push(note);
         }
 
