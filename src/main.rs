@@ -13,10 +13,10 @@ static PATCHES: Dir = include_dir!("$CARGO_MANIFEST_DIR/patches");
 static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/examples");
 
 fn main() -> std::process::ExitCode {
-    cli::main_with(Some(BuiltIn {
+    cli::main(BuiltIn {
         manifest: include_str!("../specnix.toml"),
         files,
-    }))
+    })
 }
 
 fn files() -> Vec<(PathBuf, &'static [u8])> {

@@ -15,10 +15,9 @@ use specnix_project::RESULTS_FILE;
 use specnix_store::StorePath;
 
 /// What a rebuild is compared with.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub enum Baseline<'a> {
     /// The recorded results and the store. A target that neither knows is built first.
-    #[default]
     Known,
     /// The store alone.
     Store,
@@ -46,7 +45,7 @@ impl Claims {
 impl Audit<'_> {
     /// Finds the claims, and takes the view out of the scope if it cannot be compared.
     pub(super) fn claims(&self, scope: &mut Scope) -> Result<Claims> {
-        let view = &self.plan.targets[self.target].view;
+        let view = self.view();
         let unclaimed = |claims: &Claims| {
             let mut own = scope.own.iter();
             own.find(|id| claims.on(id).is_empty()).cloned()
@@ -80,15 +79,12 @@ impl Audit<'_> {
                  built from",
             ),
         };
-        Error::Unclaimed {
-            step: self.plan.graph[id].name.clone(),
-            place: place.to_owned(),
-            cure,
-        }
+        let step = self.plan.graph[id].name.clone();
+        Error::Unclaimed { step, place, cure }
     }
 
     fn look_up(&self, scope: &Scope) -> Result<Claims> {
-        let (graph, view) = (&self.plan.graph, &self.plan.targets[self.target].view);
+        let (graph, view) = (&self.plan.graph, self.view());
         let executor = self.engine.executor();
         let known = by_key(&executor.known_outputs(graph, std::slice::from_ref(view))?);
         let mut claims = Claims::default();
@@ -110,9 +106,9 @@ impl Audit<'_> {
                 content = found.first().map(|claim| claim.output).or(content);
                 claims.steps.insert(id.clone(), (key, found));
             }
-            claims
-                .content
-                .extend(content.map(|hash| (id.clone(), hash)));
+            if let Some(hash) = content {
+                claims.content.insert(id.clone(), hash);
+            }
         }
         Ok(claims)
     }
@@ -156,13 +152,13 @@ impl Audit<'_> {
         Ok(claims)
     }
 
-    /// The files that a claim on a step speaks of, if they can be had. A cache's go below `spare`.
+    /// The files that a claim on a step speaks of, if they can be had. A cache's go below `scratch`.
     pub(super) fn claimed_files(
         &self,
         name: &str,
         claim: &Claim,
         all: &[Claim],
-        spare: &Path,
+        scratch: &Path,
     ) -> Result<Option<PathBuf>> {
         let store = &self.engine.store;
         let filed_under = match claim.source {
@@ -171,7 +167,7 @@ impl Audit<'_> {
         };
         let path = StorePath::nar(name, &filed_under.unwrap_or(claim).output);
         if let (false, Baseline::Cache(caches)) = (store.contains(&path), self.against) {
-            let place = spare.join(path.basename());
+            let place = scratch.join(path.basename());
             if caches.fetch(&path, claim.output, &place) {
                 specnix_store::normalise(&place)?;
                 store.insert(&place, &path)?;

@@ -11,7 +11,7 @@ use specnix_plan::{NodeId, Recipe, Run};
 impl Audit<'_> {
     /// Every step that the target rests on, as not rebuilt, each after its needs.
     pub(super) fn steps(&self, claims: &Claims) -> Vec<Step> {
-        let (graph, view) = (&self.plan.graph, &self.plan.targets[self.target].view);
+        let (graph, view) = (&self.plan.graph, self.view());
         let step = |id: &NodeId| {
             let needs = scope::inputs_of(graph, id).into_iter();
             let needs = needs.filter(|it| scope::is_step(graph, it)).cloned();
@@ -39,7 +39,7 @@ impl Audit<'_> {
         match self.plan.graph[id].recipe {
             Recipe::Unpack { .. } => Kind::Unpack,
             _ if self.plan.builds.contains_key(id) => Kind::Build,
-            _ if *id == self.plan.targets[self.target].view => Kind::View,
+            _ if id == self.view() => Kind::View,
             Recipe::Run(Run { root: Some(_), .. }) => Kind::Helper,
             _ if self.plan.builds_behind(id).is_empty() => Kind::Helper,
             _ => Kind::Payload,
@@ -64,10 +64,7 @@ impl Audit<'_> {
             // With other inputs, the rebuild was not of the step that this key names.
             step.key = step.key.filter(|_| !has_other_inputs);
             step.output = Some(output);
-            step.cpu_seconds = rebuilt
-                .cpu
-                .get(&step.id)
-                .map(std::time::Duration::as_secs_f64);
+            step.cpu_seconds = rebuilt.cpu_seconds.get(&step.id).copied();
         }
         steps
     }
@@ -78,17 +75,19 @@ impl Audit<'_> {
         let Some(claim) = step.contradicted() else {
             return Ok(());
         };
-        let claimed =
-            self.claimed_files(&step.name, claim, &step.claims, rebuilt.second.spare())?;
+        let claimed = self.claimed_files(
+            &step.name,
+            claim,
+            &step.claims,
+            rebuilt.second.scratch_dir(),
+        )?;
         // Altered files hold the place where the good ones would be kept.
         if claim.source != Source::AlteredFiles {
             step.rebuilt_files = Some(rebuilt.keep(graph, &step.id, &self.engine.store)?);
         }
         if let Some(claimed) = &claimed {
-            step.differences = Some(specnix_diff::compare(
-                claimed,
-                &rebuilt.files(graph, &step.id),
-            )?);
+            let files = rebuilt.files(graph, &step.id);
+            step.differences = Some(specnix_diff::compare(claimed, &files)?);
         }
         step.claimed_files = claimed;
         Ok(())

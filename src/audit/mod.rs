@@ -1,6 +1,6 @@
 //! Rebuilds a target, holds the bytes to what is claimed of them, and says why they differ.
 //!
-//! The `scope` is the steps to run again. A `second` store runs them under `variations`, or Nix
+//! The `scope` is the steps to run again. A `rebuild_store` runs them under `variations`, or Nix
 //! does, and `judge` compares each with its `claims`. A `search` finds the variation to blame, and
 //! a `sample` stands in for a rebuild that would take too long. A [`bundle`] carries all that this
 //! needs to a machine with no network.
@@ -38,10 +38,9 @@ use specnix_plan::{NodeId, Plan};
 use specnix_project::ProjectEngine;
 
 /// How a target is built the second time.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Method {
     /// By specnix, varying what a second machine would.
-    #[default]
     Rebuild,
     /// Also varying what is normally pinned, and then finding the variation to blame.
     Strict,
@@ -123,17 +122,19 @@ impl Audit<'_> {
         };
         variations::note_missed_listings(&variation, &mut report.variations);
         report.steps = self.judge(scope, claims, &rebuilt);
-        for step in report
-            .steps
-            .iter_mut()
-            .filter(|it| it.verdict == Verdict::Differs)
-        {
+        let differs = |step: &&mut Step| step.verdict == Verdict::Differs;
+        for step in report.steps.iter_mut().filter(differs) {
             if self.method == Method::Strict {
                 step.culprits = self.search(step, given, &rebuilt, &variation)?;
             }
             self.explain(step, &rebuilt)?;
         }
         Ok(())
+    }
+
+    /// The node that `result` would link to.
+    fn view(&self) -> &NodeId {
+        &self.plan.targets[self.target].view
     }
 
     /// The job count that the second builder's scripts get.

@@ -30,7 +30,6 @@ impl Report {
         } else {
             Verdict::Differs
         };
-        let differing = self.steps.iter().filter(|it| it.contradicted().is_some());
         let body = html! {
             header.banner.(class_of(overall)) {
                 h1 { (self.headline()) }
@@ -46,9 +45,7 @@ impl Report {
                 }
             }
             div.wide { (self.step_table()) }
-            @for step in differing.filter(|it| it.verdict == Verdict::Differs) {
-                (difference(step))
-            }
+            @for step in self.differing() { (difference(step)) }
             @if let Some(sample) = &self.sample { (sampled(sample)) }
             @if !self.variations.is_empty() {
                 h2 { "Variations" }

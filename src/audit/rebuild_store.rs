@@ -32,7 +32,7 @@ pub(super) struct Rebuilt {
     /// With their keys, if specnix made them.
     pub(super) outputs: Outputs,
     /// What each script took, where that is known.
-    pub(super) cpu: BTreeMap<NodeId, Duration>,
+    pub(super) cpu_seconds: BTreeMap<NodeId, f64>,
 }
 
 /// Gives the process another umask for as long as it lives.
@@ -67,7 +67,7 @@ impl RebuildStore {
     }
 
     /// Links a path of another store in.
-    pub(super) fn borrow(&self, from: &Store, path: &StorePath) -> Result<()> {
+    pub(super) fn link_from(&self, from: &Store, path: &StorePath) -> Result<()> {
         let (there, here) = (from.real_path(path), self.store.real_path(path));
         if !here.is_symlink() {
             fs_err::os::unix::fs::symlink(there, here).into_diagnostic()?;
@@ -84,12 +84,22 @@ impl RebuildStore {
     }
 
     /// A private folder on the same disk.
-    pub(super) fn spare(&self) -> &std::path::Path {
+    pub(super) fn scratch_dir(&self) -> &std::path::Path {
         self.scratch.path()
     }
 }
 
 impl Rebuilt {
+    /// For a builder that reports only what each step gave.
+    pub(super) fn new(second: RebuildStore, hashes: BTreeMap<NodeId, Digest>) -> Self {
+        Self {
+            second,
+            hashes,
+            outputs: Outputs::new(),
+            cpu_seconds: BTreeMap::new(),
+        }
+    }
+
     pub(super) fn path(&self, graph: &Graph, id: &NodeId) -> StorePath {
         StorePath::nar(&graph[id].name, &self.hashes[id])
     }
@@ -129,21 +139,18 @@ impl Audit<'_> {
         let first = &self.engine.store;
         let second = RebuildStore::open(first, variation)?;
         for input in self.inputs(steps) {
-            second.borrow(first, &given[&input].path)?;
+            second.link_from(first, &given[&input].path)?;
         }
         let mut known = given.clone();
         known.retain(|id, _| !steps.contains(id));
 
         let cpu = Mutex::new(BTreeMap::new());
         let events = |event: Event<'_>| {
-            if let Event::Finished {
-                id,
-                usage: Some(usage),
-                ..
-            } = event
+            if let Event::Finished { id, usage, .. } = event
+                && let Some(usage) = usage
             {
                 let mut cpu = cpu.lock().expect("noting does not panic");
-                cpu.insert(id.clone(), usage.cpu);
+                cpu.insert(id.clone(), usage.cpu.as_secs_f64());
             }
             self.events.emit(event);
         };
@@ -158,7 +165,7 @@ impl Audit<'_> {
         Ok(Rebuilt {
             hashes: hashes.collect(),
             outputs,
-            cpu: cpu.into_inner().expect("noting does not panic"),
+            cpu_seconds: cpu.into_inner().expect("noting does not panic"),
             second,
         })
     }
@@ -176,12 +183,8 @@ impl Audit<'_> {
         let outputs =
             specnix_project::rebuild_with_nix(self.engine, self.plan, steps, &inputs, jobs)?;
         let hashes = outputs.iter().map(|(id, output)| (id.clone(), output.hash));
-        let rebuilt = Rebuilt {
-            second: RebuildStore::open(&self.engine.store, &Variation::default())?,
-            hashes: hashes.collect(),
-            outputs: Outputs::new(),
-            cpu: BTreeMap::new(),
-        };
+        let second = RebuildStore::open(&self.engine.store, &Variation::default())?;
+        let rebuilt = Rebuilt::new(second, hashes.collect());
         for (id, output) in &outputs {
             let place = rebuilt.files(&self.plan.graph, id);
             if claims.on(id).iter().any(|it| it.output != output.hash) && !place.exists() {

@@ -1,7 +1,7 @@
 //! Audits a build that is too big to repeat: runs it from the compile cache, which must give the
 //! claimed bytes, and compiles some of the cached units again.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use miette::{IntoDiagnostic, Result};
 
@@ -33,8 +33,7 @@ impl Audit<'_> {
         let rebuilt = self.build_from_cache(&builds, &lister)?;
         let cached = lister.cached();
         if cached.is_empty() {
-            let target = self.target.to_owned();
-            return Err(Error::NothingCached { target }.into());
+            return Err(Error::NothingCached(self.target.to_owned()).into());
         }
 
         let drawn = draw(&cached, count, seed);
@@ -42,25 +41,16 @@ impl Audit<'_> {
         (self.announce)(&format!(
             "compiling {count} of {all} cached units again, with seed {seed}"
         ));
-        let step_of = |unit: &UnitName| {
-            unit.step
-                .strip_suffix(MARK)
-                .unwrap_or(&unit.step)
-                .to_owned()
-        };
-        builds.retain(|id| {
-            drawn
-                .iter()
-                .any(|unit| step_of(unit) == self.plan.graph[id].name)
-        });
+        let steps: BTreeSet<_> = drawn.iter().map(step_of).collect();
+        builds.retain(|id| steps.contains(&*self.plan.graph[id].name));
         let sampler = Sampler::of(drawn.clone());
         self.build_from_cache(&builds, &sampler)?;
         let mut recompiled = sampler.take_recompiled();
         let mut units = Vec::new();
-        for mut unit in drawn {
+        for unit in drawn {
             let found = recompiled.remove(&unit);
-            unit.step = step_of(&unit);
-            units.push(Self::judge_unit(unit, found)?);
+            let step = step_of(&unit).to_owned();
+            units.push(Self::judge_unit(UnitName { step, ..unit }, found)?);
         }
 
         report.steps = self.steps(claims);
@@ -88,35 +78,28 @@ impl Audit<'_> {
     /// Runs each build on the inputs that the store has for it.
     fn build_from_cache(&self, builds: &[NodeId], sampler: &Sampler) -> Result<Rebuilt> {
         let (first, mut graph) = (&self.engine.store, self.plan.graph.clone());
-        let inputs = builds
-            .iter()
-            .flat_map(|id| scope::inputs_of(&self.plan.graph, id));
+        let inputs = builds.iter().flat_map(|id| scope::inputs_of(&graph, id));
         let inputs: Vec<_> = inputs.cloned().collect();
         let given = self.engine.build(self.plan, &inputs)?.outputs;
         let second = RebuildStore::open(first, &Variation::default())?;
         second.share_caches(first)?;
         for input in &inputs {
-            second.borrow(first, &given[input].path)?;
+            second.link_from(first, &given[input].path)?;
         }
-        let twin = |id: &NodeId| {
+        let add_marked = |id: &NodeId| {
             let node = &self.plan.graph[id];
             graph.add(&format!("{}{MARK}", node.name), node.recipe.clone())
         };
-        let twins: Vec<_> = builds.iter().map(twin).collect();
+        let marked_ids: Vec<_> = builds.iter().map(add_marked).collect();
         let executor = self.engine.executor();
         let executor = executor.for_sampling(&second.store, rebuild_store::by_key(&given), sampler);
-        let outputs = self.keeping_log(executor.build(&graph, &twins))?;
+        let outputs = self.keeping_log(executor.build(&graph, &marked_ids))?;
 
-        let hashes = builds.iter().zip(&twins);
-        let hashes = hashes.map(|(id, twin)| (id.clone(), outputs[twin].hash));
-        let rebuilt = Rebuilt {
-            hashes: hashes.collect(),
-            outputs: BTreeMap::new(),
-            cpu: BTreeMap::new(),
-            second,
-        };
-        for (id, twin) in builds.iter().zip(&twins) {
-            let made = rebuilt.second.store.real_path(&outputs[twin].path);
+        let hashes = builds.iter().zip(&marked_ids);
+        let hashes = hashes.map(|(id, marked)| (id.clone(), outputs[marked].hash));
+        let rebuilt = Rebuilt::new(second, hashes.collect());
+        for (id, marked) in builds.iter().zip(&marked_ids) {
+            let made = rebuilt.second.store.real_path(&outputs[marked].path);
             let place = rebuilt.files(&self.plan.graph, id);
             if !place.exists() {
                 fs_err::rename(made, place).into_diagnostic()?;
@@ -142,6 +125,11 @@ impl Audit<'_> {
         }
         Ok(judged)
     }
+}
+
+/// The name that a unit's step has in the plan.
+fn step_of(unit: &UnitName) -> &str {
+    unit.step.strip_suffix(MARK).unwrap_or(&unit.step)
 }
 
 /// The units whose hash with the seed is lowest, so that a seed means the same in every release.

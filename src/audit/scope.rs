@@ -19,11 +19,8 @@ pub(super) struct Scope {
 impl Scope {
     pub(super) fn of(audit: &Audit<'_>) -> Self {
         let (graph, target) = (&audit.plan.graph, &audit.plan.targets[audit.target]);
-        let payloads = target.payloads.values();
-        let own: BTreeSet<_> = payloads
-            .flat_map(|it| audit.plan.builds_behind(it))
-            .cloned()
-            .collect();
+        let builds = |payload| audit.plan.builds_behind(payload);
+        let own: BTreeSet<_> = target.payloads.values().flat_map(builds).cloned().collect();
         let mut steps = Vec::new();
         for id in steps_below(graph, &target.view) {
             let rests_on_one = || inputs_of(graph, id).iter().any(|it| steps.contains(*it));
@@ -55,13 +52,6 @@ pub(super) fn inputs_of<'a>(graph: &'a Graph, id: &NodeId) -> BTreeSet<&'a NodeI
     graph.needs(id).into_iter().flat_map(opened).collect()
 }
 
-/// What these steps read and do not make themselves.
-pub(super) fn inputs_beyond(graph: &Graph, steps: &[NodeId]) -> Vec<NodeId> {
-    let inputs: BTreeSet<_> = steps.iter().flat_map(|id| inputs_of(graph, id)).collect();
-    let beyond = inputs.into_iter().filter(|id| !steps.contains(id));
-    beyond.cloned().collect()
-}
-
 impl Audit<'_> {
     /// Puts the scope's inputs into the store, as a build would, and checks the downloads among them.
     ///
@@ -80,21 +70,22 @@ impl Audit<'_> {
                 Recipe::Unpack { .. } | Recipe::Run(_) => return Ok(()),
                 _ => specnix_store::nar_hash(&path)?,
             };
-            miette::ensure!(found == given[id].hash, Error::DamagedInput { path });
+            miette::ensure!(found == given[id].hash, Error::DamagedInput(path));
             Ok(())
         })?;
         Ok(given)
     }
 
-    /// What the second builder must be handed for these steps.
+    /// What these steps read and do not make themselves, which the second builder must be handed.
     pub(super) fn inputs(&self, steps: &[NodeId]) -> Vec<NodeId> {
         let graph = &self.plan.graph;
-        let mut inputs = inputs_beyond(graph, steps);
+        let read: BTreeSet<_> = steps.iter().flat_map(|id| inputs_of(graph, id)).collect();
+        let mut inputs: Vec<_> = read.into_iter().cloned().collect();
         if self.deep && self.method == Method::Nix {
             // Nix unpacks conda packages in the tools root.
-            let tools = inputs_of(graph, &self.plan.tools).into_iter();
-            inputs.extend(tools.filter(|id| !steps.contains(id)).cloned());
+            inputs.extend(inputs_of(graph, &self.plan.tools).into_iter().cloned());
         }
+        inputs.retain(|id| !steps.contains(id));
         inputs
     }
 }

@@ -66,8 +66,8 @@ impl Audit<'_> {
         if let Some(claim) = step.claims.iter().find(|it| it.output != plain.hashes[id]) {
             unsteady = usual.changes(&listing(&attempt(None)?)?);
             blame(Blame::Chance, unsteady.clone());
-            let spare = plain.second.spare();
-            foreign = match self.claimed_files(&step.name, claim, &step.claims, spare)? {
+            let scratch = plain.second.scratch_dir();
+            foreign = match self.claimed_files(&step.name, claim, &step.claims, scratch)? {
                 Some(files) => Some(&usual.changes(&FileHashes::of(&files)?) - &unsteady)
                     .filter(|files| !files.is_empty()),
                 None => unsteady.is_empty().then(BTreeSet::new),

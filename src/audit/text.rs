@@ -39,18 +39,12 @@ impl Display for Source {
 
 impl Display for Blame {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Variation(vary) => write!(f, "caused by the {}", name_of(*vary)),
-            Self::Combination => {
-                f.write_str("caused by no variation alone, but by several at once")
-            }
-            Self::Chance => {
-                f.write_str("caused by the clock or by chance: two plain rebuilds differ")
-            }
-            Self::Claim => {
-                f.write_str("not from these sources: two plain rebuilds agree on other bytes")
-            }
-        }
+        f.write_str(match self {
+            Self::Variation(vary) => return write!(f, "caused by the {}", name_of(*vary)),
+            Self::Combination => "caused by no variation alone, but by several at once",
+            Self::Chance => "caused by the clock or by chance: two plain rebuilds differ",
+            Self::Claim => "not from these sources: two plain rebuilds agree on other bytes",
+        })
     }
 }
 
@@ -107,28 +101,32 @@ impl Report {
         let ran = self.steps.iter().filter(|it| it.output.is_some()).count();
         let seconds = self.steps.iter().filter_map(|it| it.cpu_seconds);
         let cost = seconds.reduce(|sum, more| sum + more);
-        let cost = cost.map(|seconds| format!(", in {seconds:.1} s of CPU"));
+        let cost = cost.map_or(String::new(), |seconds| {
+            format!(", in {seconds:.1} s of CPU")
+        });
         let how = if self.sample.is_some() {
             " from the compile cache"
         } else {
             ""
         };
         let (all, builder) = (self.steps.len(), &self.builder);
-        format!(
-            "{builder} ran {ran} of {all} steps again{how}{}",
-            cost.unwrap_or_default()
-        )
+        format!("{builder} ran {ran} of {all} steps again{how}{cost}")
     }
 
     /// The steps worth a line each: of the many packages, only those with something wrong.
     pub(super) fn notable(&self) -> impl Iterator<Item = &Step> {
-        self.steps
-            .iter()
-            .filter(|step| match (step.kind, step.verdict) {
-                (Kind::Unpack, verdict) => verdict.is_difference(),
-                (kind, Verdict::NotRebuilt) => kind == Kind::Build,
-                _ => true,
-            })
+        let is_notable = |step: &&Step| match (step.kind, step.verdict) {
+            (Kind::Unpack, verdict) => verdict.is_difference(),
+            (kind, Verdict::NotRebuilt) => kind == Kind::Build,
+            _ => true,
+        };
+        self.steps.iter().filter(is_notable)
+    }
+
+    /// The steps that contradict a claim from the same inputs.
+    pub(super) fn differing(&self) -> impl Iterator<Item = &Step> {
+        let differs = |it: &&Step| it.verdict == Verdict::Differs && it.contradicted().is_some();
+        self.steps.iter().filter(differs)
     }
 }
 
@@ -160,20 +158,14 @@ impl SampledUnit {
 /// The first of some files, and a count of the rest.
 pub(super) fn some_of(files: &[String]) -> impl Iterator<Item = String> {
     let more = files.len().saturating_sub(MOST_FILES);
-    let named = files
-        .iter()
-        .take(MOST_FILES)
-        .map(|it| TerminalText(it).to_string());
+    let named = files.iter().take(MOST_FILES);
+    let named = named.map(|it| TerminalText(it).to_string());
     named.chain((more > 0).then(|| format!("and {more} more")))
 }
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let width = self
-            .notable()
-            .map(|it| it.name.len())
-            .max()
-            .unwrap_or_default();
+        let width = self.notable().map(|it| it.name.len()).max().unwrap_or(0);
         for step in self.notable() {
             let mut line = format!("{:13}  {:width$}", step.verdict, step.name);
             if let Some(output) = step.output {
@@ -181,11 +173,7 @@ impl Display for Report {
             }
             writeln!(f, "{}", line.trim_end())?;
         }
-        for step in self
-            .steps
-            .iter()
-            .filter(|it| it.verdict == Verdict::Differs)
-        {
+        for step in self.differing() {
             write_difference(f, step)?;
         }
         if let Some(sample) = &self.sample {
@@ -198,50 +186,39 @@ impl Display for Report {
             }
         }
         for (heading, varied) in [("Varied", true), ("Not varied", false)] {
-            let mut these = self
-                .variations
-                .iter()
-                .filter(|it| it.varied == varied)
-                .peekable();
+            let these = self.variations.iter().filter(|it| it.varied == varied);
+            let mut these = these.peekable();
             if these.peek().is_some() {
                 writeln!(f, "\n{heading}:")?;
             }
             these.try_for_each(|it| writeln!(f, "  {:15}  {}", name_of(it.what), it.how))?;
         }
         let counts = self.counts().into_iter();
-        let counts: Vec<_> = counts
-            .map(|(verdict, count)| format!("{count} {verdict}"))
-            .collect();
-        write!(
-            f,
-            "\n{}: {}. {}.",
-            self.headline(),
-            counts.join(", "),
-            self.effort()
-        )
+        let counts: Vec<_> = counts.map(|(it, count)| format!("{count} {it}")).collect();
+        let (headline, effort) = (self.headline(), self.effort());
+        write!(f, "\n{headline}: {}. {effort}.", counts.join(", "))
     }
 }
 
 fn write_difference(f: &mut Formatter<'_>, step: &Step) -> fmt::Result {
-    let (Some(output), Some(_)) = (step.output, step.contradicted()) else {
-        return Ok(());
-    };
     writeln!(f, "\n{} differs:", step.name)?;
     for claim in &step.claims {
         writeln!(f, "  claimed  {}  {}", claim.output, claim.source)?;
     }
-    writeln!(f, "  rebuilt  {output}")?;
+    if let Some(output) = step.output {
+        writeln!(f, "  rebuilt  {output}")?;
+    }
     for (side, files) in [("A", &step.claimed_files), ("B", &step.rebuilt_files)] {
-        files
-            .iter()
-            .try_for_each(|it| writeln!(f, "  {side}: {}", it.display()))?;
+        if let Some(files) = files {
+            writeln!(f, "  {side}: {}", files.display())?;
+        }
     }
     for culprit in &step.culprits {
         writeln!(f, "\n  {}", culprit.blame)?;
         some_of(&culprit.files).try_for_each(|file| writeln!(f, "    {file}"))?;
-        let cure = culprit.blame.cure();
-        cure.iter()
-            .try_for_each(|cure| writeln!(f, "    cure: {cure}"))?;
+        if let Some(cure) = culprit.blame.cure() {
+            writeln!(f, "    cure: {cure}")?;
+        }
     }
     writeln!(f)?;
     match &step.differences {

@@ -80,9 +80,8 @@ impl Audit<'_> {
     fn obstacle(&self, what: Vary) -> Result<Option<String>> {
         let needs = match what {
             Vary::User if !rustix::process::geteuid().is_root() => {
-                return Ok(Some(
-                    "only root can start a build as another user".to_owned(),
-                ));
+                let why = "only root can start a build as another user";
+                return Ok(Some(why.to_owned()));
             }
             Vary::User => {
                 format!("user {OTHER_USER} must be able to reach the store and to start a sandbox")
@@ -92,7 +91,7 @@ impl Audit<'_> {
         };
         let (variation, _umask) = (Variation::from_iter([what]), OtherUmask::set());
         let second = RebuildStore::open(&self.engine.store, &Variation::default())?;
-        let probed = (variation.admit(second.spare()).map_err(Into::into))
+        let probed = (variation.admit(second.scratch_dir()).map_err(Into::into))
             .and_then(|()| variation.probe(&second.store));
         Ok(probed.err().map(|error| format!("{needs} ({error})")))
     }
@@ -101,10 +100,8 @@ impl Audit<'_> {
 /// Corrects the account once the rebuild has run.
 pub(super) fn note_missed_listings(variation: &Variation, account: &mut [Varied]) {
     let missed = variation.missed_listings();
-    let entry = account
-        .iter_mut()
-        .find(|it| it.what == Vary::DirectoryOrder);
-    if let Some(entry) = entry.filter(|_| missed > 0) {
+    let is_order = |it: &&mut Varied| it.what == Vary::DirectoryOrder;
+    if let Some(entry) = account.iter_mut().find(is_order).filter(|_| missed > 0) {
         entry.varied = false;
         entry.how = format!("{missed} listings kept their order, since tracing them was refused");
     }

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use miette::{IntoDiagnostic, Result, WrapErr};
 
 use super::Context;
-use super::progress::counted;
-use super::request::{TargetArgs, show_notices};
+use super::printer::counted;
+use super::request::{OneTarget, show_notices};
 use crate::audit::{self, Audit, Baseline, Method, Report};
 use specnix_base::draft::Draft;
 use specnix_cache::{Caches, SecretKey};
@@ -18,8 +18,6 @@ use specnix_cache::{Caches, SecretKey};
     specnix audit cutlass-cu126-full --sample 20\n  \
     specnix audit kineto-cu126 --against https://cache.example.org --trust team.public")]
 pub(super) struct Args {
-    /// A target of the project, or a FILE.spec
-    target: String,
     /// Compare with `store`, `results` or the cache at a URL [default: the first two]
     #[arg(long, value_name = "WHAT")]
     against: Option<String>,
@@ -48,17 +46,15 @@ pub(super) struct Args {
     #[arg(long, value_name = "URL")]
     push: Option<String>,
     #[command(flatten)]
-    settings: TargetArgs,
+    target: OneTarget,
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let printer = &context.printer;
-    let request = args
-        .settings
-        .plan(context, std::slice::from_ref(&args.target))?;
+    let request = args.target.plan(context)?;
     show_notices(printer, &request.plan);
     let choice_of = |url: &str| {
-        let mut choice = args.settings.caches(&request.engine.project)?;
+        let mut choice = args.target.settings.caches(&request.engine.project)?;
         choice.put_first(url).map(|()| choice)
     };
     // Better to refuse a key, a cache or a file now than after an hour of compiling.
@@ -69,12 +65,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         ),
         None => (args.key.as_deref().map(SecretKey::read).transpose()?, None),
     };
-    let page = args
-        .html
-        .as_deref()
-        .map(|file| Draft::output(file, specnix_diff::PAGE_MARK))
-        .transpose()
-        .into_diagnostic()?;
+    let start_page = |file| Draft::output(file, specnix_diff::PAGE_MARK).into_diagnostic();
+    let page = args.html.as_deref().map(start_page).transpose()?;
 
     let caches;
     let against = match args.against.as_deref() {

@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use humansize::{DECIMAL, format_size};
 use miette::Result;
 use serde_json::{Value, json};
 
 use super::builders::show_usage;
 use super::debug::DebugArgs;
 use super::no_op::NoOp;
-use super::progress::counted;
+use super::printer::{counted, size};
 use super::provenance::{self, ProvenanceArgs};
 use super::push::{PushArgs, show_pushed};
 use super::request::{Request, TargetArgs, show_notices};
@@ -20,8 +19,8 @@ use crate::attest::{FoundArches, SignedStatement};
 use specnix_build::{FromCache, Outcome};
 use specnix_cache::{Pusher, Storage};
 use specnix_gpu::Arch;
-use specnix_plan::{NodeId, Plan, Recipe, SpecBuild};
-use specnix_project::{Planned, ProjectEngine, Push, PushError, PushOrder, Pushed};
+use specnix_plan::{NodeId, Recipe, SpecBuild};
+use specnix_project::{ProjectEngine, Push, PushError, PushOrder, Pushed};
 
 #[derive(clap::Args)]
 #[command(mut_group("pushing", |group| group.requires("push")))]
@@ -30,13 +29,8 @@ pub(super) struct Args {
     #[arg(required = true, value_name = "TARGET")]
     targets: Vec<String>,
     /// The link to the result; further targets get LINK-2, LINK-3…
-    #[arg(
-        short = 'o',
-        long = "out-link",
-        value_name = "LINK",
-        default_value = "result"
-    )]
-    link: PathBuf,
+    #[arg(short = 'o', long, value_name = "LINK", default_value = "result")]
+    out_link: PathBuf,
     /// Say what would be downloaded and built, and build nothing
     #[arg(long)]
     dry_run: bool,
@@ -62,42 +56,31 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         return Ok(());
     }
     let printer = &context.printer;
-    let (mut engine, Planned { plan, lock, .. }, names) =
-        args.settings.planned(context, &args.targets)?;
+    let mut request = args.settings.plan(context, &args.targets)?;
     let destination = args.push.then(|| {
-        let caches = args.settings.caches(&engine.project)?;
-        args.pushing.open(printer, caches, &mut engine)
+        let caches = args.settings.caches(&request.engine.project)?;
+        args.pushing.open(printer, caches, &mut request.engine)
     });
     let destination = destination.transpose()?;
-    let request = args.debug.apply(Request {
-        engine,
-        plan,
-        names,
-    })?;
-    let Request {
-        engine,
-        plan,
-        names,
-    } = &request;
+    args.debug.apply(&mut request)?;
+    let (engine, plan, names) = (&request.engine, &request.plan, &request.names);
     show_notices(printer, plan);
 
-    let goals = goals_of(plan, names);
+    let goals = request.goals();
     if args.dry_run {
         return dry_run(printer, &request, &goals);
     }
     // Better to refuse now than after an hour of compiling.
-    let places = result_link::places(&args.link, names.len())?;
+    let places = result_link::places(&args.out_link, names.len())?;
 
     let pusher = destination.as_ref().and_then(|(_, it)| it.as_ref().ok());
-    let pending = args
-        .provenance
-        .prepare(engine, (plan, &lock), names, pusher)?;
+    let pending = args.provenance.prepare(&request, pusher)?;
 
     let (outcome, mut sent, delivery) = match destination {
         None => (engine.build(plan, &goals)?, None, None),
         Some((setting, pusher)) => {
-            let order = args.pushing.order(plan, &lock, names, &setting);
-            let (outcome, sent, delivery) = build_and_push(engine, order, pusher)?;
+            let order = args.pushing.order(&request, &setting);
+            let (outcome, sent, delivery) = build_and_push(engine, order, &goals, pusher)?;
             (outcome, Some(sent), delivery)
         }
     };
@@ -105,7 +88,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let links: Vec<_> = places.into_iter().zip(names).map(link).collect();
     links.iter().try_for_each(|it| it.write(&engine.store))?;
     for name in names.iter().filter(|_| args.to_nix) {
-        let path = specnix_project::result_to_nix(&engine, plan, name, &outcome)?;
+        let path = specnix_project::result_to_nix(engine, plan, name, &outcome)?;
         printer.status(format_args!("Nix has {name} at {path}"));
     }
     let found = printer.json.then(|| pending.found_arches(&outcome.outputs));
@@ -119,25 +102,34 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         }
         result.or_else(|error| unless_outage(engine, error))
     });
-    report(
-        printer,
-        &request,
-        &outcome,
-        &links,
-        (&statements, &found),
-        sent.as_ref(),
-    )?;
+    let usage = engine.builder_usage();
+    show_counts(printer, &outcome);
+    show_usage(printer, &usage);
+    if printer.json {
+        let Outcome {
+            built,
+            reused,
+            downloaded,
+            ..
+        } = outcome;
+        printer.data_json(&json!({
+            "targets": described_targets(&request, &outcome, &statements, &found),
+            "steps": {"built": built, "reused": reused, "downloaded": downloaded},
+            "device_compiles": outcome.device_compiles,
+            "builders": usage,
+            "cache": outcome.from_cache,
+            "push": sent,
+        }))?;
+    } else {
+        for link in &links {
+            let (place, path) = (link.place.display(), engine.store.real_path(&link.view));
+            printer.data(format_args!("{place} -> {}", path.display()))?;
+        }
+    }
     if let Some(no_op) = no_op {
         no_op.remember(links, &statements);
     }
     Ok(refusal?)
-}
-
-/// The views of these targets, and the paths that they link to, without which they are of no use.
-pub(super) fn goals_of(plan: &Plan, names: &[String]) -> Vec<NodeId> {
-    let views = names.iter().map(|name| &plan.targets[name].view);
-    let linked = (views.clone()).flat_map(|view| plan.graph[view].recipe.inputs());
-    views.chain(linked).cloned().collect()
 }
 
 /// A cache that is out of reach costs a warning. One that refuses a result fails the command, but
@@ -156,14 +148,14 @@ type Delivery = Option<Result<Storage, PushError>>;
 fn build_and_push(
     engine: &ProjectEngine,
     order: PushOrder,
+    goals: &[NodeId],
     pusher: Result<Pusher, PushError>,
 ) -> Result<(Outcome, Pushed, Delivery)> {
-    let goals = goals_of(order.plan, order.targets);
     match pusher {
         Ok(pusher) => {
             let storage = pusher.storage().clone();
             let mut push = Push::new(engine, order, pusher)?;
-            let outcome = push.build(&goals)?;
+            let outcome = push.build(goals)?;
             let (report, failure) = push.finish();
             Ok((outcome, report, Some(failure.map_or(Ok(storage), Err))))
         }
@@ -173,33 +165,15 @@ fn build_and_push(
                 ..Pushed::default()
             };
             unless_outage(engine, error)?;
-            Ok((engine.build(order.plan, &goals)?, nothing, None))
+            Ok((engine.build(order.plan, goals)?, nothing, None))
         }
     }
 }
 
-fn report(
-    printer: &Printer,
-    request: &Request,
-    outcome: &Outcome,
-    links: &[ResultLink],
-    (statements, found): (&[SignedStatement], &[FoundArches]),
-    pushed: Option<&Pushed>,
-) -> Result<()> {
-    let Request {
-        engine,
-        plan,
-        names,
-    } = request;
-    let Outcome {
-        built,
-        reused,
-        downloaded,
-        outputs,
-        ..
-    } = outcome;
+fn show_counts(printer: &Printer, outcome: &Outcome) {
     printer.status(format_args!(
-        "{built} steps built, {reused} reused, {downloaded} downloaded"
+        "{} steps built, {} reused, {} downloaded",
+        outcome.built, outcome.reused, outcome.downloaded
     ));
     let taken = outcome.from_cache;
     if taken != FromCache::default() {
@@ -207,54 +181,33 @@ fn report(
             "from the cache: {}, {} ({}) and {}",
             counted(taken.steps, "step"),
             counted(taken.downloads, "download"),
-            format_size(taken.bytes, DECIMAL),
+            size(taken.bytes),
             counted(taken.compile_steps, "compile step"),
         ));
     }
-    let usage = engine.builder_usage();
-    show_usage(printer, &usage);
+}
 
-    let mut described = Vec::new();
-    for (index, (name, link)) in names.iter().zip(links).enumerate() {
+fn described_targets(
+    request: &Request,
+    outcome: &Outcome,
+    statements: &[SignedStatement],
+    found: &[FoundArches],
+) -> Value {
+    let (plan, path_of) = (&request.plan, |id| &outcome.outputs[id].path);
+    let described = |(index, name): (usize, &String)| {
         let target = &plan.targets[name];
-        let path = engine.store.real_path(&link.view);
-        if !printer.json {
-            printer.data(format_args!(
-                "{} -> {}",
-                link.place.display(),
-                path.display()
-            ))?;
-            continue;
-        }
-        let payloads = target.payloads.iter();
-        let payloads: BTreeMap<_, _> = payloads
-            .map(|(name, id)| (name, &outputs[id].path))
-            .collect();
-        let builds: Vec<_> = plan
-            .builds_of(target)
-            .into_iter()
-            .map(|(id, build)| described_build(build, found[index].get(id)))
-            .collect();
-        let path = path.display().to_string();
-        described.push(json!({
+        let payloads = target.payloads.iter().map(|(name, id)| (name, path_of(id)));
+        let builds = plan.builds_of(target).into_iter();
+        let builds = builds.map(|(id, build)| described_build(build, found[index].get(id)));
+        json!({
             "name": name,
-            "path": path,
-            "payloads": payloads,
-            "builds": builds,
+            "path": request.engine.store.real_path(path_of(&target.view)).display().to_string(),
+            "payloads": payloads.collect::<BTreeMap<_, _>>(),
+            "builds": builds.collect::<Value>(),
             "provenance": statements.get(index).map(|it| it.file.display().to_string()),
-        }));
-    }
-    if printer.json {
-        printer.data_json(&json!({
-            "targets": described,
-            "steps": {"built": built, "reused": reused, "downloaded": downloaded},
-            "device_compiles": outcome.device_compiles,
-            "builders": usage,
-            "cache": taken,
-            "push": pushed,
-        }))?;
-    }
-    Ok(())
+        })
+    };
+    request.names.iter().enumerate().map(described).collect()
 }
 
 /// A build's `arches` are those in the result's bytes, whatever its spec was given.
@@ -286,9 +239,7 @@ fn dry_run(printer: &Printer, request: &Request, goals: &[NodeId]) -> Result<()>
     let is_unpack = |id: &&NodeId| matches!(graph[id].recipe, Recipe::Unpack { .. });
     let (unpacks, scripts): (Vec<_>, Vec<_>) = forecast.build.iter().partition(is_unpack);
     if printer.verbose {
-        downloads
-            .iter()
-            .try_for_each(|id| printer.data(format_args!("download {id}")))?;
+        printer.lines(downloads.iter().map(|id| format!("download {id}")))?;
     }
     for id in &fetched {
         if printer.verbose || matches!(graph[*id].recipe, Recipe::Run(_)) {
@@ -296,7 +247,7 @@ fn dry_run(printer: &Printer, request: &Request, goals: &[NodeId]) -> Result<()>
         }
     }
     if !fetched.is_empty() {
-        let size = format_size(forecast.fetch_bytes(), DECIMAL);
+        let size = size(forecast.fetch_bytes());
         let paths = counted(fetched.len(), "path");
         printer.data(format_args!("would fetch {paths} ({size}) from the cache"))?;
     }
@@ -306,7 +257,7 @@ fn dry_run(printer: &Printer, request: &Request, goals: &[NodeId]) -> Result<()>
     printer.data(format_args!(
         "would download {} files ({}), unpack {} packages and run at most {} steps; {} are reused",
         downloads.len(),
-        format_size(forecast.download_bytes(), DECIMAL),
+        size(forecast.download_bytes()),
         unpacks.len(),
         scripts.len(),
         forecast.reused

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use miette::{IntoDiagnostic, Result};
 
-use super::progress::counted;
+use super::printer::counted;
 use super::{Context, Printer};
 use specnix_project::ProjectEngine;
 use specnix_remote::{AGENT_COMMAND, BuilderUsage, Builders, Machine, Sending, run_agent};

@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use humansize::{DECIMAL, format_size};
 use miette::Result;
 
 use super::Context;
-use super::progress::counted;
+use super::printer::{counted, size};
 use super::request::TargetArgs;
 use crate::audit::bundle;
 
@@ -36,8 +35,10 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let summary = if let Some(file) = &args.unpack {
         bundle::unpack(file, &context.store()?, &args.output)?
     } else {
-        let (engine, planned, names) = args.settings.planned(context, args.target.as_slice())?;
-        bundle::pack(&engine, &planned, &names[0], &args.output)?
+        let request = args.settings.plan(context, args.target.as_slice())?;
+        let (plan, lock, specs) = (&request.plan, &request.lock, &request.spec_files);
+        let target = &request.names[0];
+        bundle::pack(&request.engine, plan, lock, specs, target, &args.output)?
     };
     if printer.json {
         return printer.data_json(&summary);
@@ -48,6 +49,6 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         summary.target,
         counted(summary.project_files, "file"),
         counted(summary.downloads, "download"),
-        format_size(summary.bytes, DECIMAL)
+        size(summary.bytes)
     ))
 }

@@ -7,14 +7,13 @@ use fs_err::os::unix::fs::OpenOptionsExt;
 use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
 
-use super::build::goals_of;
 use super::cache_options::CacheChoice;
 use super::provenance::{self, ProvenanceArgs};
 use super::push::{PushArgs, show_pushed};
-use super::request::{TargetArgs, show_notices};
+use super::request::{Request, TargetArgs, show_notices};
 use super::{Context, Printer, serve};
 use specnix_cache::{SecretKey, ignore_in_git};
-use specnix_project::{Planned, ProjectEngine, Push};
+use specnix_project::Push;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -105,58 +104,44 @@ fn keygen(name: &str, printer: &Printer) -> Result<()> {
 
 impl Transfer {
     /// Plans the targets, and puts the cache before those of the settings.
-    fn plan<'a>(
-        &self,
-        context: &'a Context,
-    ) -> Result<(ProjectEngine<'a>, Planned, Vec<String>, CacheChoice)> {
-        let (engine, planned, names) = self.settings.planned(context, &self.targets)?;
-        show_notices(&context.printer, &planned.plan);
-        let mut caches = self.settings.caches(&engine.project)?;
+    fn plan<'a>(&self, context: &'a Context) -> Result<(Request<'a>, CacheChoice)> {
+        let request = self.settings.plan(context, &self.targets)?;
+        show_notices(&context.printer, &request.plan);
+        let mut caches = self.settings.caches(&request.engine.project)?;
         caches.put_first(&self.url)?;
-        Ok((engine, planned, names, caches))
+        Ok((request, caches))
     }
 }
 
 fn pull(args: &Transfer, context: &Context) -> Result<()> {
     let printer = &context.printer;
-    let (mut engine, Planned { plan, .. }, names, caches) = args.plan(context)?;
-    engine.set_caches(caches.open_all(printer)?);
-    let goals = goals_of(&plan, &names);
+    let (mut request, caches) = args.plan(context)?;
+    request.engine.set_caches(caches.open_all(printer)?);
+    let (engine, plan, names) = (&request.engine, &request.plan, &request.names);
     let executor = engine.executor().without_scripts();
-    let outcome = executor.build(&plan.graph, &goals)?;
-    let place = |name| {
-        engine
-            .store
-            .real_path(&outcome.outputs[&plan.targets[name].view].path)
-    };
+    let outcome = executor.build(&plan.graph, &request.goals())?;
+    let view = |name| &outcome.outputs[&plan.targets[name].view].path;
+    let place = |name| engine.store.real_path(view(name));
     if printer.json {
-        let targets = names
-            .iter()
-            .map(|name| json!({"name": name, "path": place(name)}));
-        let targets: Vec<_> = targets.collect();
+        let described = |name| json!({"name": name, "path": place(name)});
+        let targets: Vec<_> = names.iter().map(described).collect();
         return printer.data_json(&json!({"targets": targets, "cache": outcome.from_cache}));
     }
-    names
-        .iter()
-        .try_for_each(|name| printer.data(place(name).display()))
+    printer.lines(names.iter().map(|name| place(name).display().to_string()))
 }
 
 fn push(args: &PushCommand, context: &Context) -> Result<()> {
     let printer = &context.printer;
-    let (mut engine, planned, names, caches) = args.transfer.plan(context)?;
-    let Planned { plan, lock, .. } = &planned;
-    let (setting, pusher) = args.push.open(printer, caches, &mut engine)?;
-    let order = args.push.order(plan, lock, &names, &setting);
+    let (mut request, caches) = args.transfer.plan(context)?;
+    let (setting, pusher) = args.push.open(printer, caches, &mut request.engine)?;
     let pusher = pusher?;
     let storage = pusher.storage().clone();
-    let pending = args
-        .provenance
-        .prepare(&engine, (plan, lock), &names, Some(&pusher))?;
-    let mut push = Push::new(&engine, order, pusher)?;
-    let outcome = push.build(&goals_of(plan, &names))?;
+    let pending = args.provenance.prepare(&request, Some(&pusher))?;
+    let mut push = Push::new(&request.engine, args.push.order(&request, &setting), pusher)?;
+    let outcome = push.build(&request.goals())?;
     // The results are worth pushing even if a source has gone for good.
     let lacking = push.lacking_downloads()?;
-    if let Err(error) = engine.build(plan, &lacking) {
+    if let Err(error) = request.engine.build(&request.plan, &lacking) {
         printer.warning(format_args!(
             "the cache will not be enough to rebuild from source: {error}"
         ));

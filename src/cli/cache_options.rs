@@ -55,10 +55,8 @@ impl CacheArgs {
         });
         let mut settings: Vec<CacheSetting> = Vec::new();
         for cache in config.caches.into_iter().chain(of_project) {
-            match settings
-                .iter_mut()
-                .find(|known| known.url.is_same_place(&cache.url))
-            {
+            let is_same = |known: &&mut CacheSetting| known.url.is_same_place(&cache.url);
+            match settings.iter_mut().find(is_same) {
                 Some(known) => {
                     known.private |= cache.private && cache.project == known.project;
                     known.withhold.extend(cache.withhold);
@@ -91,10 +89,8 @@ impl CacheChoice {
     pub(super) fn put_first(&mut self, url: &str) -> Result<()> {
         let here = std::env::current_dir().into_diagnostic()?;
         let named = CacheSetting::at(url.parse()?).relative_to(&here);
-        let place = self
-            .settings
-            .iter()
-            .position(|it| it.url.is_same_place(&named.url));
+        let is_same = |known: &CacheSetting| known.url.is_same_place(&named.url);
+        let place = self.settings.iter().position(is_same);
         let setting = match place.map(|place| self.settings.remove(place)) {
             None => named,
             Some(own) if own.project.is_none() => own,
@@ -113,8 +109,8 @@ impl CacheChoice {
         let cure = "name one with `--cache URL`, or in ~/.config/specnix/config.toml";
         let none = || miette!(help = cure, "there is no cache to push to");
         let setting = self.settings.first().ok_or_else(none)?;
-        if setting.project.is_some() && !matches!(setting.url, CacheUrl::Folder(_)) {
-            let url = &setting.url;
+        let url = &setting.url;
+        if setting.project.is_some() && !matches!(url, CacheUrl::Folder(_)) {
             return Err(miette!(
                 help = cure,
                 "only the project names {url}, and a push goes only to a cache that you name"
@@ -122,7 +118,6 @@ impl CacheChoice {
         }
         if !self.may_reach(setting) {
             let cure = "leave out `--offline`, or name a folder";
-            let url = &setting.url;
             return Err(miette!(help = cure, "cannot reach {url} while offline"));
         }
         Ok((setting.clone(), self.open(setting)?))
@@ -168,9 +163,8 @@ impl CacheChoice {
         let reachable = self.settings.iter().filter(|it| self.may_reach(it));
         let storages = reachable.map(|it| self.open(it)).collect::<Result<_>>()?;
         let printer = printer.clone();
-        Ok(Caches::new(storages, trust, move |text| {
-            printer.warning(text);
-        }))
+        let warn = move |text: &str| printer.warning(text);
+        Ok(Caches::new(storages, trust, warn))
     }
 
     fn may_reach(&self, setting: &CacheSetting) -> bool {

@@ -24,21 +24,21 @@ pub(super) struct SourceArg {
 }
 
 impl DebugArgs {
-    pub(super) fn apply<'a>(&self, mut request: Request<'a>) -> Result<Request<'a>> {
+    pub(super) fn apply(&self, request: &mut Request) -> Result<()> {
         request.engine.keep_failed(self.keep_failed);
         self.source.apply(request)
     }
 }
 
 impl SourceArg {
-    pub(super) fn apply<'a>(&self, mut request: Request<'a>) -> Result<Request<'a>> {
-        if let Some(folder) = &self.source {
-            let [target] = &request.names[..] else {
-                let cure = "name only the target whose source it is";
-                return Err(miette!(help = cure, "`--source` serves one target"));
-            };
-            enter::use_working_copy(&request.engine.store, &mut request.plan, target, folder)?;
-        }
-        Ok(request)
+    pub(super) fn apply(&self, request: &mut Request) -> Result<()> {
+        let Some(folder) = &self.source else {
+            return Ok(());
+        };
+        let [target] = &request.names[..] else {
+            let cure = "name only the target whose source it is";
+            return Err(miette!(help = cure, "`--source` serves one target"));
+        };
+        enter::use_working_copy(&request.engine.store, &mut request.plan, target, folder)
     }
 }

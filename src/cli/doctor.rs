@@ -2,14 +2,13 @@
 
 use std::process::Command;
 
-use humansize::{DECIMAL, format_size};
 use miette::{IntoDiagnostic, Result, miette};
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
 use serde::Serialize;
 
 use super::Context;
-use super::progress::counted;
+use super::printer::{counted, size};
 use crate::enter::{self, Driver};
 use specnix_fetch::{Addresses, Fetcher};
 use specnix_manifest::Config;
@@ -50,16 +49,9 @@ pub(super) fn run(context: &Context) -> Result<()> {
         }
         Err(report) => findings.push(Finding::of("mirrors", Err(report))),
     }
-    findings.extend([
-        optional(
-            "git",
-            "sources that are git repositories, and `specnix prep`",
-        ),
-        optional(
-            "nix",
-            "`nix build`, `specnix fetch --nix` and remote builders",
-        ),
-    ]);
+    let git_purpose = "sources that are git repositories, and `specnix prep`";
+    let nix_purpose = "`nix build`, `specnix fetch --nix` and remote builders";
+    findings.extend([optional("git", git_purpose), optional("nix", nix_purpose)]);
     findings.extend(nix_settings());
     findings.extend([gpus(), nvidia_driver()]);
 
@@ -67,15 +59,10 @@ pub(super) fn run(context: &Context) -> Result<()> {
     if printer.json {
         printer.data_json(&findings)?;
     } else {
-        findings
-            .iter()
-            .try_for_each(|finding| printer.data(finding.lines()))?;
+        printer.lines(findings.iter().map(Finding::lines))?;
     }
-    match findings
-        .iter()
-        .filter(|it| it.state == State::Problem)
-        .count()
-    {
+    let problems = findings.iter().filter(|it| it.state == State::Problem);
+    match problems.count() {
         0 => Ok(()),
         problems => Err(miette!("found {}", counted(problems, "problem"))),
     }
@@ -85,11 +72,7 @@ fn store(context: &Context) -> Result<String> {
     let store = context.store()?;
     store.scratch()?;
     let free = store.free_bytes().into_diagnostic()?;
-    Ok(format!(
-        "{}, {} free",
-        store.dir().display(),
-        format_size(free, DECIMAL)
-    ))
+    Ok(format!("{}, {} free", store.dir().display(), size(free)))
 }
 
 fn sandbox(context: &Context) -> Result<String> {
@@ -98,26 +81,26 @@ fn sandbox(context: &Context) -> Result<String> {
         .map_err(|_| miette!("cannot be tried without a store"))?;
     specnix_sandbox::probe(store.scratch()?.path())?;
     let system = rustix::system::uname();
-    Ok(format!(
-        "namespaces and overlays work, on Linux {}",
-        system.release().to_string_lossy()
-    ))
+    let release = system.release().to_string_lossy();
+    Ok(format!("namespaces and overlays work, on Linux {release}"))
 }
 
 fn fetcher() -> Result<Fetcher> {
     let project = Project::around(&std::env::current_dir().into_diagnostic()?)?;
     let mirrors = project.map(|it| it.manifest.mirrors).unwrap_or_default();
-    Ok(Fetcher::new(
-        Addresses::new(&Config::load()?.mirrors, &mirrors),
-        true,
-    ))
+    let addresses = Addresses::new(&Config::load()?.mirrors, &mirrors);
+    Ok(Fetcher::new(addresses, true))
 }
 
 /// Says where downloads would go. Nothing is contacted.
 fn mirror(fetcher: &Fetcher, repository: &str) -> Result<String> {
     let addresses = fetcher.addresses(repository)?;
-    let addresses: Vec<_> = addresses.iter().map(ToString::to_string).collect();
-    Ok(format!("would download from {}", addresses.join(", ")))
+    Ok(format!("would download from {}", listed(&addresses)))
+}
+
+fn listed(items: &[impl ToString]) -> String {
+    let texts: Vec<_> = items.iter().map(ToString::to_string).collect();
+    texts.join(", ")
 }
 
 fn optional(program: &'static str, purpose: &str) -> Finding {
@@ -138,30 +121,21 @@ fn printed_by(program: &str, arguments: &[&str]) -> Option<String> {
 
 fn nix_settings() -> Option<Finding> {
     // Later versions call it `config show`, and still know this name.
-    let show = [
-        "--extra-experimental-features",
-        "nix-command",
-        "show-config",
-    ];
-    let settings = printed_by("nix", &show)?;
+    let features = "--extra-experimental-features";
+    let settings = printed_by("nix", &[features, "nix-command", "show-config"])?;
     let holds = |name: &str, word: &str| {
         let mut pairs = settings.lines().filter_map(|line| line.split_once(" = "));
         pairs.any(|(it, value)| it == name && value.split(' ').any(|it| it == word))
     };
-    let wanted = [
-        (
-            holds("experimental-features", "flakes"),
-            "flakes are off",
-            "extra-experimental-features = nix-command flakes",
-        ),
-        (
-            !holds("sandbox", "false"),
-            "its sandbox is off",
-            "sandbox = true",
-        ),
-    ];
-    let lacking = wanted.into_iter().filter(|(is_set, ..)| !is_set);
-    let (faults, lines): (Vec<_>, Vec<_>) = lacking.map(|(_, fault, line)| (fault, line)).unzip();
+    let (mut faults, mut lines) = (Vec::new(), Vec::new());
+    if !holds("experimental-features", "flakes") {
+        faults.push("flakes are off");
+        lines.push("extra-experimental-features = nix-command flakes");
+    }
+    if holds("sandbox", "false") {
+        faults.push("its sandbox is off");
+        lines.push("sandbox = true");
+    }
     let verdict = if faults.is_empty() {
         Ok("flakes and the sandbox are on".to_owned())
     } else {
@@ -181,11 +155,7 @@ fn gpus() -> Finding {
             help = "join the group that owns it, usually `render`, and log in again",
             "you may not open {AMD_DEVICE}"
         )),
-        Ok(arches) => Ok(arches
-            .iter()
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join(", ")),
+        Ok(arches) => Ok(listed(&arches)),
     };
     Finding::advice("gpu", verdict)
 }
@@ -211,14 +181,11 @@ impl Finding {
 
     /// A finding about something that builds do not need.
     fn advice(subject: &'static str, result: Result<String>) -> Self {
-        Self {
-            state: if result.is_ok() {
-                State::Ok
-            } else {
-                State::Warning
-            },
-            ..Self::of(subject, result)
+        let mut finding = Self::of(subject, result);
+        if finding.state == State::Problem {
+            finding.state = State::Warning;
         }
+        finding
     }
 
     fn of(subject: &'static str, result: Result<String>) -> Self {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use clap::Args;
-use miette::{IntoDiagnostic, miette};
+use miette::{IntoDiagnostic, Result, miette};
 use rayon::prelude::*;
 use serde::Serialize;
+use serde_json::json;
 
 use super::Printer;
 use super::macros::MacroArgs;
@@ -19,8 +19,8 @@ use specnix_spec::{Dependency, Evaluated, Options, Profile, Source, Spec, Switch
 const BATCH: usize = 256;
 
 /// Print specs with every macro expanded and every conditional decided
-#[derive(Args)]
-pub(super) struct Eval {
+#[derive(clap::Args)]
+pub(super) struct Args {
     /// The specs; several are evaluated in parallel
     #[arg(required = true, value_name = "FILE.spec")]
     specs: Vec<PathBuf>,
@@ -41,59 +41,63 @@ pub(super) struct Eval {
     target: Option<String>,
 }
 
-impl Eval {
-    pub(super) fn run(self, printer: &Printer) -> miette::Result<()> {
-        let macro_files = self.macros.iter().map(|path| read_spec(path));
-        let options = Options {
-            target_cpu: self.target,
-            profile: self.profile,
-            macro_files: macro_files.collect::<Result<_, _>>().into_diagnostic()?,
-            defines: self.settings.define,
-            undefines: self.settings.undefine,
-            with: self.settings.with,
-            without: self.settings.without,
-            overrides: BTreeMap::new(),
-            expansions: self.expand,
-            tolerant: false,
-        };
-        let asked = || options.with.iter().chain(&options.without);
-        let readable = Readable::allowed_by_user()?;
-        if let [path] = self.specs.as_slice() {
-            let evaluated = evaluate(path, &options, &readable)?;
-            evaluated
-                .spec
-                .switches
-                .check(&path.to_string_lossy(), asked())?;
-            for warning in &evaluated.warnings {
-                printer.diagnostic(warning);
-            }
-            return print(printer, path, &evaluated.spec, &options);
+pub(super) fn run(args: Args, printer: &Printer) -> Result<()> {
+    let macro_files = args.macros.iter().map(|path| read_spec(path));
+    let options = Options {
+        target_cpu: args.target,
+        profile: args.profile,
+        macro_files: macro_files.collect::<Result<_, _>>().into_diagnostic()?,
+        defines: args.settings.define,
+        undefines: args.settings.undefine,
+        with: args.settings.with,
+        without: args.settings.without,
+        expansions: args.expand,
+        ..Options::default()
+    };
+    let asked = || options.with.iter().chain(&options.without);
+    let readable = Readable::allowed_by_user()?;
+    let evaluate = |path: &PathBuf| evaluate(path, &options, &readable);
+    if let [path] = args.specs.as_slice() {
+        let Evaluated { spec, warnings } = evaluate(path)?;
+        spec.switches.check(&path.to_string_lossy(), asked())?;
+        for warning in &warnings {
+            printer.diagnostic(warning);
         }
-        let (mut failed, mut switches) = (0, Switches::default());
-        for batch in self.specs.chunks(BATCH) {
-            let results: Vec<_> = batch
-                .par_iter()
-                .map(|path| evaluate(path, &options, &readable))
-                .collect();
-            for (path, result) in batch.iter().zip(results) {
-                match &result {
-                    Ok(evaluated) if asked().next().is_some() => {
-                        switches.extend(&evaluated.spec.switches);
+        return print(printer, path, &spec, &options);
+    }
+    // Among many specs a warning is one line, and a failure keeps its place in the JSON.
+    let (mut failed, mut switches) = (0, Switches::default());
+    for batch in args.specs.chunks(BATCH) {
+        let results: Vec<_> = batch.par_iter().map(evaluate).collect();
+        for (path, result) in batch.iter().zip(results) {
+            match result {
+                Ok(Evaluated { spec, warnings }) => {
+                    if asked().next().is_some() {
+                        switches.extend(&spec.switches);
                     }
-                    Ok(_) => {}
-                    Err(_) => failed += 1,
+                    for warning in &warnings {
+                        printer.warning(warning);
+                    }
+                    print(printer, path, &spec, &options)?;
                 }
-                print_one_of_many(printer, path, result, &options)?;
+                Err(error) => {
+                    failed += 1;
+                    printer.diagnostic(error.as_ref());
+                    if printer.json {
+                        let file = path.to_string_lossy();
+                        printer.data_json(&json!({"file": file, "error": error.to_string()}))?;
+                    }
+                }
             }
         }
-        match failed {
-            0 => Ok(switches.check("this set of specs", asked())?),
-            _ => Err(miette!("{failed} of {} specs failed", self.specs.len())),
-        }
+    }
+    match failed {
+        0 => Ok(switches.check("this set of specs", asked())?),
+        _ => Err(miette!("{failed} of {} specs failed", args.specs.len())),
     }
 }
 
-fn evaluate(path: &Path, options: &Options, readable: &Readable) -> miette::Result<Evaluated> {
+fn evaluate(path: &Path, options: &Options, readable: &Readable) -> Result<Evaluated> {
     let file = read_spec(path).into_diagnostic()?;
     let mut readable = readable.clone();
     // A spec that comes through a pipe has no folder.
@@ -105,32 +109,7 @@ fn evaluate(path: &Path, options: &Options, readable: &Readable) -> miette::Resu
     Ok(specnix_spec::evaluate(&file, options, &mut host)?)
 }
 
-/// Among many specs a warning is one line, and a failure keeps its place in the JSON.
-fn print_one_of_many(
-    printer: &Printer,
-    path: &Path,
-    result: miette::Result<Evaluated>,
-    options: &Options,
-) -> miette::Result<()> {
-    match result {
-        Ok(evaluated) => {
-            for warning in &evaluated.warnings {
-                printer.warning(warning);
-            }
-            print(printer, path, &evaluated.spec, options)
-        }
-        Err(error) => {
-            printer.diagnostic(error.as_ref());
-            if !printer.json {
-                return Ok(());
-            }
-            let file = path.to_string_lossy();
-            printer.data_json(&serde_json::json!({ "file": file, "error": error.to_string() }))
-        }
-    }
-}
-
-fn print(printer: &Printer, path: &Path, spec: &Spec, options: &Options) -> miette::Result<()> {
+fn print(printer: &Printer, path: &Path, spec: &Spec, options: &Options) -> Result<()> {
     if let Some(reason) = &spec.unsupported_arch {
         printer.warning(format_args!("{}: {reason}", path.display()));
     }
@@ -139,7 +118,7 @@ fn print(printer: &Printer, path: &Path, spec: &Spec, options: &Options) -> miet
     } else if options.expansions.is_empty() {
         printer.data(render(spec).join("\n"))
     } else {
-        (options.expansions.iter()).try_for_each(|text| printer.data(&spec.expansions[text]))
+        printer.lines(options.expansions.iter().map(|text| &spec.expansions[text]))
     }
 }
 
@@ -154,40 +133,29 @@ fn render(spec: &Spec) -> Vec<String> {
     lines.extend([tag("Version", &spec.version), tag("Release", &spec.release)]);
     lines.extend(spec.url.iter().map(|url| tag("URL", url)));
     for (name, files) in [("Source", &spec.sources), ("Patch", &spec.patches)] {
-        lines.extend(
-            files
-                .iter()
-                .map(|(number, file)| tag(&format!("{name}{number}"), &file.location)),
-        );
+        for (number, file) in files {
+            lines.push(tag(&format!("{name}{number}"), &file.location));
+        }
     }
     lines.extend(list("BuildRequires", &spec.build_requires));
     for package in &spec.packages {
         if package.name != spec.name {
             lines.push(format!("\n%package -n {}", package.name));
         }
-        lines.extend([
-            tag("Summary", &package.summary),
-            tag("License", &package.license),
-        ]);
+        lines.push(tag("Summary", &package.summary));
+        lines.push(tag("License", &package.license));
         lines.push(tag("BuildArch", &package.arch));
         lines.extend(list("Requires", &package.requires));
         lines.extend(list("Provides", &package.provides));
     }
     for (section, script) in &spec.scripts {
-        lines.push(format!(
-            "\n%{}\n{}",
-            section.name(),
-            script_text(script).trim_end()
-        ));
+        let text = script_text(script);
+        lines.push(format!("\n%{}\n{}", section.name(), text.trim_end()));
     }
     for package in &spec.packages {
         if let Some(files) = &package.files {
-            let lists: Vec<_> = files
-                .lists
-                .iter()
-                .map(|list| format!(" -f {list}"))
-                .collect();
-            lines.push(format!("\n%files -n {}{}", package.name, lists.concat()));
+            let lists: String = files.lists.iter().flat_map(|list| [" -f ", list]).collect();
+            lines.push(format!("\n%files -n {}{lists}", package.name));
             lines.extend(files.lines.iter().map(|line| line.text.clone()));
         }
     }
@@ -230,10 +198,8 @@ impl<'a> SpecJson<'a> {
         let texts =
             |entries: &'a [Dependency]| entries.iter().map(|entry| entry.text.as_str()).collect();
         let locations = |files: &'a BTreeMap<u32, Source>| {
-            files
-                .iter()
-                .map(|(number, file)| (*number, file.location.as_str()))
-                .collect()
+            let files = files.iter();
+            files.map(|(number, it)| (*number, &*it.location)).collect()
         };
         let package = |package: &'a specnix_spec::Package| PackageJson {
             name: &package.name,

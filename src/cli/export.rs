@@ -59,6 +59,5 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     if printer.json {
         return printer.data_json(&exported);
     }
-    let mut files = exported.files.iter();
-    files.try_for_each(|file| printer.data(file.display()))
+    printer.lines(exported.files.iter().map(|file| file.display()))
 }

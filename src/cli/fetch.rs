@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use miette::Result;
 use serde_json::json;
 
-use super::request::{Request, TargetArgs};
+use super::request::TargetArgs;
 use super::{Context, list};
-use specnix_project::downloads_of;
+use specnix_project::{NixStore, downloads_of, supply};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -32,16 +32,11 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     } else {
         args.targets.clone()
     };
-    let Request {
-        engine,
-        plan,
-        names,
-    } = args.settings.plan(context, &searched)?;
+    let request = args.settings.plan(context, &searched)?;
+    let (engine, plan, names) = (&request.engine, &request.plan, &request.names);
     let mut supplied = Vec::new();
     for file in &args.from {
-        let origin = specnix_project::supply(&engine.store, &plan, file)?
-            .origin
-            .to_string();
+        let origin = supply(&engine.store, plan, file)?.origin.to_string();
         printer.status(format_args!("{} is stored as {origin}", file.display()));
         supplied.push(origin);
     }
@@ -53,11 +48,11 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     }
 
     let targets = names.iter().map(|name| &plan.targets[name]);
-    let mut files: Vec<_> = targets.flat_map(|it| downloads_of(&plan, it)).collect();
+    let mut files: Vec<_> = targets.flat_map(|it| downloads_of(plan, it)).collect();
     files.sort();
     files.dedup();
 
-    let fetched = engine.build(&plan, &files)?;
+    let fetched = engine.build(plan, &files)?;
     printer.status(format_args!(
         "{} files are in the store; {} were downloaded",
         files.len(),
@@ -65,10 +60,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     ));
     let mut roots = Vec::new();
     for name in names.iter().filter(|_| args.nix) {
-        let folder = specnix_project::NixStore::new(&engine)
-            .add_downloads(&plan, name, &fetched)?
-            .display()
-            .to_string();
+        let folder = NixStore::new(engine).add_downloads(plan, name, &fetched)?;
+        let folder = folder.display().to_string();
         printer.status(format_args!(
             "Nix has the files of {name}, and keeps them while {folder} exists"
         ));

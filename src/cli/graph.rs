@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use miette::Result;
 use serde_json::{Value, json};
 
+use super::printer::counted;
 use super::request::TargetArgs;
 use super::{Context, Printer, list};
 use specnix_plan::{NodeId, Plan, Recipe};
@@ -132,8 +133,7 @@ impl<'a> Outline<'a> {
         let inputs = node.recipe.inputs();
         match inputs.iter().filter(|it| self.is_package(it)).count() {
             0 => node.name.clone(),
-            1 => format!("{} (1 package)", node.name),
-            packages => format!("{} ({packages} packages)", node.name),
+            packages => format!("{} ({})", node.name, counted(packages, "package")),
         }
     }
 
@@ -167,10 +167,8 @@ impl<'a> Outline<'a> {
         let mut seen: BTreeSet<_> = goals.iter().copied().collect();
         let mut left = goals;
         while let Some(id) = left.pop() {
-            printer.data(format_args!(
-                "  \"{id}\" [label = {}];",
-                json!(self.label(id))
-            ))?;
+            let label = json!(self.label(id));
+            printer.data(format_args!("  \"{id}\" [label = {label}];"))?;
             for child in self.children(id) {
                 printer.data(format_args!("  \"{child}\" -> \"{id}\";"))?;
                 if seen.insert(child) {

@@ -10,14 +10,12 @@ use specnix_project::Project;
 /// The current project's manifest or, outside any, that of the built-in targets.
 pub(super) fn manifest(context: &Context) -> Result<Manifest> {
     let here = std::env::current_dir().into_diagnostic()?;
-    match context.built_in {
-        Some(built_in) if Project::around(&here)?.is_none() => {
-            let notice = "there is no project here, so these are the built-in targets";
-            context.printer.status(notice);
-            built_in.manifest()
-        }
-        _ => Ok(Project::current()?.manifest),
+    if let Some(project) = Project::around(&here)? {
+        return Ok(project.manifest);
     }
+    let notice = "there is no project here, so these are the built-in targets";
+    context.printer.status(notice);
+    context.built_in.manifest()
 }
 
 pub(super) fn run(context: &Context) -> Result<()> {

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::request::{WorkArgs, show_warnings};
 use super::{Context, Printer};
 use specnix_manifest::Choice;
-use specnix_project::{Adjustments, Locked, Project, ProjectLocker, ProjectPlanner, is_spec};
+use specnix_project::{Adjustments, Project, ProjectLocker, ProjectPlanner, is_spec};
 use specnix_resolve::{Change, Lock, Update};
 
 /// More new pins than this are only counted: a first lock has hundreds.
@@ -29,11 +29,8 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let here = std::env::current_dir().into_diagnostic()?;
-    let Some(words) = args
-        .update
-        .clone()
-        .filter(|_| !args.check && args.results.is_none())
-    else {
+    let only_updates = !args.check && args.results.is_none();
+    let Some(words) = args.update.clone().filter(|_| only_updates) else {
         return lock(args, context, Project::current()?);
     };
     let (mut specs, names): (Vec<_>, Vec<_>) = words.into_iter().partition(|it| is_spec(it));
@@ -79,8 +76,8 @@ pub(super) fn lock(args: &Args, context: &Context, project: Project) -> Result<(
         None => Vec::new(),
         Some(names) => to_record(&project, names)?,
     };
-    let mut locker = ProjectLocker::new(args.work.engine(context, project)?);
-    let locked = locker.lock(&update, &record)?;
+    let mut project_locker = ProjectLocker::new(args.work.engine(context, project)?);
+    let locked = project_locker.lock(&update, &record)?;
     show_warnings(printer, &locked.plan);
     for file in &locked.outside {
         printer.warning(format_args!(
@@ -88,19 +85,21 @@ pub(super) fn lock(args: &Args, context: &Context, project: Project) -> Result<(
         ));
     }
     if !args.check {
-        locker.save(&locked)?;
+        project_locker.save(&locked)?;
     }
-    report(printer, &locked)?;
+    for (step, old, new) in &locked.changed_results {
+        printer.warning(format_args!(
+            "{step} is not reproducible: the same inputs gave {old} before, and now {new}"
+        ));
+    }
+    let mut files: Vec<_> = locked.files.keys().copied().collect();
+    report_changes(printer, &locked.changes, &locked.will_rebuild, &files)?;
 
     // The loader's files change together, so its folder stands for them.
-    let mut files: Vec<_> = locked
-        .files
-        .keys()
-        .map(|path| match path.rsplit_once('/') {
-            Some((folder, _)) if folder.ends_with("/nix") => folder,
-            _ => path,
-        })
-        .collect();
+    for path in &mut files {
+        let folder = path.rsplit_once('/').map(|(folder, _)| folder);
+        *path = folder.filter(|it| it.ends_with("/nix")).unwrap_or(path);
+    }
     files.dedup();
     let files = files.join(", ");
     match (files.is_empty(), args.check) {
@@ -113,25 +112,12 @@ pub(super) fn lock(args: &Args, context: &Context, project: Project) -> Result<(
 
 fn to_record(project: &Project, names: &[String]) -> Result<Vec<Choice>> {
     if !names.is_empty() {
-        return names
-            .iter()
-            .map(|name| project.choice_named(name))
-            .collect();
+        return names.iter().map(|it| project.choice_named(it)).collect();
     }
     let targets = &project.manifest.targets;
     let any_marked = targets.values().any(|target| target.record);
     let chosen = targets.iter().filter(|(_, it)| it.record || !any_marked);
     Ok(chosen.map(|(name, _)| Choice::whole(name)).collect())
-}
-
-fn report(printer: &Printer, locked: &Locked) -> Result<()> {
-    for (step, old, new) in &locked.changed_results {
-        printer.warning(format_args!(
-            "{step} is not reproducible: the same inputs gave {old} before, and now {new}"
-        ));
-    }
-    let files: Vec<_> = locked.files.keys().copied().collect();
-    report_changes(printer, &locked.changes, &locked.will_rebuild, &files)
 }
 
 fn report_changes(
@@ -148,9 +134,9 @@ fn report_changes(
         }));
     }
     let (new, moved): (Vec<_>, Vec<_>) = changes.iter().partition(|it| it.old.is_none());
-    moved.iter().try_for_each(|change| printer.data(change))?;
+    printer.lines(moved)?;
     if new.len() <= MOST_LISTED || printer.verbose {
-        new.iter().try_for_each(|change| printer.data(change))?;
+        printer.lines(new)?;
     } else {
         printer.data(format_args!("{} new pins", new.len()))?;
     }

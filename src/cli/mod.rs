@@ -48,9 +48,9 @@ use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand}
 use miette::{IntoDiagnostic, Result, WrapErr};
 
 pub use built_in::BuiltIn;
-pub use printer::Printer;
-pub use progress::Progress;
 
+use printer::Printer;
+use progress::Progress;
 use specnix_store::Store;
 
 /// Builds ML GPU libraries from RPM specs, as content-addressed Nix derivations.
@@ -73,7 +73,7 @@ enum Command {
     #[command(
         after_help = "Examples:\n  specnix eval hello.spec\n  specnix eval hello.spec --expand '%{_libdir}'"
     )]
-    Eval(eval::Eval),
+    Eval(eval::Args),
     /// Turn a folder of specs into a project with a manifest, a lock and a flake
     #[command(after_help = "Example:\n  specnix init hello.spec")]
     Init(init::Args),
@@ -152,7 +152,7 @@ struct Context {
     progress: Progress,
     store_dir: Option<PathBuf>,
     /// The project to use outside any other.
-    built_in: Option<BuiltIn>,
+    built_in: BuiltIn,
     /// The command line, which also tells what was left to its default.
     matches: ArgMatches,
 }
@@ -165,13 +165,8 @@ impl Context {
     }
 }
 
-/// Runs the command that the process was started with.
-pub fn main() -> ExitCode {
-    main_with(None)
-}
-
-/// As [`main`], with targets that can be built outside any project.
-pub fn main_with(built_in: Option<BuiltIn>) -> ExitCode {
+/// Runs the command that the process was started with. `built_in` serves outside any project.
+pub fn main(built_in: BuiltIn) -> ExitCode {
     if let Some(code) = compile_client::run_if_asked()
         .or_else(builders::run_if_asked)
         .or_else(run::continue_if_asked)
@@ -213,7 +208,7 @@ fn enter(directory: Option<PathBuf>) -> Result<()> {
 fn run(command: Command, context: &Context) -> Result<()> {
     match command {
         Command::Build(args) => build::run(&args, context),
-        Command::Eval(eval) => eval.run(&context.printer),
+        Command::Eval(args) => eval::run(args, &context.printer),
         Command::Init(args) => init::run(&args, context),
         Command::Lock(args) => lock::run(&args, context),
         Command::Fetch(args) => fetch::run(&args, context),

@@ -40,12 +40,11 @@ impl ArchArg {
         let mut arches = native_arches()?;
         if ArchList::new(arches.clone()).is_err() {
             let (project, choices) = chosen()?;
-            let mut targets = choices
-                .iter()
-                .map(|it| &project.manifest.targets[&it.target]);
-            if let Some(vendor) =
-                targets.find_map(|target| target.arches.vendor().or(target.variants.vendor()))
-            {
+            let vendor = choices.iter().find_map(|choice| {
+                let target = &project.manifest.targets[&choice.target];
+                target.arches.vendor().or(target.variants.vendor())
+            });
+            if let Some(vendor) = vendor {
                 arches.retain(|arch| arch.vendor() == vendor);
             }
         }

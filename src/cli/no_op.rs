@@ -11,6 +11,7 @@ use super::native::ArchArg;
 use super::printer::Line;
 use super::result_link::ResultLink;
 use crate::attest::SignedStatement;
+use crate::best_effort::logged;
 use specnix_base::digest::Digest;
 use specnix_base::draft;
 use specnix_project::{Project, is_spec, state_of_inputs};
@@ -18,11 +19,11 @@ use specnix_store::Store;
 
 /// The options that name no further input and ask for no further work. Any other makes a build plan.
 const PLAIN: [&str; 10] = [
-    "targets", "link", "jobs", "offline", "arch", "nocheck", "with", "without", "define",
+    "targets", "out_link", "jobs", "offline", "arch", "nocheck", "with", "without", "define",
     "undefine",
 ];
 
-/// The memory of one command line in one folder.
+/// The record of one command line in one folder.
 pub(super) struct NoOp<'a> {
     context: &'a Context,
     store: Store,
@@ -32,7 +33,7 @@ pub(super) struct NoOp<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Memory {
+struct RecordedBuild {
     inputs: Digest,
     links: Vec<ResultLink>,
     /// Another build of the same result replaces its statement.
@@ -56,12 +57,10 @@ impl<'a> NoOp<'a> {
         let here = std::env::current_dir().ok()?;
         let inputs = state_of_inputs(Project::around(&here).ok()?.as_ref());
         let arguments: Vec<_> = std::env::args_os().collect();
-        let name = Digest::of(format!(
-            "{:?}",
-            (arguments, here, GraphicalTheme::default())
-        ));
+        let theme = GraphicalTheme::default();
+        let name = Digest::of(format!("{:?}", (arguments, here, theme)));
         let store = context.store().ok()?;
-        let file = store.cache_dir("no-ops-1").ok()?.join(name.to_string());
+        let file = logged(store.cache_dir("no-ops-1"))?.join(name.to_string());
         context.printer.start_transcript();
         Some(Self {
             context,
@@ -73,11 +72,11 @@ impl<'a> NoOp<'a> {
 
     /// Links and prints as last time, if all is as it was then. Says whether it has.
     pub(super) fn repeat(&self) -> Result<bool> {
-        let Some(memory) = self.recall() else {
+        let Some(recorded) = self.recall() else {
             return Ok(false);
         };
-        (memory.links.iter()).try_for_each(|link| link.write(&self.store))?;
-        for line in memory.printed {
+        (recorded.links.iter()).try_for_each(|link| link.write(&self.store))?;
+        for line in recorded.printed {
             match line {
                 Line::Data(text) => self.context.printer.data(text)?,
                 Line::Message(text) => self.context.printer.to_stderr(text),
@@ -86,15 +85,16 @@ impl<'a> NoOp<'a> {
         Ok(true)
     }
 
-    fn recall(&self) -> Option<Memory> {
-        let memory: Memory = serde_json::from_slice(&fs_err::read(&self.file).ok()?).ok()?;
+    fn recall(&self) -> Option<RecordedBuild> {
+        let recorded: RecordedBuild =
+            logged(serde_json::from_slice(&logged(fs_err::read(&self.file))?))?;
         let is_intact =
             |(file, hash): &(_, _)| fs_err::read(file).is_ok_and(|it| Digest::of(it) == *hash);
-        let holds = memory.inputs == self.inputs
-            && memory.links.iter().all(|it| it.is_whole_in(&self.store))
-            && memory.statements.iter().all(is_intact);
+        let holds = recorded.inputs == self.inputs
+            && recorded.links.iter().all(|it| it.is_whole_in(&self.store))
+            && recorded.statements.iter().all(is_intact);
         tracing::debug!(holds, "looked at the last build that had nothing to do");
-        holds.then_some(memory)
+        holds.then_some(recorded)
     }
 
     /// Remembers the build that has just ended, unless it did some work or lacks a statement.
@@ -104,14 +104,14 @@ impl<'a> NoOp<'a> {
             return;
         };
         let hashed = |it: &SignedStatement| (it.file.clone(), Digest::of(&it.line));
-        let memory = Memory {
+        let recorded = RecordedBuild {
             inputs: self.inputs,
             links,
             statements: statements.iter().map(hashed).collect(),
             printed,
         };
         // Without it the next build only takes longer.
-        let json = serde_json::to_vec(&memory).map_err(std::io::Error::from);
+        let json = serde_json::to_vec(&recorded).map_err(std::io::Error::from);
         if let Err(error) = json.and_then(|it| draft::write_unsynced(&self.file, it)) {
             tracing::debug!(%error, "the build is not remembered");
         }

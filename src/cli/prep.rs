@@ -22,10 +22,8 @@ pub(super) struct Args {
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let printer = &context.printer;
     let request = args.target.plan(context)?;
-    let plan = &request.plan;
-    show_notices(printer, plan);
-    let target = &plan.targets[&request.names[0]];
-    let prepared = enter::prep(&request.engine, plan, target, &args.out)?;
+    show_notices(printer, &request.plan);
+    let prepared = enter::prep(&request.engine, &request.plan, request.target(), &args.out)?;
     if !prepared.left_out.is_empty() {
         printer.warning(format_args!(
             "%prep also leaves {} beside the source folder. That is not in the tree, and a build \
@@ -33,12 +31,10 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
             prepared.left_out.join(", ")
         ));
     }
-    printer.status(format_args!(
-        "wrote {}, with these commits:",
-        args.out.display()
-    ));
+    let out = args.out.display();
+    printer.status(format_args!("wrote {out}, with these commits:"));
     if printer.json {
         return printer.data_json(&prepared);
     }
-    prepared.commits.iter().try_for_each(|it| printer.data(it))
+    printer.lines(&prepared.commits)
 }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use humansize::{DECIMAL, format_size};
 use indicatif::{MultiProgress, ProgressDrawTarget};
 use miette::{Diagnostic, GraphicalReportHandler, IntoDiagnostic};
 use serde::{Deserialize, Serialize};
@@ -13,14 +14,14 @@ use specnix_manifest::public_urls;
 /// Prints for one run of the program. Lines do not tangle with progress bars, and no URL in
 /// them shows a password.
 #[derive(Clone)]
-pub struct Printer {
+pub(super) struct Printer {
     /// Whether data is wanted as JSON.
-    pub json: bool,
+    pub(super) json: bool,
     /// Whether every step and its log are wanted.
-    pub verbose: bool,
+    pub(super) verbose: bool,
     quiet: bool,
     /// Where bars are drawn. It is hidden unless a terminal shows the default amount of output.
-    pub bars: MultiProgress,
+    pub(super) bars: MultiProgress,
     transcript: Arc<Mutex<Option<Vec<Line>>>>,
 }
 
@@ -33,7 +34,7 @@ pub(super) enum Line {
 
 impl Printer {
     /// A printer for the global options.
-    pub fn new(json: bool, verbose: bool, quiet: bool) -> Self {
+    pub(super) fn new(json: bool, verbose: bool, quiet: bool) -> Self {
         let target = if verbose || quiet {
             ProgressDrawTarget::hidden()
         } else {
@@ -49,36 +50,41 @@ impl Printer {
     }
 
     /// Prints a line of data. A reader that has gone, as `head` does, is no error.
-    pub fn data(&self, line: impl Display) -> miette::Result<()> {
+    pub(super) fn data(&self, line: impl Display) -> miette::Result<()> {
         self.print(Line::Data(public_urls(&line.to_string())))
     }
 
+    /// Prints each item as a line of data.
+    pub(super) fn lines(&self, lines: impl IntoIterator<Item: Display>) -> miette::Result<()> {
+        lines.into_iter().try_for_each(|line| self.data(line))
+    }
+
     /// Prints a value as one line of JSON.
-    pub fn data_json(&self, value: &impl Serialize) -> miette::Result<()> {
+    pub(super) fn data_json(&self, value: &impl Serialize) -> miette::Result<()> {
         self.data(serde_json::to_string(value).into_diagnostic()?)
     }
 
     /// Says what is going on, unless asked to be quiet.
-    pub fn status(&self, line: impl Display) {
+    pub(super) fn status(&self, line: impl Display) {
         if !self.quiet {
             self.to_stderr(line);
         }
     }
 
     /// Says a detail, if asked to be verbose.
-    pub fn detail(&self, line: impl Display) {
+    pub(super) fn detail(&self, line: impl Display) {
         if self.verbose {
             self.to_stderr(line);
         }
     }
 
     /// Warns in one line.
-    pub fn warning(&self, line: impl Display) {
+    pub(super) fn warning(&self, line: impl Display) {
         self.to_stderr(format_args!("warning: {line}"));
     }
 
     /// Draws an error or a warning, with its source lines and its cure.
-    pub fn diagnostic(&self, diagnostic: &dyn Diagnostic) {
+    pub(super) fn diagnostic(&self, diagnostic: &dyn Diagnostic) {
         let mut text = String::new();
         // Unwrapped lines keep hashes, paths and commands whole for copying and for grep.
         GraphicalReportHandler::new()
@@ -123,4 +129,14 @@ impl Printer {
             .lock()
             .expect("keeping a line does not panic")
     }
+}
+
+/// Such as `1 path` or `2 paths`.
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Such as `1.5 GB`.
+pub(super) fn size(bytes: u64) -> String {
+    format_size(bytes, DECIMAL)
 }

@@ -8,6 +8,7 @@ use humansize::{DECIMAL, format_size};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Printer;
+use super::printer::{counted, size};
 use specnix_build::{Event, Events, Forecast, Work};
 use specnix_compile::Tally;
 use specnix_plan::NodeId;
@@ -27,7 +28,7 @@ const SCRIPT_BAR: &str = "{prefix:32!} {elapsed_precise} {wide_msg}";
 const COMPILES_BAR: &str = "  {wide_msg}";
 
 /// Draws the builds of one run of the program.
-pub struct Progress {
+pub(super) struct Progress {
     printer: Printer,
     /// `None` between builds.
     view: Mutex<Option<View>>,
@@ -47,7 +48,7 @@ struct View {
 
 impl Progress {
     /// Prints through this printer.
-    pub fn new(printer: &Printer) -> Self {
+    pub(super) fn new(printer: &Printer) -> Self {
         Self {
             printer: printer.clone(),
             view: Mutex::new(None),
@@ -76,12 +77,12 @@ impl View {
         let (fetched, downloaded) = (forecast.fetch_bytes(), forecast.download_bytes());
         if !forecast.fetch.is_empty() {
             let paths = counted(forecast.fetch.len(), "path");
-            let size = format_size(fetched, DECIMAL);
+            let size = size(fetched);
             printer.status(format_args!("fetching {paths} ({size}) from the cache"));
         }
         if !forecast.download.is_empty() {
             let files = counted(forecast.download.len(), "file");
-            let size = format_size(downloaded, DECIMAL);
+            let size = size(downloaded);
             printer.status(format_args!("downloading {files} ({size})"));
         }
         let total = |label: &str, template, length| {
@@ -180,11 +181,8 @@ impl View {
             bar.set_position(bytes);
         }
         if self.heartbeat_is_due() {
-            let all = format_size(self.downloads.length().unwrap_or(0), DECIMAL);
-            self.printer.status(format_args!(
-                "downloaded {} of {all}",
-                format_size(total, DECIMAL)
-            ));
+            let [done, all] = [total, self.downloads.length().unwrap_or(0)].map(size);
+            self.printer.status(format!("downloaded {done} of {all}"));
         }
     }
 
@@ -278,11 +276,8 @@ fn compiled(tally: &Tally, now: Option<Instant>) -> String {
     parts.extend((tally.whole > 0).then(|| format!("{} uncached", tally.whole)));
     if let Some(now) = now {
         parts.extend(tally.left().map(|left| format!("about {left} left")));
-        parts.extend(
-            tally
-                .time_left(now)
-                .map(|time| format!("{} to go", span(time))),
-        );
+        let time_left = tally.time_left(now);
+        parts.extend(time_left.map(|time| format!("{} to go", span(time))));
     }
     let arches = tally.arches.iter();
     let arches = arches.map(|(arch, n)| format!("{arch} {} compiled, {} reused", n.run, n.reused));
@@ -296,10 +291,6 @@ fn span(time: Duration) -> String {
         seconds @ 60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
         seconds => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
     }
-}
-
-pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]

@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use miette::{IntoDiagnostic, Result};
 
 use super::Printer;
+use super::request::Request;
 use crate::attest::{FoundArches, Inventory, SignedStatement, StatementStore};
 use specnix_base::draft;
 use specnix_build::Output;
 use specnix_cache::{LARGEST_SMALL_OBJECT, Pusher, SecretKey, Storage};
-use specnix_plan::{NodeId, Plan};
-use specnix_project::{ProjectEngine, PushError};
-use specnix_resolve::Lock;
+use specnix_plan::NodeId;
+use specnix_project::PushError;
 
 /// An envelope whose payload holds `specnix`, at any of the three offsets that base64 tells apart.
 const MARK: &str = r#"\A\{"payloadType":"[^"]*","payload":"[^"]*(c3BlY25p|NwZWNuaX|zcGVjbml4)"#;
@@ -46,12 +46,12 @@ impl ProvenanceArgs {
     /// Reads the key and the specs, so that a mistake shows before the build and not after.
     pub(super) fn prepare<'a>(
         &'a self,
-        engine: &'a ProjectEngine<'_>,
-        (plan, lock): (&'a Plan, &'a Lock),
-        names: &'a [String],
+        request: &'a Request,
         pusher: Option<&Pusher>,
     ) -> Result<Pending<'a>> {
-        let inventory = |name: &'a String| Inventory::of(&engine.project, plan, lock, name);
+        let (engine, names) = (&request.engine, &request.names);
+        let inventory =
+            |name: &'a String| Inventory::of(&engine.project, &request.plan, &request.lock, name);
         let chosen = self.sign.as_deref().map(SecretKey::read).transpose()?;
         Ok(Pending {
             args: self,

@@ -2,17 +2,15 @@
 
 use std::path::PathBuf;
 
-use humansize::{DECIMAL, format_size};
 use miette::Result;
 
 use super::Printer;
 use super::cache_options::CacheChoice;
-use super::progress::counted;
+use super::printer::{counted, size};
+use super::request::Request;
 use specnix_cache::Pusher;
 use specnix_manifest::CacheSetting;
-use specnix_plan::Plan;
 use specnix_project::{ProjectEngine, PushError, PushOrder, Pushed};
-use specnix_resolve::Lock;
 
 /// How to push.
 #[derive(clap::Args)]
@@ -46,31 +44,27 @@ impl PushArgs {
         caches.trust(key.public());
         engine.set_caches(caches.open_all(printer)?);
         let cache = storage.to_string();
-        let pusher = match Pusher::open(storage, key, &engine.store) {
-            Ok(pusher) => pusher,
-            Err(source) => return Ok((setting, Err(PushError { cache, source }))),
-        };
+        let pusher = Pusher::open(storage, key, &engine.store);
         // Better to learn this before any time is spent on a result that is over it.
-        if let Some(limit) = pusher.largest_upload() {
+        if let Some(limit) = pusher.as_ref().ok().and_then(Pusher::largest_upload) {
             printer.status(format_args!(
                 "{cache} takes no path over {} compressed; each arch's variant is a path of its own",
-                format_size(limit, DECIMAL)
+                size(limit)
             ));
         }
-        Ok((setting, Ok(pusher)))
+        let refused = |source| PushError { cache, source };
+        Ok((setting, pusher.map_err(refused)))
     }
 
     pub(super) fn order<'a>(
         &self,
-        plan: &'a Plan,
-        lock: &'a Lock,
-        targets: &'a [String],
+        request: &'a Request,
         setting: &'a CacheSetting,
     ) -> PushOrder<'a> {
         PushOrder {
-            plan,
-            lock,
-            targets,
+            plan: &request.plan,
+            lock: &request.lock,
+            targets: &request.names,
             setting,
             results_only: self.results_only,
         }
@@ -87,7 +81,7 @@ pub(super) fn show_pushed(printer: &Printer, pushed: &Pushed) {
         },
         counted(pushed.uploaded, "path"),
         counted(pushed.compile_steps, "compile step"),
-        format_size(pushed.bytes, DECIMAL),
+        size(pushed.bytes),
         pushed.cache,
         counted(pushed.present, "path"),
     ));

@@ -1,6 +1,8 @@
 //! The options and first steps that the commands on targets share.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use clap::Args;
 use miette::{IntoDiagnostic, Result};
@@ -10,11 +12,9 @@ use super::cache_options::{CacheArgs, CacheChoice};
 use super::macros::MacroArgs;
 use super::native::ArchArg;
 use super::{Context, Printer};
-use specnix_plan::Plan;
-use specnix_project::{
-    Adjustments, LOCK_FILE, Options, Planned, Project, ProjectEngine, ProjectPlanner,
-};
-use specnix_resolve::BUILTINS_VERSION;
+use specnix_plan::{NodeId, Plan, PlannedTarget};
+use specnix_project::{Adjustments, LOCK_FILE, Options, Project, ProjectEngine, ProjectPlanner};
+use specnix_resolve::{BUILTINS_VERSION, Lock};
 
 /// How to go about locking and building.
 #[derive(Args, Default)]
@@ -58,15 +58,33 @@ pub(super) struct OneTarget {
     /// A target of the project, or a FILE.spec
     pub(super) target: String,
     #[command(flatten)]
-    settings: TargetArgs,
+    pub(super) settings: TargetArgs,
 }
 
 /// The plan of the targets that a command names.
 pub(super) struct Request<'a> {
     pub(super) engine: ProjectEngine<'a>,
     pub(super) plan: Plan,
+    /// The pins that the plan was made from.
+    pub(super) lock: Lock,
+    /// The specs that were read for it, with the files that they include.
+    pub(super) spec_files: BTreeSet<PathBuf>,
     /// The targets' names, in the order given.
     pub(super) names: Vec<String>,
+}
+
+impl Request<'_> {
+    /// The first target, which for most commands is the only one.
+    pub(super) fn target(&self) -> &PlannedTarget {
+        &self.plan.targets[&self.names[0]]
+    }
+
+    /// The targets' views, and the paths that they link to, without which they are of no use.
+    pub(super) fn goals(&self) -> Vec<NodeId> {
+        let views = self.names.iter().map(|name| &self.plan.targets[name].view);
+        let linked = (views.clone()).flat_map(|view| self.plan.graph[view].recipe.inputs());
+        views.chain(linked).cloned().collect()
+    }
 }
 
 impl WorkArgs {
@@ -96,20 +114,7 @@ impl TargetArgs {
     }
 
     pub(super) fn plan<'a>(&self, context: &'a Context, targets: &[String]) -> Result<Request<'a>> {
-        let (engine, planned, names) = self.planned(context, targets)?;
-        Ok(Request {
-            engine,
-            plan: planned.plan,
-            names,
-        })
-    }
-
-    /// The parts of a [`Request`], with the pins and specs that its plan was made from.
-    pub(super) fn planned<'a>(
-        &self,
-        context: &'a Context,
-        targets: &[String],
-    ) -> Result<(ProjectEngine<'a>, Planned, Vec<String>)> {
+        let printer = &context.printer;
         let mut adjustments = Adjustments {
             with: self.macros.with.clone(),
             without: self.macros.without.clone(),
@@ -118,39 +123,41 @@ impl TargetArgs {
             nocheck: self.nocheck,
             arches: None,
         };
-        let open = context
-            .built_in
-            .map(|it| move || it.open(&context.store()?));
-        let built_in = open.as_ref().map(|open| open as &dyn Fn() -> _);
-        let choose = |adjustments: &_| Project::choose_or(built_in, targets, adjustments);
+        let built_in = || context.built_in.open(&context.store()?);
+        let choose = |adjustments: &_| Project::choose_or(Some(&built_in), targets, adjustments);
         if let Some(arch) = &self.arch {
-            adjustments.arches = Some(arch.resolve(&context.printer, || choose(&adjustments))?);
+            adjustments.arches = Some(arch.resolve(printer, || choose(&adjustments))?);
         }
         let (project, choices) = choose(&adjustments)?;
         let engine = self.work.engine(context, project)?;
         let planned = ProjectPlanner::new(&engine).plan(&choices)?;
         if let Some(version) = planned.other_builtins {
-            context.printer.warning(format_args!(
+            printer.warning(format_args!(
                 "{LOCK_FILE} was made with version {version} of specnix's macros and wrappers, and \
                  this specnix has version {BUILTINS_VERSION}, so it can reuse nothing that was built \
                  with that lock; use your team's specnix, or move everyone on with `specnix lock`"
             ));
         }
         if engine.project.is_saved && !planned.unlocked.is_empty() {
-            context.printer.warning(format_args!(
+            printer.warning(format_args!(
                 "{} pins that this needs are not in {LOCK_FILE}, so another machine may get \
                  other versions; put the settings in specnix.toml and run `specnix lock`",
                 planned.unlocked.len()
             ));
         }
         for warning in &planned.warnings {
-            context.printer.warning(warning);
+            printer.warning(warning);
         }
         for change in &planned.unlocked {
-            context.printer.detail(change);
+            printer.detail(change);
         }
-        let names = choices.into_iter().map(|choice| choice.name).collect();
-        Ok((engine, planned, names))
+        Ok(Request {
+            engine,
+            plan: planned.plan,
+            lock: planned.lock,
+            spec_files: planned.spec_files,
+            names: choices.into_iter().map(|choice| choice.name).collect(),
+        })
     }
 }
 
@@ -165,21 +172,19 @@ impl OneTarget {
 pub(super) fn show_notices(printer: &Printer, plan: &Plan) {
     show_warnings(printer, plan);
     for build in plan.builds.values() {
+        let label = &build.label;
         for replacement in &build.replacements {
-            printer.warning(format_args!("{}: {replacement}", build.label));
+            printer.warning(format_args!("{label}: {replacement}"));
         }
         if let Some(reduced) = &build.reduced {
-            printer.warning(format_args!(
-                "{} is a reduced build: {reduced}",
-                build.label
-            ));
+            printer.warning(format_args!("{label} is a reduced build: {reduced}"));
         }
     }
 }
 
 /// Prints what evaluating and planning the specs gave cause to warn of, each thing once.
 pub(super) fn show_warnings(printer: &Printer, plan: &Plan) {
-    let mut shown = std::collections::BTreeSet::new();
+    let mut shown = BTreeSet::new();
     for build in plan.builds.values() {
         let source = &build.unit.source;
         for warning in &source.warnings {

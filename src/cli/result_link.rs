@@ -24,13 +24,11 @@ impl ResultLink {
         let target = &plan.targets[name];
         let path_of = |id| outcome.outputs[id].path.clone();
         let joined = plan.graph[&target.view].recipe.inputs().into_iter();
+        let kept = joined.chain(target.payloads.values());
         Self {
             place,
             view: path_of(&target.view),
-            kept: joined
-                .chain(target.payloads.values())
-                .map(path_of)
-                .collect(),
+            kept: kept.map(path_of).collect(),
         }
     }
 

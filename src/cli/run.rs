@@ -41,9 +41,9 @@ pub(super) struct PlaceArgs {
 impl PlaceArgs {
     /// Plans the target. If that will build a spec, it says what `build` would say of it.
     pub(super) fn plan<'a>(&self, context: &'a Context) -> Result<Request<'a>> {
-        let request = self.debug.apply(self.target.plan(context)?)?;
-        let plan = &request.plan;
-        let payloads = &plan.targets[&request.names[0]].run_time.payloads;
+        let mut request = self.target.plan(context)?;
+        self.debug.apply(&mut request)?;
+        let (plan, payloads) = (&request.plan, &request.target().run_time.payloads);
         let forecast = request.engine.executor().dry_run(&plan.graph, payloads)?;
         if forecast.build.iter().any(|id| plan.builds.contains_key(id)) {
             show_notices(&context.printer, plan);
@@ -55,8 +55,7 @@ impl PlaceArgs {
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let request = args.place.plan(context)?;
     let (engine, plan, name) = (&request.engine, &request.plan, &request.names[0]);
-    let root = &plan.targets[name].run_time;
-    let entry = enter::with_result(engine, plan, root, &args.place.share)?;
+    let entry = enter::with_result(engine, plan, &request.target().run_time, &args.place.share)?;
     let mut command = args.command.clone();
     if command.is_empty() {
         command.push(enter::only_program(engine, plan, name)?.into());

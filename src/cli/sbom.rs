@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use miette::{IntoDiagnostic, Result};
 
 use super::Context;
-use super::request::TargetArgs;
+use super::request::OneTarget;
 use crate::attest::Inventory;
 use specnix_base::draft;
-use specnix_project::Planned;
 
 /// Found in each bill that specnix has written.
 const MARK: &str = r#"(?s)"bomFormat": "CycloneDX".*"name": "specnix"|"Tool: specnix-"#;
@@ -21,8 +20,6 @@ Examples:
   specnix sbom kineto-cu126 -o kineto.cdx.json
   specnix sbom cutlass-cu126 --arch 90a --format spdx")]
 pub(super) struct Args {
-    /// A target of the project, or a FILE.spec
-    target: String,
     /// CycloneDX 1.6 or SPDX 2.3, each as JSON
     #[allow(clippy::doc_markdown, reason = "this is help text")]
     #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Cyclonedx)]
@@ -31,7 +28,7 @@ pub(super) struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    settings: TargetArgs,
+    target: OneTarget,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -41,9 +38,9 @@ enum Format {
 }
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
-    let targets = std::slice::from_ref(&args.target);
-    let (engine, Planned { plan, lock, .. }, names) = args.settings.planned(context, targets)?;
-    let inventory = Inventory::of(&engine.project, &plan, &lock, &names[0])?;
+    let request = args.target.plan(context)?;
+    let (project, name) = (&request.engine.project, &request.names[0]);
+    let inventory = Inventory::of(project, &request.plan, &request.lock, name)?;
     let document = match args.format {
         Format::Cyclonedx => inventory.cyclonedx(),
         Format::Spdx => inventory.spdx(),

@@ -68,12 +68,8 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
         printer.status("uploads are refused, since there is no --write-token-file");
     }
     let events = move |event: Event<'_>| show(&printer, event);
-    Ok(server::serve(
-        Storage::open(&place)?,
-        &address,
-        settings,
-        events,
-    )?)
+    let storage = Storage::open(&place)?;
+    Ok(server::serve(storage, &address, settings, events)?)
 }
 
 /// A variable that is set but empty is an error, as when a CI secret is missing.

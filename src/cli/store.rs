@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use humansize::{DECIMAL, format_size};
 use miette::{Result, miette};
 use rayon::prelude::*;
 use serde_json::json;
 
-use super::progress::counted;
+use super::printer::{counted, size};
 use super::{Context, Printer, quantity};
+use crate::best_effort::logged;
 use specnix_project::LOCK_FILE;
 use specnix_store::{Exclusive, Limits, Store, StorePath};
 
@@ -71,37 +71,25 @@ fn info(store: &Store, printer: &Printer) -> Result<()> {
         return printer.data_json(&summary);
     }
     let row = |label: &str, value: String| printer.data(format_args!("{label:<6} {value}"));
-    row(
-        "store",
-        format!("{} (format {})", summary.dir.display(), summary.format),
-    )?;
-    row(
-        "paths",
-        format!(
-            "{} in {}",
-            size(summary.path_bytes),
-            counted(summary.paths, "path")
-        ),
-    )?;
+    let (dir, paths) = (summary.dir.display(), counted(summary.paths, "path"));
+    row("store", format!("{dir} (format {})", summary.format))?;
+    row("paths", format!("{} in {paths}", size(summary.path_bytes)))?;
     row("logs", size(summary.log_bytes))?;
     for (name, bytes) in &summary.caches {
         row("cache", format!("{} in {name}", size(*bytes)))?;
     }
     row("free", size(summary.free_bytes))?;
-    summary
-        .roots
-        .iter()
-        .try_for_each(|link| row("result", link.display().to_string()))
+    for link in &summary.roots {
+        row("result", link.display().to_string())?;
+    }
+    Ok(())
 }
 
 fn verify(store: &Store, printer: &Printer, repair: bool) -> Result<()> {
     let paths = store.paths()?;
     let judge = |path: &StorePath| Ok((!store.is_intact(path)?).then(|| path.clone()));
-    let damaged: Vec<_> = paths
-        .par_iter()
-        .map(judge)
-        .filter_map(Result::transpose)
-        .collect::<Result<_>>()?;
+    let damaged = paths.par_iter().map(judge).filter_map(Result::transpose);
+    let damaged: Vec<_> = damaged.collect::<Result<_>>()?;
     let mut deleted = Vec::new();
     if repair && !damaged.is_empty() {
         deleted = exclusive(store, printer)?.repair(&damaged)?.paths;
@@ -113,18 +101,13 @@ fn verify(store: &Store, printer: &Printer, repair: bool) -> Result<()> {
     } else {
         list(store, printer, &damaged)?;
     }
-    let verdict = format!(
-        "checked {}: {} damaged",
-        counted(paths.len(), "path"),
-        damaged.len()
-    );
+    let checked = counted(paths.len(), "path");
+    let verdict = format!("checked {checked}: {} damaged", damaged.len());
     if damaged.is_empty() {
         printer.status(verdict);
     } else if repair {
-        printer.status(format_args!(
-            "{verdict}; deleted {}",
-            counted(deleted.len(), "path")
-        ));
+        let deleted = counted(deleted.len(), "path");
+        printer.status(format_args!("{verdict}; deleted {deleted}"));
     } else {
         let cure = "run `specnix store verify --repair`, and build again";
         return Err(miette!(help = cure, "{verdict}"));
@@ -134,7 +117,7 @@ fn verify(store: &Store, printer: &Printer, repair: bool) -> Result<()> {
 
 fn gc(store: &Store, printer: &Printer, args: &GcArgs) -> Result<()> {
     // The project may have moved since it last used the store.
-    let here = std::env::current_dir().unwrap_or_default();
+    let here = logged(std::env::current_dir()).unwrap_or_default();
     let mut locks = here.ancestors().map(|it| it.join(LOCK_FILE));
     if let Some(lock) = locks.find(|it| it.is_file()) {
         store.know_own_lock(&lock)?;
@@ -200,11 +183,6 @@ fn exclusive<'a>(store: &'a Store, printer: &Printer) -> Result<Exclusive<'a>> {
 }
 
 fn list(store: &Store, printer: &Printer, paths: &[StorePath]) -> Result<()> {
-    paths
-        .iter()
-        .try_for_each(|path| printer.data(store.real_path(path).display()))
-}
-
-fn size(bytes: u64) -> String {
-    format_size(bytes, DECIMAL)
+    let places = paths.iter().map(|path| store.real_path(path));
+    printer.lines(places.map(|it| it.display().to_string()))
 }

@@ -1,12 +1,12 @@
 //! `specnix verify`
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use miette::Result;
 use serde_json::Value;
 
-use super::{Context, Printer};
+use super::Context;
 use crate::attest::{self, Envelope, StatementStore, Verified};
 use specnix_cache::PublicKey;
 
@@ -45,73 +45,62 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     if context.printer.json {
         return context.printer.data_json(&verified);
     }
-    summarise(&context.printer, args, &verified)
+    let lines = summary(&args.path, &verified).into_iter();
+    context
+        .printer
+        .lines(lines.map(|it| it.replace(char::is_control, " ")))
 }
 
-fn summarise(printer: &Printer, args: &Args, verified: &Verified) -> Result<()> {
-    let Verified {
-        subject,
-        signer,
-        linked,
-        predicate,
-    } = verified;
-    let line = |text: String| printer.data(text.replace(char::is_control, " "));
-    line(format!("{} is {subject}", args.path.display()))?;
-    if *linked > 0 {
-        line(format!(
+/// The statement's main facts, a line each.
+fn summary(path: &Path, verified: &Verified) -> Vec<String> {
+    let (linked, predicate) = (verified.linked, &verified.predicate);
+    let mut lines = vec![format!("{} is {}", path.display(), verified.subject)];
+    if linked > 0 {
+        lines.push(format!(
             "the {linked} store paths that it links to are unchanged"
-        ))?;
+        ));
     }
-    line(format!("signed by {signer}"))?;
+    lines.push(format!("signed by {}", verified.signer));
 
     let definition = &predicate["buildDefinition"];
     for build in list(&definition["externalParameters"]["builds"]) {
-        line(format!(
-            "{}: built from {}",
-            text(&build["label"]),
-            text(&build["spec"])
-        ))?;
+        let [label, spec] = ["label", "spec"].map(|key| text(&build[key]));
+        lines.push(format!("{label}: built from {spec}"));
         for it in list(&build["replacements"]) {
             let [tag, named, why] = ["tag", "replaces", "why"].map(|key| text(&it[key]));
-            line(format!("  {tag} ({named}) is replaced: {why}"))?;
+            lines.push(format!("  {tag} ({named}) is replaced: {why}"));
         }
-        let patches: Vec<_> = list(&build["patches"])
-            .iter()
-            .map(|it| text(&it["name"]))
-            .collect();
+        let patches = list(&build["patches"]).iter();
+        let patches: Vec<_> = patches.map(|it| text(&it["name"])).collect();
         if !patches.is_empty() {
-            line(format!("  patches: {}", patches.join(", ")))?;
+            lines.push(format!("  patches: {}", patches.join(", ")));
         }
         let told = ["label", "package", "spec", "replacements", "patches"];
         let settings = build.as_object().into_iter().flatten();
         for (name, value) in settings.filter(|(name, _)| !told.contains(&name.as_str())) {
-            line(format!("  {name}: {}", text(value)))?;
+            lines.push(format!("  {name}: {}", text(value)));
         }
     }
     for step in list(&predicate["runDetails"]["byproducts"]) {
         let [label, origin, keys] =
             ["label", "origin", "vouchedBy"].map(|key| text(&step["annotations"][key]));
-        match (origin.as_str(), keys.as_str()) {
-            ("built", "") => {}
-            ("built", _) => line(format!(
-                "{label} used compiles from a cache, signed by {keys}"
-            ))?,
-            (_, "") => line(format!(
-                "{label} was not built by the signer, but taken by its recorded hash"
-            ))?,
-            _ => line(format!(
-                "{label} was not built by the signer, but by {keys}"
-            ))?,
-        }
+        let how = match (origin.as_str(), keys.as_str()) {
+            ("built", "") => continue,
+            ("built", _) => format!("used compiles from a cache, signed by {keys}"),
+            (_, "") => "was not built by the signer, but taken by its recorded hash".to_owned(),
+            _ => format!("was not built by the signer, but by {keys}"),
+        };
+        lines.push(format!("{label} {how}"));
     }
     let mut inputs = BTreeMap::<_, usize>::new();
     for input in list(&definition["resolvedDependencies"]) {
         let kind = ["role", "authentication"].map(|key| text(&input["annotations"][key]));
         *inputs.entry(kind).or_default() += 1;
     }
-    inputs
-        .iter()
-        .try_for_each(|([role, how], count)| line(format!("inputs: {count} {role} ({how})")))
+    for ([role, how], count) in inputs {
+        lines.push(format!("inputs: {count} {role} ({how})"));
+    }
+    lines
 }
 
 fn list(value: &Value) -> &[Value] {

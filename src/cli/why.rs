@@ -23,7 +23,8 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     let printer = &context.printer;
-    let request = args.source.apply(args.target.plan(context)?)?;
+    let mut request = args.target.plan(context)?;
+    args.source.apply(&mut request)?;
     let (plan, name) = (&request.plan, &request.names[0]);
     let goals = [plan.targets[name].view.clone()];
     let executor = request.engine.executor();
@@ -68,22 +69,21 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<()> {
     Ok(())
 }
 
-/// A changed header can recompile thousands of units, so those with the same story are grouped.
+/// A changed header can recompile thousands of units, so those with the same cause are grouped.
 fn show_compiles(printer: &Printer, misses: &[Miss]) -> Result<()> {
     let mut groups = BTreeMap::<_, Vec<&str>>::new();
     for miss in misses {
-        let story = (miss.whole, &miss.arches, &miss.reasons);
-        groups.entry(story).or_default().push(&miss.unit);
+        let cause = (miss.whole, &miss.arches, &miss.reasons);
+        groups.entry(cause).or_default().push(&miss.unit);
     }
     for ((whole, arches, reasons), mut units) in groups {
         units.sort_unstable();
-        let shown = if printer.verbose {
-            units.len()
-        } else {
-            MOST_NAMED
-        };
-        let named = units[..shown.min(units.len())].join(", ");
-        let more = match units.len().saturating_sub(shown) {
+        let all = units.len();
+        if !printer.verbose {
+            units.truncate(MOST_NAMED);
+        }
+        let named = units.join(", ");
+        let more = match all - units.len() {
             0 => String::new(),
             more => format!(" and {more} more"),
         };
@@ -95,9 +95,7 @@ fn show_compiles(printer: &Printer, misses: &[Miss]) -> Result<()> {
         printer.data(format_args!(
             "  its last run compiled {named}{more}{how}, because"
         ))?;
-        for reason in reasons {
-            printer.data(format_args!("    {reason}"))?;
-        }
+        printer.lines(reasons.iter().map(|reason| format!("    {reason}")))?;
     }
     Ok(())
 }

@@ -64,40 +64,27 @@ enum Place {
 
 /// A bundle that cannot be written or used.
 #[derive(Debug, thiserror::Error, Diagnostic)]
+#[allow(missing_docs, reason = "the messages describe the variants")]
 pub enum Error {
-    /// A file that the target needs cannot be given a place in a bundle.
     #[error("{} is outside the project, so a bundle cannot hold it", .0.display())]
     #[diagnostic(help(
         "move it below the folder of specnix.toml; `specnix init` starts a project"
     ))]
     Outside(PathBuf),
-    /// The file is something else.
     #[error("{} is not a bundle: it does not begin with {INDEX}", .0.display())]
     #[diagnostic(help(
         "make one with `specnix bundle TARGET -o FILE`; if it was compressed, undo that"
     ))]
     NotABundle(PathBuf),
-    /// It comes from a later release.
     #[error("{} has format version {found}, and this specnix reads version {VERSION}", file.display())]
     #[diagnostic(help("upgrade specnix"))]
-    Newer {
-        /// The bundle.
-        file: PathBuf,
-        /// Its version.
-        found: u32,
-    },
-    /// It is not as `specnix bundle` writes one.
+    Newer { file: PathBuf, found: u32 },
     #[error("{} is refused: {problem}", file.display())]
     #[diagnostic(
         code(specnix::bundle::refused),
         help("it is damaged or was tampered with; copy it again. No project was written")
     )]
-    Refused {
-        /// The bundle.
-        file: PathBuf,
-        /// What is wrong with it.
-        problem: String,
-    },
+    Refused { file: PathBuf, problem: String },
     /// Unpacking would mix two projects.
     #[error("{} exists, and is not an empty folder", .0.display())]
     #[diagnostic(help("name a new folder with -o"))]

@@ -1,20 +1,23 @@
 //! Writes a bundle. The same project gives the same bytes, whoever writes it and when.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, BufWriter, Read};
+use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result};
 
 use super::{Entry, Error, INDEX, Index, Place, Summary, VERSION};
 use crate::audit::{self, scope};
+use crate::best_effort::{entries, logged};
+use crate::export::tarball::append;
 use specnix_base::PLATFORM;
 use specnix_base::digest::Digest;
 use specnix_base::draft::Draft;
 use specnix_fetch::SourceFolder;
 use specnix_manifest::{Credentials, MANIFEST_FILE};
 use specnix_plan::{NodeId, Plan, Recipe, Recorded, Results};
-use specnix_project::{LOCK_FILE, Planned, ProjectEngine, RESULTS_FILE, name_in};
+use specnix_project::{LOCK_FILE, Project, ProjectEngine, RESULTS_FILE, name_in};
+use specnix_resolve::Lock;
 
 /// Each entry, and the plain file that holds its bytes.
 struct Contents<'a> {
@@ -26,20 +29,21 @@ struct Contents<'a> {
 /// Writes a target's bundle. If no result is recorded or stored, it builds the target for one.
 pub fn pack(
     engine: &ProjectEngine<'_>,
-    planned: &Planned,
+    plan: &Plan,
+    lock: &Lock,
+    spec_files: &BTreeSet<PathBuf>,
     target: &str,
     to: &Path,
 ) -> Result<Summary> {
-    let (plan, scratch) = (&planned.plan, engine.store.scratch()?);
+    let scratch = engine.store.scratch()?;
     let mut contents = Contents {
         entries: BTreeMap::new(),
         scratch: scratch.path(),
     };
     // Any spec's `%(…)` runs in the tools root, whether the target's build needs that or not.
-    let closure = plan
-        .graph
-        .closure([&plan.targets[target].view, &plan.tools]);
-    let files = project_files(engine, planned, &closure)?;
+    let goals = [&plan.targets[target].view, &plan.tools];
+    let closure = plan.graph.closure(goals);
+    let files = project_files(&engine.project, plan, spec_files, &closure)?;
     let project = fs_err::canonicalize(&engine.project.dir).into_diagnostic()?;
     let mut credentials = engine.project.manifest.credentials.clone();
     for build in plan.builds.values() {
@@ -50,7 +54,7 @@ pub fn pack(
         let real = name_in(&project, &fs_err::canonicalize(file).into_diagnostic()?);
         match real.filter(|real| real != name && files.contains_key(real)) {
             Some(real) => contents.add_link(name.clone(), real),
-            None if name == MANIFEST_FILE || planned.spec_files.contains(file) => {
+            None if name == MANIFEST_FILE || spec_files.contains(file) => {
                 let public = contents.without(&credentials, file).into_diagnostic()?;
                 contents.add(Place::Project, name.clone(), &public)?;
             }
@@ -59,7 +63,7 @@ pub fn pack(
     }
     let results = claimed_results(engine, plan, target)?;
     for (name, text) in [
-        (LOCK_FILE, planned.lock.to_text()),
+        (LOCK_FILE, lock.to_text()),
         (RESULTS_FILE, results.to_text()),
     ] {
         let file = scratch.path().join(name);
@@ -74,7 +78,7 @@ pub fn pack(
     for id in &downloads {
         let path = engine.store.real_path(&fetched[id].path);
         if contents.add(Place::Downloads, plan.graph[id].name.clone(), &path)? != fetched[id].hash {
-            return Err(audit::Error::DamagedInput { path }.into());
+            return Err(audit::Error::DamagedInput(path).into());
         }
     }
 
@@ -90,41 +94,28 @@ pub fn pack(
 
 /// Every spec, since any may provide what another needs, and the target's own sources and patches.
 fn project_files(
-    engine: &ProjectEngine<'_>,
-    planned: &Planned,
+    project: &Project,
+    plan: &Plan,
+    spec_files: &BTreeSet<PathBuf>,
     closure: &[&NodeId],
 ) -> Result<BTreeMap<String, PathBuf>> {
-    let project = &engine.project;
-    if let Some(spec) = planned.spec_files.first().filter(|_| !project.is_saved) {
+    if let Some(spec) = spec_files.first().filter(|_| !project.is_saved) {
         return Err(Error::Outside(spec.clone()).into());
     }
-    let locals = closure
-        .iter()
-        .filter_map(|id| match &planned.plan.graph[id].recipe {
-            Recipe::Local(local) => Some(project.dir.join(&local.path)),
-            _ => None,
-        });
-    let locals: BTreeSet<_> = locals.collect();
-    let mut files = &locals | &planned.spec_files;
+    let local = |id: &&NodeId| match &plan.graph[id].recipe {
+        Recipe::Local(local) => Some(project.dir.join(&local.path)),
+        _ => None,
+    };
+    let locals: BTreeSet<_> = closure.iter().filter_map(local).collect();
+    let mut files = &locals | spec_files;
     files.insert(project.dir.join(MANIFEST_FILE));
     // The plan names a source by where it really is, and its spec may find it through a link.
-    let real: BTreeSet<_> = files
-        .iter()
-        .filter_map(|it| {
-            fs_err::canonicalize(it)
-                .inspect_err(|error| tracing::debug!("{error}"))
-                .ok()
-        })
-        .collect();
-    for folder in planned
-        .spec_files
-        .iter()
-        .flat_map(|spec| project.source_dirs(spec))
-    {
-        let found = fs_err::read_dir(folder).into_iter().flatten().flatten();
-        let leads_to_one =
-            |it: &PathBuf| it.is_file() && it.canonicalize().is_ok_and(|it| real.contains(&it));
-        files.extend(found.map(|it| it.path()).filter(leads_to_one));
+    let real_path = |file: &PathBuf| logged(fs_err::canonicalize(file));
+    let real: BTreeSet<_> = files.iter().filter_map(real_path).collect();
+    let leads_to_one =
+        |it: &PathBuf| it.is_file() && real_path(it).is_some_and(|it| real.contains(&it));
+    for folder in spec_files.iter().flat_map(|it| project.source_dirs(it)) {
+        files.extend(entries(folder).filter(leads_to_one));
     }
     let folders: Vec<_> = locals.iter().filter(|it| it.is_dir()).collect();
     files.retain(|file| !folders.iter().any(|it| file.starts_with(it) && file != *it));
@@ -184,9 +175,8 @@ impl Contents<'_> {
                 Place::Downloads => specnix_store::write_nar(from, out)?,
             }
         }
-        let sha256 = fs_err::File::open(&file)
-            .and_then(Digest::of_reader)
-            .into_diagnostic()?;
+        let opened = fs_err::File::open(&file);
+        let sha256 = opened.and_then(Digest::of_reader).into_diagnostic()?;
         let entry = Entry {
             place,
             name,
@@ -203,20 +193,11 @@ impl Contents<'_> {
 fn write(index: &Index, contents: &Contents<'_>, to: &Path) -> io::Result<()> {
     let draft = Draft::output(to, &format!(r"\A{INDEX}\x00"))?;
     let mut archive = tar::Builder::new(BufWriter::with_capacity(1 << 20, draft));
-    let mut append = |path: &str, size: u64, bytes: &mut dyn Read| {
-        let mut header = tar::Header::new_gnu();
-        header.set_entry_type(tar::EntryType::Regular);
-        header.set_mode(0o644);
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_mtime(1);
-        header.set_size(size);
-        archive.append_data(&mut header, path, bytes.take(size))
-    };
     let text = serde_json::to_vec_pretty(index)?;
-    append(INDEX, text.len() as u64, &mut &text[..])?;
+    append(&mut archive, INDEX, text.len() as u64, &text[..])?;
     for (entry, file) in &contents.entries {
-        append(&entry.path(), entry.size, &mut fs_err::File::open(file)?)?;
+        let bytes = fs_err::File::open(file)?;
+        append(&mut archive, &entry.path(), entry.size, bytes)?;
     }
     archive.into_inner()?.into_inner()?.finish()
 }

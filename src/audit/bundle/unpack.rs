@@ -8,6 +8,7 @@ use miette::{IntoDiagnostic, Result};
 use serde::Deserialize;
 
 use super::{Entry, Error, INDEX, Index, Place, Summary, VERSION};
+use crate::best_effort::logged;
 use specnix_base::PLATFORM;
 use specnix_base::digest::Digest;
 use specnix_store::{Store, StorePath};
@@ -44,21 +45,20 @@ pub fn unpack(file: &Path, store: &Store, folder: &Path) -> Result<Summary> {
     let index = next(INDEX).ok_or_else(|| Error::NotABundle(file.to_owned()))?;
     let index = read_index(index, file)?;
     check(&index).map_err(refused)?;
-    let (scratch, path) = (store.scratch()?, |entry: &Entry| {
-        format!("{:?}", entry.path())
-    });
+    let scratch = store.scratch()?;
     let project = scratch.path().join("project");
     fs_err::create_dir(&project).into_diagnostic()?;
     for entry in &index.entries {
-        let member = next(&entry.path()).filter(|it| it.size() == entry.size);
+        let path = entry.path();
+        let member = next(&path).filter(|it| it.size() == entry.size);
         let mut member =
-            member.ok_or_else(|| refused(format!("{} is not there as listed", path(entry))))?;
+            member.ok_or_else(|| refused(format!("{path:?} is not there as listed")))?;
         let received = scratch.path().join("received");
         let mut copy = fs_err::File::create(&received).into_diagnostic()?;
         io::copy(&mut member, &mut copy).into_diagnostic()?;
         let open = || fs_err::File::open(&received).into_diagnostic();
         if Digest::of_reader(open()?).into_diagnostic()? != entry.sha256 {
-            return Err(refused(format!("{} does not have its listed hash", path(entry))).into());
+            return Err(refused(format!("{path:?} does not have its listed hash")).into());
         }
 
         let made = match entry.place {
@@ -70,11 +70,10 @@ pub fn unpack(file: &Path, store: &Store, folder: &Path) -> Result<Summary> {
             let up = "../".repeat(entry.name.matches('/').count());
             fs_err::os::unix::fs::symlink(up + to, &made).into_diagnostic()?;
         } else if entry.folder {
-            let read = specnix_store::read_nar(BufReader::new(open()?), &made);
+            let is_read = logged(specnix_store::read_nar(BufReader::new(open()?), &made)).is_some();
             // Only a NAR in Nix's own form has the hash of the tree that it gives.
-            if read.is_err() || made.is_symlink() || specnix_store::nar_hash(&made)? != entry.sha256
-            {
-                return Err(refused(format!("{} is no archive of a folder", path(entry))).into());
+            if !is_read || made.is_symlink() || specnix_store::nar_hash(&made)? != entry.sha256 {
+                return Err(refused(format!("{path:?} is no archive of a folder")).into());
             }
         } else {
             fs_err::rename(&received, &made).into_diagnostic()?;
@@ -121,9 +120,8 @@ fn read_index(member: tar::Entry<'_, impl Read>, file: &Path) -> Result<Index, E
         problem: format!("{INDEX}: {problem}"),
     };
     if member.size() > LARGEST_INDEX {
-        return Err(refused(&format_args!(
-            "it has more than {LARGEST_INDEX} bytes"
-        )));
+        let problem = format!("it has more than {LARGEST_INDEX} bytes");
+        return Err(refused(&problem));
     }
     let text = io::read_to_string(member).map_err(|error| refused(&error))?;
     let Header { version: found } = serde_json::from_str(&text).map_err(|error| refused(&error))?;
@@ -136,14 +134,12 @@ fn read_index(member: tar::Entry<'_, impl Read>, file: &Path) -> Result<Index, E
 
 /// Makes sure that each entry has a place of its own, inside, and that no link can lead to it.
 fn check(index: &Index) -> Result<(), String> {
-    if index.platform != PLATFORM {
-        return Err(format!(
-            "it is for {:?}, and this is {PLATFORM}",
-            index.platform
-        ));
+    let (platform, target) = (&index.platform, &index.target);
+    if platform != PLATFORM {
+        return Err(format!("it is for {platform:?}, and this is {PLATFORM}"));
     }
-    if index.target.contains(char::is_control) {
-        return Err(format!("{:?} is no target's name", index.target));
+    if target.contains(char::is_control) {
+        return Err(format!("{target:?} is no target's name"));
     }
     let mut taken = BTreeSet::new();
     for Entry { place, name, .. } in &index.entries {
@@ -161,25 +157,22 @@ fn check(index: &Index) -> Result<(), String> {
             return Err(format!("an entry may not be named {name:?}"));
         }
     }
-    for Entry {
-        place, name, link, ..
-    } in &index.entries
-    {
-        let is_inside = |to: &String| *place == Place::Project && taken.contains(Path::new(to));
-        if link.as_ref().is_some_and(|to| !is_inside(to)) {
+    for entry in &index.entries {
+        let is_inside = |to| entry.place == Place::Project && taken.contains(Path::new(to));
+        if entry.link.as_ref().is_some_and(|to| !is_inside(to)) {
+            let name = &entry.name;
             return Err(format!(
                 "the link {name:?} leads to no entry of the project"
             ));
         }
     }
-    let is_nested = |name: &&&Path| name.ancestors().skip(1).any(|up| taken.contains(up));
-    match taken.iter().find(is_nested) {
-        Some(name) => Err(format!(
-            "{} lies within another entry",
-            name.to_string_lossy().escape_debug()
-        )),
-        None => Ok(()),
+    for name in &taken {
+        if name.ancestors().skip(1).any(|up| taken.contains(up)) {
+            let name = name.to_string_lossy();
+            return Err(format!("{} lies within another entry", name.escape_debug()));
+        }
     }
+    Ok(())
 }
 
 /// Copies, since the store may be on another disk.
