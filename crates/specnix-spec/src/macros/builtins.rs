@@ -121,7 +121,10 @@ fn reword(expander: &mut Expander, name: &str, words: &[String], out: &mut Strin
     let words: Vec<String> = match name {
         "quote" => words.iter().map(quoted).collect(),
         "shescape" => words.iter().map(|word| shell_quoted(word)).collect(),
-        _ => vec![Vec::from_iter(words[0].split_ascii_whitespace()).join(" ")],
+        _ => {
+            let parts: Vec<_> = words[0].split_ascii_whitespace().collect();
+            vec![parts.join(" ")]
+        }
     };
     let text = words.join(" ");
     // Escaping can quadruple a text, and can be nested.
