@@ -2,7 +2,7 @@
 //! old or the new.
 
 use std::fs::{File, Permissions};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -169,9 +169,7 @@ pub fn is_replaceable(place: &Path, mark: &str) -> io::Result<bool> {
         Ok(found) if !found.is_file() => return Ok(false),
         found => found?,
     };
-    let mut head = Vec::new();
-    let file = fs_err::File::open(place)?;
-    file.take(MARK_WITHIN).read_to_end(&mut head)?;
+    let head = crate::read_at_most(fs_err::File::open(place)?, MARK_WITHIN)?;
     let mark = regex::bytes::Regex::new(mark).expect("a mark is a valid pattern");
     Ok(head.is_empty() || mark.is_match(&head))
 }

@@ -9,5 +9,20 @@ pub mod http;
 pub mod suggest;
 pub mod text;
 
+use std::io::{self, Read};
+use std::sync::{Mutex, MutexGuard};
+
 /// The one platform that locks, plans and step keys are made for.
 pub const PLATFORM: &str = "x86_64-linux";
+
+/// Locks a mutex, and passes on the panic of a thread that held it.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("no holder panics")
+}
+
+/// Reads to the end, or until there are this many bytes.
+pub fn read_at_most(reader: impl Read, most: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(16 << 10);
+    reader.take(most).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

@@ -64,14 +64,9 @@ impl Addresses {
     }
 
     pub(super) fn of(&self, repository: &str) -> Vec<Address> {
-        let chosen = self
-            .user
-            .of(repository)
-            .iter()
-            .chain(self.project.of(repository));
-        let mut all: Vec<_> = chosen.cloned().collect();
+        let mut all = [self.user.of(repository), self.project.of(repository)].concat();
         if let (true, Some(found)) = (all.is_empty(), &self.found) {
-            let mut found = found.lock().expect("no look-up panics");
+            let mut found = specnix_base::lock(found);
             let entry = found.entry(repository.to_owned());
             all.clone_from(entry.or_insert_with(|| machine::addresses(repository)));
         }

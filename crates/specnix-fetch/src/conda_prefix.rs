@@ -28,11 +28,7 @@ pub(super) fn marked_files(info: impl Read) -> io::Result<Vec<ListedFile>> {
         let entry = entry?;
         if entry.path()? == Path::new("info/paths.json") {
             let Listing { mut paths } = serde_json::from_reader(io::BufReader::new(entry))?;
-            paths.retain(|it| {
-                it.prefix_placeholder
-                    .as_ref()
-                    .is_some_and(|it| !it.is_empty())
-            });
+            paths.retain(|it| !it.placeholder().is_empty());
             return Ok(paths);
         }
     }
@@ -40,25 +36,24 @@ pub(super) fn marked_files(info: impl Read) -> io::Result<Vec<ListedFile>> {
 }
 
 impl ListedFile {
+    fn placeholder(&self) -> &str {
+        self.prefix_placeholder.as_deref().unwrap_or_default()
+    }
+
     pub(super) fn relocate(&self, root: &Path) -> io::Result<()> {
-        let placeholder = self.prefix_placeholder.as_deref().unwrap_or_default();
+        let placeholder = self.placeholder();
         let pattern =
             |rest| Regex::new(&(regex::escape(placeholder) + rest)).map_err(io::Error::other);
         let (alone, file) = (pattern("")?, root.join(&self.path));
-        let replace = |bytes: &[u8]| {
-            alone
-                .replace_all(bytes, NoExpand(CONDA_PREFIX.as_bytes()))
-                .into_owned()
-        };
+        let prefix = NoExpand(CONDA_PREFIX.as_bytes());
+        let replace = |bytes: &[u8]| alone.replace_all(bytes, prefix.clone()).into_owned();
         let old = fs_err::read(&file)?;
         if self.file_mode.as_deref() != Some("binary") {
             return fs_err::write(file, replace(&old));
         }
         if placeholder.len() < CONDA_PREFIX.len() {
-            let path = self.path.display();
-            return Err(io::Error::other(format!(
-                "the placeholder in {path} is too short"
-            )));
+            let problem = format!("the placeholder in {} is too short", self.path.display());
+            return Err(io::Error::other(problem));
         }
         // Each C string keeps its length, so that nothing after it moves.
         let padded = |string: &Captures| {

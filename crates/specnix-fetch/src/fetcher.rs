@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use super::transfer::{FailedTry, Transport, is_local};
 use super::{Addresses, Download, Error, Failure, GitCommit, GitTree, Origin, RetryPolicy, git};
 use specnix_base::digest::{Digest, Hasher};
+use specnix_base::lock;
 use specnix_manifest::{Address, Credentials, Readable, Remote, without_credentials};
 
 const GIB: u64 = 1 << 30;
@@ -60,13 +61,13 @@ impl Fetcher {
 
     /// Sends these with the URLs that they were taken from. Pins never hold them.
     pub fn add_credentials(&self, credentials: &Credentials) {
-        self.credentials().extend(credentials);
+        lock(&self.credentials).extend(credentials);
     }
 
     /// Changes how long each address is tried.
     #[must_use]
-    pub fn with_retry_policy(mut self, patience: RetryPolicy) -> Self {
-        self.transport.patience = patience;
+    pub fn with_retry_policy(mut self, policy: RetryPolicy) -> Self {
+        self.transport.retry = policy;
         self
     }
 
@@ -129,7 +130,7 @@ impl Fetcher {
         if self.offline {
             return Err(Error::Offline(without_credentials(url)));
         }
-        let url = self.credentials().restore(url);
+        let url = lock(&self.credentials).restore(url);
         Ok(git::export(&url, rev, into, &self.readable)?)
     }
 
@@ -143,26 +144,22 @@ impl Fetcher {
                 asked.map_err(|failure| Error::after(&origin, vec![(address, failure)]))
             }
             Remote::Git { url, rev } if rev.len() < 40 || hex::decode(rev).is_err() => {
-                let url = self.credentials().restore(url);
+                let url = lock(&self.credentials).restore(url);
                 Ok(Some(git::revision(&url, rev, &self.readable)?))
             }
             _ => Ok(Some(String::new())),
         }
     }
 
-    fn credentials(&self) -> MutexGuard<'_, Credentials> {
-        self.credentials.lock().expect("no look-up panics")
-    }
-
     fn save(&self, order: &Order<'_>, to: &Path) -> Result<Download, Error> {
-        match self.fetch(order, || fs_err::File::create(to)) {
-            Ok((_, arrived)) => Ok(arrived),
-            Err(error) => {
-                // There is no file if no address answered, and the first error matters more.
-                let _ = fs_err::remove_file(to);
-                Err(error)
-            }
+        let fetched = self.fetch(order, || fs_err::File::create(to));
+        // There is no file if no address answered, and the first error matters more.
+        if fetched.is_err()
+            && let Err(error) = specnix_store::unless_gone(fs_err::remove_file(to))
+        {
+            tracing::debug!(%error, "a failed download is left");
         }
+        Ok(fetched?.1)
     }
 
     fn fetch<W: Write>(
@@ -208,7 +205,7 @@ impl Fetcher {
                 addresses.iter().map(|base| base.join(path)).collect()
             }
             // A `file` URL would let a spec read the user's files.
-            Origin::Url { url } => match self.credentials().restore(url).parse() {
+            Origin::Url { url } => match lock(&self.credentials).restore(url).parse() {
                 Ok(address) if !is_local(&address) => vec![address],
                 _ => return Err(Error::NotHttp(origin.clone())),
             },
@@ -255,7 +252,7 @@ impl Fetcher {
             }
             if size >= milestone.1 + LEAST_PROGRESS {
                 milestone = (Instant::now(), size);
-            } else if milestone.0.elapsed() > self.transport.patience.stall {
+            } else if milestone.0.elapsed() > self.transport.retry.stall {
                 let slow = io::Error::new(io::ErrorKind::TimedOut, "the answer only trickles in");
                 break Err(Failure::Connection(slow));
             }

@@ -35,6 +35,16 @@ const REPOSITORY_VARIABLES: [&str; 5] = [
     "GIT_COMMON_DIR",
 ];
 
+/// What the user's settings must not change.
+const SETTINGS: [&str; 6] = [
+    "core.hooksPath=/dev/null",
+    "core.symlinks=true",
+    "submodule.recurse=false",
+    "maintenance.auto=false",
+    "http.lowSpeedLimit=1",
+    "http.lowSpeedTime=120",
+];
+
 /// A commit that was fetched.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct GitCommit {
@@ -191,13 +201,14 @@ impl<'a> Scratch<'a> {
     fn fetch(&self, rev: &str) -> Result<String, GitError> {
         let fetch = ["fetch", "--quiet", "--no-recurse-submodules"];
         let shallow = self.git(&[&fetch[..], &["--depth=1", "--", self.url, rev]].concat());
-        let name = if shallow.is_ok() {
-            "FETCH_HEAD"
-        } else {
+        let name = if let Err(error) = shallow {
             // A short id, or a server that hands out only whole branches.
+            tracing::debug!(%error, "fetching all branches");
             let all = ["--tags", "--", self.url, "+refs/heads/*:refs/remotes/*"];
             self.git(&[&fetch[..], &all].concat())?;
             rev
+        } else {
+            "FETCH_HEAD"
         };
         let name = format!("{name}^{{commit}}");
         let commit = self.git(&["rev-parse", "--verify", "--end-of-options", &name]);
@@ -212,18 +223,9 @@ impl<'a> Scratch<'a> {
         if !self.files.join(".gitmodules").is_file() {
             return Ok(Vec::new());
         }
-        let blob = format!("{commit}:.gitmodules");
-        let settings = self.git(&[
-            "config",
-            "--null",
-            "--no-includes",
-            "--list",
-            "--blob",
-            &blob,
-        ])?;
-        let settings = settings
-            .split('\0')
-            .filter_map(|line| line.split_once('\n'));
+        let blob = format!("--blob={commit}:.gitmodules");
+        let listed = self.git(&["config", "--null", "--no-includes", "--list", &blob])?;
+        let settings = listed.split('\0').filter_map(|it| it.split_once('\n'));
         let settings: BTreeMap<_, _> = settings.collect();
         let address_at = |path: &str| {
             let mut named = settings.iter().filter(|(_, value)| **value == path);
@@ -233,11 +235,8 @@ impl<'a> Scratch<'a> {
         let listing = self.git(&["ls-tree", "-r", "-z", commit])?;
         let submodules = listing.split('\0').filter_map(|entry| {
             let (commit, path) = entry.strip_prefix("160000 commit ")?.split_once('\t')?;
-            Some((
-                path.to_owned(),
-                (*address_at(path)?).to_owned(),
-                commit.to_owned(),
-            ))
+            let address = (*address_at(path)?).to_owned();
+            Some((path.to_owned(), address, commit.to_owned()))
         });
         let submodules: Vec<_> = submodules.collect();
         for (path, ..) in &submodules {
@@ -256,16 +255,8 @@ impl<'a> Scratch<'a> {
             .env("GIT_WORK_TREE", self.files)
             .env("GIT_ALLOW_PROTOCOL", self.protocols)
             .env("GIT_TERMINAL_PROMPT", "0")
-            .args(["-c", "core.hooksPath=/dev/null", "-c", "core.symlinks=true"])
-            .args([
-                "-c",
-                "submodule.recurse=false",
-                "-c",
-                "maintenance.auto=false",
-            ])
-            .args(["-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=120"]);
-        let output = git.args(args).output();
-        let output = output.map_err(GitError::NoGit)?;
+            .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        let output = git.args(args).output().map_err(GitError::NoGit)?;
         if !output.status.success() {
             return Err(self.failed(String::from_utf8_lossy(&output.stderr).trim()));
         }

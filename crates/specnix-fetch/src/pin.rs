@@ -37,6 +37,14 @@ pub enum Origin {
     },
 }
 
+impl Origin {
+    /// A file of a repository.
+    pub fn in_repository(repository: &str, path: &str) -> Self {
+        let (repository, path) = (repository.to_owned(), path.to_owned());
+        Self::Repository { repository, path }
+    }
+}
+
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -52,7 +52,7 @@ impl From<Failure> for FailedTry {
 
 #[derive(Debug, Default)]
 pub(super) struct Transport {
-    pub(super) patience: RetryPolicy,
+    pub(super) retry: RetryPolicy,
     /// Built on first use: it starts a thread and reads the system's certificates.
     client: OnceLock<Client>,
 }
@@ -99,11 +99,8 @@ impl Transport {
         let may_pass = match &failure.failure {
             Failure::Connection(_) => true,
             Failure::Status(status) => {
-                status.is_server_error()
-                    || matches!(
-                        *status,
-                        StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT
-                    )
+                let busy = [StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT];
+                status.is_server_error() || busy.contains(status)
             }
             // A response that states no length can be cut with no error to show for it.
             Failure::WrongHash {
@@ -113,11 +110,9 @@ impl Transport {
             } => actual_size < expected_size && failed < 2,
             Failure::Missing | Failure::Unreadable(_) | Failure::TooLong(_) => false,
         };
-        let doubled = self
-            .patience
-            .first_pause
-            .saturating_mul(2_u32.saturating_pow(failed - 1));
-        (may_pass && failed < self.patience.tries)
+        let factor = 2_u32.saturating_pow(failed - 1);
+        let doubled = self.retry.first_pause.saturating_mul(factor);
+        (may_pass && failed < self.retry.tries)
             .then(|| doubled.max(failure.asked_pause).min(LONGEST_PAUSE))
     }
 
@@ -125,7 +120,7 @@ impl Transport {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        let client = specnix_base::http::client(self.patience.stall)?;
+        let client = specnix_base::http::client(self.retry.stall)?;
         Ok(self.client.get_or_init(|| client))
     }
 }
@@ -135,10 +130,8 @@ pub(super) fn is_local(address: &Address) -> bool {
 }
 
 fn open_file(address: &Address) -> Result<fs_err::File, Failure> {
-    let mut path = address
-        .url()
-        .to_file_path()
-        .map_err(|()| Failure::Missing)?;
+    let path = address.url().to_file_path();
+    let mut path = path.map_err(|()| Failure::Missing)?;
     // As a web server would, for a mirror's copy of a Python index.
     if path.is_dir() {
         path.push("index.html");

@@ -129,11 +129,8 @@ fn unpack_conda(file: fs_err::File, mut tree: Tree<'_>) -> Result<(), UnpackProb
         members.file_names_raw().position(is_it)
     });
     let files = files.ok_or(UnpackProblem::NoFiles("pkg-*.tar.zst"))?;
-    tree.fill(decompress(
-        ".zst",
-        members.by_index(files).map_err(io::Error::from)?,
-    )?)?;
-
+    let files = members.by_index(files).map_err(io::Error::from)?;
+    tree.fill(decompress(".zst", files)?)?;
     let info = info.ok_or(UnpackProblem::NoFiles("info-*.tar.zst"))?;
     let info = decompress(".zst", members.by_index(info).map_err(io::Error::from)?)?;
     for marked in conda_prefix::marked_files(info.take(ALLOWANCE))? {
@@ -209,12 +206,8 @@ impl Tree<'_> {
             }
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                 let runs = entry.header().mode()? & 0o100 != 0;
-                self.write(
-                    place,
-                    if runs { 0o755 } else { 0o644 },
-                    entry.size(),
-                    &mut entry,
-                )
+                let mode = if runs { 0o755 } else { 0o644 };
+                self.write(place, mode, entry.size(), &mut entry)
             }
             _ => Err(UnpackProblem::Special(name)),
         }

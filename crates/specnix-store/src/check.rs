@@ -9,6 +9,7 @@ use super::inventory::Inventory;
 use super::tree::{Kind, remove_tree};
 use super::{CHECKED, Deletion, Error, Exclusive, Store, StorePath, nar_hash};
 use specnix_base::digest::Digest;
+use specnix_base::lock;
 
 impl Store {
     /// Hashes a path again, and says whether its content still gives its name.
@@ -56,10 +57,10 @@ impl Store {
     pub(super) fn set_checked(&self, path: &StorePath, is_whole: bool) {
         let mark = self.mark_of(path);
         let marked = if is_whole {
-            self.inserted().insert(path.clone());
+            lock(&self.inserted).insert(path.clone());
             fs_err::create_dir_all(mark.with_file_name("")).and_then(|()| fs_err::write(mark, ""))
         } else {
-            self.inserted().remove(path);
+            lock(&self.inserted).remove(path);
             remove_tree(mark)
         };
         if let Err(error) = marked {
@@ -105,23 +106,20 @@ impl Exclusive<'_> {
             store.compile_caches()?.iter().try_for_each(remove_tree)?;
         }
 
-        let doomed = Inventory::of(store)?.with_referrers(&Vec::from_iter(suspect));
+        let deletion = Inventory::of(store)?.with_referrers(&Vec::from_iter(suspect));
         let (last, first): (Vec<_>, Vec<_>) =
-            (doomed.paths.iter().cloned()).partition(|it| damaged.contains(it));
+            (deletion.paths.iter().cloned()).partition(|it| damaged.contains(it));
         store.discard(&first)?;
         void.iter().try_for_each(remove_tree)?;
         rustix::fs::syncfs(store.in_use.file()).map_err(std::io::Error::from)?;
         store.discard(&last)?;
         store.remove_discarded()?;
-        Ok(doomed)
+        Ok(deletion)
     }
 }
 
 fn matches_name(real: &Path, path: &StorePath) -> Result<bool, Error> {
-    if let Kind::File {
-        executable: false, ..
-    } = Kind::of(real)?
-    {
+    if matches!(Kind::of(real)?, Kind::File { executable, .. } if !executable) {
         let hash = Digest::of_reader(fs_err::File::open(real)?)?;
         if StorePath::flat(path.name(), &hash) == *path {
             return Ok(true);

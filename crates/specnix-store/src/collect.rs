@@ -44,8 +44,8 @@ pub struct Collection {
     compile_files: Vec<PathBuf>,
 }
 
-struct Candidate<T> {
-    item: T,
+struct Candidate<'a> {
+    item: Item<'a>,
     used: SystemTime,
     bytes: u64,
 }
@@ -87,7 +87,7 @@ impl Store {
         &self,
         limits: Limits,
         inventory: &Inventory,
-        compiles: Vec<Candidate<PathBuf>>,
+        mut compiles: Vec<Candidate<'_>>,
         others: &OtherUsers,
     ) -> Result<Collection, Error> {
         let roots = self.roots()?;
@@ -110,13 +110,8 @@ impl Store {
         };
         let is_limited = limits.age.is_some() || limits.bytes.is_some();
         if is_limited {
-            let compiles = compiles.into_iter();
-            let idle = compiles.filter(|it| others.since.is_none_or(|since| it.used < since));
-            candidates.extend(idle.map(|it| Candidate {
-                item: Item::CompileFile(it.item),
-                used: it.used,
-                bytes: it.bytes,
-            }));
+            compiles.retain(|it| others.since.is_none_or(|since| it.used < since));
+            candidates.extend(compiles);
             // The sort is stable, so a path still comes before those that it links to.
             candidates.sort_by_key(|it| it.used);
         }
@@ -132,10 +127,7 @@ impl Store {
             }
             collection.kept_bytes -= bytes;
             match item {
-                Item::Path(path) => {
-                    collection.doomed.paths.push(path.clone());
-                    collection.doomed.bytes += bytes;
-                }
+                Item::Path(path) => collection.doomed.add(path, bytes),
                 Item::CompileFile(file) => {
                     collection.compile_files.push(file);
                     collection.compile_bytes += bytes;
@@ -147,8 +139,7 @@ impl Store {
             let bytes = inventory.0[path].bytes;
             if limits.bytes.is_some_and(|it| collection.kept_bytes > it) {
                 collection.kept_bytes -= bytes;
-                collection.doomed.paths.push(path.clone());
-                collection.doomed.bytes += bytes;
+                collection.doomed.add(path, bytes);
             } else {
                 collection.pinned_bytes += bytes;
             }
@@ -157,13 +148,13 @@ impl Store {
     }
 
     /// Any of them may go at any time, since the cache takes a missing file for a miss.
-    fn compile_files(&self) -> io::Result<Vec<Candidate<PathBuf>>> {
+    fn compile_files(&self) -> io::Result<Vec<Candidate<'static>>> {
         let mut files = Vec::new();
         for cache in self.compile_caches()? {
             walk(&cache, |path, metadata| {
                 if metadata.is_file() {
                     files.push(Candidate {
-                        item: path.to_owned(),
+                        item: Item::CompileFile(path.to_owned()),
                         // By default, Linux notes a read if the last noted one is a day old.
                         used: metadata.accessed()?.max(metadata.modified()?),
                         bytes: disk_bytes(metadata),

@@ -27,6 +27,13 @@ pub struct Deletion {
     pub bytes: u64,
 }
 
+impl Deletion {
+    pub(super) fn add(&mut self, path: &StorePath, bytes: u64) {
+        self.paths.push(path.clone());
+        self.bytes += bytes;
+    }
+}
+
 /// What one walk over a path finds.
 pub(super) struct Contents {
     pub(super) bytes: u64,
@@ -86,14 +93,13 @@ impl Inventory {
     /// These paths, and all that link to them.
     pub(super) fn with_referrers(&self, paths: &[StorePath]) -> Deletion {
         let links = self.links();
-        let mut doomed = Deletion::default();
+        let mut deletion = Deletion::default();
         for path in post_order(Reversed(&links), paths) {
             if let Some(contents) = self.0.get(path) {
-                doomed.paths.push(path.clone());
-                doomed.bytes += contents.bytes;
+                deletion.add(path, contents.bytes);
             }
         }
-        doomed
+        deletion
     }
 
     /// An edge leads from a path to one that it links to.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::tree::{remove_tree, sorted_names, unless_gone};
+use super::tree::{remove_tree, sorted_names, sorted_paths, unless_gone};
 use super::{CACHE, Error, Store};
 use specnix_base::digest::{Digest, Hasher};
 
@@ -16,6 +16,8 @@ pub(super) const KEPT: &str = "kept";
 const PARTS: [&str; 3] = ["build", "tmp", "out"];
 /// Holds the [`state`] in which the build left them.
 const STAMP: &str = "as-built";
+/// What else specnix puts there. Entering the folders writes `step` and `helpers`.
+const NOTES: [&str; 3] = [STAMP, "step", "helpers"];
 
 impl Store {
     /// Where the folders of the step of this name are kept, if they are.
@@ -49,8 +51,7 @@ impl Store {
     /// Deletes the kept folders that are as their builds left them, and returns the others.
     pub(super) fn delete_unedited_folders(&self) -> io::Result<Vec<PathBuf>> {
         let all = self.dir.join(CACHE).join(KEPT);
-        let names = unless_gone(sorted_names(&all))?.unwrap_or_default();
-        let folders = names.iter().map(|name| all.join(name));
+        let folders = unless_gone(sorted_paths(&all))?.into_iter().flatten();
         let (edited, unedited): (Vec<_>, Vec<_>) = folders.partition(|it| is_edited(it));
         unedited.iter().try_for_each(remove_tree)?;
         if edited.is_empty() {
@@ -63,13 +64,7 @@ impl Store {
 /// In doubt it is: one with no stamp was made for a shell, or by the first release.
 fn is_edited(folder: &Path) -> bool {
     let stamp = fs_err::read_to_string(folder.join(STAMP));
-    // Entering the folders writes `step` and `helpers`.
-    let is_ours = |name: &_| {
-        [STAMP, "step", "helpers"]
-            .iter()
-            .chain(&PARTS)
-            .any(|it| name == it)
-    };
+    let is_ours = |name: &_| PARTS.iter().chain(&NOTES).any(|it| name == it);
     let is_same = stamp.is_ok_and(|stamp| state(folder).is_ok_and(|it| it.to_string() == stamp));
     !(is_same && sorted_names(folder).is_ok_and(|names: Vec<_>| names.iter().all(is_ours)))
 }

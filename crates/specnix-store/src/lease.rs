@@ -9,15 +9,16 @@ use std::fs::{Permissions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use fs_err::File;
 use rustix::io::FdFlags;
 use tempfile::NamedTempFile;
 
-use super::tree::{remove_tree, sorted_names, unless_gone};
+use super::tree::{remove_tree, sorted_paths, unless_gone};
 use super::{ROOTS, Store, StorePath};
+use specnix_base::lock;
 
 /// The name holds the version. A process with leases of another kind counts as having none.
 const LEASES: &str = "leases-1";
@@ -65,32 +66,26 @@ impl Lease {
 
     /// Keeps a path, present or not, until the store is closed. Returns whether that is news.
     pub(super) fn hold(&self, path: &StorePath) -> bool {
-        let State { gate, file, held } = &mut *self.state();
+        let State { gate, file, held } = &mut *lock(&self.0);
         if !held.insert(path.clone()) {
             return false;
         }
         let line = path.basename() + "\n";
         let passed = gate.file().lock_shared();
-        let noted = passed.and_then(|()| {
-            file.iter_mut()
-                .try_for_each(|it| it.write_all(line.as_bytes()))
-        });
+        let note = |it: &mut NamedTempFile| it.write_all(line.as_bytes());
+        let noted = passed.and_then(|()| file.iter_mut().try_for_each(note));
         if noted.inspect_err(log_no_lease).is_err() {
             *file = None;
         }
         gate.file().unlock().inspect_err(log_no_lease).ok();
         true
     }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().expect("holding a path does not panic")
-    }
 }
 
 impl Store {
     /// Lets the program that this process is about to become keep all that it holds.
     pub fn keep_across_exec(&self) -> io::Result<()> {
-        let state = self.lease.state();
+        let state = lock(&self.lease.0);
         let lease = state.file.iter().map(NamedTempFile::as_file);
         for file in lease.chain([self.in_use.file()]) {
             rustix::io::fcntl_setfd(file, FdFlags::empty())?;
@@ -121,17 +116,10 @@ impl Store {
     }
 
     pub(super) fn others(&self) -> io::Result<OtherUsers> {
-        let folder = self.dir.join(LEASES);
-        let own = self
-            .lease
-            .state()
-            .file
-            .as_ref()
-            .map(|it| it.path().to_owned());
-        let names = unless_gone(sorted_names(&folder))?.unwrap_or_default();
-        let paths = names.iter().map(|name| folder.join(name));
+        let own = (lock(&self.lease.0).file.as_ref()).map(|it| it.path().to_owned());
+        let paths = unless_gone(sorted_paths(&self.dir.join(LEASES)))?.unwrap_or_default();
         let mut others = OtherUsers::default();
-        for path in paths.filter(|path| Some(path) != own.as_ref()) {
+        for path in paths.into_iter().filter(|it| Some(it) != own.as_ref()) {
             let Some(file) = unless_gone(File::open(&path))? else {
                 continue;
             };
@@ -202,11 +190,8 @@ fn new_file(folder: &Path) -> io::Result<NamedTempFile> {
         .permissions(Permissions::from_mode(0o644))
         .tempfile_in(folder)?;
     file.as_file().lock()?;
-    writeln!(
-        file,
-        "{}",
-        UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
-    )?;
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+    writeln!(file, "{}", now.as_secs())?;
     Ok(file)
 }
 

@@ -25,7 +25,7 @@ mod upkeep;
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use fs_err::File;
 
@@ -39,12 +39,11 @@ pub use pins::SPARE_LOCKS;
 pub use records::Lock;
 pub use scratch::Scratch;
 pub use sync::sync_tree;
-pub use tree::unless_gone;
-pub use tree::{copy_tree, normalise, remove_tree};
+pub use tree::{copy_tree, normalise, read_json, remove_tree, unless_gone};
 pub use upkeep::{Exclusive, Summary};
 
 use lease::Lease;
-use specnix_base::draft;
+use specnix_base::{draft, lock};
 use sync::TreeSyncer;
 
 /// The version of the layout, kept in the file `format`.
@@ -107,10 +106,8 @@ impl Store {
             Ok(FORMAT) => {}
             Ok(found) if found > FORMAT => return Err(Error::Newer { dir, found }),
             _ => {
-                return Err(Error::NotAStore {
-                    dir,
-                    entry: "format",
-                });
+                let entry = "format";
+                return Err(Error::NotAStore { dir, entry });
             }
         }
         for folder in FOLDERS {
@@ -139,10 +136,11 @@ impl Store {
     /// Whether the store holds a path. From now on no other process collects it.
     pub fn contains(&self, path: &StorePath) -> bool {
         let real = self.real_path(path);
-        if self.lease.hold(path) {
-            // Setting the same times again notes the use, as the time of the inode's last change.
-            // It fails only if the path is absent or the store read-only.
-            tree::reset_time(&real).ok();
+        // Setting the same times again notes the use, as the time of the inode's last change.
+        if self.lease.hold(path)
+            && let Err(error) = unless_gone(tree::reset_time(&real))
+        {
+            tracing::debug!(%error, "a path's use is not noted");
         }
         real.exists()
     }
@@ -152,13 +150,10 @@ impl Store {
     /// The caller vouches that the content has that address. If it is there already, it stays.
     /// This returns once it is on disk.
     pub fn insert(&self, from: &Path, path: &StorePath) -> Result<(), Error> {
-        // Only a writable folder can change its parent. So it first moves beside its place, and is
-        // made read-only again before it gets its name.
+        // It first moves beside its place, so that it is read-only again before it gets its name.
         let scratch = self.scratch()?;
-        let beside = scratch.beside_paths();
-        tree::unseal_top(from)?;
-        fs_err::rename(from, beside)?;
-        tree::seal_top(beside)?;
+        let beside = &scratch.beside_paths;
+        tree::move_normalised(from, beside)?;
         if self.contains(path) {
             return self.check([path]);
         }
@@ -173,11 +168,7 @@ impl Store {
 
     /// Whether this process has put a path here or has hashed it, and so knows it to be whole.
     pub fn has_inserted(&self, path: &StorePath) -> bool {
-        self.inserted().contains(path)
-    }
-
-    fn inserted(&self) -> MutexGuard<'_, BTreeSet<StorePath>> {
-        self.inserted.lock().expect("no holder panics")
+        lock(&self.inserted).contains(path)
     }
 
     /// A folder for data that can be had again, such as indexes. It is created if need be.

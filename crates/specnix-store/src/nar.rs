@@ -28,7 +28,10 @@ pub fn write_nar(path: &Path, out: impl Write) -> Result<(), Error> {
 /// The same, of only those paths below a folder that `keep` accepts.
 pub fn write_nar_of(path: &Path, keep: Keep<'_>, out: impl Write) -> Result<(), Error> {
     let out = BufWriter::with_capacity(BUFFER_BYTES, out);
-    Nar { out, keep }.write(path)
+    let mut nar = Nar { out, keep };
+    nar.words(&["nix-archive-1"])?;
+    nar.node(path)?;
+    Ok(nar.out.flush()?)
 }
 
 type Keep<'a> = &'a dyn Fn(&Path) -> bool;
@@ -39,12 +42,6 @@ struct Nar<'a, W: Write> {
 }
 
 impl<W: Write> Nar<'_, W> {
-    fn write(mut self, path: &Path) -> Result<(), Error> {
-        self.words(&["nix-archive-1"])?;
-        self.node(path)?;
-        Ok(self.out.flush()?)
-    }
-
     fn node(&mut self, path: &Path) -> Result<(), Error> {
         self.words(&["(", "type"])?;
         match Kind::of(path)? {
@@ -93,8 +90,7 @@ impl<W: Write> Nar<'_, W> {
         if io::copy(&mut content, &mut self.out)? != size {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        let padding = (size.next_multiple_of(8) - size) % 8;
-        self.out
-            .write_all(&[0; 8][..usize::from(padding.to_le_bytes()[0])])
+        let padding = (size.wrapping_neg() % 8) as usize;
+        self.out.write_all(&[0; 8][..padding])
     }
 }

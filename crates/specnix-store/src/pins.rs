@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use regex::bytes::Regex;
 
-use super::tree::{remove_tree, sorted_names, unless_gone};
+use super::tree::{remove_tree, sorted_paths, unless_gone};
 use super::{CACHE, Error, Store, StorePath};
 use specnix_base::digest::Digest;
 use specnix_base::draft;
@@ -89,13 +89,12 @@ impl Store {
     }
 
     fn known_locks(&self) -> io::Result<Vec<PathBuf>> {
-        let folder = self.dir.join(KNOWN);
-        let Some(names) = unless_gone(sorted_names(&folder))? else {
+        let Some(entries) = unless_gone(sorted_paths(&self.dir.join(KNOWN)))? else {
             return self.spare_locks();
         };
         let mut locks = Vec::new();
-        for name in names {
-            let entry = unless_gone(fs_err::read(folder.join(name)))?.unwrap_or_default();
+        for entry in entries {
+            let entry = unless_gone(fs_err::read(entry))?.unwrap_or_default();
             let parts = entry.split(|byte| *byte == 0);
             let parts: Vec<_> = parts.map(|it| Path::new(OsStr::from_bytes(it))).collect();
             // An entry whose files are gone stays, since their disk may come back.
@@ -111,8 +110,7 @@ impl Store {
     /// The first release noted no locks, but left a copy of each here.
     fn spare_locks(&self) -> io::Result<Vec<PathBuf>> {
         let folder = self.dir.join(CACHE).join(SPARE_LOCKS);
-        let names = unless_gone(sorted_names(&folder))?.unwrap_or_default();
-        Ok(names.iter().map(|name| folder.join(name)).collect())
+        Ok(unless_gone(sorted_paths(&folder))?.unwrap_or_default())
     }
 }
 
@@ -124,11 +122,8 @@ fn write_entry(entry: &Path, lock: &Path, owner: &Path) -> io::Result<()> {
 
 fn is_unwritable(error: &io::Error) -> bool {
     use ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-    [
-        ReadOnlyFilesystem,
-        PermissionDenied,
-        StorageFull,
-        QuotaExceeded,
-    ]
-    .contains(&error.kind())
+    matches!(
+        error.kind(),
+        ReadOnlyFilesystem | PermissionDenied | StorageFull | QuotaExceeded
+    )
 }

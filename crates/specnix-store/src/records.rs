@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs::TryLockError;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use fs_err::File;
 use serde::{Deserialize, Serialize};
 
-use super::tree::{sorted_names, unless_gone};
+use super::tree::{read_json, sorted_paths};
 use super::{Error, LOCKS, LOGS, RECORDS, Store, StorePath, store_name};
 use specnix_base::digest::Digest;
 use specnix_base::draft;
@@ -29,15 +29,6 @@ pub(super) struct StepRecord {
 }
 
 impl StepRecord {
-    /// A damaged record counts as none: the step runs again.
-    fn read(file: &Path) -> io::Result<Option<Self>> {
-        let Some(bytes) = unless_gone(fs_err::read(file))? else {
-            return Ok(None);
-        };
-        let damaged = |error: &_| tracing::debug!(%error, ?file, "a record is damaged");
-        Ok(serde_json::from_slice(&bytes).inspect_err(damaged).ok())
-    }
-
     pub(super) fn path(&self) -> StorePath {
         StorePath::nar(&store_name(&self.name), &self.output)
     }
@@ -51,9 +42,9 @@ impl StepRecord {
 }
 
 impl Store {
-    /// The NAR hash that a step last gave.
+    /// The NAR hash that a step last gave. A damaged record counts as none: the step runs again.
     pub fn recorded(&self, key: &Digest) -> Result<Option<Digest>, Error> {
-        Ok(StepRecord::read(&self.record_path(key))?.map(|record| record.output))
+        Ok(read_json(&self.record_path(key))?.map(|record: StepRecord| record.output))
     }
 
     /// Records that a step gave a good output with this name and NAR hash, from these paths.
@@ -75,9 +66,9 @@ impl Store {
 
     /// Every record, with its file.
     pub(super) fn step_records(&self) -> io::Result<Vec<(PathBuf, StepRecord)>> {
-        let (folder, mut records) = (self.dir.join(RECORDS), Vec::new());
-        for file in sorted_names(&folder)?.iter().map(|name| folder.join(name)) {
-            records.extend(StepRecord::read(&file)?.map(|record| (file, record)));
+        let mut records = Vec::new();
+        for file in sorted_paths(&self.dir.join(RECORDS))? {
+            records.extend(read_json(&file)?.map(|record| (file, record)));
         }
         Ok(records)
     }

@@ -1,11 +1,11 @@
 //! The `result` links that keep paths from being collected.
 
 use std::ffi::OsStr;
-use std::io::ErrorKind;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use super::tree::{sorted_names, unless_gone};
+use super::tree::{sorted_paths, unless_gone};
 use super::{Error, PATHS, ROOTS, Store, StorePath};
 use specnix_base::digest::Digest;
 use specnix_base::draft;
@@ -35,20 +35,16 @@ impl Store {
         let mut bytes = std::path::absolute(link)?.into_os_string().into_vec();
         let entry = self.dir.join(ROOTS).join(Digest::of(&bytes).to_string());
         bytes.push(0);
-        bytes.extend(
-            others
-                .into_iter()
-                .flat_map(|path| (path.basename() + "\n").into_bytes()),
-        );
+        for path in others {
+            bytes.extend((path.basename() + "\n").bytes());
+        }
         Ok(draft::update(&entry, bytes)?)
     }
 
     pub(super) fn roots(&self) -> Result<Vec<Root>, Error> {
-        let folder = self.dir.join(ROOTS);
-        let names = sorted_names(&folder)?.into_iter();
-        names
-            .filter_map(|name| self.read_root(folder.join(name)).transpose())
-            .collect()
+        let entries = sorted_paths(&self.dir.join(ROOTS))?.into_iter();
+        let roots = entries.filter_map(|entry| self.read_root(entry).transpose());
+        roots.collect()
     }
 
     fn read_root(&self, entry: PathBuf) -> Result<Option<Root>, Error> {
@@ -57,11 +53,8 @@ impl Store {
         };
         let mut parts = bytes.splitn(2, |byte| *byte == 0);
         let link = PathBuf::from(OsStr::from_bytes(parts.next().unwrap_or_default()));
-        let others = parts
-            .next()
-            .unwrap_or_default()
-            .split(|byte| *byte == b'\n');
-        let others = others.filter_map(|line| StorePath::from_basename(OsStr::from_bytes(line)));
+        let lines = parts.flat_map(|rest| rest.split(|byte| *byte == b'\n'));
+        let others = lines.filter_map(|line| StorePath::from_basename(OsStr::from_bytes(line)));
         let keeps = match self.path_behind(&link)? {
             Some(path) => others.chain([path]).collect(),
             None => Vec::new(),
@@ -71,11 +64,7 @@ impl Store {
 
     fn path_behind(&self, link: &Path) -> Result<Option<StorePath>, Error> {
         let real = match fs_err::canonicalize(link) {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
-                return Ok(None);
-            }
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(None),
             // A link that cannot be read may well be alive, so nothing is guessed.
             result => result?,
         };

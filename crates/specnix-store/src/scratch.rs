@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{Permissions, TryLockError};
-use std::io::ErrorKind;
+use std::io::ErrorKind::{NotFound, PermissionDenied};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,8 @@ use super::{Error, PATHS, SCRATCH, Store};
 /// A private folder that is removed when this is dropped, or by a later [`Store::sweep`].
 #[derive(Debug)]
 pub struct Scratch {
-    beside_paths: PathBuf,
+    /// A hidden name among the store's paths, which is cleaned up with this folder.
+    pub(super) beside_paths: PathBuf,
     /// Its lock tells a sweep that the owner is alive.
     owner: File,
 }
@@ -44,14 +45,7 @@ impl Store {
         for name in sorted_names(all.path())? {
             let folder = match File::open(all.path().join(&name)) {
                 // Its owner has just removed it, or is another user.
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::NotFound | ErrorKind::PermissionDenied
-                    ) =>
-                {
-                    continue;
-                }
+                Err(error) if matches!(error.kind(), NotFound | PermissionDenied) => continue,
                 result => result?,
             };
             match folder.file().try_lock() {
@@ -78,11 +72,6 @@ impl Scratch {
     /// The folder.
     pub fn path(&self) -> &Path {
         self.owner.path()
-    }
-
-    /// A hidden name among the store's paths, which is cleaned up with this folder.
-    pub(super) fn beside_paths(&self) -> &Path {
-        &self.beside_paths
     }
 }
 

@@ -5,11 +5,12 @@ use std::fs::Permissions;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 use rustix::path::Arg;
+use serde::de::DeserializeOwned;
 
 use super::Error;
 
@@ -55,6 +56,20 @@ pub(super) fn sorted_names(folder: &Path) -> io::Result<Vec<OsString>> {
     Ok(names)
 }
 
+/// The same, as paths.
+pub(super) fn sorted_paths(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let names = sorted_names(folder)?.into_iter();
+    Ok(names.map(|name| folder.join(name)).collect())
+}
+
+/// A file of JSON whose content can be had again, so that a damaged one counts as none.
+pub fn read_json<T: DeserializeOwned>(file: &Path) -> io::Result<Option<T>> {
+    let unread = |error: &_| tracing::debug!(%error, "a kept file cannot be read");
+    let bytes = unless_gone(fs_err::read(file)).inspect_err(unread)?;
+    let damaged = |error: &_| tracing::debug!(%error, ?file, "a kept file is damaged");
+    Ok(bytes.and_then(|it| serde_json::from_slice(&it).inspect_err(damaged).ok()))
+}
+
 /// Gives a file or folder the metadata that Nix gives: modes 444 and 555, and the time 1.
 pub fn normalise(path: &Path) -> Result<(), Error> {
     if Kind::of(path)? == Kind::Link {
@@ -68,8 +83,8 @@ fn normalise_entry(path: &Path) -> Result<(), Error> {
         Kind::File { executable, .. } => set_mode(path, if executable { 0o555 } else { 0o444 })?,
         Kind::Folder => {
             set_mode(path, 0o555)?;
-            for name in sorted_names(path)? {
-                normalise_entry(&path.join(name))?;
+            for entry in sorted_paths(path)? {
+                normalise_entry(&entry)?;
             }
         }
         Kind::Link => {}
@@ -77,20 +92,17 @@ fn normalise_entry(path: &Path) -> Result<(), Error> {
     Ok(reset_time(path)?)
 }
 
-/// Lets a plain user move a normalised folder to another parent.
-pub(super) fn unseal_top(path: &Path) -> Result<(), Error> {
-    if Kind::of(path)? == Kind::Folder {
-        set_mode(path, 0o755)?;
+/// Moves a normalised file or folder to another parent, which only a writable folder can do.
+pub(super) fn move_normalised(from: &Path, to: &Path) -> Result<(), Error> {
+    let is_folder = Kind::of(from)? == Kind::Folder;
+    if is_folder {
+        set_mode(from, 0o755)?;
     }
-    Ok(())
-}
-
-/// Undoes [`unseal_top`].
-pub(super) fn seal_top(path: &Path) -> Result<(), Error> {
-    if Kind::of(path)? == Kind::Folder {
-        set_mode(path, 0o555)?;
+    fs_err::rename(from, to)?;
+    if is_folder {
+        set_mode(to, 0o555)?;
     }
-    Ok(reset_time(path)?)
+    Ok(reset_time(to)?)
 }
 
 fn set_mode(path: &Path, mode: u32) -> io::Result<()> {

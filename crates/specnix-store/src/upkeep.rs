@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::inventory::{Contents, Inventory, walk};
 use super::kept::KEPT;
 use super::records::lock_or_wait;
-use super::tree::{remove_tree, sorted_names};
+use super::tree::{remove_tree, sorted_names, sorted_paths};
 use super::{CACHE, CHECKED, Error, FORMAT, LOCKS, LOGS, PATHS, Store, StorePath};
 
 /// How the name of a path begins between its leaving the store and its removal.
@@ -49,11 +49,8 @@ impl Store {
             let bytes = Contents::of(&self.dir.join(CACHE).join(&name))?.bytes;
             caches.insert(name.display().to_string(), bytes);
         }
-        let live_roots = self
-            .roots()?
-            .into_iter()
-            .filter(|root| !root.keeps.is_empty());
-        let mut roots: Vec<_> = live_roots.map(|root| root.link).collect();
+        let live = self.roots()?.into_iter().filter(|it| !it.keeps.is_empty());
+        let mut roots: Vec<_> = live.map(|root| root.link).collect();
         roots.sort();
         Ok(Summary {
             dir: self.dir.clone(),
@@ -119,11 +116,8 @@ impl Store {
             })?;
         }
         if self.dir.join(CHECKED).exists() {
-            let path = |mark: &Path| {
-                self.dir
-                    .join(PATHS)
-                    .join(mark.file_name().unwrap_or_default())
-            };
+            let paths = self.dir.join(PATHS);
+            let path = |mark: &Path| paths.join(mark.file_name().unwrap_or_default());
             self.delete_in(CHECKED, |mark| Ok(!path(mark).exists()))?;
         }
         self.delete_in(LOCKS, |_| Ok(true))?;
@@ -137,11 +131,10 @@ impl Store {
     fn delete_in(
         &self,
         folder: &str,
-        is_doomed: impl Fn(&Path) -> Result<bool, Error>,
+        should_delete: impl Fn(&Path) -> Result<bool, Error>,
     ) -> Result<(), Error> {
-        let folder = self.dir.join(folder);
-        for path in sorted_names(&folder)?.iter().map(|name| folder.join(name)) {
-            if is_doomed(&path)? {
+        for path in sorted_paths(&self.dir.join(folder))? {
+            if should_delete(&path)? {
                 remove_tree(path)?;
             }
         }

@@ -71,6 +71,7 @@ fn one_line(line: &str) -> Option<Entry> {
 fn paragraphs(text: &str) -> Vec<Entry> {
     let lines: Vec<_> = text.lines().filter(|line| !line.starts_with('#')).collect();
     let Ok(file) = (lines.join("\n") + "\n").parse::<Deb822>() else {
+        tracing::debug!("a list of apt's sources does not parse");
         return Vec::new();
     };
     let mut entries = Vec::new();

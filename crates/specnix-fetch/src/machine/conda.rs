@@ -38,7 +38,9 @@ pub(super) fn addresses(channel: &str) -> Vec<Address> {
 fn from_settings(channel: &str, mut alias: Option<String>, texts: &[String]) -> Vec<Address> {
     let parse = |text: &String| text.parse::<Address>().ok();
     for text in texts {
-        let settings: Settings = serde_yaml::from_str(text).unwrap_or_default();
+        let settings: Settings = serde_yaml::from_str(text)
+            .inspect_err(|error| tracing::debug!(at = ?error.location(), "a condarc is not read"))
+            .unwrap_or_default();
         let mirrored = settings.mirrored_channels.get(channel);
         let custom = settings.custom_channels.get(channel).and_then(parse);
         let listed = settings.channels.iter().filter_map(parse);
@@ -51,12 +53,8 @@ fn from_settings(channel: &str, mut alias: Option<String>, texts: &[String]) -> 
         }
         alias = alias.or(settings.channel_alias);
     }
-    let built_in = || {
-        ChannelConfig::default_with_root_dir(PathBuf::new())
-            .channel_alias
-            .into()
-    };
-    let alias = parse(&alias.unwrap_or_else(built_in));
+    let built_in = || ChannelConfig::default_with_root_dir(PathBuf::new()).channel_alias;
+    let alias = parse(&alias.unwrap_or_else(|| built_in().into()));
     alias.iter().map(|base| base.join(channel)).collect()
 }
 

@@ -21,5 +21,6 @@ pub(super) fn addresses(repository: &str) -> Vec<Address> {
 }
 
 fn text_of(path: impl AsRef<Path>) -> String {
-    specnix_base::text::decode(fs_err::read(path).unwrap_or_default())
+    let unread = |error: &_| tracing::debug!(%error, "no settings are taken from here");
+    specnix_base::text::decode(fs_err::read(path).inspect_err(unread).unwrap_or_default())
 }

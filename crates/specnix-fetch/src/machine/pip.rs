@@ -23,14 +23,10 @@ pub(super) fn address() -> Option<Address> {
         Some("/etc/xdg/pip/pip.conf".into()),
     ];
     let variables = ["PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"];
+    let mut settings = files.iter().flatten().map(text_of);
     let index = (variables.iter())
         .find_map(|name| env::var(name).ok().filter(|value| !value.is_empty()))
-        .or_else(|| {
-            files
-                .iter()
-                .flatten()
-                .find_map(|file| index_url(&text_of(file)))
-        })
+        .or_else(|| settings.find_map(|text| index_url(&text)))
         .or_else(built_in)?;
     Some(index.parse::<Address>().ok()?.without_last("simple"))
 }
@@ -42,10 +38,7 @@ fn index_url(settings: &str) -> Option<String> {
         if line.starts_with('[') {
             section = line;
         } else if let Some((key, value)) = line.split_once(['=', ':'])
-            && key
-                .trim()
-                .replace('_', "-")
-                .eq_ignore_ascii_case("index-url")
+            && key.trim().to_ascii_lowercase().replace('_', "-") == "index-url"
         {
             match section {
                 "[install]" | "[download]" => return Some(value.trim().to_owned()),
