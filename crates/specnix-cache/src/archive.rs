@@ -33,8 +33,7 @@ impl Compression {
     pub fn of(archive: &Object) -> Option<Self> {
         let name = archive.to_string();
         let (_, ending) = name.split_once(".nar")?;
-        let mut known = [Self::None, Self::Zstd, Self::Xz].into_iter();
-        known.find(|it| it.ending() == ending)
+        Self::ALL.into_iter().find(|it| it.ending() == ending)
     }
 
     fn ending(self) -> &'static str {

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -14,6 +14,7 @@ use super::archive::{Inspected, LARGEST_BLOB, verify_blob};
 use super::trust::disagreement;
 use super::{Error, NarInfo, Object, Record, RecordSet, Storage, Topic, Trust};
 use specnix_base::digest::Digest;
+use specnix_base::{lock, read_at_most};
 use specnix_store::StorePath;
 
 /// The caches of one run, and the keys that it trusts. By default there are none.
@@ -157,9 +158,8 @@ impl Caches {
 
     /// Checks a record's signature, and warns of a forged one.
     pub fn is_genuine(&self, record: &Record) -> bool {
-        let checked = record.clone().checked();
-        let checked = checked.inspect_err(|error| self.warn(&format!("refused: {error}")));
-        checked.is_ok()
+        let warn = |error: &Error| self.warn(&format!("refused: {error}"));
+        record.check().inspect_err(warn).is_ok()
     }
 
     /// The first cache's offer of a path whose name follows from this hash.
@@ -215,8 +215,7 @@ impl Caches {
             let Some(body) = storage.get(&Object::Blob(*digest))? else {
                 return Ok(None);
             };
-            let mut file = Vec::new();
-            body.reader.take(LARGEST_BLOB).read_to_end(&mut file)?;
+            let file = read_at_most(body.reader, LARGEST_BLOB)?;
             verify_blob(digest, &file[..])?;
             Ok(Some(file))
         };
@@ -233,10 +232,7 @@ impl Caches {
         let storage = &source.storage;
         source.probed.get_or_init(|| {
             let absent = || Error::Invalid("nothing has been pushed there".into());
-            let found = storage
-                .cache_info()
-                .and_then(|info| info.ok_or_else(absent));
-            if let Err(error) = found {
+            if let Err(error) = storage.cache_info().and_then(|it| it.ok_or_else(absent)) {
                 self.give_up(&storage.to_string(), &error);
             }
         });
@@ -296,10 +292,6 @@ fn unpack(
         return Err(Error::Invalid("it is not the file that is pinned".into()));
     }
     Ok(())
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().expect("no holder panics")
 }
 
 impl fmt::Debug for Caches {

@@ -1,7 +1,7 @@
 //! Ed25519 keys and signatures, written as Nix writes them: `name:base64`.
 
 use std::fmt;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::str::FromStr;
 
@@ -154,11 +154,6 @@ impl PublicKey {
 }
 
 impl Signature {
-    /// The name of the key that made it.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
     /// The raw signature.
     pub fn to_bytes(&self) -> [u8; 64] {
         self.bytes
@@ -179,11 +174,8 @@ pub fn ignore_in_git(folder: &Path, name: &str) -> io::Result<()> {
     // A later exception could undo the rule.
     let mut last_rules = old.lines().rev().take_while(|it| !it.starts_with('!'));
     if !last_rules.any(|line| line == rule) {
-        let start = if old.is_empty() || old.ends_with('\n') {
-            ""
-        } else {
-            "\n"
-        };
+        let is_ended = old.is_empty() || old.ends_with('\n');
+        let start = if is_ended { "" } else { "\n" };
         let mut options = fs_err::OpenOptions::new();
         let mut file = options.append(true).create(true).open(list)?;
         file.write_all(format!("{start}{rule}\n").as_bytes())?;
@@ -194,11 +186,7 @@ pub fn ignore_in_git(folder: &Path, name: &str) -> io::Result<()> {
 
 /// The beginning of a file, which is all of one that holds a key or a token.
 pub(super) fn read_short(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    fs_err::File::open(path)?
-        .take(LONGEST_FILE)
-        .read_to_end(&mut bytes)?;
-    Ok(decode(bytes))
+    specnix_base::read_at_most(fs_err::File::open(path)?, LONGEST_FILE).map(decode)
 }
 
 fn split<const N: usize>(text: &str) -> Option<(String, [u8; N])> {

@@ -72,11 +72,14 @@ impl NarInfo {
 }
 
 impl Compression {
-    const NAMES: [(Self, &str); 3] = [(Self::None, "none"), (Self::Zstd, "zstd"), (Self::Xz, "xz")];
+    pub(super) const ALL: [Self; 3] = [Self::None, Self::Zstd, Self::Xz];
 
-    fn named(name: &str) -> Option<Self> {
-        let found = Self::NAMES.into_iter().find(|(_, known)| *known == name);
-        found.map(|(compression, _)| compression)
+    fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Zstd => "zstd",
+            Self::Xz => "xz",
+        }
     }
 }
 
@@ -135,14 +138,14 @@ impl FromStr for NarInfo {
             _ => CAHash::parse(text).ok().map(|_| Some(text.to_owned())),
         };
         let paths = |text: &str| {
-            text.split_whitespace()
-                .map(StorePath::from_basename)
-                .collect()
+            let names = text.split_whitespace();
+            names.map(StorePath::from_basename).collect()
         };
+        let compression = |text: &str| Compression::ALL.into_iter().find(|it| it.name() == text);
         Ok(Self {
             path: fields.one("StorePath", StorePath::parse)?,
             url: fields.one("URL", Object::archive_at)?,
-            compression: fields.one("Compression", Compression::named)?,
+            compression: fields.one("Compression", compression)?,
             file_hash: fields.optional("FileHash", hash)?,
             file_size: fields.optional("FileSize", |it| it.parse().ok())?,
             nar_hash: fields.one("NarHash", hash)?,
@@ -159,12 +162,10 @@ impl fmt::Display for NarInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let hash = |digest: &Digest| format!("sha256:{}", nix_base32(digest));
         let references: Vec<_> = self.references.iter().map(StorePath::basename).collect();
-        let mut names = Compression::NAMES.into_iter();
-        let compression = names.find(|(known, _)| *known == self.compression);
         let fields = [
             ("StorePath", Some(self.path.to_string())),
             ("URL", Some(self.url.to_string())),
-            ("Compression", compression.map(|(_, name)| name.to_owned())),
+            ("Compression", Some(self.compression.name().to_owned())),
             ("FileHash", self.file_hash.as_ref().map(hash)),
             ("FileSize", self.file_size.map(|size| size.to_string())),
             ("NarHash", Some(hash(&self.nar_hash))),

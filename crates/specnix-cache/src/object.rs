@@ -58,6 +58,7 @@ impl Object {
     }
 
     /// What it is called in a folder or a bucket.
+    #[must_use]
     pub fn without_query(&self) -> Self {
         match self {
             Self::Nar(url) if let Some((name, _)) = url.split_once('?') => Self::Nar(name.into()),

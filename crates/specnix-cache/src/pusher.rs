@@ -9,14 +9,17 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use tempfile::NamedTempFile;
+
 use super::archive::verify_blob;
-use super::caches::{is_file_of, is_flat, lock};
+use super::caches::{is_file_of, is_flat};
 use super::trust::disagreement;
 use super::{
     Claim, Compression, Error, NarInfo, Object, Record, SecretKey, Storage, Topic, nix_base32,
     packer,
 };
 use specnix_base::digest::Digest;
+use specnix_base::lock;
 use specnix_store::{Scratch, Store, StorePath, nar_hash};
 
 /// Signs and uploads. Many threads may share one.
@@ -92,7 +95,7 @@ impl Pusher {
             let info: NarInfo = String::from_utf8_lossy(&bytes).parse()?;
             Ok((info.path == *path && self.is_true(&info)?).then_some(info))
         };
-        Ok(unless_damaged(&object, checked())?.flatten())
+        unless_damaged(&object, checked())
     }
 
     fn is_true(&self, info: &NarInfo) -> Result<bool, Error> {
@@ -206,10 +209,7 @@ impl Pusher {
         let object = Object::Blob(digest);
         let found = self.storage.get(&object)?;
         let checked = found.map(|body| verify_blob(&digest, body.reader));
-        if unless_damaged(&object, checked.transpose())?
-            .flatten()
-            .is_none()
-        {
+        if unless_damaged(&object, checked.transpose())?.is_none() {
             let mut draft = self.storage.draft(self.scratch.path())?;
             io::copy(&mut compressed, &mut draft)?;
             let damaged = |_| Error::Damaged(format!("the compile step's file {digest}").into());
@@ -237,12 +237,7 @@ impl Pusher {
         })
     }
 
-    fn put(
-        &self,
-        object: &Object,
-        mut draft: tempfile::NamedTempFile,
-        name: &str,
-    ) -> Result<(), Error> {
+    fn put(&self, object: &Object, mut draft: NamedTempFile, name: &str) -> Result<(), Error> {
         let size = draft.stream_position()?;
         let too_large = || Error::TooLarge {
             object: name.to_owned(),
@@ -261,12 +256,15 @@ impl Pusher {
 }
 
 /// What is damaged counts as absent, and so is sent again.
-fn unless_damaged<T>(object: &Object, checked: Result<T, Error>) -> Result<Option<T>, Error> {
+fn unless_damaged<T>(
+    object: &Object,
+    checked: Result<Option<T>, Error>,
+) -> Result<Option<T>, Error> {
     match checked {
         Err(Error::Invalid(problem)) => {
             tracing::debug!(%object, problem, "damaged in the cache");
             Ok(None)
         }
-        checked => checked.map(Some),
+        checked => checked,
     }
 }

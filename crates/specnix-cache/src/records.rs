@@ -8,6 +8,7 @@ use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Error, LARGEST_SMALL_OBJECT, PublicKey, SecretKey};
 use specnix_base::digest::Digest;
@@ -63,7 +64,7 @@ pub struct CompileClaim {
     /// The step's key.
     pub key: Digest,
     /// The compile cache's own record.
-    pub record: serde_json::Value,
+    pub record: Value,
     /// The blobs that were pushed with it.
     pub blobs: Vec<Digest>,
     /// Names the steps of one kind in one package's build, which tend to be wanted together.
@@ -134,15 +135,9 @@ impl Record {
         };
         let parsed = serde_json::from_str::<Versioned<Claim>>(json).ok();
         let Some(Versioned { rest: claim, .. }) = parsed.filter(|it| it.version == VERSION) else {
-            let known = VERSION;
-            return Err(
-                match serde_json::from_str::<Versioned<serde_json::Value>>(json) {
-                    Ok(Versioned { version: found, .. }) if found > known => {
-                        Error::Newer { found, known }
-                    }
-                    _ => unsigned(),
-                },
-            );
+            let (any, known) = (serde_json::from_str::<Versioned<Value>>(json), VERSION);
+            let later = any.ok().map(|it| it.version).filter(|it| *it > known);
+            return Err(later.map_or_else(unsigned, |found| Error::Newer { found, known }));
         };
         Ok(Self {
             signer: signer.parse().map_err(|_| unsigned())?,
@@ -152,13 +147,13 @@ impl Record {
         })
     }
 
-    /// The record itself if it is genuine.
-    pub(super) fn checked(self) -> Result<Self, Error> {
+    /// Fails unless it is genuine.
+    pub(super) fn check(&self) -> Result<(), Error> {
         if !self.is_genuine() {
             let problem = format!("a record is wrongly signed as {}", self.signer.name());
             return Err(Error::Invalid(problem));
         }
-        Ok(self)
+        Ok(())
     }
 }
 
@@ -172,17 +167,9 @@ impl RecordSet {
         }
     }
 
-    /// Reads a set in which every line must be a genuine record.
-    pub fn parse_checked(bytes: &[u8]) -> Result<Self, Error> {
-        let set = Self::parse(bytes);
-        set.check()?;
-        Ok(set)
-    }
-
     /// Fails unless every line is a genuine record.
     pub fn check(&self) -> Result<(), Error> {
-        self.unchecked()
-            .try_for_each(|record| record?.checked().map(drop))
+        self.unchecked().try_for_each(|record| record?.check())
     }
 
     /// Whether it has every line of another set.
@@ -191,6 +178,7 @@ impl RecordSet {
     }
 
     /// Its lines that another set lacks, each once.
+    #[must_use]
     pub fn without(&self, other: &Self) -> Self {
         let mut seen: HashSet<_> = other.lines.iter().collect();
         let lines = self.lines.iter().filter(|line| seen.insert(line));

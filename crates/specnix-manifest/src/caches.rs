@@ -105,7 +105,7 @@ impl CacheSetting {
     }
 
     /// How long it may stay silent.
-    pub fn patience(&self) -> Duration {
+    pub fn stall_limit(&self) -> Duration {
         let seconds = self.timeout.map_or(DEFAULT_TIMEOUT_SECONDS, Into::into);
         Duration::from_secs(seconds.into())
     }
@@ -167,12 +167,8 @@ impl CacheUrl {
 /// A path without links or `..`, as far as it exists.
 fn resolved(path: &Path) -> PathBuf {
     let real = |start: &Path| {
-        Some(
-            start
-                .canonicalize()
-                .ok()?
-                .join(path.strip_prefix(start).ok()?),
-        )
+        let rest = path.strip_prefix(start).ok()?;
+        Some(start.canonicalize().ok()?.join(rest))
     };
     path.ancestors().find_map(real).unwrap_or(path.to_owned())
 }
@@ -187,12 +183,11 @@ impl FromStr for CacheUrl {
         if !text.is_empty() && !first_name.contains(':') {
             return Ok(Self::Folder(text.into()));
         }
-        let url = plain_url(text)?;
+        let mut url = plain_url(text)?;
         match url.scheme() {
             "s3" => Bucket::at(&url).map(Self::S3),
             _ if url.query().is_some() => Err(InvalidCacheUrl::Parameter),
             "http" | "https" => {
-                let mut url = url;
                 let folder = format!("{}/", url.path().trim_end_matches('/'));
                 url.set_path(&folder);
                 Ok(Self::Http(url))

@@ -116,7 +116,8 @@ fn a_cache_is_audited_under_trusted_keys_and_takes_the_signed_verdicts() {
 
     let key = build["key"].as_str().unwrap();
     let records = project.read(&format!("cache/specnix/1/records/steps/{key}"));
-    let records = RecordSet::parse_checked(records.as_bytes()).unwrap();
+    let records = RecordSet::parse(records.as_bytes());
+    records.check().unwrap();
     let verdict = records
         .records()
         .find(|it| it.signer.name() == "auditor")

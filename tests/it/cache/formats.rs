@@ -146,6 +146,7 @@ fn records_that_are_added_at_the_same_time_are_all_kept() {
             .add_records(&object, &[record].into_iter().collect())
             .unwrap();
     });
-    let set = RecordSet::parse_checked(&storage.read(&object).unwrap().unwrap()).unwrap();
+    let set = RecordSet::parse(&storage.read(&object).unwrap().unwrap());
+    set.check().unwrap();
     assert_eq!(set.records().count(), outputs.len());
 }

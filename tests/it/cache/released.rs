@@ -45,7 +45,8 @@ fn each_file_opens_and_would_be_signed_and_written_the_same_today() {
     for (object, file) in objects(&cache) {
         let Object::Records(_) = object else { continue };
         let text = fs_err::read_to_string(file).unwrap();
-        let set = RecordSet::parse_checked(text.as_bytes()).unwrap();
+        let set = RecordSet::parse(text.as_bytes());
+        set.check().unwrap();
         let signed_again = set.records().map(|it| Record::sign(it.claim, &key));
         assert_eq!(signed_again.collect::<RecordSet>().to_string(), text);
         for record in set.records() {

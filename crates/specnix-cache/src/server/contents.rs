@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
+use std::sync::{Mutex, RwLock, RwLockReadGuard};
 use std::time::SystemTime;
 
 use rayon::prelude::*;
@@ -15,6 +15,7 @@ use super::refusal::Refusal;
 use super::usage::{Retention, Usage};
 use crate::{Compression, NarInfo, Object, RecordSet, Storage, Topic};
 use specnix_base::digest::Digest;
+use specnix_base::lock;
 use specnix_store::StorePath;
 
 pub(super) struct Contents {
@@ -67,7 +68,7 @@ impl Contents {
     }
 
     pub(super) fn totals(&self) -> Totals {
-        let usage = self.usage();
+        let usage = lock(&self.usage);
         Totals {
             files: usage.files(),
             bytes: usage.bytes(),
@@ -76,7 +77,7 @@ impl Contents {
     }
 
     pub(super) fn holds(&self, object: &Object) -> bool {
-        self.usage().size_of(&object.to_string()).is_some()
+        lock(&self.usage).size_of(&object.to_string()).is_some()
     }
 
     /// Notes that a file is there, and is wanted.
@@ -122,23 +123,20 @@ impl Contents {
             .measure(draft.as_file())
             .map_err(Refusal::Unreadable)?;
         self.add(object, draft)?;
-        self.unpacked().insert(object.clone(), content);
+        lock(&self.unpacked).insert(object.clone(), content);
         Ok(())
     }
 
     /// Holds a narinfo to the archive that it names.
     pub(super) fn check_narinfo(&self, info: &NarInfo) -> Result<(), Refusal> {
-        let names_content = info
-            .ca
-            .as_ref()
-            .is_some_and(|ca| ca.starts_with("fixed:r:sha256:"));
+        let names_content = info.ca.iter().any(|ca| ca.starts_with("fixed:r:sha256:"));
         let own_path = StorePath::nar(info.path.name(), &info.nar_hash);
         if (names_content && info.references.is_empty() && info.path != own_path)
             || Compression::of(&info.url) != Some(info.compression)
         {
             return Err(Refusal::unsound("the narinfo contradicts itself"));
         }
-        if self.unpacked().get(&info.url) == Some(&(info.nar_hash, info.nar_size)) {
+        if lock(&self.unpacked).get(&info.url) == Some(&(info.nar_hash, info.nar_size)) {
             return Ok(());
         }
         self.verify_archive(info)
@@ -159,7 +157,7 @@ impl Contents {
     pub(super) fn add_narinfo(&self, mut info: NarInfo) -> Result<(), Refusal> {
         let (object, (locks, hasher)) = (info.object(), &self.merging);
         let place = usize::from(hasher.hash_one(object.to_string()).to_le_bytes()[0]);
-        let _merging = locks[place % locks.len()].lock().expect("no holder panics");
+        let _merging = lock(&locks[place % locks.len()]);
         let _turn = self.adding();
         match self.narinfo(&object)? {
             Some(mut old) if old.fingerprint() == info.fingerprint() => {
@@ -186,7 +184,7 @@ impl Contents {
 
     /// Removes the least recently used files until the rest fits, and tells `removed` of each.
     pub(super) fn make_room(&self, removed: &dyn Fn(&str, u64)) -> Result<(), crate::Error> {
-        let surplus = || self.usage().surplus(self.capacity?);
+        let surplus = || lock(&self.usage).surplus(self.capacity?);
         if surplus().is_none() {
             return Ok(());
         }
@@ -194,8 +192,8 @@ impl Contents {
         while let Some((name, size)) = surplus() {
             let object = name.parse().expect("only objects are counted");
             self.storage.delete(&object)?;
-            self.usage().remove(&name);
-            self.unpacked().remove(&object);
+            lock(&self.usage).remove(&name);
+            lock(&self.unpacked).remove(&object);
             removed(&name, size);
         }
         Ok(())
@@ -203,10 +201,9 @@ impl Contents {
 
     /// A damaged narinfo counts as none, so that an upload mends it.
     fn narinfo(&self, object: &Object) -> Result<Option<NarInfo>, crate::Error> {
-        Ok(self
-            .storage
-            .read(object)?
-            .and_then(|it| parse_narinfo(&it).ok()))
+        let damaged = |error: &_| tracing::debug!(%object, %error, "a narinfo is damaged");
+        let bytes = self.storage.read(object)?;
+        Ok(bytes.and_then(|it| parse_narinfo(&it).inspect_err(damaged).ok()))
     }
 
     fn enter(&self, object: &Object, size: u64, used: SystemTime) {
@@ -214,31 +211,20 @@ impl Contents {
             Object::CacheInfo | Object::Records(Topic::Targets) => Retention::Stays,
             _ => Retention::Used(used),
         };
-        self.usage().enter(&object.to_string(), size, retention);
+        lock(&self.usage).enter(&object.to_string(), size, retention);
     }
 
     /// Makes a narinfo go with its archive. Returns the size of that, if it is known.
     fn tie(&self, info: &NarInfo, size: u64) -> Option<u64> {
-        let (mut usage, archive) = (self.usage(), info.url.to_string());
+        let (mut usage, archive) = (lock(&self.usage), info.url.to_string());
         let archive_size = usage.size_of(&archive)?;
-        usage.enter(
-            &info.object().to_string(),
-            size,
-            Retention::Names(archive.into()),
-        );
+        let retention = Retention::Names(archive.into());
+        usage.enter(&info.object().to_string(), size, retention);
         Some(archive_size)
     }
 
     fn adding(&self) -> RwLockReadGuard<'_, ()> {
         self.turn.read().expect("no holder panics")
-    }
-
-    fn unpacked(&self) -> MutexGuard<'_, HashMap<Object, (Digest, u64)>> {
-        self.unpacked.lock().expect("no holder panics")
-    }
-
-    fn usage(&self) -> MutexGuard<'_, Usage> {
-        self.usage.lock().expect("no holder panics")
     }
 }
 

@@ -16,6 +16,7 @@ use super::Server;
 use super::contents::parse_narinfo;
 use super::refusal::Refusal;
 use crate::Object;
+use specnix_base::lock;
 
 /// How much of a file is read at a time, and held for each client.
 const PIECE: usize = 256 << 10;
@@ -58,7 +59,7 @@ impl Server {
         let (length, headers) = (part.end - part.start, response.headers_mut());
         headers.insert(CONTENT_LENGTH, length.into());
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
-        self.metrics.counts().sent += if wants_body { length } else { 0 };
+        lock(&self.metrics).sent += if wants_body { length } else { 0 };
         Ok(response)
     }
 
@@ -103,20 +104,16 @@ impl Server {
         {
             tracing::debug!(%error, "a file's use is not noted on the disk");
         }
-        Ok(status
-            .is_file()
-            .then_some((status.len(), Content::File(file))))
+        let found = (status.len(), Content::File(file));
+        Ok(status.is_file().then_some(found))
     }
 }
 
 /// The part that `bytes=FIRST-` or `bytes=FIRST-LAST` asks for, which is how a download resumes.
 /// For any other range, HTTP allows sending the whole file.
 fn range(header: &HeaderValue, size: u64) -> Option<Range<u64>> {
-    let (first, last) = header
-        .to_str()
-        .ok()?
-        .strip_prefix("bytes=")?
-        .split_once('-')?;
+    let asked = header.to_str().ok()?.strip_prefix("bytes=")?;
+    let (first, last) = asked.split_once('-')?;
     let end = match last {
         "" => size,
         last => size.min(last.parse::<u64>().ok()?.saturating_add(1)),

@@ -1,19 +1,14 @@
 //! Counts what the server has done since it started, and writes that for Prometheus.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
-use std::sync::{Mutex, MutexGuard};
 
 use crate::Object;
 
 /// The kinds of file that clients look for without knowing that they are there.
 pub(super) const SOUGHT: [&str; 2] = ["narinfo", "records"];
 
-#[derive(Debug, Default)]
-pub(super) struct Metrics(Mutex<Counts>);
-
 #[derive(Debug, Default, Clone)]
-pub(super) struct Counts {
+pub(super) struct Metrics {
     /// By method, kind of file and status. No label is a client's own text.
     requests: BTreeMap<(&'static str, &'static str, u16), u64>,
     pub(super) sent: u64,
@@ -41,24 +36,17 @@ pub(super) fn kind_of(object: Option<&Object>) -> &'static str {
 }
 
 impl Metrics {
-    pub(super) fn counts(&self) -> MutexGuard<'_, Counts> {
-        self.0.lock().expect("counting does not panic")
-    }
-
-    pub(super) fn answered(&self, method: &str, kind: &'static str, status: u16) {
+    pub(super) fn answered(&mut self, method: &str, kind: &'static str, status: u16) {
         let known = ["GET", "HEAD", "PUT"].into_iter().find(|it| *it == method);
         let labels = (known.unwrap_or("other"), kind, status);
-        *self.counts().requests.entry(labels).or_default() += 1;
+        *self.requests.entry(labels).or_default() += 1;
     }
 
-    pub(super) fn evicted(&self, size: u64) {
-        let mut counts = self.counts();
-        counts.evicted_files += 1;
-        counts.evicted_bytes += size;
+    pub(super) fn evicted(&mut self, size: u64) {
+        self.evicted_files += 1;
+        self.evicted_bytes += size;
     }
-}
 
-impl Counts {
     /// How many look-ups of a kind found their file, and how many did not.
     pub(super) fn hits_and_misses(&self, kind: &'static str) -> [u64; 2] {
         [200, 404].map(|status| *self.requests.get(&("GET", kind, status)).unwrap_or(&0))
@@ -71,62 +59,36 @@ impl Counts {
             (labels, *count)
         });
         let by_kind = |which: usize| {
-            let sample = |kind| {
-                (
-                    format!(r#"{{kind="{kind}"}}"#),
-                    self.hits_and_misses(kind)[which],
-                )
-            };
-            SOUGHT.map(sample).to_vec()
+            let count = |kind| self.hits_and_misses(kind)[which];
+            SOUGHT.map(|kind| (format!(r#"{{kind="{kind}"}}"#), count(kind)))
         };
-        let one = |value: u64| vec![(String::new(), value)];
-        let families = [
-            ("requests_total", "Requests answered", requests.collect()),
-            ("hits_total", "Look-ups that found their file", by_kind(0)),
-            ("misses_total", "Look-ups that did not", by_kind(1)),
-            (
-                "sent_bytes_total",
-                "Size of the downloads begun",
-                one(self.sent),
-            ),
-            (
-                "received_bytes_total",
-                "Size of the uploads kept",
-                one(self.received),
-            ),
-            (
-                "evicted_files_total",
-                "Files removed for room",
-                one(self.evicted_files),
-            ),
-            ("evicted_bytes_total", "Their size", one(self.evicted_bytes)),
-            ("files", "Files held", one(totals.files as u64)),
-            ("size_bytes", "Their size", one(totals.bytes)),
-            (
-                "capacity_bytes",
-                "The cap",
-                totals.capacity.map(one).unwrap_or_default(),
-            ),
-        ];
-        let mut text = String::new();
-        for (name, help, samples) in families {
-            let kind = if name.ends_with("_total") {
-                "counter"
-            } else {
-                "gauge"
-            };
-            let name = format!("specnix_cache_{name}");
-            let head = [
-                format!("# HELP {name} {help}."),
-                format!("# TYPE {name} {kind}"),
-            ];
-            let samples = samples
-                .iter()
-                .map(|(labels, value)| format!("{name}{labels} {value}"));
-            for line in head.into_iter().chain(samples) {
-                writeln!(text, "{line}").expect("writing to a string cannot fail");
-            }
-        }
-        text
+        let one = |value: u64| [(String::new(), value)];
+        let (sent, received) = (one(self.sent), one(self.received));
+        let evicted = one(self.evicted_files);
+        let capacity = totals.capacity.into_iter().flat_map(one);
+        [
+            family("requests_total", "Requests answered", requests),
+            family("hits_total", "Look-ups that found their file", by_kind(0)),
+            family("misses_total", "Look-ups that did not", by_kind(1)),
+            family("sent_bytes_total", "Size of the downloads begun", sent),
+            family("received_bytes_total", "Size of the uploads kept", received),
+            family("evicted_files_total", "Files removed for room", evicted),
+            family("evicted_bytes_total", "Their size", one(self.evicted_bytes)),
+            family("files", "Files held", one(totals.files as u64)),
+            family("size_bytes", "Their size", one(totals.bytes)),
+            family("capacity_bytes", "The cap", capacity),
+        ]
+        .concat()
     }
+}
+
+/// The lines of one metric. Each sample is its labels and its value.
+fn family(name: &str, help: &str, samples: impl IntoIterator<Item = (String, u64)>) -> String {
+    let is_counter = name.ends_with("_total");
+    let kind = if is_counter { "counter" } else { "gauge" };
+    let name = format!("specnix_cache_{name}");
+    let line = |(labels, value)| format!("{name}{labels} {value}\n");
+    let mut text = format!("# HELP {name} {help}.\n# TYPE {name} {kind}\n");
+    text.extend(samples.into_iter().map(line));
+    text
 }

@@ -17,7 +17,7 @@ mod usage;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use miette::Diagnostic;
@@ -30,6 +30,7 @@ pub use tokens::{TokenError, Tokens};
 use crate::Storage;
 use contents::Contents;
 use metrics::Metrics;
+use specnix_base::lock;
 use upload::UploadFolder;
 
 /// How long running requests may take once the server is told to stop.
@@ -103,7 +104,7 @@ pub enum Error {
 struct Server {
     settings: Settings,
     contents: Contents,
-    metrics: Metrics,
+    metrics: Mutex<Metrics>,
     upload_folder: UploadFolder,
     /// These bound the memory that uploads take.
     receiving: Semaphore,
@@ -145,7 +146,7 @@ pub fn serve(
         upload_folder: UploadFolder::open(storage.folder().filter(|_| writable))?,
         contents: Contents::open(storage, settings.capacity, writable)?,
         settings,
-        metrics: Metrics::default(),
+        metrics: Mutex::default(),
         receiving: Semaphore::new(upload::MOST_AT_ONCE),
         checking_large: Semaphore::new(upload::MOST_CHECKS_AT_ONCE),
         checking_small: Semaphore::new(upload::MOST_CHECKS_AT_ONCE),
@@ -177,7 +178,7 @@ async fn run(listener: TcpListener, server: &Arc<Server>) -> io::Result<()> {
         routes::router(server).into_make_service_with_connect_info::<connection::Activity>(),
     );
     let serving = serving.with_graceful_shutdown(Arc::clone(&stop).notified_owned());
-    let patience_ended = async {
+    let grace_ended = async {
         signalled().await;
         stop.notify_one();
         (server.events)(Event::Stopping);
@@ -185,7 +186,7 @@ async fn run(listener: TcpListener, server: &Arc<Server>) -> io::Result<()> {
     };
     tokio::select! {
         ended = serving => ended,
-        () = patience_ended => Ok(()),
+        () = grace_ended => Ok(()),
     }
 }
 
@@ -193,7 +194,7 @@ impl Server {
     /// Removes the least recently used files, until the rest fits.
     fn make_room(&self) -> Result<(), crate::Error> {
         self.contents.make_room(&|name, size| {
-            self.metrics.evicted(size);
+            lock(&self.metrics).evicted(size);
             (self.events)(Event::Evicted(name));
         })
     }

@@ -17,6 +17,7 @@ use super::metrics::kind_of;
 use super::refusal::Refusal;
 use super::{Event, Server, upload};
 use crate::Object;
+use specnix_base::lock;
 use specnix_store::STORE_DIR;
 
 const PROXY_HEADERS: [&str; 4] = ["forwarded", "x-forwarded-for", "x-real-ip", "via"];
@@ -56,17 +57,17 @@ async fn answer(
         _ => Err(Refusal::BadMethod),
     };
 
-    let reason = outcome.as_ref().err();
-    let reason = reason
-        .filter(|it| !matches!(it, Refusal::Absent))
-        .map(with_causes);
+    let reason = match &outcome {
+        Ok(_) | Err(Refusal::Absent) => None,
+        Err(refusal) => Some(with_causes(refusal)),
+    };
     let mut response = outcome.unwrap_or_else(|refusal| refuse(&refusal));
     let headers = response.headers_mut();
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
     let status = response.status().as_u16();
     tracing::debug!(method = %head.method, path = head.uri.path(), status, reason, "answered");
-    server.metrics.answered(head.method.as_str(), kind, status);
+    lock(&server.metrics).answered(head.method.as_str(), kind, status);
     (server.events)(Event::Answered {
         request: &format!("{} {}", head.method, head.uri.path()),
         status,
@@ -95,12 +96,9 @@ fn refuse(refusal: &Refusal) -> Response {
 
 fn with_causes(refusal: &Refusal) -> String {
     let chain = std::iter::successors(Some(refusal as &dyn std::error::Error), |it| it.source());
-    let text = chain
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(": ");
+    let causes: Vec<_> = chain.map(ToString::to_string).collect();
     // It may quote an upload, which must not drive the operator's terminal.
-    text.replace(char::is_control, " ")
+    causes.join(": ").replace(char::is_control, " ")
 }
 
 impl Server {
@@ -116,9 +114,8 @@ impl Server {
             return Err(Refusal::NoToken);
         }
         // A proxy takes a server on loopback beyond it.
-        let is_proxied = PROXY_HEADERS
-            .iter()
-            .any(|it| head.headers.contains_key(*it));
+        let has_header = |name: &&str| head.headers.contains_key(*name);
+        let is_proxied = PROXY_HEADERS.iter().any(has_header);
         if is_open && is_proxied && !(settings.open_reading || settings.writers.admit(token)) {
             return Err(Refusal::Proxied);
         }
@@ -130,7 +127,7 @@ impl Server {
             ("", _) => Ok(Html(self.blocking(Self::status_page).await?).into_response()),
             ("metrics", _) => {
                 let totals = self.contents.totals();
-                let text = self.metrics.counts().to_text(totals);
+                let text = lock(&self.metrics).to_text(totals);
                 Ok(([(CONTENT_TYPE, METRICS_TYPE)], text).into_response())
             }
             _ if name.split(['/', '\\']).any(|part| part == "..") => Err(Refusal::BadName),

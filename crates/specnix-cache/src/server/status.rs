@@ -7,6 +7,7 @@ use super::Server;
 use super::metrics::SOUGHT;
 use super::refusal::Refusal;
 use crate::{Claim, Object, RecordSet, Topic};
+use specnix_base::lock;
 use specnix_store::StorePath;
 
 const STYLE: &str = "\
@@ -21,7 +22,7 @@ const SOUGHT_FOR: [&str; 2] = ["Store paths", "Records of steps and compiles"];
 
 impl Server {
     pub(super) fn status_page(&self) -> Result<String, Refusal> {
-        let (totals, counts) = (self.contents.totals(), self.metrics.counts().clone());
+        let (totals, counts) = (self.contents.totals(), lock(&self.metrics).clone());
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -64,10 +65,8 @@ impl Server {
     }
 
     fn targets(&self) -> Result<Markup, Refusal> {
-        let text = self
-            .contents
-            .storage
-            .read(&Object::Records(Topic::Targets))?;
+        let storage = &self.contents.storage;
+        let text = storage.read(&Object::Records(Topic::Targets))?;
         let records = RecordSet::parse(&text.unwrap_or_default());
         let mut rows = Vec::new();
         for record in records.records() {
@@ -77,16 +76,11 @@ impl Server {
                 view,
                 bytes,
             } = record.claim
+                && let Some(path) = StorePath::parse(&view)
+                && self.contents.holds(&Object::describing(&path))
             {
-                let path = StorePath::parse(&view);
-                if path.is_some_and(|path| self.contents.holds(&Object::describing(&path))) {
-                    rows.push((
-                        name,
-                        arches.join(", "),
-                        bytes,
-                        record.signer.name().to_owned(),
-                    ));
-                }
+                let signer = record.signer.name().to_owned();
+                rows.push((name, arches.join(", "), bytes, signer));
             }
         }
         rows.sort();

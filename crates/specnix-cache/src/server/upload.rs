@@ -21,6 +21,7 @@ use super::contents::parse_narinfo;
 use super::refusal::Refusal;
 use crate::{Compression, LARGEST_SMALL_OBJECT, Object, nix_base32};
 use specnix_base::digest::{Digest, Hasher};
+use specnix_base::lock;
 
 /// Each upload holds a thread and under a megabyte. Others wait their turn.
 pub(super) const MOST_AT_ONCE: usize = 96;
@@ -96,11 +97,8 @@ impl UploadFolder {
     /// Within a cache's folder, it first clears away what a killed server has left.
     pub(super) fn open(cache: Option<&Path>) -> io::Result<Self> {
         let Some(folder) = cache.map(|cache| cache.join(".incoming")) else {
-            let folder = std::env::temp_dir();
-            return Ok(Self {
-                folder,
-                in_use: None,
-            });
+            let (folder, in_use) = (std::env::temp_dir(), None);
+            return Ok(Self { folder, in_use });
         };
         fs_err::create_dir_all(&folder)?;
         let lock = fs_err::File::open(&folder)?;
@@ -108,10 +106,8 @@ impl UploadFolder {
             fs_err::read_dir(&folder)?.try_for_each(|left| fs_err::remove_file(left?.path()))?;
         }
         lock.file().lock_shared()?;
-        Ok(Self {
-            folder,
-            in_use: Some(lock),
-        })
+        let in_use = Some(lock);
+        Ok(Self { folder, in_use })
     }
 
     fn draft(&self) -> io::Result<NamedTempFile> {
@@ -162,7 +158,7 @@ impl Server {
             Ok::<_, Refusal>(server.make_room()?)
         });
         kept.await?;
-        self.metrics.counts().received += size;
+        lock(&self.metrics).received += size;
         Ok(StatusCode::CREATED.into_response())
     }
 

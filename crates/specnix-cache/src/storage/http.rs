@@ -44,17 +44,17 @@ impl Token {
 pub(super) struct Http {
     top: Url,
     token: Option<Token>,
-    patience: Duration,
+    stall_limit: Duration,
     /// Built on first use: it starts a thread and reads the system's certificates.
     client: OnceLock<reqwest::Result<Client>>,
 }
 
 impl Http {
-    pub(super) fn new(top: &Url, token: Option<Token>, patience: Duration) -> Self {
+    pub(super) fn new(top: &Url, token: Option<Token>, stall_limit: Duration) -> Self {
         Self {
             top: top.clone(),
             token,
-            patience,
+            stall_limit,
             client: OnceLock::new(),
         }
     }
@@ -66,7 +66,7 @@ impl Http {
         object: &Object,
         complete: impl Fn(RequestBuilder) -> Result<RequestBuilder, Error>,
     ) -> Result<Response, Error> {
-        let client = (self.client).get_or_init(|| specnix_base::http::client(self.patience));
+        let client = (self.client).get_or_init(|| specnix_base::http::client(self.stall_limit));
         let client = client.as_ref().map_err(|error| Error::down(error))?;
         let mut pauses = PAUSES.into_iter();
         loop {
@@ -75,7 +75,7 @@ impl Http {
                 request = request.bearer_auth(token);
             }
             let failure = match complete(request)?.send() {
-                Err(error) if error.is_timeout() => return Err(Error::Slow(self.patience)),
+                Err(error) if error.is_timeout() => return Err(Error::Slow(self.stall_limit)),
                 Err(error) => Error::down(&error),
                 Ok(response) => match response.status() {
                     StatusCode::UNAUTHORIZED => return Err(Error::Denied(object.to_string())),
@@ -121,7 +121,7 @@ impl Http {
             };
             let request = request.header(CONTENT_TYPE, object.media_type());
             Ok(request
-                .timeout(allowance(self.patience, size))
+                .timeout(allowance(self.stall_limit, size))
                 .body(body()?))
         })?;
         let has_condition = !matches!(only, Condition::None);
@@ -171,7 +171,7 @@ impl Backend for Http {
             size: response.content_length(),
             // A weak tag never satisfies If-Match.
             version: header(&response, &ETAG).filter(|tag| !tag.starts_with("W/")),
-            reader: Box::new(Paced::new(response, self.patience)),
+            reader: Box::new(Paced::new(response, self.stall_limit)),
         }))
     }
 

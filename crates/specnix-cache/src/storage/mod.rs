@@ -19,6 +19,7 @@ use tempfile::NamedTempFile;
 pub use http::Token;
 
 use super::{Error, Object, RecordSet};
+use specnix_base::text::decode;
 use specnix_manifest::{CacheSetting, CacheUrl};
 use specnix_store::STORE_DIR;
 
@@ -88,7 +89,7 @@ impl Storage {
             CacheUrl::Folder(path) => Arc::new(folder::Folder::new(path, setting)),
             CacheUrl::Http(url) => {
                 let own = setting.token_file.as_deref().map(Token::read).transpose()?;
-                Arc::new(http::Http::new(url, own.or(token), setting.patience()))
+                Arc::new(http::Http::new(url, own.or(token), setting.stall_limit()))
             }
             CacheUrl::S3(bucket) => Arc::new(s3::S3::new(bucket, setting)),
         };
@@ -127,9 +128,7 @@ impl Storage {
 
     /// The text of `nix-cache-info`, if the cache has one and is not for another store.
     pub(super) fn cache_info(&self) -> Result<Option<String>, Error> {
-        let text = self
-            .read(&Object::CacheInfo)?
-            .map(specnix_base::text::decode);
+        let text = self.read(&Object::CacheInfo)?.map(decode);
         // A value that is cut off or garbled names no store.
         let is_other = |dir: &str| {
             let is_path = dir.starts_with('/') && dir.chars().all(|c| c.is_ascii_graphic());
@@ -164,10 +163,8 @@ impl Storage {
         self.write_if(object, bytes, Condition::None)?;
         // A server may add to Nix's files, whose first line says what they are of.
         let is_nixs = matches!(object, Object::CacheInfo | Object::NarInfo(_));
-        let first_line = bytes
-            .split(|byte| *byte == b'\n')
-            .next()
-            .filter(|_| is_nixs);
+        let mut lines = bytes.split(|byte| *byte == b'\n');
+        let first_line = lines.next().filter(|_| is_nixs);
         match self.read(object)? {
             Some(found) if found.starts_with(first_line.unwrap_or(bytes)) => Ok(()),
             _ => Err(Error::NotStored(object.to_string())),
@@ -249,10 +246,7 @@ impl Storage {
 }
 
 fn read_small(object: &Object, reader: impl Read) -> Result<Vec<u8>, Error> {
-    let mut bytes = Vec::new();
-    reader
-        .take(LARGEST_SMALL_OBJECT + 1)
-        .read_to_end(&mut bytes)?;
+    let bytes = specnix_base::read_at_most(reader, LARGEST_SMALL_OBJECT + 1)?;
     if bytes.len() as u64 > LARGEST_SMALL_OBJECT {
         return Err(Error::Invalid(format!("{object} is larger than 8 MiB")));
     }

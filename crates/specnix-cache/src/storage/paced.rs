@@ -9,24 +9,24 @@ use crate::Error;
 const SLOWEST_RATE: u64 = 16_000;
 
 /// How long this many bytes may take.
-pub(super) fn allowance(patience: Duration, bytes: u64) -> Duration {
-    patience + Duration::from_secs(bytes / SLOWEST_RATE)
+pub(super) fn allowance(stall_limit: Duration, bytes: u64) -> Duration {
+    stall_limit + Duration::from_secs(bytes / SLOWEST_RATE)
 }
 
 /// A download that fails with [`Error::Slow`] if it only trickles, and else with [`Error::Down`].
 pub(super) struct Paced<R> {
     reader: R,
-    patience: Duration,
+    stall_limit: Duration,
     /// The time spent waiting, and what it has brought, since the rate was last judged.
     waited: Duration,
     bytes: u64,
 }
 
 impl<R> Paced<R> {
-    pub(super) fn new(reader: R, patience: Duration) -> Self {
+    pub(super) fn new(reader: R, stall_limit: Duration) -> Self {
         Self {
             reader,
-            patience,
+            stall_limit,
             waited: Duration::ZERO,
             bytes: 0,
         }
@@ -39,9 +39,9 @@ impl<R: Read> Read for Paced<R> {
         let read = self.reader.read(buffer);
         self.waited += start.elapsed();
         self.bytes += *read.as_ref().unwrap_or(&0) as u64;
-        if self.waited >= self.patience {
+        if self.waited >= self.stall_limit {
             if self.bytes < SLOWEST_RATE * self.waited.as_secs() {
-                return Err(io::Error::other(Error::Slow(self.patience)));
+                return Err(io::Error::other(Error::Slow(self.stall_limit)));
             }
             (self.waited, self.bytes) = (Duration::ZERO, 0);
         }

@@ -48,7 +48,7 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 pub(super) struct S3 {
     builder: AmazonS3Builder,
     prefix: String,
-    patience: Duration,
+    stall_limit: Duration,
     /// Built on first use: it reads the system's certificates.
     client: OnceLock<object_store::Result<AmazonS3>>,
 }
@@ -58,7 +58,7 @@ impl S3 {
         Self {
             builder: configure(bucket, setting),
             prefix: bucket.prefix.clone(),
-            patience: setting.patience(),
+            stall_limit: setting.stall_limit(),
             client: OnceLock::new(),
         }
     }
@@ -86,7 +86,7 @@ impl S3 {
         use object_store::Error::{
             AlreadyExists, NotFound, PermissionDenied, Precondition, Unauthenticated,
         };
-        match within(allowance(self.patience, bytes), request)? {
+        match within(allowance(self.stall_limit, bytes), request)? {
             Ok(value) => Ok(Some(value)),
             Err(NotFound { .. } | AlreadyExists { .. } | Precondition { .. }) => Ok(None),
             Err(PermissionDenied { .. } | Unauthenticated { .. }) => {
@@ -235,11 +235,11 @@ impl Backend for S3 {
             let download = Download {
                 chunks: found.into_stream(),
                 chunk: Bytes::new(),
-                patience: self.patience,
+                stall_limit: self.stall_limit,
             };
             Body {
                 size,
-                reader: Box::new(Paced::new(download, self.patience)),
+                reader: Box::new(Paced::new(download, self.stall_limit)),
                 version,
             }
         }))
@@ -313,13 +313,13 @@ impl Backend for S3 {
 struct Download {
     chunks: BoxStream<'static, object_store::Result<Bytes>>,
     chunk: Bytes,
-    patience: Duration,
+    stall_limit: Duration,
 }
 
 impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.chunk.is_empty() {
-            match within(self.patience, self.chunks.next()).map_err(io::Error::other)? {
+            match within(self.stall_limit, self.chunks.next()).map_err(io::Error::other)? {
                 Some(chunk) => self.chunk = chunk.map_err(io::Error::other)?,
                 None => return Ok(0),
             }
