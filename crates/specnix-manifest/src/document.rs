@@ -1,6 +1,7 @@
 //! The TOML of the manifest, the configuration, the lock and the results, and mistakes in it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use miette::{NamedSource, SourceSpan};
 use serde::Deserialize;
@@ -17,12 +18,16 @@ pub struct Document<'a> {
 }
 
 /// A mistake in a file. Each format has its own error for it, which adds the cure.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("{}: {problem}", text.name())]
 pub struct Flaw {
     /// What is wrong.
     pub problem: String,
     /// The file.
-    pub text: NamedSource<String>,
+    #[source_code]
+    pub text: Arc<NamedSource<String>>,
     /// Where in it, if that is known.
+    #[label]
     pub span: Option<SourceSpan>,
 }
 
@@ -68,7 +73,7 @@ impl Flaw {
     pub(super) fn new(name: &str, text: &str, problem: &str, span: Option<Range<usize>>) -> Self {
         Self {
             problem: problem.to_owned(),
-            text: NamedSource::new(name, text.to_owned()),
+            text: NamedSource::new(name, text.to_owned()).into(),
             span: span.map(SourceSpan::from),
         }
     }

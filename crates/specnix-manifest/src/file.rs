@@ -1,11 +1,9 @@
 //! Reads `specnix.toml`.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::Path;
-use std::sync::Arc;
 
-use miette::{Diagnostic, NamedSource, SourceSpan};
+use miette::Diagnostic;
 use serde::Deserialize;
 use toml::{Table, Value};
 
@@ -77,16 +75,11 @@ pub enum ManifestError {
         found: i64,
     },
     /// Something in the file is wrong.
-    #[error("{}: {problem}", text.name())]
+    #[error("{flaw}")]
+    #[diagnostic(forward(flaw))]
     Invalid {
-        /// What is wrong.
-        problem: String,
-        /// The manifest.
-        #[source_code]
-        text: Arc<NamedSource<String>>,
-        /// Where.
-        #[label]
-        span: Option<SourceSpan>,
+        /// What is wrong, and where.
+        flaw: Flaw,
         /// What to do.
         #[help]
         cure: String,
@@ -95,12 +88,8 @@ pub enum ManifestError {
 
 impl ManifestError {
     fn invalid(flaw: Flaw, cure: &str) -> Self {
-        Self::Invalid {
-            problem: flaw.problem,
-            text: Arc::new(flaw.text),
-            span: flaw.span,
-            cure: cure.to_owned(),
-        }
+        let cure = cure.to_owned();
+        Self::Invalid { flaw, cure }
     }
 
     fn syntax(flaw: Flaw) -> Self {
@@ -113,18 +102,15 @@ impl Manifest {
     /// Reads and checks a manifest.
     pub fn read(path: &Path) -> Result<Self, ManifestError> {
         let name = path.display().to_string();
-        let mut bytes = Vec::new();
-        fs_err::File::open(path)?
-            .take(LARGEST_FILE + 1)
-            .read_to_end(&mut bytes)?;
+        let bytes = specnix_base::read_at_most(fs_err::File::open(path)?, LARGEST_FILE + 1)?;
         if bytes.len() as u64 > LARGEST_FILE {
             return Err(ManifestError::TooLarge(name));
         }
         match std::str::from_utf8(&bytes) {
             Ok(text) => Self::parse(&name, text),
             Err(error) => {
-                let text = &String::from_utf8_lossy(&bytes[..=error.valid_up_to()]);
                 let at = error.valid_up_to();
+                let text = &String::from_utf8_lossy(&bytes[..=at]);
                 let flaw = Flaw::new(&name, text, "this is not UTF-8", Some(at..at));
                 Err(ManifestError::invalid(flaw, "save the file as UTF-8"))
             }
@@ -307,9 +293,9 @@ define = { two = "II" }
     /// The message, and the line that it points at.
     fn refusal(text: &str) -> (String, usize) {
         match Manifest::parse("specnix.toml", text) {
-            Err(ManifestError::Invalid { problem, span, .. }) => {
-                let line = text[..span.unwrap().offset()].matches('\n').count() + 1;
-                (problem, line)
+            Err(ManifestError::Invalid { flaw, .. }) => {
+                let line = text[..flaw.span.unwrap().offset()].matches('\n').count() + 1;
+                (flaw.problem, line)
             }
             other => panic!("expected a refusal, got {other:?}"),
         }

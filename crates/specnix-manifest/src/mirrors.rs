@@ -21,11 +21,8 @@ impl Mirrors {
     /// `_` for `-`: an entry that was passed over would send its user to the public address.
     pub fn of(&self, repository: &str) -> &[Address] {
         let plain = |name: &str| name.to_ascii_lowercase().replace('_', "-");
-        let alike = || {
-            self.0
-                .iter()
-                .find(|(name, _)| plain(name) == plain(repository))
-        };
+        let mut entries = self.0.iter();
+        let alike = || entries.find(|(name, _)| plain(name) == plain(repository));
         let found = self.0.get_key_value(repository).or_else(alike);
         found.map_or(&[], |(_, list)| &list.0)
     }

@@ -7,21 +7,15 @@ use std::collections::BTreeMap;
 
 use super::{Graph, NodeId, Recipe, Run};
 
-macro_rules! files {
-    ($($name:literal),*) => {
-        [$(($name, include_str!(concat!("../../../derivations/compilers/", $name)))),*]
-    };
-}
-
 const LAYER: &str = include_str!("../../../derivations/compilers/layer.sh");
 const SOURCES: [(&str, &str); 5] =
-    files!("wrapper.h", "wrapper.c", "words.c", "unit-id.c", "steady.c");
+    embedded!("compilers": "wrapper.h", "wrapper.c", "words.c", "unit-id.c", "steady.c");
 
 /// Adds the step that makes the wrappers for the compilers found in `bare_root`.
 ///
 /// Its output is a layer. It belongs above the packages and toolkits, whose programs it shadows,
 /// and below the top layer. A root with a CUDA toolkit must hold gcc.
-pub fn layer(graph: &mut Graph, bare_root: &NodeId) -> NodeId {
+pub(super) fn layer(graph: &mut Graph, bare_root: &NodeId) -> NodeId {
     let inputs = SOURCES.map(|(name, text)| (name.into(), graph.add_text(name, text)));
     let run = Run {
         root: Some(bare_root.clone()),

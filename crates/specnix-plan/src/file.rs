@@ -91,10 +91,8 @@ impl Plan {
 
     /// The [`fingerprints`](Self::fingerprints) in the text of a plan, if it has them.
     pub fn fingerprints_in(text: &str) -> Option<BTreeMap<String, Digest>> {
-        let document = serde_json::from_str::<Value>(text);
-        let mut document = document
-            .inspect_err(|error| tracing::debug!("the last plan is no JSON: {error}"))
-            .ok()?;
+        let damaged = |error: &_| tracing::debug!("the last plan is no JSON: {error}");
+        let mut document: Value = serde_json::from_str(text).inspect_err(damaged).ok()?;
         serde_json::from_value(document.get_mut("fingerprints")?.take()).ok()
     }
 

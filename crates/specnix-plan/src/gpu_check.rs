@@ -8,21 +8,8 @@ use super::{Graph, NodeId, Recipe, Run, TargetSpec};
 use specnix_gpu::{Arch, ArchList};
 use specnix_resolve::Environment;
 
-macro_rules! program_file {
-    ($name:literal) => {
-        (
-            $name,
-            include_str!(concat!("../../../derivations/gpu/check/", $name)),
-        )
-    };
-}
-
-const PROGRAM: [(&str, &str); 4] = [
-    program_file!("check.pl"),
-    program_file!("Containers.pm"),
-    program_file!("DebugPtx.pm"),
-    program_file!("MachineCode.pm"),
-];
+const PROGRAM: [(&str, &str); 4] =
+    embedded!("gpu/check": "check.pl", "Containers.pm", "DebugPtx.pm", "MachineCode.pm");
 
 /// The check of one build.
 pub(super) struct GpuCheck {

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Index;
 
-use petgraph::visit::{DfsPostOrder, GraphBase, IntoNeighbors, Visitable};
 use serde::{Deserialize, Serialize};
 
 use super::{Node, NodeId, Recipe, Run};
@@ -84,14 +83,25 @@ impl Graph {
 
     /// The goals and all that they need, each after its needs.
     pub fn closure<'a>(&'a self, goals: impl IntoIterator<Item = &'a NodeId>) -> Vec<&'a NodeId> {
-        let edges = Edges(self);
-        let mut walk = DfsPostOrder::empty(edges);
-        let mut order = Vec::new();
+        let (mut seen, mut order) = (HashSet::new(), Vec::new());
         for goal in goals.into_iter().collect::<BTreeSet<_>>() {
-            walk.move_to(goal);
-            order.extend(std::iter::from_fn(|| walk.next(edges)));
+            self.visit(goal, &mut seen, &mut order);
         }
         order
+    }
+
+    fn visit<'a>(
+        &'a self,
+        id: &'a NodeId,
+        seen: &mut HashSet<&'a NodeId>,
+        order: &mut Vec<&'a NodeId>,
+    ) {
+        if seen.insert(id) {
+            for need in self.needs(id).into_iter().rev() {
+                self.visit(need, seen, order);
+            }
+            order.push(id);
+        }
     }
 
     /// A step's key: a hash of its recipe and of the *content* of all that it needs.
@@ -146,36 +156,5 @@ impl Index<&NodeId> for Graph {
 
     fn index(&self, id: &NodeId) -> &Node {
         &self.nodes[id]
-    }
-}
-
-/// The graph as petgraph sees it: an edge leads from a node to each of its needs.
-#[derive(Clone, Copy)]
-struct Edges<'a>(&'a Graph);
-
-impl<'a> GraphBase for Edges<'a> {
-    type NodeId = &'a NodeId;
-    type EdgeId = ();
-}
-
-impl petgraph::visit::GraphRef for Edges<'_> {}
-
-impl<'a> IntoNeighbors for Edges<'a> {
-    type Neighbors = std::vec::IntoIter<&'a NodeId>;
-
-    fn neighbors(self, id: &'a NodeId) -> Self::Neighbors {
-        self.0.needs(id).into_iter()
-    }
-}
-
-impl<'a> Visitable for Edges<'a> {
-    type Map = HashSet<&'a NodeId>;
-
-    fn visit_map(&self) -> Self::Map {
-        HashSet::new()
-    }
-
-    fn reset_map(&self, map: &mut Self::Map) {
-        map.clear();
     }
 }

@@ -2,7 +2,17 @@
 //!
 //! It runs nothing: that is left to `specnix-build`, or to Nix.
 
-pub mod compilers;
+/// The name and the text of each of these files in a folder of `derivations`.
+macro_rules! embedded {
+    ($folder:literal: $($name:literal),*) => {
+        [$(($name, embedded!($folder / $name))),*]
+    };
+    ($folder:literal / $name:literal) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../derivations/", $folder, "/", $name))
+    };
+}
+
+mod compilers;
 mod file;
 mod gpu_check;
 mod graph;
@@ -21,8 +31,9 @@ mod view;
 
 pub use file::{Plan, PlanInputs, PlannedTarget};
 pub use graph::Graph;
-pub use node::{Local, Node, NodeId, Recipe, Run};
+pub use node::{Node, NodeId, Recipe, Run};
 pub use planner::{Planner, SpecBuild};
 pub use results::{Recorded, Results, ResultsError};
+pub use specnix_resolve::sources::LocalPath as Local;
 pub use unit::{Goal, TargetSpec, Unit, units_in_order, with_providers};
 pub use user_root::UserRoot;

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::Local;
 use specnix_base::digest::Digest;
 use specnix_fetch::{Download, GitTree, PackageFormat};
 
@@ -58,17 +59,6 @@ pub enum Recipe {
     },
     /// A script's output.
     Run(Run),
-}
-
-/// A file or folder of the project.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Local {
-    /// Its path from the project's folder.
-    pub path: String,
-    /// Whether it is a folder, addressed by its NAR hash, and not a file addressed by its bytes.
-    pub folder: bool,
-    /// That hash.
-    pub sha256: Digest,
 }
 
 /// A script that runs with no network. Its output is addressed by its NAR hash.

@@ -58,19 +58,19 @@ struct UnitNodes {
 /// Builds a [`Plan`] from goals whose requirements and sources are all in the lock.
 pub struct Planner<'a> {
     lock: &'a Lock,
-    toolchains: Toolchains,
+    toolchains: &'a Toolchains,
     plan: Plan,
     units: BTreeMap<*const Unit, Rc<UnitNodes>>,
 }
 
 impl<'a> Planner<'a> {
-    /// Starts a plan that holds only the tools.
-    pub fn new(lock: &'a Lock) -> Result<Self> {
+    /// Starts a plan that holds only the tools. `toolchains` count before the built-in rows.
+    pub fn new(lock: &'a Lock, toolchains: &'a Toolchains) -> Result<Self> {
         let mut graph = Graph::new(lock.busybox()?);
         let tools = root::plain(&mut graph, "tools", &lock.tools_environment()?);
         Ok(Self {
             lock,
-            toolchains: Toolchains::default(),
+            toolchains,
             plan: Plan {
                 graph,
                 tools,
@@ -79,13 +79,6 @@ impl<'a> Planner<'a> {
             },
             units: BTreeMap::new(),
         })
-    }
-
-    /// Checks GPU compilers against these rows before the built-in ones.
-    #[must_use]
-    pub fn with_toolchains(self, toolchains: &Toolchains) -> Self {
-        let toolchains = toolchains.clone();
-        Self { toolchains, ..self }
     }
 
     /// The plan as it stands.
@@ -105,34 +98,25 @@ impl<'a> Planner<'a> {
             }
         }
         let mut in_view: BTreeSet<_> = payloads.values().cloned().collect();
-        for (unit, package) in &goal.run_time {
-            in_view.insert(self.unit(unit)?.payloads[package].clone());
-        }
+        in_view.extend(self.payloads(&goal.run_time)?);
         let mut vendor_packages = BTreeSet::new();
         for unit in goal.units_in_view() {
             let requirements = texts(&unit.vendor_requirements());
-            let toolkits = self
-                .lock
-                .environment(unit.source.base(), &requirements)?
-                .toolkits;
-            let packages = toolkits.iter().flat_map(|toolkit| &toolkit.packages);
+            let environment = self.lock.environment(unit.source.base(), &requirements)?;
+            let packages = environment.toolkits.iter().flat_map(|it| &it.packages);
             vendor_packages.extend(packages.map(|it| root::package(&mut self.plan.graph, it)));
         }
         let mut built_with = BTreeSet::new();
-        for (provider, package) in goal.units.iter().flat_map(|unit| &unit.providers) {
-            built_with.insert(self.unit(provider)?.payloads[package].clone());
+        for unit in &goal.units {
+            built_with.extend(self.payloads(&unit.providers)?);
         }
         let [run_time, develop] =
             user_root::add(&mut self.plan.graph, self.lock, goal, &in_view, &built_with)?;
         let own = &goal.units[0];
         let summary = || own.source.spec.packages[0].summary.clone();
+        let description = own.source.target.description.clone();
         let target = PlannedTarget {
-            description: own
-                .source
-                .target
-                .description
-                .clone()
-                .unwrap_or_else(summary),
+            description: description.unwrap_or_else(summary),
             build: self.unit(own)?.build.clone(),
             view: view::view(&mut self.plan.graph, &goal.name, &in_view, &vendor_packages),
             payloads,
@@ -164,6 +148,11 @@ impl<'a> Planner<'a> {
         Ok(nodes)
     }
 
+    fn payloads(&mut self, packages: &[(Rc<Unit>, String)]) -> Result<Vec<NodeId>> {
+        let payload = |(unit, name): &(_, String)| Ok(self.unit(unit)?.payloads[name].clone());
+        packages.iter().map(payload).collect()
+    }
+
     /// Joins the payloads of a unit's parts. The first part's build stands for the unit's.
     fn merge(&mut self, unit: &Unit) -> Result<UnitNodes> {
         let mut parts = BTreeMap::<_, Vec<_>>::new();
@@ -189,7 +178,7 @@ impl<'a> Planner<'a> {
 
         let (environment, root) = self.root(unit)?;
         let (arches, mut warnings) =
-            toolchains::check(&self.toolchains, source, &environment).wrap_err_with(in_spec)?;
+            toolchains::check(self.toolchains, source, &environment).wrap_err_with(in_spec)?;
         let inputs = self.sources(unit)?;
         let graph = &mut self.plan.graph;
         let step = recipe::build_step(graph, spec, &source.target, root.clone(), inputs)
@@ -202,10 +191,8 @@ impl<'a> Planner<'a> {
         let payload = |name: &String| {
             let package = spec.packages.iter().find(|it| it.name == *name);
             let version = package.map_or(&spec.version, |it| &it.version);
-            (
-                name.clone(),
-                view::payload(graph, &step.node, check.as_ref(), name, version),
-            )
+            let node = view::payload(graph, &step.node, check.as_ref(), name, version);
+            (name.clone(), node)
         };
         let nodes = UnitNodes {
             payloads: step.payloads.iter().map(payload).collect(),
@@ -234,22 +221,14 @@ impl<'a> Planner<'a> {
         providers: &[(Rc<Unit>, String)],
         requirements: &[Asked],
     ) -> Result<(Environment, NodeId)> {
-        let mut payloads = Vec::new();
-        for (provider, package) in providers {
-            payloads.push(self.unit(provider)?.payloads[package].clone());
-        }
+        let payloads = self.payloads(providers)?;
         let environment = self.lock.environment(base, &texts(requirements))?;
         let root = root::for_building(&mut self.plan.graph, base, &environment, payloads);
         Ok((environment, root))
     }
 
     fn sources(&mut self, unit: &Unit) -> Result<BTreeMap<String, NodeId>> {
-        let plan = &mut self.plan;
-        Ok(sources::add(
-            &mut plan.graph,
-            &plan.tools,
-            &unit.supplies,
-            &self.lock.sources,
-        )?)
+        let (Plan { graph, tools, .. }, pins) = (&mut self.plan, &self.lock.sources);
+        Ok(sources::add(graph, tools, &unit.supplies, pins)?)
     }
 }

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::sync::Arc;
 
-use miette::{Diagnostic, NamedSource, SourceSpan};
+use miette::Diagnostic;
 use serde::Deserialize;
 
 use super::{Graph, NodeId, Recipe};
@@ -45,28 +44,16 @@ pub enum ResultsError {
         found: u32,
     },
     /// The file is damaged.
-    #[error("{}: {problem}", text.name())]
+    #[error("{0}")]
+    #[diagnostic(forward(0))]
     #[diagnostic(help("restore the file, or delete it and run `specnix lock --results`"))]
-    Invalid {
-        /// What is wrong.
-        problem: String,
-        /// The file.
-        #[source_code]
-        text: Arc<NamedSource<String>>,
-        /// Where.
-        #[label]
-        span: Option<SourceSpan>,
-    },
+    Invalid(Flaw),
 }
 
 impl Results {
     /// Parses the file's text; `file` is for messages.
     pub fn parse(file: &str, text: &str) -> Result<Self, ResultsError> {
-        let invalid = |flaw: Flaw| ResultsError::Invalid {
-            problem: flaw.problem,
-            text: Arc::new(flaw.text),
-            span: flaw.span,
-        };
+        let invalid = ResultsError::Invalid;
         let document = Document::parse(file, text).map_err(invalid)?;
         let found = document.version().map_err(invalid)?;
         if found > VERSION {

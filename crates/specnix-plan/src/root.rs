@@ -23,12 +23,10 @@ pub(super) fn for_building(
     let mut layers = layers(graph, environment);
     let toolchain = environment.rocm();
     layers.splice(1..1, toolchain.iter().map(|it| rocm::layer(graph, it)));
-    let unwrapped = graph.add(
-        &format!("{base}-packages"),
-        Recipe::Root {
-            layers: layers.clone(),
-        },
-    );
+    let unwrapped = Recipe::Root {
+        layers: layers.clone(),
+    };
+    let unwrapped = graph.add(&format!("{base}-packages"), unwrapped);
     let wrappers = compilers::layer(graph, &unwrapped);
     layers.splice(1..1, std::iter::once(wrappers).chain(payloads));
     graph.add(&format!("{base}-root"), Recipe::Root { layers })

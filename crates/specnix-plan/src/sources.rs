@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Graph, Local, NodeId, Recipe, Run, shell};
+use super::{Graph, NodeId, Recipe, Run, shell};
 use specnix_manifest::{InnerPath, without_credentials};
 use specnix_resolve::sources::{Content, GitClone, NotPinned, Pin, SourcePins, Sources, Supply};
 
@@ -34,10 +34,8 @@ pub fn add(
         table.push(planner.describe(clone, supply)?);
     }
     if !table.is_empty() {
-        inputs.insert(
-            "git/pins".to_owned(),
-            graph.add_text("git-pins", table.concat()),
-        );
+        let pins = graph.add_text("git-pins", table.concat());
+        inputs.insert("git/pins".to_owned(), pins);
         inputs.insert("bin/git".to_owned(), graph.add_text("git-shim", GIT_SHIM));
     }
     Ok(inputs)
@@ -103,15 +101,7 @@ impl Planner<'_> {
         let (name, recipe) = match content {
             Content::Local(local) => {
                 let name = local.path.rsplit('/').next().unwrap_or_default();
-                let (path, folder, sha256) = (local.path.clone(), local.folder, local.sha256);
-                (
-                    name,
-                    Recipe::Local(Local {
-                        path,
-                        folder,
-                        sha256,
-                    }),
-                )
+                (name, Recipe::Local(local.clone()))
             }
             Content::Remote(remote) => match self.pins.of(remote)? {
                 pin @ Pin::File(file) => (pin.name(), Recipe::Download(file.clone())),

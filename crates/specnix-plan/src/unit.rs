@@ -174,12 +174,8 @@ impl Unit {
         let declared = requires.map(|it| source.asked(it)).filter(from_vendor);
         let mut requirements: Vec<_> = declared.collect();
         if requirements.is_empty() {
-            requirements.extend(
-                self.requirements
-                    .iter()
-                    .filter(|it| from_vendor(it))
-                    .cloned(),
-            );
+            requirements.clone_from(&self.requirements);
+            requirements.retain(from_vendor);
         }
         requirements
     }

@@ -63,11 +63,8 @@ pub(super) fn add(
         toolkits.toolkits.extend(vendor.toolkits);
         running.merge(toolkits);
         if source.base() != base {
-            unmet.insert(format!(
-                "the libraries of {} for {}",
-                source.base(),
-                source.name
-            ));
+            let (other, name) = (source.base(), &source.name);
+            unmet.insert(format!("the libraries of {other} for {name}"));
             continue;
         }
         let asked = texts(&unit.requirements);
@@ -94,13 +91,11 @@ pub(super) fn add(
         let mut vendor: Vec<_> = toolkits.map(|it| root::toolkit(graph, it)).collect();
         let mut of_base = Vec::new();
         for package in &environment.packages {
-            let is_essential = essential.version_of(&package.name).is_some();
-            let layers = if is_essential {
-                &mut of_base
-            } else {
-                &mut vendor
-            };
-            layers.push(root::package(graph, package));
+            let layer = root::package(graph, package);
+            match essential.version_of(&package.name) {
+                Some(_) => of_base.push(layer),
+                None => vendor.push(layer),
+            }
         }
         let layers = [&links].into_iter().chain(&vendor).chain(&of_base);
         let layers = layers.cloned().collect();

@@ -106,8 +106,8 @@ impl<'a, 'w> DraftRoots<'a, 'w> {
         }
     }
 
-    pub(super) fn planner<'l>(&self, lock: &'l Lock) -> Result<Planner<'l>> {
-        Ok(Planner::new(lock)?.with_toolchains(&self.engine.project.manifest.toolchains))
+    pub(super) fn planner<'l>(&'l self, lock: &'l Lock) -> Result<Planner<'l>> {
+        Planner::new(lock, &self.engine.project.manifest.toolchains)
     }
 
     fn lock(
@@ -129,13 +129,12 @@ impl<'a, 'w> DraftRoots<'a, 'w> {
 
     /// Each source moves at most once in a round.
     fn source_pins(&self, units: &[Rc<Unit>]) -> Result<SourcePins> {
+        let fetcher = &self.engine.fetcher;
         for unit in units {
-            self.engine
-                .fetcher
-                .add_credentials(&unit.source.credentials);
+            fetcher.add_credentials(&unit.source.credentials);
         }
         let registries = Registries {
-            fetcher: &self.engine.fetcher,
+            fetcher,
             debian: &|repository, package| self.resolver.source_files(repository, package),
             store: &self.engine.store,
         };
@@ -172,17 +171,11 @@ impl DraftShell<'_, '_> {
         if let Some(known) = self.planned.get() {
             return Ok(known);
         }
-        let RootContents {
-            providers,
-            requirements,
-            ..
-        } = self.contents;
-        let units = providers.iter().map(|(unit, _)| unit);
-        let lock = self
-            .roots
-            .draft_lock(units, Some(self.contents.want(self.base)))?;
+        let (base, contents) = (self.base, self.contents);
+        let units = contents.providers.iter().map(|(unit, _)| unit);
+        let lock = self.roots.draft_lock(units, Some(contents.want(base)))?;
         let mut planner = self.roots.planner(&lock)?;
-        let (_, root) = planner.add_root(self.base, providers, requirements)?;
+        let (_, root) = planner.add_root(base, &contents.providers, &contents.requirements)?;
         let plan = planner.finish();
         let fingerprint = plan.graph.fingerprints([&root])[&root];
         Ok(self.planned.get_or_init(|| PlannedRoot {
@@ -210,17 +203,9 @@ impl ShellRoot for DraftShell<'_, '_> {
 
     fn recall(&self, question: Digest) -> Result<Option<ShellOutput>> {
         let (key, roots) = (self.planned()?.key(question), self.roots);
-        let kept = roots
-            .previous
-            .commands
-            .get(&key)
-            .filter(|_| *roots.update != Update::All);
-        Ok(roots
-            .commands
-            .borrow()
-            .get(&key)
-            .or(kept)
-            .map(CommandResult::output))
+        let (run, kept) = (roots.commands.borrow(), roots.previous.commands.get(&key));
+        let kept = kept.filter(|_| *roots.update != Update::All);
+        Ok(run.get(&key).or(kept).map(CommandResult::output))
     }
 
     fn record(&self, question: Digest, command: &str, output: &ShellOutput) {
@@ -232,10 +217,8 @@ impl ShellRoot for DraftShell<'_, '_> {
                 .all(is_public)
         {
             let result = CommandResult::new(command, output.clone());
-            self.roots
-                .commands
-                .borrow_mut()
-                .insert(planned.key(question), result);
+            let mut commands = self.roots.commands.borrow_mut();
+            commands.insert(planned.key(question), result);
         }
     }
 }

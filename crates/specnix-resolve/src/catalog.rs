@@ -40,10 +40,8 @@ pub(super) fn place(cache: &Path, name: Digest) -> PathBuf {
 impl Catalog {
     /// The catalog in a file, unless that is missing or damaged.
     pub(super) fn read(file: &Path) -> Option<Self> {
-        let bytes = fs_err::read(file);
-        let bytes = bytes
-            .inspect_err(|error| tracing::debug!(%error, "no catalog"))
-            .ok()?;
+        let unread = |error: &_| tracing::debug!(%error, "no catalog");
+        let bytes = fs_err::read(file).inspect_err(unread).ok()?;
         let (hash, rest) = bytes.split_at_checked(HASH)?;
         (Digest::of(rest).as_bytes() == hash).then(|| Self::from_bytes(bytes))
     }
@@ -107,11 +105,8 @@ impl Filling {
 
     fn to_bytes(&self, index: Digest) -> io::Result<Vec<u8>> {
         let pack = |text: &String| zstd::bulk::compress(text.as_bytes(), ZSTD_LEVEL);
-        let frames: Vec<_> = self
-            .buckets
-            .par_iter()
-            .map(pack)
-            .collect::<Result<_, _>>()?;
+        let frames = self.buckets.par_iter().map(pack);
+        let frames = frames.collect::<io::Result<Vec<_>>>()?;
         let mut rest = index.as_bytes().to_vec();
         let mut end = 0;
         for frame in &frames {

@@ -73,10 +73,7 @@ impl Channel {
             let path = format!("{subdir}/repodata.json");
             let file = catalog::place(cache, fetcher.cache_name(mirror, &path));
             let get = |ending| {
-                let origin = Origin::Repository {
-                    repository: mirror.to_owned(),
-                    path: format!("{path}{ending}"),
-                };
+                let origin = Origin::in_repository(mirror, &format!("{path}{ending}"));
                 fetcher.get(&origin).map(|packed| (ending, packed))
             };
             let (ending, packed) = match get(".zst") {

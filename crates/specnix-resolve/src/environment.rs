@@ -158,16 +158,13 @@ impl Lock {
             let requirement = Requirement::parse(text).ok()?;
             let meets = |(set, name): &(String, String)| {
                 let pin = &self.sets[set].packages[name];
-                let (version, provides) = (&pin.version, &pin.provides);
-                condition.is_met_by(
-                    &requirement,
-                    &Provider {
-                        set,
-                        name,
-                        version,
-                        provides,
-                    },
-                )
+                let package = Provider {
+                    set,
+                    name,
+                    version: &pin.version,
+                    provides: &pin.provides,
+                };
+                condition.is_met_by(&requirement, &package)
             };
             Some(match (members.iter().any(meets), condition.available) {
                 (true, _) => Presence::Installed,
@@ -313,17 +310,10 @@ impl Environment {
         self.version_of("libc6")
     }
 
-    /// The version of `/usr/bin/gcc`, if the root has one.
-    pub fn compiler_version(&self) -> Option<&str> {
-        self.version_of("gcc")
-    }
-
     /// The version of the compiler that nvcc is given: `cuda-g++` if asked for, else `gcc`.
     pub fn cuda_host_compiler_version(&self) -> Option<&str> {
-        match self.links.get("usr/bin/cuda-g++") {
-            Some(compiler) => self.version_of(compiler),
-            None => self.compiler_version(),
-        }
+        let asked = self.links.get("usr/bin/cuda-g++");
+        self.version_of(asked.map_or("gcc", String::as_str))
     }
 
     pub(super) fn alternatives(&self) -> BTreeMap<String, String> {

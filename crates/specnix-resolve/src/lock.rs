@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write as _;
 
-use miette::{NamedSource, SourceSpan};
 use serde::Deserialize;
 use toml::Value;
 
@@ -75,12 +74,9 @@ pub struct CommandResult {
 impl CommandResult {
     /// Keeps what a command left.
     pub fn new(command: &str, output: ShellOutput) -> Self {
+        let first_line = command.chars().take_while(|c| *c != '\n');
         Self {
-            command: command
-                .chars()
-                .take_while(|c| *c != '\n')
-                .take(80)
-                .collect(),
+            command: first_line.take(80).collect(),
             stdout: output.stdout,
             stderr: output.stderr,
             failed: !output.success,
@@ -97,13 +93,11 @@ impl CommandResult {
     }
 
     fn to_text(&self) -> String {
+        let stderr = (!self.stderr.is_empty()).then(|| quoted(&self.stderr));
         inline_table([
             ("command", Some(quoted(&self.command))),
             ("stdout", Some(quoted(&self.stdout))),
-            (
-                "stderr",
-                (!self.stderr.is_empty()).then(|| quoted(&self.stderr)),
-            ),
+            ("stderr", stderr),
             ("failed", self.failed.then(|| true.to_string())),
         ])
     }
@@ -205,15 +199,10 @@ struct Written {
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[allow(missing_docs, reason = "the messages describe the variants")]
 pub enum LockError {
-    #[error("{} is not a valid lock: {message}", text.name())]
+    #[error("{} is not a valid lock: {}", .0.text.name(), .0.problem)]
+    #[diagnostic(forward(0))]
     #[diagnostic(help("restore it from version control, or delete it and run `specnix lock`"))]
-    Syntax {
-        message: String,
-        #[source_code]
-        text: NamedSource<String>,
-        #[label]
-        span: Option<SourceSpan>,
-    },
+    Syntax(Flaw),
     #[error("{file} has format {found}, and this specnix reads format {VERSION}")]
     #[diagnostic(help("use a newer specnix, or delete the lock and run `specnix lock`"))]
     Version { file: String, found: u32 },
@@ -242,11 +231,7 @@ impl Lock {
 
     /// Reads a lock. `file` names it in errors.
     pub fn parse(file: &str, text: &str) -> Result<Self, LockError> {
-        let syntax = |flaw: Flaw| LockError::Syntax {
-            message: flaw.problem,
-            text: flaw.text,
-            span: flaw.span,
-        };
+        let syntax = LockError::Syntax;
         let document = Document::parse(file, text).map_err(syntax)?;
         let (file, found) = (file.to_owned(), document.version().map_err(syntax)?);
         if found != VERSION {
@@ -298,10 +283,7 @@ impl Lock {
         for (target, generated) in &self.generated {
             line(format!("\n[generated.{}]", key(target)));
             line(format!("key = \"{}\"", generated.key));
-            line(format!(
-                "requires = {}",
-                Value::from(generated.requires.clone())
-            ));
+            line(format!("requires = {}", list(&generated.requires)));
         }
         if !self.commands.is_empty() {
             line("\n[commands]".to_owned());
@@ -360,7 +342,7 @@ impl From<WrittenAnswer> for Answer {
 
 impl Answer {
     fn to_text(&self) -> String {
-        let packages = Value::from(self.packages.clone()).to_string();
+        let packages = list(&self.packages);
         if self.links.is_empty() && self.names.is_empty() && !self.unchecked {
             return packages;
         }
@@ -376,11 +358,9 @@ impl Answer {
 impl Set {
     /// The file of one of this set's pins.
     pub(super) fn download(&self, pin: &Pin) -> Download {
+        let repository = pin.repository.as_ref().unwrap_or(&self.repository);
         Download {
-            origin: Origin::Repository {
-                repository: pin.repository.as_ref().unwrap_or(&self.repository).clone(),
-                path: pin.path.clone(),
-            },
+            origin: Origin::in_repository(repository, &pin.path),
             size: pin.size,
             sha256: pin.sha256,
         }
@@ -421,14 +401,14 @@ impl Pin {
     }
 
     fn to_text(&self) -> String {
-        let list = |items: &[String]| (!items.is_empty()).then(|| Value::from(items.to_vec()));
+        let if_any = |items: &[String]| (!items.is_empty()).then(|| list(items));
         inline_table([
             ("version", Some(quoted(&self.version))),
             ("build", self.build.as_deref().map(quoted)),
-            ("needs", list(&self.needs).map(|it| it.to_string())),
-            ("conflicts", list(&self.conflicts).map(|it| it.to_string())),
+            ("needs", if_any(&self.needs)),
+            ("conflicts", if_any(&self.conflicts)),
             ("caps", table(&self.caps)),
-            ("provides", list(&self.provides).map(|it| it.to_string())),
+            ("provides", if_any(&self.provides)),
             ("licence", self.licence.as_deref().map(quoted)),
             ("source-version", self.source_version.as_deref().map(quoted)),
             ("repository", self.repository.as_deref().map(quoted)),
@@ -453,6 +433,10 @@ pub(super) fn key(name: &str) -> String {
     } else {
         quoted(name)
     }
+}
+
+fn list(items: &[String]) -> String {
+    Value::from(items.to_vec()).to_string()
 }
 
 fn table<T: Clone + Into<Value>>(map: &BTreeMap<String, T>) -> Option<String> {

@@ -38,7 +38,16 @@ impl Repositories {
         Self(all)
     }
 
-    pub(super) fn get(&self, name: &str, kind: RepositoryKind) -> Result<Described<'_>, Error> {
+    pub(super) fn debian(&self, name: &str) -> Result<Described<'_>, Error> {
+        self.get(name, RepositoryKind::Debian)
+    }
+
+    /// The channel that toolkits come from.
+    pub(super) fn toolkits(&self) -> Result<Described<'_>, Error> {
+        self.get(super::toolkit::REPOSITORY, RepositoryKind::Conda)
+    }
+
+    fn get(&self, name: &str, kind: RepositoryKind) -> Result<Described<'_>, Error> {
         let Some((name, settings)) = self.0.get_key_value(name) else {
             let known = self.0.keys().map(String::as_str);
             return Err(Error::UnknownRepository {
@@ -60,11 +69,11 @@ impl Repositories {
 
     /// A base and the suites that it draws on, each with its rank: the lower rank wins.
     pub(super) fn suites(&self, base: &str) -> Result<Vec<(Described<'_>, u8)>, Error> {
-        let base = self.get(base, RepositoryKind::Debian)?;
+        let base = self.debian(base)?;
         let mut suites = vec![(base, 0)];
         for (names, rank) in [(&base.settings.updates, 0), (&base.settings.extras, 1)] {
             for name in names.iter().flatten() {
-                suites.push((self.get(name, RepositoryKind::Debian)?, rank));
+                suites.push((self.debian(name)?, rank));
             }
         }
         Ok(suites)

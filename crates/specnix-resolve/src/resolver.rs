@@ -8,12 +8,12 @@ use std::rc::Rc;
 use super::debian::{Archive, Release};
 use super::environment::Root;
 use super::lock::{Builtins, Lock, Set};
-use super::lock_update::LockUpdate;
+use super::lock_update;
 use super::repositories::Repositories;
 use super::unresolved::near_matches;
-use super::{Error, Unresolved, conda, names, toolkit};
+use super::{Error, conda, names, toolkit};
 use specnix_fetch::{Download, Fetcher, PackageFormat};
-use specnix_manifest::{Manifest, Names, RepositoryKind};
+use specnix_manifest::{Manifest, Names};
 
 /// The requirements of one build root.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -85,7 +85,7 @@ impl<'a> Resolver<'a> {
         }
         self.forget_outdated(&mut lock);
         let moving = release_pins(&mut lock, update)?;
-        let mut lock = LockUpdate::new(self, lock, wants, &roots, moving).run()?;
+        let mut lock = lock_update::run(self, lock, wants, &roots, moving)?;
         for (base, known) in &mut lock.conditions {
             let of_base = || wants.iter().filter(|want| want.base == *base);
             known.retain(|text, _| of_base().any(|want| want.conditions.contains(text)));
@@ -95,21 +95,9 @@ impl<'a> Resolver<'a> {
         Ok(lock)
     }
 
-    /// Resolves each requirement alone, without locking: the packages that stand for it, once
-    /// their dependencies are known to be there.
-    pub fn survey(
-        &self,
-        base: &str,
-        requirements: &[String],
-    ) -> Result<Vec<Result<Vec<String>, Unresolved>>, Error> {
-        let roots = BTreeSet::new();
-        LockUpdate::new(self, Lock::default(), &[], &roots, BTreeSet::new())
-            .survey(base, requirements)
-    }
-
     /// The files of the newest version of a Debian source package; none if there is no such one.
     pub fn source_files(&self, repository: &str, package: &str) -> Result<Vec<Download>, Error> {
-        let repository = self.repositories.get(repository, RepositoryKind::Debian)?;
+        let repository = self.repositories.debian(repository)?;
         Release::open(repository, self.fetcher, &self.cache)?.source_files(package)
     }
 
@@ -121,7 +109,7 @@ impl<'a> Resolver<'a> {
         for (suite, rank) in self.repositories.suites(base)? {
             suites.push((Release::open(suite, self.fetcher, &self.cache)?, rank));
         }
-        let described = self.repositories.get(base, RepositoryKind::Debian)?;
+        let described = self.repositories.debian(base)?;
         let archive = Rc::new(Archive::open(suites, described.sources_from_extras()?)?);
         let mut known = self.archives.borrow_mut();
         known.insert(base.to_owned(), Rc::clone(&archive));
@@ -133,14 +121,9 @@ impl<'a> Resolver<'a> {
         let channel = if let Some(channel) = &*known {
             channel
         } else {
-            let repository = self
-                .repositories
-                .get(toolkit::REPOSITORY, RepositoryKind::Conda)?;
-            known.insert(Rc::new(conda::Channel::open(
-                repository,
-                self.fetcher,
-                &self.cache,
-            )?))
+            let repository = self.repositories.toolkits()?;
+            let channel = conda::Channel::open(repository, self.fetcher, &self.cache)?;
+            known.insert(Rc::new(channel))
         };
         Ok(conda::Release {
             channel: Rc::clone(channel),
@@ -151,14 +134,8 @@ impl<'a> Resolver<'a> {
     /// A set with no pins yet, as the manifest describes it now.
     pub(super) fn empty_set(&self, name: &str) -> Result<Set, Error> {
         let (format, repository, indexes) = if toolkit::release(name).is_some() {
-            let channel = self
-                .repositories
-                .get(toolkit::REPOSITORY, RepositoryKind::Conda)?;
-            (
-                PackageFormat::Conda,
-                channel.mirror(),
-                conda::SUBDIRS.join(", "),
-            )
+            let mirror = self.repositories.toolkits()?.mirror();
+            (PackageFormat::Conda, mirror, conda::SUBDIRS.join(", "))
         } else {
             let suites = self.repositories.suites(name)?;
             let indexes = suites.iter().map(|(suite, rank)| {
@@ -233,11 +210,9 @@ fn release_pins(lock: &mut Lock, update: &Update) -> Result<BTreeSet<String>, Er
             let name = name.clone();
             return Err(Error::UnknownPin { name, near });
         }
-        released.extend(
-            found
-                .iter()
-                .map(|(set, name)| ((*set).to_owned(), (*name).to_owned())),
-        );
+        for &(set, package) in found {
+            released.push((set.to_owned(), package.to_owned()));
+        }
     }
     for (set, package) in &released {
         let pins = lock.sets.get_mut(set).expect("it held the pin");

@@ -236,7 +236,7 @@ fn a_newer_foreign_or_damaged_lock_is_refused() {
     ] {
         assert!(matches!(
             refusal(from, to),
-            LockError::Syntax { span: Some(_), .. }
+            LockError::Syntax(specnix_manifest::Flaw { span: Some(_), .. })
         ));
     }
 }

@@ -26,19 +26,12 @@ pub(super) fn records(spec: &Spec) -> String {
         for (kind, parent) in [("doc", "_defaultdocdir"), ("license", "_defaultlicensedir")] {
             records.push(format!("{kind}\t{line}\t{}/{folder}", macros.get(parent)));
         }
-        for entry in files
-            .lines
-            .iter()
-            .filter(|entry| !entry.text.trim().is_empty())
-        {
+        for entry in files.lines.iter().filter(|it| !it.text.trim().is_empty()) {
             records.push(format!("entry\t{}\t{}", entry.number, entry.text.trim()));
         }
-        records.extend(
-            files
-                .lists
-                .iter()
-                .map(|list| format!("list\t{line}\t{list}")),
-        );
+        for list in &files.lists {
+            records.push(format!("list\t{line}\t{list}"));
+        }
         records.push("end".to_owned());
     }
     records.join("\n") + "\n"

@@ -64,15 +64,11 @@ pub fn build_step(
         return Err(Error::UnusedCmakeArgs);
     }
     let macros = Macros::of(spec);
-    let packaged = || {
-        spec.packages
-            .iter()
-            .filter_map(|p| Some((p, p.files.as_ref()?)))
-    };
-    let Some((_, first_files)) = packaged().next() else {
+    let Some(first_files) = spec.packages.iter().find_map(|it| it.files.as_ref()) else {
         return Err(Error::NoFiles);
     };
-    let mut payloads: Vec<_> = packaged().map(|(p, _)| p.name.clone()).collect();
+    let packaged = spec.packages.iter().filter(|it| it.files.is_some());
+    let mut payloads: Vec<_> = packaged.map(|it| it.name.clone()).collect();
 
     let mut step = Step::new(spec, sources)?;
     step.add_file("files", files::records(spec));
@@ -96,11 +92,8 @@ pub fn build_step(
         if !glob.starts_with('/') {
             return Err(Error::RelativeExpectation { glob: glob.clone() });
         }
-        step.call(
-            ["expect_links", glob]
-                .into_iter()
-                .chain(libraries.iter().map(String::as_str)),
-        );
+        let libraries = libraries.iter().map(String::as_str);
+        step.call(["expect_links", glob].into_iter().chain(libraries));
     }
     payloads.extend(tidy(&mut step, spec));
     if !target.nocheck {

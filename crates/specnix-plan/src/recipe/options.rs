@@ -64,6 +64,7 @@ const SETTINGS: [&str; 24] = [
 pub fn spec_options(target: &Target) -> Result<Options, Error> {
     let fixed = FIXED.map(|(name, value)| (name.to_owned(), value.to_owned()));
     let base = target.base.clone().map(|base| ("_base".to_owned(), base));
+    let defines = fixed.into_iter().chain(base).chain(target.define.clone());
     let mut overrides = target.overrides.clone();
     if !target.cmake_args.is_empty() {
         let words = command(target.cmake_args.iter().map(String::as_str));
@@ -75,11 +76,7 @@ pub fn spec_options(target: &Target) -> Result<Options, Error> {
     };
     Ok(Options {
         profile,
-        defines: fixed
-            .into_iter()
-            .chain(base)
-            .chain(target.define.clone())
-            .collect(),
+        defines: defines.collect(),
         undefines: target.undefine.clone(),
         overrides,
         with: target.with.clone(),

@@ -1,6 +1,6 @@
 //! Turns `%setup`, `%autosetup`, `%patch` and `%autopatch` into shell commands.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::error::{Error, PrepProblem};
 use super::options::Macros;
@@ -84,14 +84,11 @@ impl Translator<'_> {
         let folder = arguments.last('n').unwrap_or(&default);
         let unpack = |number: u32, flatten: bool| {
             let file = self.path_of("Source", &self.spec.sources, number)?;
-            let options = [verbose.then_some("-v"), flatten.then_some("-C")];
-            let options = options.into_iter().flatten();
-            Ok(command(
-                ["specnix-unpack"]
-                    .into_iter()
-                    .chain(options)
-                    .chain([&*file]),
-            ))
+            let mut words = vec!["specnix-unpack"];
+            words.extend(verbose.then_some("-v"));
+            words.extend(flatten.then_some("-C"));
+            words.push(&file);
+            Ok(command(words))
         };
         let extra = |option| {
             let numbers = arguments
@@ -148,11 +145,8 @@ impl Translator<'_> {
     fn autopatch(&mut self, arguments: &Arguments) -> Result<(), PrepProblem> {
         let range = number_after(arguments, 'm')?.unwrap_or(0)
             ..=number_after(arguments, 'M')?.unwrap_or(u32::MAX);
-        let mut patches = arguments
-            .operands
-            .iter()
-            .map(|word| number(word))
-            .collect::<Result<Vec<_>, _>>()?;
+        let named = arguments.operands.iter().map(|word| number(word));
+        let mut patches = named.collect::<Result<Vec<_>, _>>()?;
         if patches.is_empty() {
             patches = self.declared_patches();
             patches.retain(|patch| range.contains(patch));
@@ -167,20 +161,13 @@ impl Translator<'_> {
 
     /// rpm applies patches in the order of their tags, whatever their numbers.
     fn declared_patches(&self) -> Vec<u32> {
-        let by_line: BTreeSet<_> = self
-            .spec
-            .patches
-            .iter()
-            .map(|(n, p)| (p.line, *n))
-            .collect();
-        by_line.into_iter().map(|(_, number)| number).collect()
+        let mut numbers: Vec<_> = self.spec.patches.keys().copied().collect();
+        numbers.sort_by_key(|number| self.spec.patches[number].line);
+        numbers
     }
 
     fn apply(&mut self, patch: u32, strip: Option<u32>) -> Result<(), PrepProblem> {
-        let mut options: Vec<_> = strip
-            .map(|level| format!("-p{level}"))
-            .into_iter()
-            .collect();
+        let mut options = Vec::from_iter(strip.map(|level| format!("-p{level}")));
         let tool = match self.tool {
             PatchTool::Git => "git",
             PatchTool::GitAm => "git_am",
@@ -203,11 +190,7 @@ impl Translator<'_> {
             options.extend(["-b".to_owned(), format!("--suffix={suffix}")]);
         }
         for (letter, long) in [('d', "directory"), ('o', "output")] {
-            options.extend(
-                arguments
-                    .last(letter)
-                    .map(|value| format!("--{long}={value}")),
-            );
+            options.extend(arguments.last(letter).map(|it| format!("--{long}={it}")));
         }
         let switches = ['E', 'R', 'Z']
             .into_iter()
@@ -251,14 +234,9 @@ impl Translator<'_> {
         files: &BTreeMap<u32, Source>,
         number: u32,
     ) -> Result<String, PrepProblem> {
-        let file = files
-            .get(&number)
-            .ok_or(PrepProblem::NoSuchTag { tag, number })?;
-        Ok(format!(
-            "{}/{}",
-            self.macros.get("_sourcedir"),
-            file.file_name()
-        ))
+        let missing = PrepProblem::NoSuchTag { tag, number };
+        let name = files.get(&number).ok_or(missing)?.file_name();
+        Ok(format!("{}/{name}", self.macros.get("_sourcedir")))
     }
 }
 

@@ -110,12 +110,8 @@ impl<'a> Step<'a> {
 
         let numbers = iter::repeat_n(0, head.lines().count()).chain(command_starts(lines));
         let numbers: Vec<_> = numbers.map(|number| number.to_string()).collect();
-        let body = lines.iter().map(|line| line.text.as_str());
-        let text = iter::once(&*head)
-            .chain(body)
-            .collect::<Vec<_>>()
-            .join("\n")
-            + "\n";
+        let mut text = head + "\n";
+        text.extend(lines.iter().flat_map(|line| [&line.text, "\n"]));
 
         for (name, script) in runtime::COMMANDS {
             if text.contains(name) {
@@ -124,11 +120,8 @@ impl<'a> Step<'a> {
         }
         let name = section.name();
         self.add_file(&format!("sections/{name}"), text);
-        self.call(
-            ["run_section", name]
-                .into_iter()
-                .chain(numbers.iter().map(String::as_str)),
-        );
+        let numbers = numbers.iter().map(String::as_str);
+        self.call(["run_section", name].into_iter().chain(numbers));
     }
 
     /// Makes modules stand for these architectures, each of which must have been loaded by now.
@@ -143,22 +136,18 @@ impl<'a> Step<'a> {
 
     /// Names each patch that no script applies or mentions.
     pub(super) fn warnings(&self) -> Vec<String> {
-        let sections = self
-            .files
-            .iter()
-            .filter(|(path, _)| path.starts_with("sections/"));
-        let is_used = |name: &str| sections.clone().any(|(_, text)| text.contains(name));
-        let unused = self
-            .spec
-            .patches
-            .iter()
-            .filter(|(_, patch)| !is_used(patch.file_name()));
-        unused
-            .map(|(number, patch)| {
-                let (line, name) = (patch.line, patch.file_name());
-                format!("line {line}: Patch{number}, {name}, is never applied")
-            })
-            .collect()
+        let files = self.files.iter();
+        let sections = files.filter(|(path, _)| path.starts_with("sections/"));
+        let mut warnings = Vec::new();
+        for (number, patch) in &self.spec.patches {
+            let (line, name) = (patch.line, patch.file_name());
+            if !sections.clone().any(|(_, text)| text.contains(name)) {
+                warnings.push(format!(
+                    "line {line}: Patch{number}, {name}, is never applied"
+                ));
+            }
+        }
+        warnings
     }
 
     pub(super) fn add_to(self, graph: &mut Graph, purpose: &str, root: NodeId) -> NodeId {

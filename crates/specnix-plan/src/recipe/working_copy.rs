@@ -31,29 +31,15 @@ pub fn build_from_working_copy(plan: &mut Plan, target: &str, copy: Local) -> Re
         why: "`--source` names this working copy".to_owned(),
     });
 
-    let inputs = [
-        (
-            WORKING_COPY,
-            plan.graph.add(WORKING_COPY, Recipe::Local(copy)),
-        ),
-        (
-            "working-copy.sh",
-            plan.graph.add_text("working-copy.sh", LIBRARY),
-        ),
-    ];
-    let run = plan
-        .graph
-        .run_mut(step)
-        .expect("a spec is built by a script");
+    let copy = plan.graph.add(WORKING_COPY, Recipe::Local(copy));
+    let library = plan.graph.add_text("working-copy.sh", LIBRARY);
+    let run = plan.graph.run_mut(step).expect("a script builds a spec");
     run.inputs.remove("sections/prep");
-    run.inputs
-        .extend(inputs.map(|(name, node)| (name.to_owned(), node)));
+    run.inputs.insert(WORKING_COPY.to_owned(), copy);
+    run.inputs.insert("working-copy.sh".to_owned(), library);
     let mut lines = Vec::new();
-    for line in run
-        .script
-        .lines()
-        .filter(|it| !it.starts_with("run_section prep "))
-    {
+    let is_prep = |line: &str| line.starts_with("run_section prep ");
+    for line in run.script.lines().filter(|it| !is_prep(it)) {
         lines.push(line.to_owned());
         if line == "prepare_folders" {
             lines.push(". /step/working-copy.sh".to_owned());

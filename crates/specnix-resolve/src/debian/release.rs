@@ -12,6 +12,7 @@ use super::stanza::Stanza;
 use crate::Error;
 use crate::catalog::{self, Catalog};
 use crate::repositories::Described;
+use specnix_base::compression::{ENDINGS, decompress};
 use specnix_base::digest::Digest;
 use specnix_base::draft;
 use specnix_fetch::{Download, Fetcher, Origin};
@@ -53,11 +54,7 @@ impl<'a> Release<'a> {
         let folder = format!("dists/{}", repository.suite());
         let path = format!("{folder}/InRelease");
         let kept = copy_of(cache, fetcher.cache_name(repository.mirror(), &path));
-        let repository_name = repository.mirror().to_owned();
-        let origin = Origin::Repository {
-            repository: repository_name,
-            path,
-        };
+        let origin = Origin::in_repository(repository.mirror(), &path);
         let (signed, is_new) = match fetcher.get(&origin) {
             Err(offline @ specnix_fetch::Error::Offline(_)) => {
                 (fs_err::read(&kept).or(Err(offline))?, false)
@@ -126,13 +123,7 @@ impl<'a> Release<'a> {
         for listed in self.forms(path) {
             match self.packed(&listed) {
                 Err(Error::Fetch(error)) if is_absent(&error) => first_error.get_or_insert(error),
-                packed => {
-                    let packed = io::Cursor::new(packed?);
-                    return Ok(specnix_base::compression::decompress(
-                        &listed[path.len()..],
-                        packed,
-                    )?);
-                }
+                packed => return Ok(decompress(&listed[path.len()..], io::Cursor::new(packed?))?),
             };
         }
         Err(first_error.map_or_else(|| self.not_listed(path), Error::Fetch))
@@ -143,17 +134,12 @@ impl<'a> Release<'a> {
         let best = self.forms(path).next();
         let (sha256, _) = self.files[&best.ok_or_else(|| self.not_listed(path))?];
         let identity = Digest::of_json(&(Listing::VERSION, sha256));
-        let file = catalog::place(
-            &self.cache,
-            self.fetcher
-                .cache_name(&self.mirror, &format!("{}/{path}", self.folder)),
-        );
-        let catalog = Catalog::of_index(&file, identity, |filling| {
+        let whole_path = format!("{}/{path}", self.folder);
+        let name = self.fetcher.cache_name(&self.mirror, &whole_path);
+        let catalog = Catalog::of_index(&catalog::place(&self.cache, name), identity, |filling| {
             let text = io::read_to_string(self.read(path)?);
-            Listing::fill(
-                filling,
-                &text.map_err(|it| Error::unreadable(&self.name, path, it))?,
-            );
+            let text = text.map_err(|it| Error::unreadable(&self.name, path, it))?;
+            Listing::fill(filling, &text);
             Ok::<_, Error>(())
         })?;
         Ok(Listing(catalog))
@@ -161,7 +147,7 @@ impl<'a> Release<'a> {
 
     /// The listed forms of an index file, the best first.
     fn forms(&self, path: &str) -> impl Iterator<Item = String> {
-        let forms = specnix_base::compression::ENDINGS.map(|ending| format!("{path}{ending}"));
+        let forms = ENDINGS.map(|ending| format!("{path}{ending}"));
         forms.into_iter().filter(|it| self.files.contains_key(it))
     }
 
@@ -185,11 +171,9 @@ impl<'a> Release<'a> {
 
         let scratch = tempfile::tempdir_in(&folder)?;
         let partial = scratch.path().join("index");
-        let download = |path: String| {
-            let repository = self.mirror.clone();
-            let origin = Origin::Repository { repository, path };
+        let download = |path: &str| {
             let file = Download {
-                origin,
+                origin: Origin::in_repository(&self.mirror, path),
                 size,
                 sha256,
             };
@@ -200,8 +184,8 @@ impl<'a> Release<'a> {
         let by_hash = format!("{parent}/by-hash/SHA256/{sha256}");
         let is_final =
             |it: &Result<(), _>| !it.as_ref().is_err_and(specnix_fetch::Error::may_be_absence);
-        let outcome = self.by_hash.then(|| download(by_hash)).filter(is_final);
-        let outcome = outcome.unwrap_or_else(|| download(path.clone()));
+        let outcome = self.by_hash.then(|| download(&by_hash)).filter(is_final);
+        let outcome = outcome.unwrap_or_else(|| download(&path));
         if let Err(specnix_fetch::Error::Altered { .. }) = outcome {
             let name = self.name.clone();
             return Err(Error::AlteredIndex { name, path });

@@ -30,10 +30,7 @@ impl Release<'_> {
         let folder: String = stanza.parsed("Directory")?;
         let files = stanza.files("Checksums-Sha256")?.into_iter();
         let downloads = files.map(|file| Download {
-            origin: Origin::Repository {
-                repository: self.mirror.clone(),
-                path: format!("{folder}/{}", file.name),
-            },
+            origin: Origin::in_repository(&self.mirror, &format!("{folder}/{}", file.name)),
             size: file.size,
             sha256: file.sha256,
         });

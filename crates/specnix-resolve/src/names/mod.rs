@@ -97,12 +97,10 @@ impl Mapper<'_, '_> {
         let names = entries_for(self.manifest, text);
         if let Some(terms) = self.manifest.get(text) {
             let packages = alternatives(terms.iter().take(1).map(String::as_str));
-            let all = requirement.names().into_iter();
+            let entry = |(name, _): (&str, _)| (name.to_owned(), packages.clone());
             return Ok(Condition {
                 available: true,
-                packages: all
-                    .map(|(name, _)| (name.to_owned(), packages.clone()))
-                    .collect(),
+                packages: requirement.names().into_iter().map(entry).collect(),
                 unchecked: true,
                 names,
             });
@@ -162,16 +160,13 @@ impl Mapper<'_, '_> {
         let packages = packages.flatten().map(String::as_str);
         for name in packages.flat_map(|it| std::iter::once(it).chain(archive.providers(it))) {
             let meets = |requirement: &Requirement, it: &Candidate| {
-                let (version, provides) = (&it.version, &it.provides);
-                condition.is_met_by(
-                    requirement,
-                    &Provider {
-                        set,
-                        name,
-                        version,
-                        provides,
-                    },
-                )
+                let package = Provider {
+                    set,
+                    name,
+                    version: &it.version,
+                    provides: &it.provides,
+                };
+                condition.is_met_by(requirement, &package)
             };
             if !self.hold(name, &|it| meets(requirement, it), into.is_trial)? {
                 continue;
@@ -352,8 +347,7 @@ fn parse(text: &str) -> Result<Requirement, Miss> {
 /// The terms of a name that needs no index.
 fn listed(manifest: &Names, name: &str) -> Option<String> {
     let own = manifest.get(name).map(|terms| terms.join(" "));
-    own.or_else(|| TABLE.names.get(name).cloned())
-        .or_else(|| TABLE.nvidia(name))
+    own.or_else(|| TABLE.terms(name))
 }
 
 /// Every package that some terms name.
@@ -382,12 +376,7 @@ pub(super) fn toolkit_bounds(
     let parsed = Requirement::parse(text);
     let of_part = |part: &Requirement| {
         let (name, bounds) = (part.only_name()?, Bounds(Some(part.clone())));
-        let devel = || {
-            listed(
-                &Names::new(),
-                &format!("{}-devel", name.strip_suffix("-static")?),
-            )
-        };
+        let devel = || TABLE.terms(&format!("{}-devel", name.strip_suffix("-static")?));
         let terms = listed(manifest, name).or_else(devel)?;
         let mut first = alternatives(terms.split_whitespace().take(1)).into_iter();
         Some((first.find(is_held)?, bounds))
@@ -399,7 +388,7 @@ pub(super) fn toolkit_bounds(
 /// Whether a requirement names a part of a CUDA toolkit.
 pub fn is_toolkit_requirement(text: &str) -> bool {
     let name = text.split([' ', '(']).next().unwrap_or_default();
-    let terms = listed(&Names::new(), name);
+    let terms = TABLE.terms(name);
     let set = terms.as_ref().and_then(|terms| terms.split_once('/'));
     set.is_some_and(|(set, _)| toolkit::is_family(set))
 }
@@ -429,9 +418,7 @@ pub(super) fn near(name: &str, packages: Vec<&str>) -> Vec<String> {
         .trim_end_matches("-devel")
         .trim_end_matches("-static");
     let stem = stem.trim_start_matches("lib");
-    let wants_headers = ["pkgconfig(", "cmake("]
-        .iter()
-        .any(|it| name.starts_with(it));
+    let wants_headers = name.starts_with("pkgconfig(") || name.starts_with("cmake(");
     let usual = if wants_headers || !spelled.ends_with(stem) {
         format!("lib{stem}-dev")
     } else if name.starts_with("python3dist(") {

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::table::{TABLE, debian_spelling};
-use super::{Mapper, Miss, listed};
+use super::{Mapper, Miss};
 use crate::Error;
 use crate::debian::LIBRARY_FOLDER;
 use crate::index::Index as _;
 use specnix_fetch::under_usr;
-use specnix_manifest::Names;
 
 /// A source package with more `-dev` packages than this is a collection, not one library.
 const MOST_PARTS: usize = 4;
@@ -85,10 +84,8 @@ impl Mapper<'_, '_> {
             }
             for provider in providers {
                 let options = self.solver.options(provider)?.iter();
-                if options
-                    .flat_map(|it| it.provided(name))
-                    .any(|it| it.is_some())
-                {
+                let mut offers = options.flat_map(|it| it.provided(name));
+                if offers.any(|version| version.is_some()) {
                     return Ok(true);
                 }
             }
@@ -104,7 +101,7 @@ impl Mapper<'_, '_> {
         // Debian keeps static libraries with the headers.
         if let Some(stem) = name.strip_suffix("-static") {
             let devel = format!("{stem}-devel");
-            return Ok(match listed(&Names::new(), &devel) {
+            return Ok(match TABLE.terms(&devel) {
                 Some(terms) => Some(terms),
                 None => self.by_rule(&devel)?.map(|found| found.terms),
             });

@@ -62,8 +62,13 @@ impl Table {
         matching.map(|(_, terms)| terms.as_str())
     }
 
+    /// The terms of a name that is built in, or is one of NVIDIA's.
+    pub(super) fn terms(&self, name: &str) -> Option<String> {
+        self.names.get(name).cloned().or_else(|| self.nvidia(name))
+    }
+
     /// The packages for one of NVIDIA's names, such as `libcublas-devel-12-6` or `cuda-nvcc`.
-    pub(super) fn nvidia(&self, name: &str) -> Option<String> {
+    fn nvidia(&self, name: &str) -> Option<String> {
         let parts = self.nvidia_name.regex().captures(name)?;
         let stem = &parts["stem"];
         let toolkit = match parts.name("major").zip(parts.name("minor")) {

@@ -94,10 +94,7 @@ impl Sources {
             }
             Some((entry, setting)) => {
                 owner = entry;
-                top = setting
-                    .top
-                    .as_ref()
-                    .map_or(top, |top| top.as_str().to_owned());
+                top = (setting.top.as_ref()).map_or(top, |it| it.as_str().to_owned());
                 slot.as_supplied(request, entry, setting)?
             }
             None => slot.as_named(request)?,
@@ -108,17 +105,12 @@ impl Sources {
             top,
             replaces: why.is_some(),
         };
-        self.replacements.extend(why.map(|why| {
-            Replacement {
-                tag: slot.tag.clone(),
-                replaces: slot.shown(),
-                with: supply
-                    .parts
-                    .iter()
-                    .map(|part| part.content.to_string())
-                    .collect(),
-                why,
-            }
+        let contents = supply.parts.iter().map(|part| part.content.to_string());
+        self.replacements.extend(why.map(|why| Replacement {
+            tag: slot.tag.clone(),
+            replaces: slot.shown(),
+            with: contents.collect(),
+            why,
         }));
         match &slot.kind {
             Kind::Clone(clone) => self.clones.push((clone.clone(), supply)),
@@ -131,18 +123,11 @@ impl Sources {
 
     fn add_file(&mut self, name: &str, supply: Supply) -> Result<(), Mistake> {
         let is_tree = supply.whole().is_none_or(Content::is_tree);
-        if is_tree
-            && SUFFIXES_NOT_PACKED
-                .iter()
-                .any(|suffix| name.ends_with(suffix))
-        {
+        if is_tree && SUFFIXES_NOT_PACKED.iter().any(|it| name.ends_with(it)) {
             return Err(Mistake::NotTar(name.to_owned()));
         }
-        if self
-            .files
-            .get(name)
-            .is_some_and(|other| other.parts != supply.parts)
-        {
+        let earlier = self.files.get(name);
+        if earlier.is_some_and(|it| it.parts != supply.parts) {
             return Err(Mistake::SameName(name.to_owned()));
         }
         self.files.entry(name.to_owned()).or_insert(supply);
@@ -167,10 +152,9 @@ fn slots(spec: &Spec) -> Vec<Slot<'_>> {
         .into_iter()
         .enumerate()
         .map(|(n, clone)| Slot {
-            tag: if n == 0 {
-                "git".to_owned()
-            } else {
-                format!("git{n}")
+            tag: match n {
+                0 => "git".to_owned(),
+                n => format!("git{n}"),
             },
             line: clone.line,
             named: format!("{}#{}", clone.url, clone.rev),
@@ -187,10 +171,8 @@ impl Slot<'_> {
     fn is(&self, key: &str) -> bool {
         let numbered = |tag: &str| {
             let word = tag.trim_end_matches(|c: char| c.is_ascii_digit());
-            (
-                word.to_ascii_lowercase(),
-                tag[word.len()..].trim_start_matches('0').to_owned(),
-            )
+            let number = tag[word.len()..].trim_start_matches('0');
+            (word.to_ascii_lowercase(), number.to_owned())
         };
         numbered(key) == numbered(&self.tag)
     }
@@ -210,11 +192,8 @@ impl Slot<'_> {
         &self,
         request: &Request<'r>,
     ) -> Result<Option<(&'r str, &'r SourceSetting)>, Mistake> {
-        let mut bound = request
-            .target
-            .sources
-            .iter()
-            .filter(|(key, _)| self.is(key));
+        let settings = request.target.sources.iter();
+        let mut bound = settings.filter(|(key, _)| self.is(key));
         match (bound.next(), bound.next()) {
             (None, _) => Ok(None),
             (Some((_, entry)), None) => match request.manifest.sources.get(entry) {
@@ -228,11 +207,9 @@ impl Slot<'_> {
     fn as_named(&self, request: &Request<'_>) -> Result<Choice, Mistake> {
         let exactly = |content: Content| Ok((vec![content.into()], None));
         let source = match &self.kind {
-            Kind::Clone(GitClone { url, rev, .. }) => {
-                return exactly(Content::Remote(Remote::Git {
-                    url: url.clone(),
-                    rev: rev.clone(),
-                }));
+            Kind::Clone(clone) => {
+                let (url, rev) = (clone.url.clone(), clone.rev.clone());
+                return exactly(Content::Remote(Remote::Git { url, rev }));
             }
             Kind::Source(_, source) | Kind::Patch(source) => source,
         };
@@ -279,23 +256,16 @@ impl Slot<'_> {
             });
         }
         let (named, entry) = (self.shown(), entry.to_owned());
-        if setting
-            .replaces
-            .iter()
-            // Messages mask a URL's query, and their cure may have been pasted.
-            .any(|old| *old == self.named || old.replacen("://***@", "://", 1) == named)
-        {
+        // Messages mask a URL's query, and their cure may have been pasted.
+        let is_it = |old: &String| *old == self.named || old.replacen("://***@", "://", 1) == named;
+        if setting.replaces.iter().any(is_it) {
             Ok((parts, Some(setting.why.clone())))
         } else if !setting.replaces.is_empty() {
-            let replaces = setting
-                .replaces
-                .iter()
-                .map(|old| without_credentials(old))
-                .collect();
+            let replaces = setting.replaces.iter().map(|old| without_credentials(old));
             Err(Mistake::Outdated {
                 named,
                 entry,
-                replaces,
+                replaces: replaces.collect(),
             })
         } else if self.is_only_located_by(request, &parts)? {
             Ok((parts, None))

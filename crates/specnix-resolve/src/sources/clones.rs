@@ -68,24 +68,16 @@ pub(super) fn find(commands: &[Command]) -> Vec<GitClone> {
 
 fn follow(arguments: &[&str], folder: &Path, line: usize, clones: &mut Vec<Followed>) {
     let value_of = |names: &[&str]| {
-        arguments
-            .iter()
-            .enumerate()
-            .find_map(|(at, word)| match word.split_once('=') {
-                Some((name, value)) => names.contains(&name).then_some(value),
-                None => arguments
-                    .get(at + 1)
-                    .copied()
-                    .filter(|_| names.contains(word)),
-            })
+        let mut words = arguments.iter().enumerate();
+        words.find_map(|(at, word)| match word.split_once('=') {
+            Some((name, value)) => names.contains(&name).then_some(value),
+            None if names.contains(word) => arguments.get(at + 1).copied(),
+            None => None,
+        })
     };
     let folder = enter(folder, value_of(&["-C"]).unwrap_or("."));
     let operands = operands(arguments);
-    if operands
-        .iter()
-        .take(2)
-        .any(|word| word.contains(['$', '`']))
-    {
+    if operands.iter().take(2).any(|it| it.contains(['$', '`'])) {
         return;
     }
     if let ["clone", url, ref place @ ..] = operands[..]
@@ -109,15 +101,14 @@ fn follow(arguments: &[&str], folder: &Path, line: usize, clones: &mut Vec<Follo
     };
     match operands[..] {
         ["fetch", _, .., rev] => here.fetched = rev.split(':').next().map(str::to_owned),
-        ["reset" | "checkout" | "switch", rev] if !arguments.contains(&"--") => match rev {
-            "HEAD" | "." => {}
-            "FETCH_HEAD" => {
-                here.clone.rev = here.fetched.as_ref().unwrap_or(&here.clone.rev).clone();
-            }
-            _ => rev
-                .trim_start_matches("origin/")
-                .clone_into(&mut here.clone.rev),
-        },
+        ["reset" | "checkout" | "switch", rev] if !arguments.contains(&"--") => {
+            let moved_to = match rev {
+                "HEAD" | "." => None,
+                "FETCH_HEAD" => here.fetched.as_deref(),
+                _ => Some(rev.trim_start_matches("origin/")),
+            };
+            here.clone.rev = moved_to.unwrap_or(&here.clone.rev).to_owned();
+        }
         _ => {}
     }
 }

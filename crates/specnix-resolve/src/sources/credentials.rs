@@ -26,11 +26,8 @@ pub fn take_credentials(spec: &mut Spec, target: &mut Target) -> Credentials {
     for line in spec.scripts.values_mut().flatten() {
         line.text = credentials.remove_from(&line.text);
     }
-    for value in target
-        .define
-        .values_mut()
-        .chain(target.overrides.values_mut())
-    {
+    let defined = target.define.values_mut();
+    for value in defined.chain(target.overrides.values_mut()) {
         *value = credentials.mask_setting(value);
     }
     credentials

@@ -3,19 +3,21 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Mistake, Request};
 use specnix_base::digest::Digest;
 use specnix_fetch::SourceFolder;
 use specnix_manifest::Unreadable;
 
 /// A file or folder of the project.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LocalPath {
     /// Its path from the project's folder, through no link.
     pub path: String,
-    /// Whether it is a folder.
+    /// Whether it is a folder, addressed by its NAR hash, and not a file addressed by its bytes.
     pub folder: bool,
-    /// The hash of a file's bytes, or of a folder's NAR.
+    /// That hash.
     pub sha256: Digest,
 }
 
@@ -27,13 +29,11 @@ pub(super) fn beside_spec(request: &Request<'_>, name: &str) -> Result<Option<Lo
 
 pub(super) fn read(request: &Request<'_>, path: &Path) -> Result<LocalPath, Mistake> {
     // Nix would copy a link and not what it leads to, so the plan gets the real place.
-    let real = request
-        .readable
-        .resolve(path)
-        .map_err(|error| match error {
-            Unreadable::Outside(real) => Mistake::Outside(real),
-            Unreadable::Io(error) => error.into(),
-        })?;
+    let real = match request.readable.resolve(path) {
+        Ok(real) => real,
+        Err(Unreadable::Outside(real)) => return Err(Mistake::Outside(real)),
+        Err(Unreadable::Io(error)) => return Err(error.into()),
+    };
     let project = fs_err::canonicalize(request.project_dir)?;
     let shared = project.ancestors().enumerate();
     let mut shared = shared.filter_map(|(up, folder)| Some((up, real.strip_prefix(folder).ok()?)));

@@ -186,8 +186,7 @@ impl Registries<'_> {
                 package,
                 file,
             } => {
-                let files = (self.debian)(repository, package);
-                let files = files.map_err(Box::new)?;
+                let files = (self.debian)(repository, package).map_err(Box::new)?;
                 let package = format!("source package {package} in {repository}");
                 Pin::File(only_match(files, file_name, file, package)?)
             }
@@ -216,11 +215,7 @@ fn only_match<T>(
     }
     let names: Vec<_> = files.iter().map(|file| name(file).to_owned()).collect();
     let pattern = glob::Pattern::new(glob);
-    files.retain(|file| {
-        pattern
-            .as_ref()
-            .is_ok_and(|pattern| pattern.matches(name(file)))
-    });
+    files.retain(|file| pattern.as_ref().is_ok_and(|it| it.matches(name(file))));
     if files.len() != 1 {
         return Err(PinError::NotOneFile {
             package,

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use percent_encoding::percent_decode_str;
 use regex::{Captures, Regex};
 use url::Url;
 
@@ -71,9 +72,8 @@ fn links(html: &str, page: &str, project: &str, version: &str) -> Vec<Link> {
     };
     let hrefs = anchor.captures_iter(html);
     let hrefs = hrefs.map(|found| {
-        escape
-            .replace_all(found[1].trim_matches(['"', '\'']), unescaped)
-            .into_owned()
+        let href = found[1].trim_matches(['"', '\'']);
+        escape.replace_all(href, unescaped).into_owned()
     });
     let links = hrefs.filter_map(|href| Link::parse(&href, page));
     links.filter(is_of_release).collect()
@@ -93,22 +93,16 @@ fn unescaped(escape: &Captures<'_>) -> String {
 impl Link {
     fn parse(href: &str, page: &str) -> Option<Self> {
         // The lock holds no host, so a relative link is resolved against an address with none.
-        let url = Url::parse(&format!("file:///{page}"))
-            .ok()?
-            .join(href)
-            .ok()?;
-        let path = percent_encoding::percent_decode_str(url.path())
-            .decode_utf8()
-            .ok()?;
+        let base = Url::parse(&format!("file:///{page}")).ok()?;
+        let url = base.join(href).ok()?;
+        let path = percent_decode_str(url.path()).decode_utf8().ok()?;
         let packages = path.rfind("/packages/");
+        let below = &path[packages.unwrap_or(0)..];
+        let hash = url.fragment().and_then(|it| it.strip_prefix("sha256="));
         Some(Self {
-            path: path[packages.unwrap_or(0)..]
-                .trim_start_matches('/')
-                .to_owned(),
+            path: below.trim_start_matches('/').to_owned(),
             within: packages.is_some() || (url.scheme() == "file" && !url.has_host()),
-            sha256: url
-                .fragment()
-                .and_then(|hash| hash.strip_prefix("sha256=")?.parse().ok()),
+            sha256: hash.and_then(|it| it.parse().ok()),
         })
     }
 
@@ -135,10 +129,7 @@ impl Link {
 }
 
 fn origin(path: &str) -> Origin {
-    Origin::Repository {
-        repository: REPOSITORY.to_owned(),
-        path: path.to_owned(),
-    }
+    Origin::in_repository(REPOSITORY, path)
 }
 
 #[cfg(test)]

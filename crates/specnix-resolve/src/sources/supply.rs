@@ -71,13 +71,11 @@ impl Sources {
     pub fn remotes(&self) -> impl Iterator<Item = (&Supply, &Remote)> {
         let cloned = self.clones.iter().map(|(_, supply)| supply);
         self.files.values().chain(cloned).flat_map(|supply| {
-            supply
-                .parts
-                .iter()
-                .filter_map(move |part| match &part.content {
-                    Content::Remote(remote) => Some((supply, remote)),
-                    Content::Local(_) => None,
-                })
+            let parts = supply.parts.iter();
+            parts.filter_map(move |part| match &part.content {
+                Content::Remote(remote) => Some((supply, remote)),
+                Content::Local(_) => None,
+            })
         })
     }
 
@@ -152,16 +150,8 @@ impl fmt::Display for Content {
 
 impl fmt::Display for Replacement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            tag,
-            replaces,
-            with,
-            why,
-        } = self;
-        write!(
-            f,
-            "{tag} ({replaces}) is replaced by {}: {why}",
-            with.join(" + ")
-        )
+        let (with, why) = (self.with.join(" + "), &self.why);
+        let (tag, replaces) = (&self.tag, &self.replaces);
+        write!(f, "{tag} ({replaces}) is replaced by {with}: {why}")
     }
 }
