@@ -5,7 +5,8 @@ use std::fs::Permissions;
 use std::num::NonZeroUsize;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::sandboxes::Sandboxes;
@@ -14,7 +15,9 @@ use super::script::Script;
 use super::survey::{Known, Survey};
 use super::{Error, Event, Executor, Forecast, Made, Outcome, Output, Work};
 use specnix_base::digest::Digest;
+use specnix_base::lock;
 use specnix_cache::{Ledger, Vouchers};
+use specnix_compile::{Compiles, Pool, Runner, SandboxRunner, Service, ServiceSettings, Tally};
 use specnix_plan::{Graph, Local, NodeId, Recipe};
 use specnix_remote::NixRunner;
 use specnix_sandbox::Usage;
@@ -32,10 +35,11 @@ pub(super) struct BuildRun<'a> {
     pub(super) graph: &'a Graph,
     pub(super) sandboxes: Sandboxes,
     /// Started by the first root step.
-    compiles: Mutex<Option<Arc<specnix_compile::Service>>>,
+    compiles: Mutex<Option<Arc<Service>>>,
     missing: Vec<&'a NodeId>,
     forecast: Forecast,
     known: Mutex<Known>,
+    /// What has been built, reused and downloaded so far.
     counts: Mutex<Outcome>,
     /// Who vouched for the fetched compile steps of each script that has ended, by key.
     vouchers: Mutex<BTreeMap<Digest, Vouchers>>,
@@ -61,8 +65,8 @@ impl<'a> BuildRun<'a> {
 
     /// Counts on from what has been done towards the same goals.
     pub(super) fn after(self, mut earlier: Outcome) -> Self {
-        earlier.reused = self.counts().reused.saturating_sub(earlier.built);
-        *self.counts() = earlier;
+        earlier.reused = lock(&self.counts).reused.saturating_sub(earlier.built);
+        *lock(&self.counts) = earlier;
         self
     }
 
@@ -72,8 +76,8 @@ impl<'a> BuildRun<'a> {
             self.make_missing()
                 .map_err(|error| error.or_full_disk(store.dir()))?;
         }
-        let mut outcome = std::mem::take(&mut *self.counts());
-        outcome.outputs = std::mem::take(&mut self.known().outputs);
+        let mut outcome = std::mem::take(&mut *lock(&self.counts));
+        outcome.outputs = std::mem::take(&mut lock(&self.known).outputs);
         Ok(outcome)
     }
 
@@ -81,26 +85,21 @@ impl<'a> BuildRun<'a> {
         self.executor.events.emit(event);
     }
 
-    /// What has been built, reused and downloaded so far.
-    pub(super) fn counts(&self) -> MutexGuard<'_, Outcome> {
-        self.counts.lock().expect("counting does not panic")
-    }
-
     /// Counts the compiles of the script of this key, which has succeeded.
-    pub(super) fn count_compiles(&self, key: Digest, tally: &specnix_compile::Tally) {
-        let mut counts = self.counts();
+    pub(super) fn count_compiles(&self, key: Digest, tally: &Tally) {
+        let mut counts = lock(&self.counts);
         counts.device_compiles.whole += tally.whole_on_device;
         for of_arch in tally.arches.values() {
             counts.device_compiles.run += of_arch.run;
             counts.device_compiles.reused += of_arch.reused;
         }
         counts.from_cache.compile_steps += tally.fetched;
-        self.vouchers().insert(key, tally.vouchers.clone());
+        lock(&self.vouchers).insert(key, tally.vouchers.clone());
     }
 
     /// The content of a node that the running step needs.
     pub(super) fn output(&self, id: &NodeId) -> Output {
-        self.known().outputs[id].clone()
+        lock(&self.known).outputs[id].clone()
     }
 
     /// Where that content is on this machine.
@@ -127,43 +126,28 @@ impl<'a> BuildRun<'a> {
     }
 
     /// The job slots and the compile cache, if compilers have a way to reach them.
-    pub(super) fn compiles(&self) -> Result<Option<Arc<specnix_compile::Service>>, Error> {
+    pub(super) fn compiles(&self) -> Result<Option<Arc<Service>>, Error> {
         let (store, settings) = (self.executor.store, &self.executor.settings);
-        let mut service = self.compiles.lock().expect("starting does not panic");
+        let mut service = lock(&self.compiles);
         if let (None, Some(client)) = (&*service, &settings.compile_client) {
-            let pool = Arc::new(specnix_compile::Pool::of_this_machine(settings.jobs.get()));
-            let local = specnix_compile::SandboxRunner(Arc::clone(&pool));
-            let runner: Box<dyn specnix_compile::Runner> = match self.executor.builders.clone() {
+            let pool = Arc::new(Pool::of_this_machine(settings.jobs.get()));
+            let local = SandboxRunner(Arc::clone(&pool));
+            let runner: Box<dyn Runner> = match self.executor.builders.clone() {
                 Some(builders) => Box::new(NixRunner { builders, local }),
                 None => Box::new(local),
             };
-            let running = specnix_compile::ServiceSettings {
+            let running = ServiceSettings {
                 pool,
                 slots: self.executor.placement().all_slots().get(),
                 runner: settings.compile_cache.then_some(runner),
             };
-            let listener = self.executor.outbox.clone().map(|outbox| {
-                // A push that has failed says so itself.
-                Box::new(move |it: &specnix_compile::Compiles| {
-                    drop(outbox.send(Made::Compiles(it.clone())));
-                }) as _
+            let listener = (self.executor.outbox.clone()).map(|outbox| {
+                Box::new(move |it: &Compiles| announce(&outbox, Made::Compiles(it.clone()))) as _
             });
             let caches = &self.executor.caches;
-            *service = Some(
-                specnix_compile::Service::new(store, client, running, caches, listener)?.into(),
-            );
+            *service = Some(Service::new(store, client, running, caches, listener)?.into());
         }
         Ok(service.clone())
-    }
-
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known
-            .lock()
-            .expect("a step's needs are known before it runs")
-    }
-
-    fn vouchers(&self) -> MutexGuard<'_, BTreeMap<Digest, Vouchers>> {
-        self.vouchers.lock().expect("noting does not panic")
     }
 
     fn missing_work(&self) -> impl Iterator<Item = Work> {
@@ -181,14 +165,11 @@ impl<'a> BuildRun<'a> {
         if self.missing_work().any(is_script) && self.missing_work().any(is_download) {
             specnix_sandbox::probe(store.scratch()?.path())?;
         }
+        let all_slots = self.executor.placement().all_slots();
         let slots = Slots {
             network: DOWNLOADS_AT_ONCE,
             processor: self.executor.settings.jobs.min(MOST_STEPS_AT_ONCE),
-            builders: self
-                .executor
-                .placement()
-                .all_slots()
-                .min(MOST_STEPS_AT_ONCE),
+            builders: all_slots.min(MOST_STEPS_AT_ONCE),
         };
         self.emit(Event::Planned(&self.forecast));
         let make = |index: usize, free_slot: &dyn Fn()| self.make(self.missing[index], free_slot);
@@ -203,18 +184,12 @@ impl<'a> BuildRun<'a> {
             Recipe::Download(file) => file.size,
             _ => u64::MAX,
         };
+        let placement = self.executor.placement();
         let task = |&id: &&NodeId| {
             let (lane, weight) = match &self.graph[id].recipe {
                 Recipe::Download(_) | Recipe::Git(_) => (Lane::Network, size(id)),
                 Recipe::Unpack { archive, .. } => (Lane::Processor, size(archive)),
-                _ if self
-                    .executor
-                    .placement()
-                    .builders_for(self.graph, id)
-                    .is_some() =>
-                {
-                    (Lane::Builders, u64::MAX)
-                }
+                _ if placement.builders_for(self.graph, id).is_some() => (Lane::Builders, u64::MAX),
                 _ => (Lane::Processor, u64::MAX),
             };
             let needs = self.graph.needs(id).into_iter();
@@ -229,29 +204,24 @@ impl<'a> BuildRun<'a> {
     }
 
     fn make(&self, id: &NodeId, free_slot: &dyn Fn()) -> Result<(), Error> {
-        let key = self.known().key(self.graph, id);
+        let key = lock(&self.known).key(self.graph, id);
         let key = key.expect("a step's needs are known before it runs");
         let Some(work) = Work::of(&self.graph[id].recipe) else {
-            self.known().roots.insert(id.clone(), key);
+            lock(&self.known).roots.insert(id.clone(), key);
             return Ok(());
         };
         let _span = tracing::info_span!("step", name = self.graph[id].name, %key).entered();
-        let _lock = self
-            .executor
-            .store
-            .lock(&key, || self.emit(Event::Waiting(id)))?;
+        let (store, substituter) = (self.executor.store, self.executor.substituter());
+        let _lock = store.lock(&key, || self.emit(Event::Waiting(id)))?;
         let output = if let Some(stored) = self.stored(id, key)? {
             tracing::debug!(path = %stored.path, "hit in the store");
             self.emit(Event::Reused(id, work));
             stored
-        } else if let Some((fetched, bytes)) = self
-            .executor
-            .substituter()
-            .substitute_late(self.graph, id, key)?
-        {
+        } else if let Some((fetched, bytes)) = substituter.substitute_late(self.graph, id, key)? {
             tracing::debug!(path = %fetched.path, bytes, "hit in a cache");
             self.emit(Event::Reused(id, work));
-            (self.counts().from_cache).count(&self.graph[id].recipe, bytes);
+            let mut counts = lock(&self.counts);
+            counts.from_cache.count(&self.graph[id].recipe, bytes);
             fetched
         } else {
             tracing::debug!("miss");
@@ -266,18 +236,16 @@ impl<'a> BuildRun<'a> {
                 elapsed,
                 usage,
             });
-            let mut counts = self.counts();
+            let mut counts = lock(&self.counts);
             counts.downloaded += usize::from(matches!(work, Work::Download(_)));
             counts.built += usize::from(work.is_step());
             counts.reused = counts.reused.saturating_sub(work.is_step().into());
-            if let Some(outbox) = &self.executor.outbox
-                && let Err(error) = outbox.send(Made::Node(id.clone()))
-            {
-                tracing::debug!(%error, "the push has ended, and reports its own failure");
+            if let Some(outbox) = &self.executor.outbox {
+                announce(outbox, Made::Node(id.clone()));
             }
             output
         };
-        self.known().outputs.insert(id.clone(), output);
+        lock(&self.known).outputs.insert(id.clone(), output);
         Ok(())
     }
 
@@ -347,23 +315,21 @@ impl<'a> BuildRun<'a> {
 
     /// Records a step's output, if it is the expected one.
     fn record(&self, id: &NodeId, output: &Output, inputs: &[StorePath]) -> Result<(), Error> {
-        let Executor {
-            store, settings, ..
-        } = self.executor;
+        let store = self.executor.store;
         let (node, key) = (&self.graph[id], output.key);
-        match settings.expected.get(&key) {
-            Some(expected) if *expected != output.hash => Err(Error::Unexpected {
+        if let Some(&expected) = self.executor.settings.expected.get(&key)
+            && expected != output.hash
+        {
+            return Err(Error::Unexpected {
                 step: node.name.clone(),
-                expected: *expected,
+                expected,
                 actual: output.hash,
                 kept: store.real_path(&output.path),
-            }),
-            _ => {
-                let vouchers = self.vouchers().remove(&key).unwrap_or_default();
-                Ledger(store).set_vouchers(&key, &vouchers)?;
-                Ok(store.record(&key, &node.name, output.hash, inputs)?)
-            }
+            });
         }
+        let vouchers = lock(&self.vouchers).remove(&key).unwrap_or_default();
+        Ledger(store).set_vouchers(&key, &vouchers)?;
+        Ok(store.record(&key, &node.name, output.hash, inputs)?)
     }
 
     /// The copy is what gets hashed, since the original may be edited meanwhile.
@@ -386,5 +352,11 @@ impl<'a> BuildRun<'a> {
             });
         }
         Ok(())
+    }
+}
+
+fn announce(outbox: &Sender<Made>, made: Made) {
+    if let Err(error) = outbox.send(made) {
+        tracing::debug!(%error, "the push has ended, and reports its own failure");
     }
 }

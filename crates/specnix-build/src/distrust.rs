@@ -73,11 +73,8 @@ impl fmt::Display for Distrust {
             "what was taken under {keys} is no longer trusted, and is made anew"
         )?;
         for (how, steps) in [("fetched", &self.fetched), ("built from that", &self.built)] {
-            let named: Vec<_> = steps
-                .iter()
-                .take(MOST_NAMED)
-                .map(NodeId::to_string)
-                .collect();
+            let named = steps.iter().take(MOST_NAMED);
+            let named: Vec<_> = named.map(NodeId::to_string).collect();
             if !named.is_empty() {
                 write!(f, "\n  {how}: {}", named.join(", "))?;
             }

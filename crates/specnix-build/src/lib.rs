@@ -279,10 +279,8 @@ impl<'a> Executor<'a> {
             path: self.store.latest_log_path(&graph[id].name),
             current: false,
         };
-        Ok(current
-            .into_iter()
-            .chain([earlier])
-            .find(|log| log.path.exists()))
+        let mut logs = current.into_iter().chain([earlier]);
+        Ok(logs.find(|log| log.path.exists()))
     }
 
     fn results(&self) -> StepResults<'_> {

@@ -17,11 +17,8 @@ impl Script<'_> {
     /// Gives `None` if the step is not for the builders, or if all of them have failed.
     pub(super) fn run_on_builder(&self, request: &Request) -> Result<Option<Finished>, Error> {
         let build = self.build;
-        let Some(builders) = build
-            .executor
-            .placement()
-            .builders_for(build.graph, self.id)
-        else {
+        let placement = build.executor.placement();
+        let Some(builders) = placement.builders_for(build.graph, self.id) else {
             return Ok(None);
         };
         let mut order = RemoteRequest {

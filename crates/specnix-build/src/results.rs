@@ -1,10 +1,11 @@
 //! Which output a step is known to give: by the project's word, the store's or a trusted cache's.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 
 use super::{Error, Output, Work};
 use specnix_base::digest::Digest;
+use specnix_base::lock;
 use specnix_cache::{Caches, Ledger, Offer, Record, in_parallel};
 use specnix_plan::Recipe;
 use specnix_store::Store;
@@ -18,10 +19,9 @@ pub(super) struct StepResults<'a> {
 }
 
 /// What the caches have said of each step that they were asked about, which may be nothing.
-#[derive(Default)]
-pub(super) struct CacheAnswers(Mutex<BTreeMap<Digest, Answer>>);
+pub(super) type CacheAnswers = Mutex<BTreeMap<Digest, Answer>>;
 
-struct Answer {
+pub(super) struct Answer {
     records: Vec<Record>,
     result: Option<Digest>,
 }
@@ -40,16 +40,16 @@ impl StepResults<'_> {
             return Ok(Some(own));
         }
         let kept = trust.result(key, &ledger.records(key)?);
-        Ok(kept.or_else(|| self.answers().get(key)?.result))
+        Ok(kept.or_else(|| lock(self.answers).get(key)?.result))
     }
 
     /// Asks the caches what these steps give, unless it has. Says whether it learnt a result.
     pub(super) fn ask_caches(&self, mut steps: Vec<(&str, Digest)>) -> bool {
-        steps.retain(|(_, key)| !self.caches.is_empty() && !self.answers().contains_key(key));
+        steps.retain(|(_, key)| !self.caches.is_empty() && !lock(self.answers).contains_key(key));
         let learnt = in_parallel(&steps, |(name, key)| {
             let records = self.caches.results(key);
             let result = self.caches.choose(name, key, &records);
-            self.answers().insert(*key, Answer { records, result });
+            lock(self.answers).insert(*key, Answer { records, result });
             result.is_some()
         });
         learnt.contains(&true)
@@ -57,7 +57,7 @@ impl StepResults<'_> {
 
     /// Keeps the signatures of the answers, so that the next build need not ask.
     pub(super) fn save_signatures(&self) -> Result<(), Error> {
-        for (key, answer) in self.answers().iter_mut() {
+        for (key, answer) in lock(self.answers).iter_mut() {
             if answer.result.is_some() && !answer.records.is_empty() {
                 Ledger(self.store).add_records(key, std::mem::take(&mut answer.records))?;
             }
@@ -69,9 +69,5 @@ impl StepResults<'_> {
     pub(super) fn offer(&self, recipe: &Recipe, output: &Output) -> Option<Offer> {
         let is_shared = Work::of(recipe).is_some_and(|work| work != Work::Copy);
         is_shared.then(|| self.caches.offer(&output.path, output.hash))?
-    }
-
-    fn answers(&self) -> MutexGuard<'_, BTreeMap<Digest, Answer>> {
-        self.answers.0.lock().expect("no holder panics")
     }
 }

@@ -1,8 +1,9 @@
 //! Stops all scripts of a build when one of its steps fails.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 
+use specnix_base::lock;
 use specnix_plan::NodeId;
 use specnix_sandbox::Stopper;
 
@@ -19,17 +20,17 @@ struct Registry {
 impl Sandboxes {
     /// Stops those that are running, and those that are about to.
     pub(super) fn stop_all(&self) {
-        let mut registry = self.registry();
+        let mut registry = lock(&self.0);
         registry.stopping = true;
         registry.running.values().for_each(Stopper::stop);
     }
 
     pub(super) fn are_stopping(&self) -> bool {
-        self.registry().stopping
+        lock(&self.0).stopping
     }
 
     pub(super) fn add(&self, id: &NodeId, stopper: Stopper) {
-        let mut registry = self.registry();
+        let mut registry = lock(&self.0);
         if registry.stopping {
             stopper.stop();
         }
@@ -37,10 +38,6 @@ impl Sandboxes {
     }
 
     pub(super) fn remove(&self, id: &NodeId) {
-        self.registry().running.remove(id);
-    }
-
-    fn registry(&self) -> MutexGuard<'_, Registry> {
-        self.0.lock().expect("stopping does not panic")
+        lock(&self.0).running.remove(id);
     }
 }

@@ -47,11 +47,7 @@ impl Substituter<'_> {
             let outputs = &survey.known.outputs;
             let stored = self.take_all(outputs, &offers)?;
             let mut is_settled = stored.iter().all(|is_stored| *is_stored);
-            for ((id, offer), _) in offers
-                .iter()
-                .zip(stored)
-                .filter(|(_, is_stored)| *is_stored)
-            {
+            for ((id, offer), _) in offers.iter().zip(stored).filter(|(_, stored)| *stored) {
                 outcome.from_cache.count(&graph[id].recipe, offer.bytes());
                 outcome.downloaded += usize::from(graph[id].recipe.pinned_hash().is_some());
                 // A view is of no use without the paths that it links to.

@@ -122,10 +122,8 @@ impl<'a> Survey<'a> {
         let mut seen = goals;
         while !level.is_empty() {
             level.retain(|id| {
-                let stored = known
-                    .outputs
-                    .get(*id)
-                    .filter(|it| results.store.contains(&it.path));
+                let output = known.outputs.get(*id);
+                let stored = output.filter(|it| results.store.contains(&it.path));
                 if let Some(Output { path, .. }) = stored {
                     tracing::debug!(name = graph[*id].name, %path, "hit in the store");
                 }

@@ -13,8 +13,7 @@ use regex::bytes::Regex;
 use serde::Serialize;
 
 use super::Error;
-use specnix_sandbox::JOBS_VARIABLE;
-use specnix_sandbox::{Disguise, Mount, Request, Root, Running, Streams};
+use specnix_sandbox::{Disguise, JOBS_VARIABLE, Mount, Request, Root, Running, Streams};
 use specnix_store::Store;
 
 const DATE: &str = include_str!("../../../derivations/audit/date.sh");
@@ -178,10 +177,8 @@ impl Variation {
             // On the script's first line, so that the others keep their numbers.
             let spend = format!("for _ in {{1..{SPENT_PROCESS_IDS}}}; do (:); done; ");
             let script = step.join("script");
-            replace(
-                &script,
-                &[spend.into_bytes(), fs_err::read(&script)?].concat(),
-            )?;
+            let text = [spend.into_bytes(), fs_err::read(&script)?].concat();
+            replace(&script, &text)?;
         }
         if self.has(Vary::HostName) {
             let hosts = scratch.join("hosts");

@@ -12,7 +12,7 @@ use super::{Error, Work};
 use specnix_base::digest::Digest;
 use specnix_base::draft;
 use specnix_plan::{Graph, NodeId, Recipe, Run};
-use specnix_store::{Store, unless_gone};
+use specnix_store::{Store, read_json};
 
 /// How many changed lines of a script are shown, of the old and of the new.
 const MOST_LINES: usize = 4;
@@ -106,10 +106,7 @@ impl Attempt {
 
     /// A damaged file counts as none, since no result depends on it.
     fn read(store: &Store, name: &str) -> Result<Option<Self>, Error> {
-        let bytes = unless_gone(fs_err::read(Self::file(store, name)?))?;
-        let damaged =
-            |error: &_| tracing::debug!(%error, name, "a step's last attempt is unreadable");
-        Ok(bytes.and_then(|it| serde_json::from_slice(&it).inspect_err(damaged).ok()))
+        Ok(read_json(&Self::file(store, name)?)?)
     }
 }
 
@@ -136,10 +133,7 @@ impl KeyParts {
     }
 
     fn reasons(&self, last: Option<&Attempt>) -> Vec<String> {
-        let Some(Attempt {
-            ingredients: last, ..
-        }) = last
-        else {
+        let Some(last) = last.map(|it| &it.ingredients) else {
             return vec!["it was never built in this store".into()];
         };
         let mut reasons = changes("the input", &last.texts, &self.texts, |old, new| {
@@ -153,12 +147,8 @@ impl KeyParts {
         let values = |old: &String, new: &String| format!("changed from `{old}` to `{new}`");
         reasons.extend(changes("the input", &last.inputs, &self.inputs, hashes));
         reasons.extend(changes("the variable", &last.env, &self.env, values));
-        reasons.extend(changes(
-            "the root's package",
-            &last.layers,
-            &self.layers,
-            hashes,
-        ));
+        let layers = changes("the root's package", &last.layers, &self.layers, hashes);
+        reasons.extend(layers);
         if reasons.is_empty() {
             reasons.push("its last run did not finish, or its output has been removed".into());
         }

@@ -105,13 +105,14 @@ impl<'a> ProjectEngine<'a> {
 
     /// An executor that holds steps to the recorded results.
     pub fn executor(&self) -> Executor<'_> {
-        let mut settings = Settings::new(&self.project.dir);
-        settings.jobs = self.options.jobs.unwrap_or(settings.jobs);
-        settings.expected = self.results.expected();
-        settings
-            .compile_client
-            .clone_from(&self.options.compile_client);
-        settings.compile_cache = !self.options.no_compile_cache;
+        let defaults = Settings::new(&self.project.dir);
+        let settings = Settings {
+            jobs: self.options.jobs.unwrap_or(defaults.jobs),
+            expected: self.results.expected(),
+            compile_client: self.options.compile_client.clone(),
+            compile_cache: !self.options.no_compile_cache,
+            ..defaults
+        };
         Executor::new(&self.store, &self.fetcher, settings, self.events)
             .keeping_failed(self.keeps_failed)
             .with_builders(self.builders.clone())
@@ -120,15 +121,7 @@ impl<'a> ProjectEngine<'a> {
 
     /// Builds nodes of a plan.
     pub fn build(&self, plan: &Plan, goals: &[NodeId]) -> Result<Outcome> {
-        Self::build_with(&self.executor(), plan, goals)
-    }
-
-    pub(super) fn build_with(
-        executor: &Executor,
-        plan: &Plan,
-        goals: &[NodeId],
-    ) -> Result<Outcome> {
-        let built = executor.build(&plan.graph, goals);
+        let built = self.executor().build(&plan.graph, goals);
         built.map_err(|error| Self::explain(plan, error))
     }
 

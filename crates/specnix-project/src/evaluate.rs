@@ -32,7 +32,8 @@ pub(super) struct Evaluator<'a> {
     project: &'a Project,
     exact_sources: bool,
     pub(super) offers: Offers,
-    files: BTreeSet<PathBuf>,
+    /// Every spec that was read, and the files that they included.
+    pub(super) files: BTreeSet<PathBuf>,
     /// The specs that read the same in every root.
     done: BTreeMap<(String, Option<ArchList>), Rc<TargetSpec>>,
 }
@@ -150,11 +151,6 @@ impl<'a> Evaluator<'a> {
             manifest: &self.project.manifest,
             exact: self.exact_sources,
         })?)
-    }
-
-    /// Every spec that was read, and the files that they included.
-    pub(super) fn files(&self) -> BTreeSet<PathBuf> {
-        self.files.clone()
     }
 }
 

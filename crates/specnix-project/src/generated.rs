@@ -45,20 +45,15 @@ pub(super) fn settle(
         let mut all = read_requires(&output.join("requires"))?;
         all.extend(requires.iter().cloned());
         if all.len() == requires.len() {
-            roots
-                .generated
-                .borrow_mut()
-                .insert(label, Generated { key, requires });
+            let generated = Generated { key, requires };
+            roots.generated.borrow_mut().insert(label, generated);
             return Ok(unit);
         }
         requires = all.into_iter().collect();
         unit = link(&requires)?;
     }
-    Err(NeverSettles(format!(
-        "%generate_buildrequires of {}",
-        unit.source.shown_path
-    ))
-    .into())
+    let script = format!("%generate_buildrequires of {}", unit.source.shown_path);
+    Err(NeverSettles(script).into())
 }
 
 /// The step that runs the script, and a hash of all that it could see.

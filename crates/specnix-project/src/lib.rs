@@ -31,16 +31,14 @@ pub mod spec_host;
 mod supply;
 
 pub use engine::{Options, ProjectEngine};
-pub use files::name_in;
-pub use files::{LOCK_FILE, PLAN_FILE, RESULTS_FILE};
+pub use files::{LOCK_FILE, PLAN_FILE, RESULTS_FILE, name_in};
 pub use init::{Initialised, find_specs, init};
 pub use inputs::state_of_inputs;
 pub use locking::{Locked, ProjectLocker};
 pub use nix_store::{
     NixOutput, NixStore, downloads_of, nix_version, rebuild_with_nix, result_to_nix,
 };
-pub use open::is_spec;
-pub use open::{Adjustments, Project};
+pub use open::{Adjustments, Project, is_spec};
 pub use payload_arches::arches_in;
 pub use planning::{Planned, ProjectPlanner};
 pub use push::{LinkedIn, Push, PushError, PushOrder, Pushed};

@@ -230,10 +230,8 @@ impl<'a, 'e> Linker<'a, 'e> {
 fn check(source: &TargetSpec, arches: Option<&ArchList>) -> Result<()> {
     let (target, spec) = (&source.target, source.shown_path.clone());
     let switches = target.with.iter().chain(&target.without);
-    source
-        .spec
-        .switches
-        .check(&format!("{spec}, the spec of `{}`,", source.name), switches)?;
+    let subject = format!("{spec}, the spec of `{}`,", source.name);
+    source.spec.switches.check(&subject, switches)?;
     if let Some(why) = source.spec.unsupported_arch.clone() {
         return Err(LinkError::UnsupportedCpu { spec, why }.into());
     }

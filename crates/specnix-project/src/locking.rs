@@ -57,20 +57,14 @@ impl<'e> ProjectLocker<'e> {
             texts.insert(RESULTS_FILE, self.engine.results.to_text());
         }
         let (inputs, outside) = self.inputs(&planned, &texts)?;
-        texts.insert(
-            PLAN_FILE,
-            planned.plan.to_text(&inputs, &self.engine.results),
-        );
+        let plan_text = planned.plan.to_text(&inputs, &self.engine.results);
+        texts.insert(PLAN_FILE, plan_text);
         texts.extend(NIX_LOADER.map(|(path, text)| (path, text.to_owned())));
 
         let on_disk = |path| files::read_if_present(&self.engine.project.dir.join(path));
         let before = on_disk(PLAN_FILE)?.and_then(|text| Plan::fingerprints_in(&text));
-        let mut fingerprints = planned.plan.fingerprints();
-        fingerprints.retain(|label, now| {
-            before
-                .as_ref()
-                .is_some_and(|it| it.get(label).is_some_and(|old| old != now))
-        });
+        let (before, mut fingerprints) = (before.unwrap_or_default(), planned.plan.fingerprints());
+        fingerprints.retain(|label, now| before.get(label).is_some_and(|old| old != now));
         let mut files = BTreeMap::new();
         for (path, text) in texts {
             if on_disk(path)?.as_ref() != Some(&text) {
@@ -189,16 +183,13 @@ impl<'e> ProjectLocker<'e> {
 
 /// Nix only compares the plan's copy of the manifest, which it can do by a text's hash.
 fn hash_secrets(setting: &mut Value, credentials: &Credentials) {
+    let within = |it: &mut Value| hash_secrets(it, credentials);
     match setting {
         Value::String(text) if credentials.mask_setting(text) != *text => {
             *text = format!("sha256:{}", Digest::of(&text));
         }
-        Value::Array(items) => items
-            .iter_mut()
-            .for_each(|it| hash_secrets(it, credentials)),
-        Value::Table(table) => table
-            .iter_mut()
-            .for_each(|(_, it)| hash_secrets(it, credentials)),
+        Value::Array(items) => items.iter_mut().for_each(within),
+        Value::Table(table) => table.iter_mut().map(|(_, it)| it).for_each(within),
         _ => {}
     }
 }

@@ -42,7 +42,7 @@ pub(super) fn nix_paths(
     let source = |name: &str, text: &str| {
         let file = scratch.path().join(name);
         fs_err::write(&file, text).into_diagnostic()?;
-        Value::source(&StorePath::nar(name, &specnix_store::nar_hash(file)?).basename())
+        Value::stored(&StorePath::nar(name, &specnix_store::nar_hash(file)?))
     };
     let mut evaluation = Evaluation {
         plan,
@@ -132,6 +132,10 @@ impl Value {
         })
     }
 
+    fn stored(path: &StorePath) -> Result<Self> {
+        Self::source(&path.basename())
+    }
+
     fn text(name: &str, text: &str) -> Result<Self> {
         let path = build_text_path(name, text.as_bytes(), []).into_diagnostic()?;
         Self::source(&path.to_basename())
@@ -203,13 +207,13 @@ impl Evaluation<'_> {
         match recipe {
             Recipe::Download(file) => Value::fixed(name, CAHash::Flat(sha256(&file.sha256))),
             Recipe::Git(tree) if self.has_mirrors => {
-                Value::source(&StorePath::nar(name, &tree.sha256).basename())
+                Value::stored(&StorePath::nar(name, &tree.sha256))
             }
             Recipe::Git(tree) => Value::fixed(name, CAHash::Nar(sha256(&tree.sha256))),
             Recipe::Local(local) if local.folder => {
-                Value::source(&StorePath::nar(name, &local.sha256).basename())
+                Value::stored(&StorePath::nar(name, &local.sha256))
             }
-            Recipe::Local(local) => Value::source(&StorePath::flat(name, &local.sha256).basename()),
+            Recipe::Local(local) => Value::stored(&StorePath::flat(name, &local.sha256)),
             Recipe::Text { text } => Value::text(name, text),
             Recipe::Unpack { archive, .. } if id == self.plan.graph.busybox() => {
                 self.busybox(name, archive)
@@ -265,11 +269,9 @@ impl Evaluation<'_> {
         };
         let root_step = step.mention(&self.root_step);
         step.args.push(root_step);
-        (step.args).extend(
-            run.env
-                .iter()
-                .map(|(name, value)| format!("{name}={value}")),
-        );
+        for (name, value) in &run.env {
+            step.args.push(format!("{name}={value}"));
+        }
         step.refer("script", script);
         let layers = graph.needs(root).into_iter();
         let layers: Vec<_> = layers.map(|id| step.mention(&self.values[id])).collect();
@@ -277,10 +279,8 @@ impl Evaluation<'_> {
         let place = |(name, input): (&String, &NodeId)| {
             let is_text = matches!(graph[input].recipe, Recipe::Text { .. });
             let how = if is_text { "copy_input" } else { "bind_input" };
-            let (path, name) = (
-                step.mention(&self.values[input]),
-                name.replace('\'', r"'\''"),
-            );
+            let path = step.mention(&self.values[input]);
+            let name = name.replace('\'', r"'\''");
             format!("{how} {path} '{name}'")
         };
         let places: Vec<_> = run.inputs.iter().map(place).collect();

@@ -29,8 +29,7 @@ impl Offers {
         let file = store.cache_dir("offers-1")?.join(name.to_string());
         let program = fs_err::metadata("/proc/self/exe").into_diagnostic()?;
         let changed = program.modified().into_diagnostic()?;
-        let before = fs_err::read(&file).ok();
-        let before = before.and_then(|json| serde_json::from_slice(&json).ok());
+        let before = specnix_store::read_json(&file).unwrap_or_default();
         Ok(Self {
             file,
             program: Digest::of(format!("{changed:?} {}", program.len())),

@@ -188,12 +188,9 @@ impl Project {
             copies += 1;
             name = format!("{stem}-{copies}");
         }
+        let path = spec.strip_prefix(&self.dir).unwrap_or(spec);
         let target = Target {
-            spec: spec
-                .strip_prefix(&self.dir)
-                .unwrap_or(spec)
-                .display()
-                .to_string(),
+            spec: path.display().to_string(),
             ..Target::default()
         };
         self.manifest.targets.insert(name.clone(), target);

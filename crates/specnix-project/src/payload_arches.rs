@@ -13,9 +13,7 @@ use specnix_store::{Store, nar_hash};
 pub fn arches_in(store: &Store, payload: &Output) -> Result<BTreeSet<Arch>, specnix_store::Error> {
     let kept = store.cache_dir("gpu-arches-1")?;
     let kept = kept.join(payload.path.basename());
-    if let Ok(json) = fs_err::read(&kept)
-        && let Ok(arches) = serde_json::from_slice(&json)
-    {
+    if let Ok(Some(arches)) = specnix_store::read_json(&kept) {
         return Ok(arches);
     }
     let (folder, mut arches) = (store.real_path(&payload.path), BTreeSet::new());
@@ -43,10 +41,8 @@ fn of_file(path: &Path) -> io::Result<BTreeSet<Arch>> {
     }
     file.read_to_end(&mut bytes)?;
     // Code that cannot be read is not claimed. Where architectures are asked for, it fails the build.
-    Ok(
-        specnix_gpu::compiled_arches(&bytes).unwrap_or_else(|error| {
-            tracing::debug!("no GPU code is read from {}: {error}", path.display());
-            BTreeSet::new()
-        }),
-    )
+    let unread =
+        |error: &_| tracing::debug!("no GPU code is read from {}: {error}", path.display());
+    let arches = specnix_gpu::compiled_arches(&bytes).inspect_err(unread);
+    Ok(arches.unwrap_or_default())
 }

@@ -61,11 +61,12 @@ impl<'a, 'e> ProjectPlanner<'a, 'e> {
 
     /// The same, after moving pins of the store. Also returns the pins as they were.
     pub fn plan_moving(&self, choices: &[Choice], update: &Update) -> Result<(Planned, Lock)> {
+        let ProjectEngine { project, store, .. } = self.engine;
         let own = self.own_lock()?;
         let targets: Vec<_> = choices.iter().map(|it| self.identity(it)).collect();
-        let folder = self.engine.project.dir.to_string_lossy();
+        let folder = project.dir.to_string_lossy();
         let name = Digest::of_json(&(&folder, own.to_text(), &targets));
-        let spare = (self.engine.store.cache_dir(SPARE_LOCKS)?).join(format!("{name}.lock"));
+        let spare = store.cache_dir(SPARE_LOCKS)?.join(format!("{name}.lock"));
         let previous = files::read_lock(&spare).unwrap_or_else(|error| {
             tracing::debug!(%error, "a lock in the store is damaged, and is made anew");
             None
@@ -73,10 +74,7 @@ impl<'a, 'e> ProjectPlanner<'a, 'e> {
 
         let pins = previous.as_ref().unwrap_or(&own);
         let mut planned = self.plan_from(pins, update, choices)?;
-        if !self.engine.project.is_saved
-            && !self.engine.options.offline
-            && matches!(update, Update::None)
-        {
+        if !project.is_saved && !self.engine.options.offline && *update == Update::None {
             planned = super::loose::follow_sources(self.engine, planned, pins, choices)?;
         }
         planned.other_builtins = own.other_builtins();
@@ -86,13 +84,9 @@ impl<'a, 'e> ProjectPlanner<'a, 'e> {
             files::write(&spare, &planned.lock.to_text())?;
         }
         let usage = Digest::of_json(&(folder, targets));
-        match planned
-            .spec_files
-            .first()
-            .filter(|_| !planned.unlocked.is_empty())
-        {
-            Some(spec) => self.engine.store.know_lock(&usage, &spare, spec)?,
-            None => self.engine.store.forget_lock(&usage)?,
+        match planned.spec_files.first() {
+            Some(spec) if !planned.unlocked.is_empty() => store.know_lock(&usage, &spare, spec)?,
+            _ => store.forget_lock(&usage)?,
         }
         Ok((planned, previous.unwrap_or(own)))
     }
@@ -109,10 +103,8 @@ impl<'a, 'e> ProjectPlanner<'a, 'e> {
     /// What tells one use of a project from another that may need other pins.
     fn identity(&self, choice: &Choice) -> String {
         let target = &self.engine.project.manifest.targets[&choice.target];
-        format!(
-            "{choice:?} {target:?} {}",
-            self.engine.options.exact_sources
-        )
+        let exact_sources = self.engine.options.exact_sources;
+        format!("{choice:?} {target:?} {exact_sources}")
     }
 
     /// Plans with the pins of `previous`, adding what they lack and moving what `update` names.
@@ -122,16 +114,11 @@ impl<'a, 'e> ProjectPlanner<'a, 'e> {
         update: &Update,
         choices: &[Choice],
     ) -> Result<Planned> {
-        let manifest = &self.engine.project.manifest;
-        let indexes = self.engine.store.cache_dir("indexes")?;
-        let resolver = Resolver::new(manifest, &self.engine.fetcher, &indexes);
-
-        let offers = Offers::open(&self.engine.store, &self.engine.project.dir)?;
-        let mut evaluator = Evaluator::new(
-            &self.engine.project,
-            self.engine.options.exact_sources,
-            offers,
-        );
+        let ProjectEngine { project, store, .. } = self.engine;
+        let manifest = &project.manifest;
+        let resolver = Resolver::new(manifest, &self.engine.fetcher, store.cache_dir("indexes")?);
+        let offers = Offers::open(store, &project.dir)?;
+        let mut evaluator = Evaluator::new(project, self.engine.options.exact_sources, offers);
 
         let (mut previous, mut update) = (Cow::Borrowed(previous), update);
         for _ in 0..MOST_ROUNDS {
@@ -149,7 +136,7 @@ impl<'a, 'e> ProjectPlanner<'a, 'e> {
             goals.iter().try_for_each(|goal| planner.add_goal(goal))?;
             return Ok(Planned {
                 plan: planner.finish(),
-                spec_files: evaluator.files(),
+                spec_files: evaluator.files,
                 unlocked: Vec::new(),
                 other_builtins: None,
                 warnings: Vec::new(),

@@ -6,8 +6,7 @@ use miette::{Diagnostic, Report, Result};
 
 use super::root_contents::Need;
 use super::spec_host::{ConfinedHost, ShellRoot};
-use specnix_manifest::Names;
-use specnix_manifest::Readable;
+use specnix_manifest::{Names, Readable};
 use specnix_spec::{Host as _, Requirement};
 
 const SCRIPT: &str = include_str!("../../../derivations/runtime/python.py");

@@ -64,10 +64,8 @@ impl RootContents {
     }
 
     pub(super) fn want(&self, base: &str) -> Want {
-        let parts = self
-            .compounds
-            .iter()
-            .flat_map(|it| it.requirement.simple_parts());
+        let compounds = self.compounds.iter();
+        let parts = compounds.flat_map(|it| it.requirement.simple_parts());
         Want {
             base: base.to_owned(),
             requirements: self.requirements.clone(),
@@ -79,10 +77,8 @@ impl RootContents {
 impl Need {
     /// The package of the same spec that a part of a `Requires` names.
     pub(super) fn sibling(&self, part: &Requirement) -> Option<&Package> {
-        package_named(
-            &self.own.as_ref()?.source.spec,
-            &canonical(part.only_name()?),
-        )
+        let spec = &self.own.as_ref()?.source.spec;
+        package_named(spec, &canonical(part.only_name()?))
     }
 
     /// A requirement that follows from this one.

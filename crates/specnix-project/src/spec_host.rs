@@ -1,7 +1,6 @@
 //! Gives a spec a shell in a sandbox, and the files that lie beside it.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -93,10 +92,8 @@ pub fn read_spec(path: &Path) -> std::io::Result<SpecFile> {
 }
 
 pub(super) fn read_limited(path: &Path) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(1 << 14);
-    let mut file = fs_err::File::open(path)?.take(specnix_spec::limits::FILE_BYTES as u64 + 1);
-    file.read_to_end(&mut bytes)?;
-    Ok(bytes)
+    let most = specnix_spec::limits::FILE_BYTES as u64 + 1;
+    specnix_base::read_at_most(fs_err::File::open(path)?, most)
 }
 
 impl<'a> ConfinedHost<'a> {
@@ -194,13 +191,11 @@ impl<'a> ConfinedHost<'a> {
             self.time_left = Duration::ZERO;
             return Err(Error::TooSlow);
         }
+        let stderr = String::from_utf8_lossy(&captured.stderr);
         Ok(ShellOutput {
             stdout: String::from_utf8_lossy(&captured.stdout).into(),
             // Only its start is ever shown.
-            stderr: String::from_utf8_lossy(&captured.stderr)
-                .chars()
-                .take(1000)
-                .collect(),
+            stderr: stderr.chars().take(1000).collect(),
             success: captured.finished.exit.success(),
         })
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use miette::{Diagnostic, IntoDiagnostic, Result};
 
-use specnix_base::digest::Digest;
+use specnix_base::digest::{Digest, Hashed};
 use specnix_fetch::Download;
 use specnix_plan::{Plan, Recipe};
 use specnix_store::{Store, StorePath};
@@ -44,13 +44,11 @@ pub fn supply<'p>(store: &Store, plan: &'p Plan, file: &Path) -> Result<&'p Down
     let copy = scratch.path().join("supplied");
     let (hash, size) = copy_and_hash(file, &copy).into_diagnostic()?;
 
-    let downloads = plan
-        .graph
-        .iter()
-        .filter_map(|(_, node)| match &node.recipe {
-            Recipe::Download(pin) => Some((&node.name, pin)),
-            _ => None,
-        });
+    let nodes = plan.graph.iter();
+    let downloads = nodes.filter_map(|(_, node)| match &node.recipe {
+        Recipe::Download(pin) => Some((&node.name, pin)),
+        _ => None,
+    });
     let (same, others): (Vec<_>, Vec<_>) = downloads.partition(|(_, pin)| pin.sha256 == hash);
     let Some(&(_, found)) = same.first() else {
         let mut pins = others.into_iter().map(|(_, pin)| pin);
@@ -79,9 +77,8 @@ pub fn supply<'p>(store: &Store, plan: &'p Plan, file: &Path) -> Result<&'p Down
 
 /// Copies the bytes and not the mode, which a download's address says nothing of.
 fn copy_and_hash(from: &Path, to: &Path) -> io::Result<(Digest, u64)> {
-    let size = io::copy(
-        &mut fs_err::File::open(from)?,
-        &mut fs_err::File::create(to)?,
-    )?;
-    Ok((Digest::of_reader(fs_err::File::open(to)?)?, size))
+    let mut copy = Hashed::new(fs_err::File::create(to)?);
+    io::copy(&mut fs_err::File::open(from)?, &mut copy)?;
+    let (_, hash, size) = copy.finish();
+    Ok((hash, size))
 }

@@ -14,7 +14,7 @@ pub use rebuild::{NixOutput, nix_version, rebuild_with_nix};
 
 use super::ProjectEngine;
 use specnix_base::digest::Digest;
-use specnix_build::Outcome;
+use specnix_build::{Outcome, Output};
 use specnix_fetch::PackageFormat;
 use specnix_plan::{NodeId, Plan, PlannedTarget, Recipe};
 use specnix_store::StorePath;
@@ -42,14 +42,9 @@ enum NixError {
 pub fn downloads_of(plan: &Plan, target: &PlannedTarget) -> Vec<NodeId> {
     let graph = &plan.graph;
     let mut needed = graph.closure([&target.view]);
-    let is_conda = |id: &&NodeId| {
-        matches!(
-            graph[id].recipe,
-            Recipe::Unpack {
-                format: PackageFormat::Conda,
-                ..
-            }
-        )
+    let is_conda = |id: &&NodeId| match graph[id].recipe {
+        Recipe::Unpack { format, .. } => format == PackageFormat::Conda,
+        _ => false,
     };
     // Nix unpacks conda packages in the tools root.
     if needed.iter().any(is_conda) {
@@ -75,32 +70,40 @@ impl<'a, 'e> NixStore<'a, 'e> {
     /// Returns the folder of the roots that keep them.
     pub fn add_downloads(&self, plan: &Plan, name: &str, fetched: &Outcome) -> Result<PathBuf> {
         let downloads = downloads_of(plan, &plan.targets[name]);
-        let path_of = |id| &fetched.outputs[id].path;
-        let all: Vec<_> = downloads.iter().map(|id| path_of(id).to_string()).collect();
-
-        let missing = nix_store(&["--check-validity", "--print-invalid"], &all)?;
-        let missing = downloads
-            .iter()
-            .filter(|id| missing.contains(&path_of(id).to_string()));
-        let (trees, files): (Vec<_>, Vec<_>) =
-            missing.partition(|id| matches!(plan.graph[id].recipe, Recipe::Git(_)));
-        self.add_fixed(&["--add-fixed", "sha256"], files.into_iter().map(path_of))?;
-        self.add_fixed(
-            &["--add-fixed", "--recursive", "sha256"],
-            trees.into_iter().map(path_of),
-        )?;
+        let outputs = downloads.iter().map(|id| (id, &fetched.outputs[id]));
+        let all = self.add_lacking(plan, outputs)?;
         self.keep(name, "download", &all)
+    }
+
+    /// Adds those of these outputs that Nix lacks, and returns the paths of all.
+    ///
+    /// Nix reads texts from the plan, and the project's files from the project.
+    fn add_lacking<'o>(
+        &self,
+        plan: &Plan,
+        outputs: impl Iterator<Item = (&'o NodeId, &'o Output)> + Clone,
+    ) -> Result<Vec<String>> {
+        let all: Vec<_> = outputs.clone().map(|(_, it)| it.path.to_string()).collect();
+        let lacking = nix_store(&["--check-validity", "--print-invalid"], &all)?;
+        let (mut files, mut trees) = (Vec::new(), Vec::new());
+        for (id, output) in outputs.filter(|(_, it)| lacking.contains(&it.path.to_string())) {
+            match plan.graph[id].recipe {
+                Recipe::Text { .. } | Recipe::Local(_) => {}
+                Recipe::Download(_) => files.push(&output.path),
+                _ => trees.push(&output.path),
+            }
+        }
+        self.add_fixed(&["--add-fixed", "sha256"], &files)?;
+        self.add_fixed(&["--add-fixed", "--recursive", "sha256"], &trees)?;
+        Ok(all)
     }
 
     /// Makes these the only paths that the folder of roots of this name keeps, and returns that.
     fn keep(&self, name: &str, link: &str, all: &[String]) -> Result<PathBuf> {
         // One folder for each target of each project, so that its old pins are let go.
         let project = Digest::of_json(&self.engine.project.dir.to_string_lossy());
-        let roots = self
-            .engine
-            .store
-            .cache_dir("nix-roots")?
-            .join(format!("{name}-{project:.12}"));
+        let folder = self.engine.store.cache_dir("nix-roots")?;
+        let roots = folder.join(format!("{name}-{project:.12}"));
         if roots.exists() {
             specnix_store::remove_tree(&roots).into_diagnostic()?;
         }
@@ -110,16 +113,12 @@ impl<'a, 'e> NixStore<'a, 'e> {
         Ok(roots)
     }
 
-    fn add_fixed<'p>(
-        &self,
-        arguments: &[&str],
-        paths: impl Iterator<Item = &'p StorePath>,
-    ) -> Result<()> {
+    fn add_fixed(&self, arguments: &[&str], paths: &[&StorePath]) -> Result<()> {
         // Nix names a path after its file, and ours have their hash in front.
         let scratch = self.engine.store.scratch()?;
         let mut expected = Vec::new();
         let mut copies = Vec::new();
-        for (number, path) in paths.enumerate() {
+        for (number, &path) in paths.iter().enumerate() {
             let folder = scratch.path().join(number.to_string());
             fs_err::create_dir(&folder).into_diagnostic()?;
             self.engine.store.check([path])?;
@@ -173,8 +172,6 @@ fn nix_store_fed(
         });
     }
     written?;
-    Ok(String::from_utf8_lossy(&output.stdout)
-        .lines()
-        .map(str::to_owned)
-        .collect())
+    let printed = String::from_utf8_lossy(&output.stdout);
+    Ok(printed.lines().map(str::to_owned).collect())
 }

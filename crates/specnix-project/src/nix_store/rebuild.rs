@@ -14,7 +14,7 @@ use crate::ProjectEngine;
 use crate::files::NIX_LOADER;
 use specnix_base::digest::Digest;
 use specnix_build::Output;
-use specnix_plan::{NodeId, Plan, PlanInputs, Recipe, Results};
+use specnix_plan::{NodeId, Plan, PlanInputs, Results};
 
 const EXPRESSION: &str = include_str!("../../../../derivations/audit/rebuild.nix");
 
@@ -30,10 +30,8 @@ pub struct NixOutput {
 /// What `nix-store` says of itself, such as `Nix 2.26.3`.
 pub fn nix_version() -> Result<String> {
     let said = nix_store(&["--version"], &[] as &[&str])?.concat();
-    Ok(format!(
-        "Nix {}",
-        said.rsplit(' ').next().unwrap_or_default()
-    ))
+    let version = said.rsplit(' ').next().unwrap_or_default();
+    Ok(format!("Nix {version}"))
 }
 
 /// Hands Nix what is `given`, from the store, and has it run the steps with this job count.
@@ -47,7 +45,7 @@ pub fn rebuild_with_nix(
     given: &BTreeMap<NodeId, Output>,
     jobs: usize,
 ) -> Result<BTreeMap<NodeId, NixOutput>> {
-    hand_to_nix(engine, plan, given)?;
+    NixStore::new(engine).add_lacking(plan, given.iter())?;
     let scratch = engine.store.scratch()?;
     let expression = write_expression(scratch.path(), &engine.project.dir, plan, steps, given)
         .into_diagnostic()?;
@@ -61,59 +59,25 @@ pub fn rebuild_with_nix(
     );
     let derivations: Vec<String> = serde_json::from_slice(&listed.stdout).into_diagnostic()?;
 
-    let (at_once, jobs) = (
-        engine.executor().settings().jobs.to_string(),
-        jobs.to_string(),
-    );
-    let realise = ["--realise", "--no-build-output", "--quiet"];
-    let options = [
-        "--option",
-        "substitute",
-        "false",
-        "--max-jobs",
-        &at_once,
-        "--cores",
-        &jobs,
-    ];
-    let paths = nix_store(&[&realise[..], &options].concat(), &derivations)?;
+    let at_once = engine.executor().settings().jobs.to_string();
+    let cores = jobs.to_string();
+    let mut realise = vec!["--realise", "--no-build-output", "--quiet"];
+    realise.extend(["--option", "substitute", "false"]);
+    realise.extend(["--max-jobs", &at_once, "--cores", &cores]);
+    let paths = nix_store(&realise, &derivations)?;
     let hashes = nix_store(&["--query", "--hash"], &paths)?;
     let (asked, got) = (steps.len(), hashes.len());
     ensure!(
         asked == got,
         "Nix was asked for {asked} steps, and gave {got}"
     );
-    let outputs = paths.into_iter().zip(hashes).map(|(path, hash)| {
-        let hash = NixHash::parse(&hash).into_diagnostic()?;
-        let hash = hex::encode(hash.digest_as_bytes())
-            .parse()
-            .into_diagnostic()?;
-        Result::<_>::Ok(NixOutput { path, hash })
-    });
-    let pairs = steps.iter().zip(outputs);
-    pairs
-        .map(|(id, output)| Ok((id.clone(), output?)))
-        .collect()
-}
-
-/// Nix reads texts from the plan, and the project's files from the project.
-fn hand_to_nix(
-    engine: &ProjectEngine<'_>,
-    plan: &Plan,
-    given: &BTreeMap<NodeId, Output>,
-) -> Result<()> {
-    let all: Vec<_> = given.values().map(|it| it.path.to_string()).collect();
-    let lacking = nix_store(&["--check-validity", "--print-invalid"], &all)?;
-    let (mut files, mut trees) = (Vec::new(), Vec::new());
-    for (id, output) in given {
-        match plan.graph[id].recipe {
-            _ if !lacking.contains(&output.path.to_string()) => {}
-            Recipe::Text { .. } | Recipe::Local(_) => {}
-            Recipe::Download(_) => files.push(&output.path),
-            _ => trees.push(&output.path),
-        }
+    let mut outputs = BTreeMap::new();
+    for ((id, path), hash) in steps.iter().zip(paths).zip(hashes) {
+        let hash = hex::encode(NixHash::parse(&hash).into_diagnostic()?.digest_as_bytes());
+        let hash = hash.parse().into_diagnostic()?;
+        outputs.insert(id.clone(), NixOutput { path, hash });
     }
-    NixStore::new(engine).add_fixed(&["--add-fixed", "sha256"], files.into_iter())?;
-    NixStore::new(engine).add_fixed(&["--add-fixed", "--recursive", "sha256"], trees.into_iter())
+    Ok(outputs)
 }
 
 impl NixOutput {

@@ -157,11 +157,8 @@ impl<'a> Push<'a> {
         let mut present = specnix_cache::in_parallel(&lacking, has).into_iter();
         lacking.retain(|_| present.next() == Some(false));
         let vendors = uploads.vendor_packages(&outputs);
-        lacking.extend(
-            vendors
-                .filter(|(_, place)| place.is_none())
-                .map(|(id, _)| id.clone()),
-        );
+        let absent = vendors.filter(|(_, place)| place.is_none());
+        lacking.extend(absent.map(|(id, _)| id.clone()));
         Ok(lacking)
     }
 
@@ -176,7 +173,8 @@ impl<'a> Push<'a> {
                 }
             });
             let executor = self.engine.executor().with_outbox(outbox);
-            ProjectEngine::build_with(&executor, self.order.plan, goals)
+            let built = executor.build(&self.order.plan.graph, goals);
+            built.map_err(|error| ProjectEngine::explain(self.order.plan, error))
         })
     }
 
@@ -197,12 +195,11 @@ impl<'a> Push<'a> {
         let outputs = uploads.outputs()?;
         let mut made: Vec<_> = outputs.keys().cloned().map(Made::Node).collect();
         let hash = |id: &NodeId| Some(outputs.get(id)?.hash);
+        // A root has no output, and its key stands for its content.
+        let content = |id: &NodeId| hash(id).or_else(|| plan.graph.key(id, hash));
         for id in outputs.keys() {
             let node = &plan.graph[id];
-            let key = plan
-                .graph
-                .key(id, |need| hash(need).or_else(|| plan.graph.key(need, hash)));
-            if let (Recipe::Run(run), Some(key)) = (&node.recipe, key) {
+            if let (Recipe::Run(run), Some(key)) = (&node.recipe, plan.graph.key(id, content)) {
                 made.push(Made::Compiles(compiles_of(&node.name, run, key)));
             }
         }
@@ -232,10 +229,8 @@ impl<'a> Push<'a> {
                 }));
             }
         }
-        uploads
-            .pusher
-            .add_records(Topic::Targets, records)
-            .map(drop)
+        uploads.pusher.add_records(Topic::Targets, records)?;
+        Ok(())
     }
 }
 

@@ -48,10 +48,9 @@ impl Uploads<'_> {
                 return Ok(Sent::default());
             }
             let sent = self.send(id, &outputs, &vendor);
-            is_over.fetch_or(
-                sent.as_ref().is_err_and(Error::is_outage),
-                Ordering::Relaxed,
-            );
+            if sent.as_ref().is_err_and(Error::is_outage) {
+                is_over.store(true, Ordering::Relaxed);
+            }
             sent
         });
         for (id, sent) in ids.into_iter().zip(results) {
