@@ -16,9 +16,9 @@ use clap::Parser;
 use miette::{IntoDiagnostic as _, Result};
 use regex::Regex;
 use serde::Deserialize;
-use specnix::fetch::{Addresses, Fetcher};
-use specnix::manifest::{Config, Manifest, Repository};
-use specnix::resolve::Resolver;
+use specnix_fetch::{Addresses, Fetcher};
+use specnix_manifest::{Config, Manifest, Repository};
+use specnix_resolve::Resolver;
 
 const BASES: [&str; 3] = ["bookworm", "trixie", "sid"];
 const GOAL_PERCENT: usize = 90;

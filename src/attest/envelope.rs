@@ -5,9 +5,9 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
 use serde::{Deserialize, Serialize};
+use specnix_cache::{PublicKey, SecretKey};
 
 use super::Error;
-use specnix_cache::{PublicKey, SecretKey};
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 const LARGEST_FILE: u64 = 256 << 20;

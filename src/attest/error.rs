@@ -3,8 +3,9 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::statement::VERSION;
 use specnix_cache::KeyError;
+
+use super::statement::VERSION;
 
 /// Why a statement cannot be made, or does not hold.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]

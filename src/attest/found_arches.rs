@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Error, Inventory};
 use specnix_build::Output;
 use specnix_gpu::Arch;
 use specnix_plan::NodeId;
 use specnix_project::arches_in;
 use specnix_store::Store;
+
+use super::{Error, Inventory};
 
 /// By the step of each build that gave machine code to a result, what that code is for.
 pub type FoundArches = BTreeMap<NodeId, BTreeSet<Arch>>;

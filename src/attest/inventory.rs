@@ -3,9 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::Error;
-use super::distribution::Distribution;
-use super::part::{Authentication, Part, Role};
 use specnix_base::digest::Digest;
 use specnix_manifest::Remote;
 use specnix_plan::{Graph, Node, NodeId, Plan, PlannedTarget, Recipe, SpecBuild};
@@ -13,6 +10,10 @@ use specnix_project::Project;
 use specnix_resolve::sources::Pin;
 use specnix_resolve::{Lock, Package, taking_expired_indexes};
 use specnix_spec::Source;
+
+use super::Error;
+use super::distribution::Distribution;
+use super::part::{Authentication, Part, Role};
 
 /// All that one target is made from.
 ///

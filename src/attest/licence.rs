@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use spdx::{Expression, ParseMode};
-
 use specnix_base::digest::Digest;
 
 const OWN: &str = "LicenseRef-";

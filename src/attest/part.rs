@@ -5,17 +5,17 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::Serialize;
-
-use super::distribution::Distribution;
-use super::licence::Licence;
-use super::purl::purl;
-use super::statement::Hash;
 use specnix_base::PLATFORM;
 use specnix_fetch::{Download, GitTree, Origin, PackageFormat};
 use specnix_gpu::Arch;
 use specnix_manifest::{Remote, without_credentials};
 use specnix_plan::{Local, NodeId, SpecBuild};
 use specnix_resolve::{Lock, Package};
+
+use super::distribution::Distribution;
+use super::licence::Licence;
+use super::purl::purl;
+use super::statement::Hash;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]

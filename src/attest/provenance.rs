@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-
-use super::inventory::Build;
-use super::part::Authentication;
-use super::statement::{BUILD_TYPE, Hash, Links, Statement, Subject, VERSION};
-use super::{Error, FoundArches, Inventory};
 use specnix_base::PLATFORM;
 use specnix_build::Output;
 use specnix_cache::Ledger;
 use specnix_plan::NodeId;
 use specnix_store::Store;
+
+use super::inventory::Build;
+use super::part::Authentication;
+use super::statement::{BUILD_TYPE, Hash, Links, Statement, Subject, VERSION};
+use super::{Error, FoundArches, Inventory};
 
 type Outputs = BTreeMap<NodeId, Output>;
 

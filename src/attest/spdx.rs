@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use specnix_base::digest::Digest;
+use specnix_plan::NodeId;
 
 use super::Inventory;
 use super::part::{Part, Role};
 use super::statement::Hash;
-use specnix_base::digest::Digest;
-use specnix_plan::NodeId;
 
 const DOCUMENT: &str = "SPDXRef-DOCUMENT";
 const WHOLE: &str = "SPDXRef-result";

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use super::statement::{Hash, Subject, file_hashes};
-use super::{Envelope, Error, Inventory};
-use crate::best_effort::logged;
 use specnix_base::digest::Digest;
 use specnix_base::draft;
 use specnix_build::Output;
 use specnix_cache::{Object, SecretKey, ignore_in_git};
 use specnix_plan::NodeId;
 use specnix_store::{Store, StorePath, nar_hash, store_name};
+
+use super::statement::{Hash, Subject, file_hashes};
+use super::{Envelope, Error, Inventory};
+use crate::best_effort::logged;
 
 /// The name of a store's own key. It says that the key is nobody's in particular.
 const OWN_KEY: &str = "local-store";

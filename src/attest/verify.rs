@@ -5,12 +5,12 @@ use std::path::Path;
 
 use serde::Serialize;
 use serde_json::Value;
-
-use super::statement::{Hash, Statement, file_hashes};
-use super::{Envelope, Error};
 use specnix_base::digest::Digest;
 use specnix_cache::PublicKey;
 use specnix_store::{StorePath, nar_hash};
+
+use super::statement::{Hash, Statement, file_hashes};
+use super::{Envelope, Error};
 
 const MOST_UNKNOWN_FILES: usize = 5;
 

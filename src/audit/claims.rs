@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use miette::Result;
-
-use super::rebuild_store::by_key;
-use super::scope::{self, Scope};
-use super::{Audit, Claim, Error, Method, Source};
 use specnix_base::digest::Digest;
 use specnix_cache::Caches;
 use specnix_plan::NodeId;
 use specnix_project::RESULTS_FILE;
 use specnix_store::StorePath;
+
+use super::rebuild_store::by_key;
+use super::scope::{self, Scope};
+use super::{Audit, Claim, Error, Method, Source};
 
 /// What a rebuild is compared with.
 #[derive(Clone, Copy)]

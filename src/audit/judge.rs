@@ -1,12 +1,12 @@
 //! Gives each step its verdict, and a step that differs its explanation.
 
 use miette::Result;
+use specnix_plan::{NodeId, Recipe, Run};
 
 use super::claims::Claims;
 use super::rebuild_store::Rebuilt;
 use super::scope::{self, Scope};
 use super::{Audit, Kind, Source, Step, Verdict};
-use specnix_plan::{NodeId, Recipe, Run};
 
 impl Audit<'_> {
     /// Every step that the target rests on, as not rebuilt, each after its needs.

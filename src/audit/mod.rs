@@ -22,20 +22,18 @@ mod verdicts;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
-use miette::Result;
-
 pub use claims::Baseline;
+use claims::Claims;
 pub use error::Error;
+use miette::Result;
 pub use report::{
     Blame, Claim, Culprit, Kind, Report, Sample, SampledUnit, Source, Step, Varied, Verdict,
 };
-pub use verdicts::push_verdicts;
-
-use claims::Claims;
 use scope::Scope;
 use specnix_build::{Events, Output, Variation, Vary};
 use specnix_plan::{NodeId, Plan};
 use specnix_project::ProjectEngine;
+pub use verdicts::push_verdicts;
 
 /// How a target is built the second time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -8,13 +8,13 @@ use std::time::Duration;
 use miette::{IntoDiagnostic, Result, WrapErr};
 use rustix::fs::Mode;
 use rustix::process::umask;
-
-use super::claims::Claims;
-use super::{Audit, Outputs, name_of};
 use specnix_base::digest::Digest;
 use specnix_build::{Event, Variation, Vary};
 use specnix_plan::{Graph, NodeId};
 use specnix_store::{Scratch, Store, StorePath};
+
+use super::claims::Claims;
+use super::{Audit, Outputs, name_of};
 
 /// A build just before must show another time, and zip files count seconds in twos.
 const PAUSE: Duration = Duration::from_secs(2);

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
-
-use super::{Audit, Method};
 use specnix_base::digest::Digest;
 use specnix_build::Vary;
 use specnix_compile::UnitName;
 use specnix_plan::NodeId;
+
+use super::{Audit, Method};
 
 const VERSION: u32 = 1;
 

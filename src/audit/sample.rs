@@ -4,15 +4,15 @@
 use std::collections::BTreeSet;
 
 use miette::{IntoDiagnostic, Result};
+use specnix_base::digest::Digest;
+use specnix_build::Variation;
+use specnix_compile::{Recompiled, Sampler, UnitName};
+use specnix_plan::NodeId;
 
 use super::claims::Claims;
 use super::rebuild_store::{self, RebuildStore, Rebuilt};
 use super::scope::{self, Scope};
 use super::{Audit, Error, Report, Sample, SampledUnit, Verdict};
-use specnix_base::digest::Digest;
-use specnix_build::Variation;
-use specnix_compile::{Recompiled, Sampler, UnitName};
-use specnix_plan::NodeId;
 
 /// Ends the name of a step while it is sampled, so that no store or cache has a result for it.
 const MARK: &str = "-sampled";

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use miette::{IntoDiagnostic, Result};
 use rayon::prelude::*;
-
-use super::{Audit, Error, Method, Outputs};
 use specnix_base::digest::Digest;
 use specnix_plan::{Graph, NodeId, Recipe};
+
+use super::{Audit, Error, Method, Outputs};
 
 pub(super) struct Scope {
     /// The builds behind the target's own packages. An audit passes only if these are confirmed.

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use miette::{IntoDiagnostic, Result};
+use specnix_base::digest::Digest;
+use specnix_build::{Variation, Vary};
 
 use super::rebuild_store::Rebuilt;
 use super::{Audit, Blame, Culprit, Outputs, Step, name_of, scope};
-use specnix_base::digest::Digest;
-use specnix_build::{Variation, Vary};
 
 /// A hash of each file and link of an output, by its path in there. A folder has none.
 #[derive(Default)]

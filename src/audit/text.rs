@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
-use super::{Blame, Kind, Report, Sample, SampledUnit, Source, Step, Verdict, name_of};
 use specnix_build::Vary;
 use specnix_diff::TerminalText;
+
+use super::{Blame, Kind, Report, Sample, SampledUnit, Source, Step, Verdict, name_of};
 
 /// How many of a culprit's files are named before the rest are only counted.
 const MOST_FILES: usize = 8;

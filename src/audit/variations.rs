@@ -1,13 +1,13 @@
 //! Chooses what a rebuild varies, and says what it could not.
 
 use miette::Result;
-
-use super::rebuild_store::{OtherUmask, RebuildStore};
-use super::{Audit, Method, Varied};
 use specnix_build::variation::{
     OTHER_BUILD_PATH, OTHER_HASH_SEED, OTHER_HOST_NAME, OTHER_USER, SPENT_PROCESS_IDS,
 };
 use specnix_build::{Variation, Vary};
+
+use super::rebuild_store::{OtherUmask, RebuildStore};
+use super::{Audit, Method, Varied};
 
 /// What differs between any two machines.
 const ORDINARY: [Vary; 6] = [

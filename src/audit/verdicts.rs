@@ -1,10 +1,10 @@
 //! Signs what a rebuild gave, as records that a cache can hold.
 
 use miette::Result;
-
-use super::{Report, Step, Verdict};
 use specnix_base::digest::Digest;
 use specnix_cache::{Claim, Object, Record, RecordSet, SecretKey, Storage, Topic};
+
+use super::{Report, Step, Verdict};
 
 impl Report {
     /// Signs a verdict for each step that ran on its claimed inputs, and notes them in the report.

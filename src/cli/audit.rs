@@ -4,13 +4,13 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, Result, WrapErr};
+use specnix_base::draft::Draft;
+use specnix_cache::{Caches, SecretKey};
 
 use super::Context;
 use super::printer::counted;
 use super::request::{OneTarget, show_notices};
 use crate::audit::{self, Audit, Baseline, Method, Report};
-use specnix_base::draft::Draft;
-use specnix_cache::{Caches, SecretKey};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  specnix audit kineto-cu126\n  \

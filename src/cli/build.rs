@@ -5,6 +5,11 @@ use std::path::PathBuf;
 
 use miette::Result;
 use serde_json::{Value, json};
+use specnix_build::{FromCache, Outcome};
+use specnix_cache::{Pusher, Storage};
+use specnix_gpu::Arch;
+use specnix_plan::{NodeId, Recipe, SpecBuild};
+use specnix_project::{ProjectEngine, Push, PushError, PushOrder, Pushed};
 
 use super::builders::show_usage;
 use super::debug::DebugArgs;
@@ -16,11 +21,6 @@ use super::request::{Request, TargetArgs, show_notices};
 use super::result_link::{self, ResultLink};
 use super::{Context, Printer};
 use crate::attest::{FoundArches, SignedStatement};
-use specnix_build::{FromCache, Outcome};
-use specnix_cache::{Pusher, Storage};
-use specnix_gpu::Arch;
-use specnix_plan::{NodeId, Recipe, SpecBuild};
-use specnix_project::{ProjectEngine, Push, PushError, PushOrder, Pushed};
 
 #[derive(clap::Args)]
 #[command(mut_group("pushing", |group| group.requires("push")))]

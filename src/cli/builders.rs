@@ -5,11 +5,11 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use miette::{IntoDiagnostic, Result};
+use specnix_project::ProjectEngine;
+use specnix_remote::{AGENT_COMMAND, BuilderUsage, Builders, Machine, Sending, run_agent};
 
 use super::printer::counted;
 use super::{Context, Printer};
-use specnix_project::ProjectEngine;
-use specnix_remote::{AGENT_COMMAND, BuilderUsage, Builders, Machine, Sending, run_agent};
 
 #[derive(clap::Args, Default)]
 pub(super) struct BuilderArgs {

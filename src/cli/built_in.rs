@@ -4,7 +4,6 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, Result};
-
 use specnix_base::digest::Digest;
 use specnix_base::draft;
 use specnix_manifest::{MANIFEST_FILE, Manifest};

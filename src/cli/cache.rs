@@ -6,14 +6,14 @@ use std::path::Path;
 use fs_err::os::unix::fs::OpenOptionsExt;
 use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
+use specnix_cache::{SecretKey, ignore_in_git};
+use specnix_project::Push;
 
 use super::cache_options::CacheChoice;
 use super::provenance::{self, ProvenanceArgs};
 use super::push::{PushArgs, show_pushed};
 use super::request::{Request, TargetArgs, show_notices};
 use super::{Context, Printer, serve};
-use specnix_cache::{SecretKey, ignore_in_git};
-use specnix_project::Push;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -8,11 +8,11 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, miette};
-
-use super::Printer;
 use specnix_cache::{Caches, KeyError, PublicKey, SecretKey, Storage, Token, Trust};
 use specnix_manifest::{CacheSetting, CacheUrl, Config};
 use specnix_project::Project;
+
+use super::Printer;
 
 const TOKEN_VARIABLE: &str = "SPECNIX_CACHE_TOKEN";
 const KEY_VARIABLE: &str = "SPECNIX_CACHE_KEY";

@@ -8,7 +8,6 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use rustix::io::{FdFlags, fcntl_setfd};
-
 use specnix_compile::Compiler;
 use specnix_compile::protocol::{CLIENT_COMMAND, Call, Reply, SOCKET, STATE_VARIABLE};
 

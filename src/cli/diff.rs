@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use maud::html;
 use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
-
-use super::Context;
 use specnix_base::draft;
 use specnix_diff::{Cause, Report};
+
+use super::Context;
 
 /// The version of the JSON.
 const VERSION: u32 = 1;

@@ -6,13 +6,13 @@ use miette::{IntoDiagnostic, Result, miette};
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
 use serde::Serialize;
+use specnix_fetch::{Addresses, Fetcher};
+use specnix_manifest::Config;
+use specnix_project::Project;
 
 use super::Context;
 use super::printer::{counted, size};
 use crate::enter::{self, Driver};
-use specnix_fetch::{Addresses, Fetcher};
-use specnix_manifest::Config;
-use specnix_project::Project;
 
 /// The repositories that every project, or every CUDA project, downloads from.
 const REPOSITORIES: [&str; 2] = ["debian", "conda-forge"];

@@ -7,13 +7,13 @@ use miette::{IntoDiagnostic, Result, miette};
 use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::json;
-
-use super::Printer;
-use super::macros::MacroArgs;
 use specnix_manifest::Readable;
 use specnix_project::spec_host::{ConfinedHost, read_spec, source_dirs};
 use specnix_sandbox::Root;
 use specnix_spec::{Dependency, Evaluated, Options, Profile, Source, Spec, Switches};
+
+use super::Printer;
+use super::macros::MacroArgs;
 
 /// How many specs are evaluated before they are printed, in order. It bounds the memory held.
 const BATCH: usize = 256;

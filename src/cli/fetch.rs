@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use miette::Result;
 use serde_json::json;
+use specnix_project::{NixStore, downloads_of, supply};
 
 use super::request::TargetArgs;
 use super::{Context, list};
-use specnix_project::{NixStore, downloads_of, supply};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

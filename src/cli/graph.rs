@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use miette::Result;
 use serde_json::{Value, json};
+use specnix_plan::{NodeId, Plan, Recipe};
 
 use super::printer::counted;
 use super::request::TargetArgs;
 use super::{Context, Printer, list};
-use specnix_plan::{NodeId, Plan, Recipe};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

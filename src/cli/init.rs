@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, Result, WrapErr};
+use specnix_manifest::MANIFEST_FILE;
 
 use super::{Context, lock};
-use specnix_manifest::MANIFEST_FILE;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -2,10 +2,10 @@
 
 use miette::{IntoDiagnostic, Result};
 use serde_json::json;
-
-use super::Context;
 use specnix_manifest::Manifest;
 use specnix_project::Project;
+
+use super::Context;
 
 /// The current project's manifest or, outside any, that of the built-in targets.
 pub(super) fn manifest(context: &Context) -> Result<Manifest> {

@@ -2,12 +2,12 @@
 
 use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
-
-use super::request::{WorkArgs, show_warnings};
-use super::{Context, Printer};
 use specnix_manifest::Choice;
 use specnix_project::{Adjustments, Project, ProjectLocker, ProjectPlanner, is_spec};
 use specnix_resolve::{Change, Lock, Update};
+
+use super::request::{WorkArgs, show_warnings};
+use super::{Context, Printer};
 
 /// More new pins than this are only counted: a first lock has hundreds.
 const MOST_LISTED: usize = 20;

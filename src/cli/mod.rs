@@ -44,11 +44,9 @@ mod why;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+pub use built_in::BuiltIn;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use miette::{IntoDiagnostic, Result, WrapErr};
-
-pub use built_in::BuiltIn;
-
 use printer::Printer;
 use progress::Progress;
 use specnix_store::Store;

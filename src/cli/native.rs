@@ -3,12 +3,12 @@
 use std::str::FromStr;
 
 use miette::Result;
-
-use super::Printer;
-use crate::enter::native_arches;
 use specnix_gpu::{ArchError, ArchList};
 use specnix_manifest::Choice;
 use specnix_project::Project;
+
+use super::Printer;
+use crate::enter::native_arches;
 
 #[derive(Clone)]
 pub(super) enum ArchArg {

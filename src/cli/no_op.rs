@@ -5,6 +5,10 @@ use std::path::PathBuf;
 use clap::parser::ValueSource;
 use miette::{GraphicalTheme, Result};
 use serde::{Deserialize, Serialize};
+use specnix_base::digest::Digest;
+use specnix_base::draft;
+use specnix_project::{Project, is_spec, state_of_inputs};
+use specnix_store::Store;
 
 use super::Context;
 use super::native::ArchArg;
@@ -12,10 +16,6 @@ use super::printer::Line;
 use super::result_link::ResultLink;
 use crate::attest::SignedStatement;
 use crate::best_effort::logged;
-use specnix_base::digest::Digest;
-use specnix_base::draft;
-use specnix_project::{Project, is_spec, state_of_inputs};
-use specnix_store::Store;
 
 /// The options that name no further input and ask for no further work. Any other makes a build plan.
 const PLAIN: [&str; 10] = [

@@ -8,7 +8,6 @@ use humansize::{DECIMAL, format_size};
 use indicatif::{MultiProgress, ProgressDrawTarget};
 use miette::{Diagnostic, GraphicalReportHandler, IntoDiagnostic};
 use serde::{Deserialize, Serialize};
-
 use specnix_manifest::public_urls;
 
 /// Prints for one run of the program. Lines do not tangle with progress bars, and no URL in

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use humansize::{DECIMAL, format_size};
 use indicatif::{ProgressBar, ProgressStyle};
-
-use super::Printer;
-use super::printer::{counted, size};
 use specnix_build::{Event, Events, Forecast, Work};
 use specnix_compile::Tally;
 use specnix_plan::NodeId;
 use specnix_sandbox::Usage;
+
+use super::Printer;
+use super::printer::{counted, size};
 
 const REDRAW: Duration = Duration::from_millis(200);
 /// Without bars, a sign of life is printed this often.

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, Result};
-
-use super::Printer;
-use super::request::Request;
-use crate::attest::{FoundArches, Inventory, SignedStatement, StatementStore};
 use specnix_base::draft;
 use specnix_build::Output;
 use specnix_cache::{LARGEST_SMALL_OBJECT, Pusher, SecretKey, Storage};
 use specnix_plan::NodeId;
 use specnix_project::PushError;
+
+use super::Printer;
+use super::request::Request;
+use crate::attest::{FoundArches, Inventory, SignedStatement, StatementStore};
 
 /// An envelope whose payload holds `specnix`, at any of the three offsets that base64 tells apart.
 const MARK: &str = r#"\A\{"payloadType":"[^"]*","payload":"[^"]*(c3BlY25p|NwZWNuaX|zcGVjbml4)"#;

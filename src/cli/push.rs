@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use miette::Result;
+use specnix_cache::Pusher;
+use specnix_manifest::CacheSetting;
+use specnix_project::{ProjectEngine, PushError, PushOrder, Pushed};
 
 use super::Printer;
 use super::cache_options::CacheChoice;
 use super::printer::{counted, size};
 use super::request::Request;
-use specnix_cache::Pusher;
-use specnix_manifest::CacheSetting;
-use specnix_project::{ProjectEngine, PushError, PushOrder, Pushed};
 
 /// How to push.
 #[derive(clap::Args)]

@@ -6,15 +6,15 @@ use std::path::PathBuf;
 
 use clap::Args;
 use miette::{IntoDiagnostic, Result};
+use specnix_plan::{NodeId, Plan, PlannedTarget};
+use specnix_project::{Adjustments, LOCK_FILE, Options, Project, ProjectEngine, ProjectPlanner};
+use specnix_resolve::{BUILTINS_VERSION, Lock};
 
 use super::builders::BuilderArgs;
 use super::cache_options::{CacheArgs, CacheChoice};
 use super::macros::MacroArgs;
 use super::native::ArchArg;
 use super::{Context, Printer};
-use specnix_plan::{NodeId, Plan, PlannedTarget};
-use specnix_project::{Adjustments, LOCK_FILE, Options, Project, ProjectEngine, ProjectPlanner};
-use specnix_resolve::{BUILTINS_VERSION, Lock};
 
 /// How to go about locking and building.
 #[derive(Args, Default)]

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, miette};
 use serde::{Deserialize, Serialize};
-
 use specnix_base::draft;
 use specnix_build::Outcome;
 use specnix_plan::Plan;

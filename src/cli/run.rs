@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use miette::{Result, miette};
+use specnix_sandbox::Visit;
 
 use super::debug::DebugArgs;
 use super::request::{OneTarget, Request, show_notices};
 use super::{Context, Printer};
 use crate::enter::{self, PreparedRoot};
-use specnix_sandbox::Visit;
 
 #[derive(clap::Args)]
 #[command(

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, Result};
+use specnix_base::draft;
 
 use super::Context;
 use super::request::OneTarget;
 use crate::attest::Inventory;
-use specnix_base::draft;
 
 /// Found in each bill that specnix has written.
 const MARK: &str = r#"(?s)"bomFormat": "CycloneDX".*"name": "specnix"|"Tool: specnix-"#;

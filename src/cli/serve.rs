@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use miette::Result;
 use serde_json::json;
-
-use super::{Context, Printer, quantity};
 use specnix_cache::Storage;
 use specnix_cache::server::{self, Event, Settings, TokenError, Tokens};
 use specnix_manifest::{CacheSetting, CacheUrl};
+
+use super::{Context, Printer, quantity};
 
 const READ_VARIABLE: &str = "SPECNIX_READ_TOKEN";
 const WRITE_VARIABLE: &str = "SPECNIX_WRITE_TOKEN";

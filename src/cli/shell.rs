@@ -3,11 +3,11 @@
 use std::ffi::OsString;
 
 use miette::Result;
+use specnix_manifest::Target;
 
 use super::Context;
 use super::run::{PlaceArgs, become_command};
 use crate::enter;
-use specnix_manifest::Target;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  specnix shell cutlass-cu126\n  \

@@ -5,12 +5,12 @@ use std::time::Duration;
 use miette::{Result, miette};
 use rayon::prelude::*;
 use serde_json::json;
+use specnix_project::LOCK_FILE;
+use specnix_store::{Exclusive, Limits, Store, StorePath};
 
 use super::printer::{counted, size};
 use super::{Context, Printer, quantity};
 use crate::best_effort::logged;
-use specnix_project::LOCK_FILE;
-use specnix_store::{Exclusive, Limits, Store, StorePath};
 
 const WAITING: &str = "waiting for another specnix to finish with the store";
 
@@ -140,11 +140,11 @@ fn gc(store: &Store, printer: &Printer, args: &GcArgs) -> Result<()> {
         }
     }
 
-    let doomed = &collection.doomed;
+    let deletion = &collection.deletion;
     if printer.json {
         printer.data_json(&collection)?;
     } else if args.dry_run || printer.verbose {
-        list(store, printer, &doomed.paths)?;
+        list(store, printer, &deletion.paths)?;
     }
     let besides = match collection.compile_bytes {
         _ if args.caches => ", and the caches".to_owned(),
@@ -158,8 +158,8 @@ fn gc(store: &Store, printer: &Printer, args: &GcArgs) -> Result<()> {
         } else {
             "deleted"
         },
-        counted(doomed.paths.len(), "path"),
-        size(doomed.bytes),
+        counted(deletion.paths.len(), "path"),
+        size(deletion.bytes),
     ));
     if collection.pinned_bytes > 0 {
         let size = size(collection.pinned_bytes);

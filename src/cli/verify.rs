@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use miette::Result;
 use serde_json::Value;
+use specnix_cache::PublicKey;
 
 use super::Context;
 use crate::attest::{self, Envelope, StatementStore, Verified};
-use specnix_cache::PublicKey;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use miette::Result;
 use serde_json::json;
+use specnix_compile::Miss;
 
 use super::debug::SourceArg;
 use super::request::OneTarget;
 use super::{Context, Printer};
-use specnix_compile::Miss;
 
 /// How many units are named for one reason, unless all are asked for.
 const MOST_NAMED: usize = 3;

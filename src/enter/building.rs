@@ -6,12 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use miette::{IntoDiagnostic, Result};
-
-use super::PreparedRoot;
 use specnix_base::draft;
 use specnix_plan::{NodeId, Plan, PlannedTarget};
 use specnix_project::ProjectEngine;
 use specnix_sandbox::{Mount, Request, Root, Visit};
+
+use super::PreparedRoot;
 
 /// Where the scripts of a debugging session lie. They are in no hash.
 const HELPERS: &str = "/run/specnix-debug";

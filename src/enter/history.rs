@@ -10,10 +10,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Output, Stdio};
 
+use specnix_fetch::RAW_BYTES;
 use walkdir::{DirEntry, WalkDir};
 
 use super::Error;
-use specnix_fetch::RAW_BYTES;
 
 const BRANCH: &str = "refs/heads/main";
 

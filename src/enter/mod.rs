@@ -20,12 +20,11 @@ pub use driver::Driver;
 pub use error::Error;
 pub use native::native_arches;
 pub use prep::{Prepared, prep};
+use specnix_sandbox::Visit;
+use specnix_store::Store;
 pub(crate) use using::shell_root;
 pub use using::{only_program, with_result};
 pub use working_copy::use_working_copy;
-
-use specnix_sandbox::Visit;
-use specnix_store::Store;
 
 /// A root that is ready to be entered.
 #[derive(Debug)]

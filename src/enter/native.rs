@@ -4,9 +4,10 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use specnix_gpu::Arch;
+
 use super::Error;
 use crate::best_effort::{entries, logged};
-use specnix_gpu::Arch;
 
 /// AMD's driver describes each processor here.
 const AMD_NODES: &str = "/sys/class/kfd/kfd/topology/nodes";

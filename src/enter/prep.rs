@@ -6,16 +6,16 @@ use std::process::Stdio;
 
 use miette::{IntoDiagnostic, Result};
 use serde::Serialize;
+use specnix_build::Failure;
+use specnix_plan::{Plan, PlannedTarget, recipe};
+use specnix_project::ProjectEngine;
+use specnix_sandbox::{Finished, Request, Running, Streams};
 use walkdir::DirEntry;
 
 use super::Error;
 use super::building::staged;
 use super::history::{self, History};
 use crate::best_effort::{entries, logged};
-use specnix_build::Failure;
-use specnix_plan::{Plan, PlannedTarget, recipe};
-use specnix_project::ProjectEngine;
-use specnix_sandbox::{Finished, Request, Running, Streams};
 
 const NOTING_PATCH: &str = include_str!("../../derivations/enter/noting-patch.sh");
 /// The standard streams become the two that the notes use, and all output goes to the log.

@@ -5,13 +5,13 @@
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result};
+use specnix_plan::{NodeId, Plan, PlannedTarget, Recipe, UserRoot};
+use specnix_project::ProjectEngine;
+use specnix_sandbox::{Mount, Visit};
 
 use super::host::HOST;
 use super::{Driver, Error, PreparedRoot};
 use crate::best_effort::entries;
-use specnix_plan::{NodeId, Plan, PlannedTarget, Recipe, UserRoot};
-use specnix_project::ProjectEngine;
-use specnix_sandbox::{Mount, Visit};
 
 /// Where the host's driver is shown.
 const DRIVER: &str = "/run/gpu-driver";

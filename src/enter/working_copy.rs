@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use miette::Result;
-
-use super::{Error, history};
 use specnix_base::digest::Digest;
 use specnix_fetch::SourceFolder;
 use specnix_plan::{Local, Plan, recipe};
 use specnix_store::{Store, StorePath};
+
+use super::{Error, history};
 
 /// Takes a snapshot of a folder, and changes the plan to build a target's own spec from it.
 pub fn use_working_copy(store: &Store, plan: &mut Plan, target: &str, folder: &Path) -> Result<()> {
@@ -45,8 +45,9 @@ fn snapshot(store: &Store, folder: &Path) -> Result<Digest, Error> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use specnix_base::draft;
+
+    use super::*;
 
     #[test]
     fn the_store_may_lie_in_the_folder_or_around_it() {

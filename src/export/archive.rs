@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use miette::Result;
+use specnix_base::draft::Draft;
+use specnix_plan::NodeId;
+use specnix_store::StorePath;
 
 use super::elf::Linkage;
 use super::settings::check_replaceable;
 use super::tarball::Tree;
 use super::{Error, Export, Exported};
-use specnix_base::draft::Draft;
-use specnix_plan::NodeId;
-use specnix_store::StorePath;
 
 impl Export<'_> {
     /// Writes `NAME.tar.gz`: what `result` shows, with a copy of all that it takes from the store.

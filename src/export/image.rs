@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use miette::{IntoDiagnostic, Result};
 use rayon::prelude::*;
 use serde_json::{Value, json};
+use specnix_base::digest::{Digest, Hashed};
+use specnix_base::draft::Draft;
+use specnix_plan::NodeId;
 
 use super::settings::check_replaceable;
 use super::tarball::{FILE_TIME, Tree, append};
 use super::{Export, Exported, departures};
-use specnix_base::digest::{Digest, Hashed};
-use specnix_base::draft::Draft;
-use specnix_plan::NodeId;
 
 const TAG: &str = "latest";
 

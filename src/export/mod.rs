@@ -13,11 +13,9 @@ pub(crate) mod tarball;
 
 use std::path::{Path, PathBuf};
 
+pub use error::Error;
 use miette::Result;
 use serde::Serialize;
-
-pub use error::Error;
-
 use specnix_plan::{NodeId, Plan, PlannedTarget, Recipe, Run, SpecBuild};
 use specnix_project::ProjectEngine;
 

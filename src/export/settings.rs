@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::{Error, Export};
 use specnix_base::digest::Digest;
 use specnix_base::draft;
 use specnix_plan::NodeId;
+
+use super::{Error, Export};
 
 impl Export<'_> {
     /// A text for an exported file to carry. It stands for the targets, GPUs and options that

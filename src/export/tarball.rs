@@ -6,10 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use flate2::{Compression, GzBuilder};
+use specnix_base::digest::{Digest, Hashed};
 use tar::{Builder, EntryType, Header};
 use walkdir::WalkDir;
-
-use specnix_base::digest::{Digest, Hashed};
 
 /// As in the store. Were it the target's own time, no two targets would share an image's layer.
 pub(super) const FILE_TIME: u32 = 1;

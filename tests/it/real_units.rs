@@ -10,7 +10,7 @@ struct RealUnit {
     requires: &'static str,
     /// Fills the source folder, and leaves the unit in `$unit`.
     prepare: &'static str,
-    /// With whole paths, as CMake gives them.
+    /// With whole paths, as build systems give them.
     compile: &'static str,
     /// Parts of the compiler, which still work with zeros at their end.
     parts: &'static [&'static str],
@@ -72,7 +72,7 @@ impl<'a> Trial<'a> {
             "\n[targets.{name}]\nspec = 'unit.spec'\n{}\n[targets.extra]\nspec = 'extra.spec'\n{base}",
             unit.settings
         );
-        let tables = Vec::from_iter(sources).join("\n\n");
+        let tables = sources.collect::<Vec<_>>().join("\n\n");
         project.write("specnix.toml", tables + &targets);
         let preamble = format!(
             "Source0: {}\nBuildRequires: {} extra",

@@ -99,13 +99,13 @@ fn sockets_and_bare_links_are_refused() {
 #[test]
 fn removal_passes_closed_folders_and_does_not_follow_links() {
     let folder = tempfile::tempdir().unwrap();
-    let (doomed, kept) = (folder.path().join("doomed"), folder.path().join("kept"));
-    awkward_tree(&doomed);
+    let (deletion, kept) = (folder.path().join("deletion"), folder.path().join("kept"));
+    awkward_tree(&deletion);
     awkward_tree(&kept);
-    symlink(&kept, doomed.join("a/outside")).unwrap();
-    fs_err::set_permissions(doomed.join("a"), Permissions::from_mode(0o000)).unwrap();
-    specnix_store::remove_tree(&doomed).unwrap();
-    assert!(!doomed.exists());
+    symlink(&kept, deletion.join("a/outside")).unwrap();
+    fs_err::set_permissions(deletion.join("a"), Permissions::from_mode(0o000)).unwrap();
+    specnix_store::remove_tree(&deletion).unwrap();
+    assert!(!deletion.exists());
     assert_eq!(entries(&kept), 5);
 }
 
@@ -179,7 +179,7 @@ fn garbage_is_what_no_result_needs_and_goes_referrers_first() {
     store.add_root(&result, [&debuginfo]).unwrap();
 
     let collect = || store.collect(Limits::default(), || panic!("nobody else has it open"));
-    let garbage = collect().unwrap().doomed;
+    let garbage = collect().unwrap().deletion;
     assert_eq!(names(&garbage.paths), ["old-view", "old-library"]);
     assert_eq!(entries(&store.dir().join("paths")), 3);
     assert_eq!(
@@ -188,7 +188,7 @@ fn garbage_is_what_no_result_needs_and_goes_referrers_first() {
     );
 
     fs_err::remove_file(result).unwrap();
-    assert_eq!(collect().unwrap().doomed.paths.len(), 3);
+    assert_eq!(collect().unwrap().deletion.paths.len(), 3);
     specnix_store::remove_tree(folder.path()).unwrap();
 }
 
@@ -213,9 +213,9 @@ fn what_another_user_of_the_store_has_asked_for_is_kept_with_all_that_it_links_t
     add(&other, "new", &[]);
 
     let collect = || store.collect(Limits::default(), || panic!("it has a lease"));
-    assert_eq!(names(&collect().unwrap().doomed.paths), ["unasked"]);
+    assert_eq!(names(&collect().unwrap().deletion.paths), ["unasked"]);
     drop(other);
-    assert_eq!(collect().unwrap().doomed.paths.len(), 3);
+    assert_eq!(collect().unwrap().deletion.paths.len(), 3);
     assert_eq!(entries(&store.dir().join("paths")), 0);
 }
 
@@ -240,11 +240,11 @@ fn limits_take_the_paths_and_compiles_that_were_used_longest_ago() {
 
     let collect = |age, bytes| store.collect(Limits { age, bytes }, || ()).unwrap();
     let mut last = collect(Some(Duration::from_hours(24)), None);
-    assert!(last.doomed.paths.is_empty() && !compiles.join("stale").exists());
+    assert!(last.deletion.paths.is_empty() && !compiles.join("stale").exists());
     assert!(compiles.join("recent").exists());
     for expected in [&[][..], &["newer"], &["view"], &["library"]] {
         last = collect(None, Some(last.kept_bytes - 1));
-        assert_eq!(names(&last.doomed.paths), expected);
+        assert_eq!(names(&last.deletion.paths), expected);
     }
     assert_eq!(last.kept_bytes, 0);
 }

@@ -9,11 +9,6 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use super::sandboxes::Sandboxes;
-use super::schedule::{self, Lane, Slots, Task};
-use super::script::Script;
-use super::survey::{Known, Survey};
-use super::{Error, Event, Executor, Forecast, Made, Outcome, Output, Work};
 use specnix_base::digest::Digest;
 use specnix_base::lock;
 use specnix_cache::{Ledger, Vouchers};
@@ -22,6 +17,12 @@ use specnix_plan::{Graph, Local, NodeId, Recipe};
 use specnix_remote::NixRunner;
 use specnix_sandbox::Usage;
 use specnix_store::StorePath;
+
+use super::sandboxes::Sandboxes;
+use super::schedule::{self, Lane, Slots, Task};
+use super::script::Script;
+use super::survey::{Known, Survey};
+use super::{Error, Event, Executor, Forecast, Made, Outcome, Output, Work};
 
 /// Enough to hide a mirror's latency, and few enough to be polite to it.
 const DOWNLOADS_AT_ONCE: NonZeroUsize = NonZeroUsize::new(8).unwrap();

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
+use specnix_cache::{Ledger, PublicKey};
+use specnix_plan::{Graph, NodeId, Recipe};
 
 use super::Error;
 use super::results::StepResults;
 use super::survey::Known;
-use specnix_cache::{Ledger, PublicKey};
-use specnix_plan::{Graph, NodeId, Recipe};
 
 /// How many steps a warning names.
 const MOST_NAMED: usize = 8;

@@ -4,10 +4,10 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use miette::Diagnostic;
-
-use super::Failure;
 use specnix_base::digest::Digest;
 use specnix_fetch::{UnpackError, UnpackProblem};
+
+use super::Failure;
 
 /// A build that did not finish.
 #[derive(Debug, thiserror::Error, Diagnostic)]

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::Forecast;
 use specnix_compile::{Compiles, Tally};
 use specnix_plan::{NodeId, Recipe};
 use specnix_sandbox::Usage;
+
+use super::Forecast;
 
 /// Receives events, from several threads at once.
 pub trait Events: Sync {

@@ -28,19 +28,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
+use build_run::BuildRun;
 pub use distrust::Distrust;
 pub use error::Error;
 pub use event::{Event, Events, Made, Work};
 pub use failure::{Failure, Resource};
 pub use outcome::{DeviceCompiles, Forecast, FromCache, Log, Outcome, Output};
-pub use script::compiles_of;
-pub use variation::{Variation, Vary};
-pub use why::Why;
-
-use build_run::BuildRun;
 use placement::Placement;
 use results::{CacheAnswers, StepResults};
 use script::Script;
+pub use script::compiles_of;
 use specnix_base::digest::Digest;
 use specnix_cache::Caches;
 use specnix_compile::Sampler;
@@ -51,6 +48,8 @@ use specnix_sandbox::Request;
 use specnix_store::Store;
 use substitute::Substituter;
 use survey::{Known, Survey};
+pub use variation::{Variation, Vary};
+pub use why::Why;
 
 /// How to build. Nothing here enters a hash.
 #[derive(Debug, Clone)]

@@ -3,10 +3,11 @@
 use std::io;
 use std::path::Path;
 
-use super::script::Script;
-use super::{Error, Event};
 use specnix_remote::{InputArchive, LOG, RemoteRequest};
 use specnix_sandbox::{Finished, Request};
+
+use super::script::Script;
+use super::{Error, Event};
 
 /// The one folder of a package step that is sent back.
 const OUT: &str = "out";

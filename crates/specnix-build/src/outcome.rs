@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Serialize;
-
-use super::Distrust;
 use specnix_base::digest::Digest;
 use specnix_plan::{Node, NodeId, Recipe};
 use specnix_store::StorePath;
+
+use super::Distrust;
 
 /// A finished build.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

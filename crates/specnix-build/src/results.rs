@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use super::{Error, Output, Work};
 use specnix_base::digest::Digest;
 use specnix_base::lock;
 use specnix_cache::{Caches, Ledger, Offer, Record, in_parallel};
 use specnix_plan::Recipe;
 use specnix_store::Store;
+
+use super::{Error, Output, Work};
 
 /// Looks up the results of steps. It runs and downloads nothing.
 pub(super) struct StepResults<'a> {

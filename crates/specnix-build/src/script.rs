@@ -5,15 +5,16 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::build_run::BuildRun;
-use super::failure::{self, Failure};
-use super::{Error, Event, why};
 use specnix_base::digest::Digest;
 use specnix_plan::{NodeId, Recipe, Run};
 use specnix_sandbox::{
     Exit, Finished, JOBS_VARIABLE, Mount, Request, Root, Streams, Usage, for_each_line, printable,
 };
 use specnix_store::STORE_DIR;
+
+use super::build_run::BuildRun;
+use super::failure::{self, Failure};
+use super::{Error, Event, why};
 
 /// An output's name depends on its content, so a script writes under a stand-in.
 const UNKNOWN_HASH: &str = "00000000000000000000000000000000";

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use super::results::StepResults;
-use super::survey::Survey;
-use super::{Error, Event, Events, Forecast, Outcome, Output, Work};
 use specnix_base::digest::Digest;
 use specnix_cache::{Offer, in_parallel};
 use specnix_plan::{Graph, NodeId, Recipe};
 use specnix_store::{Store, StorePath};
+
+use super::results::StepResults;
+use super::survey::Survey;
+use super::{Error, Event, Events, Forecast, Outcome, Output, Work};
 
 /// Downloads the outputs that caches offer into the store.
 pub(super) struct Substituter<'a> {

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::results::StepResults;
-use super::{Distrust, Error, Forecast, Output, Work};
 use specnix_base::digest::Digest;
 use specnix_cache::{Offer, in_parallel};
 use specnix_plan::{Graph, NodeId, Recipe};
+
+use super::results::StepResults;
+use super::{Distrust, Error, Forecast, Output, Work};
 
 /// The content of nodes, as far as it is known.
 #[derive(Default)]

@@ -11,10 +11,10 @@ use std::sync::{Arc, LazyLock};
 
 use regex::bytes::Regex;
 use serde::Serialize;
-
-use super::Error;
 use specnix_sandbox::{Disguise, JOBS_VARIABLE, Mount, Request, Root, Running, Streams};
 use specnix_store::Store;
+
+use super::Error;
 
 const DATE: &str = include_str!("../../../derivations/audit/date.sh");
 

@@ -5,14 +5,14 @@ use std::io;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-
-use super::results::StepResults;
-use super::survey::Survey;
-use super::{Error, Work};
 use specnix_base::digest::Digest;
 use specnix_base::draft;
 use specnix_plan::{Graph, NodeId, Recipe, Run};
 use specnix_store::{Store, read_json};
+
+use super::results::StepResults;
+use super::survey::Survey;
+use super::{Error, Work};
 
 /// How many changed lines of a script are shown, of the old and of the new.
 const MOST_LINES: usize = 4;

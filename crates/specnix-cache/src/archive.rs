@@ -5,9 +5,10 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::thread;
 
-use super::{Compression, Error, NarInfo, Object};
 use specnix_base::compression::decompress;
 use specnix_base::digest::{Digest, Hashed, Hasher};
+
+use super::{Compression, Error, NarInfo, Object};
 
 /// A compile step's file is held in memory, so none is near this size.
 pub(super) const LARGEST_BLOB: u64 = 2 << 30;

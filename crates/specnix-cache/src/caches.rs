@@ -4,18 +4,18 @@
 //! check counts as absent. Each is told once, and the build goes on without.
 
 use std::collections::HashSet;
-use std::fmt;
-use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::{fmt, io};
+
+use specnix_base::digest::Digest;
+use specnix_base::{lock, read_at_most};
+use specnix_store::StorePath;
 
 use super::archive::{Inspected, LARGEST_BLOB, verify_blob};
 use super::trust::disagreement;
 use super::{Error, NarInfo, Object, Record, RecordSet, Storage, Topic, Trust};
-use specnix_base::digest::Digest;
-use specnix_base::{lock, read_at_most};
-use specnix_store::StorePath;
 
 /// The caches of one run, and the keys that it trusts. By default there are none.
 #[derive(Clone)]

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use miette::Diagnostic;
-
 use specnix_manifest::without_credentials;
 
 /// A cache that cannot be used, or content that must not be. No message holds a secret.

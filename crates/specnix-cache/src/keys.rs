@@ -9,7 +9,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
 use miette::Diagnostic;
 use serde::{Deserialize, Serialize};
-
 use specnix_base::text::decode;
 use specnix_store::unless_gone;
 

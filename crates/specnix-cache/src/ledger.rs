@@ -6,10 +6,11 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::{Record, RecordSet, Vouchers};
 use specnix_base::digest::Digest;
 use specnix_base::draft;
 use specnix_store::{Error, Store, unless_gone};
+
+use super::{Record, RecordSet, Vouchers};
 
 /// The name holds the version of the layout.
 const FOLDER: &str = "signed-1";

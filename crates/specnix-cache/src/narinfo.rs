@@ -5,10 +5,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use nix_derivation::{CAHash, NixHash, nixbase32};
-
-use super::{Error, Object, Signature};
 use specnix_base::digest::Digest;
 use specnix_store::StorePath;
+
+use super::{Error, Object, Signature};
 
 /// One store path in a cache.
 #[derive(Debug, Clone, PartialEq, Eq)]

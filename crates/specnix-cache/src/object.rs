@@ -3,9 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::Error;
 use specnix_base::digest::Digest;
 use specnix_store::StorePath;
+
+use super::Error;
 
 /// The number is the version of our part of the layout.
 const OWN_FOLDER: &str = "specnix/1/";

@@ -7,11 +7,11 @@ use std::sync::LazyLock;
 use std::thread;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
+use specnix_base::digest::Hashed;
 use zstd::zstd_safe::CParameter;
 
 use super::Error;
 use super::archive::Measure;
-use specnix_base::digest::Hashed;
 
 const ZSTD_LEVEL: i32 = 3;
 /// Large programs repeat each other over long distances, so the fastest level with a search that far

@@ -9,6 +9,9 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use specnix_base::digest::Digest;
+use specnix_base::lock;
+use specnix_store::{Scratch, Store, StorePath, nar_hash};
 use tempfile::NamedTempFile;
 
 use super::archive::verify_blob;
@@ -18,9 +21,6 @@ use super::{
     Claim, Compression, Error, NarInfo, Object, Record, SecretKey, Storage, Topic, nix_base32,
     packer,
 };
-use specnix_base::digest::Digest;
-use specnix_base::lock;
-use specnix_store::{Scratch, Store, StorePath, nar_hash};
 
 /// Signs and uploads. Many threads may share one.
 #[derive(Debug)]

@@ -9,9 +9,9 @@ use std::fmt;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use specnix_base::digest::Digest;
 
 use super::{Error, LARGEST_SMALL_OBJECT, PublicKey, SecretKey};
-use specnix_base::digest::Digest;
 
 const VERSION: u32 = 1;
 /// Precedes what is signed, so that no signature of a record fits anything else.

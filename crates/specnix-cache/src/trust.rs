@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
-use super::{Claim, PublicKey, Record};
 use specnix_base::digest::Digest;
+
+use super::{Claim, PublicKey, Record};
 
 /// For each result that was taken on trust, the keys that vouched for it.
 pub type Vouchers = BTreeSet<BTreeSet<PublicKey>>;

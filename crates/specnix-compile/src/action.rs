@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use specnix_base::digest::Digest;
 
 use super::{Compiler, Stage};
-use specnix_base::digest::Digest;
 
 /// Raise it when a result that is stored under a key could be wrong for that key.
 pub(super) const KEY_VERSION: u32 = 2;

@@ -3,6 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use specnix_base::digest::Digest;
+use specnix_sandbox::{Exit, Finished};
+
 use super::action::TRAP;
 use super::action_cache::{ActionCache, ActionResult, Completed, Temporary};
 use super::driver::entered_files;
@@ -12,8 +15,6 @@ use super::protocol::Reply;
 use super::schedule::QueuePlace;
 use super::unit::DATE_VARIABLE;
 use super::{Action, Compiler, Declined, Job, Kind, Runner, Snapshot, Stage, mentions};
-use specnix_base::digest::Digest;
-use specnix_sandbox::{Exit, Finished};
 
 /// Puts an action's inputs into a folder.
 pub(super) type Supply<'a> = &'a dyn Fn(&Path) -> Result<(), Declined>;
@@ -236,8 +237,9 @@ fn take_output(file: &Path, action: &Action) -> Result<Option<Vec<u8>>, Declined
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use specnix_sandbox::Usage;
+
+    use super::*;
 
     #[test]
     fn a_lack_of_memory_or_disk_is_told_from_a_fault_in_the_source() {

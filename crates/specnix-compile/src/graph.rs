@@ -9,6 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use std::thread;
 
 use regex::bytes::{NoExpand, Regex};
+use specnix_base::digest::Digest;
 
 use super::action_cache::{ActionResult, Completed, Part};
 use super::cached_runner::CachedRunner;
@@ -17,7 +18,6 @@ use super::files::{Reads, below};
 use super::protocol::Reply;
 use super::unit::Unit;
 use super::{Action, Declined, Stage, TEMPORARY_FOLDER, lock, mentions};
-use specnix_base::digest::Digest;
 
 /// Begins the names that temporary files have while an action runs.
 pub(super) const STAND_IN: &str = "specnix_7fffffff_file";

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::io;
 
 use serde::{Deserialize, Serialize};
+use specnix_base::digest::Digest;
+use specnix_store::Store;
 
 use super::action_cache::{ActionCache, LocalCache};
 use super::files::Reads;
@@ -11,8 +13,6 @@ use super::graph::Compiled;
 use super::schedule::Peaks;
 use super::unit::Unit;
 use super::{Compiles, Snapshot};
-use specnix_base::digest::Digest;
-use specnix_store::Store;
 
 /// How many changed files or arguments are named before the rest are only counted.
 const MOST_NAMED: usize = 5;

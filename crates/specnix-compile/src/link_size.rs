@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 
+use specnix_gpu::{Arch, list_images};
+
 use super::action::absolute;
 use super::declined::size;
 use super::dropping;
 use super::files::Workspace;
 use super::unit::Unit;
-use specnix_gpu::{Arch, list_images};
 
 const REACH: u64 = 2 << 30;
 /// Holds the number of bytes from which a link is warned of, in place of three quarters of `REACH`.

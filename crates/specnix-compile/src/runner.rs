@@ -5,12 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use specnix_sandbox::{Access, Finished, Mount, Request, Root, Seen};
+
 use super::driver::DATE_OPTION;
 use super::files::{CLOCK_MARKER, Lookups};
 use super::pool::{Rank, Slot};
 use super::unit::DATE_VARIABLE;
 use super::{Action, Declined, Pool, Snapshot, TEMPORARY_FOLDER, Trace};
-use specnix_sandbox::{Access, Finished, Mount, Request, Root, Seen};
 
 /// How often a running action asks whether it is still wanted.
 const PATIENCE: Duration = Duration::from_millis(200);

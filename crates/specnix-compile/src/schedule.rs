@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use specnix_sandbox::Usage;
+
 use super::pool::Rank;
 use super::{Action, lock};
-use specnix_sandbox::Usage;
 
 /// For a kind of action that has never been measured.
 const UNKNOWN_MEMORY: u64 = 500_000_000;

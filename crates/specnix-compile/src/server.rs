@@ -8,6 +8,9 @@ use std::thread;
 use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use specnix_cache::Caches;
+use specnix_sandbox::Mount;
+use specnix_store::Store;
 
 use super::action_cache::{ActionCache, LocalCache, ResultStore};
 use super::cached_runner::CachedRunner;
@@ -21,9 +24,6 @@ use super::{
     Client, Compiles, Declined, Miss, Pool, PushListener, Runner, Sampler, Snapshot, Tally,
     by_descriptor, dropping, graph, link_size, lock,
 };
-use specnix_cache::Caches;
-use specnix_sandbox::Mount;
-use specnix_store::Store;
 
 /// Further callers wait to be accepted, so that an unbounded `make -j` cannot use up our threads
 /// and descriptors.

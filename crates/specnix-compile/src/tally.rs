@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use regex::Regex;
-
 use specnix_cache::Vouchers;
 
 /// The makefiles of `cmake` print `[ 45%]`, and ninja `[12/480]`.

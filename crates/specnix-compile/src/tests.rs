@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use specnix_base::digest::Digest;
+use specnix_cache::Caches;
+use specnix_sandbox::{Access, Exit, Finished, Mount, Usage};
+use specnix_store::Store;
+
 use super::action_cache::{ActionCache, LocalCache, ResultStore};
 use super::cached_runner::CachedRunner;
 use super::files::{CLOCK_MARKER, RootFiles, Workspace};
 use super::schedule::Queue;
 use super::{Action, Compiler, Compiles, Declined, Execution, Job, Kind, Runner, Snapshot, Stage};
-use specnix_base::digest::Digest;
-use specnix_cache::Caches;
-use specnix_sandbox::{Access, Exit, Finished, Mount, Usage};
-use specnix_store::Store;
 
 /// A store, a folder that is seen as `/build`, and layers for roots.
 pub(super) struct Machine {

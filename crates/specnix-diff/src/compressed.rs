@@ -2,11 +2,12 @@
 
 use std::io::{self, Read, Write};
 
+use specnix_base::compression::decompress;
+
 use super::blob::Blob;
 use super::limits::{Damage, Failure, Scope, both};
 use super::members::shown_time;
 use super::{Cause, Finding, contents};
-use specnix_base::compression::decompress;
 
 /// What unpacks to more than this goes to a temporary file.
 const LARGEST_IN_MEMORY: usize = 16 << 20;

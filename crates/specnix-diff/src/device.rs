@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
+use specnix_gpu::{Arch, Compression, ImageKind, ListedImage, Vendor};
 
 use super::bytes::{self, Form};
 use super::limits::{Damage, Failure, Scope, both};
 use super::pairing::{Pairing, Side};
 use super::report::{as_follower, fold, readable_name};
 use super::{Cause, Finding, elf, marks, ptx};
-use specnix_gpu::{Arch, Compression, ImageKind, ListedImage, Vendor};
 
 /// Images can only be counterparts if they agree in this.
 type Target = (Arch, ImageKind);

@@ -29,13 +29,12 @@ mod tree;
 use std::io;
 use std::path::Path;
 
+use blob::Blob;
 pub use cause::Cause;
 pub use html::{PAGE_MARK, page};
+use limits::Scope;
 pub use report::{Finding, Place, Report};
 pub use text::TerminalText;
-
-use blob::Blob;
-use limits::Scope;
 
 /// A file that could not be read. One that is only damaged is a finding, [`Cause::Unreadable`].
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]

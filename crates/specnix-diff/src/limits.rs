@@ -4,10 +4,11 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use specnix_gpu::FatbinError;
+
 use super::blob::Blob;
 use super::pairing::Side;
 use super::{Cause, Finding};
-use specnix_gpu::FatbinError;
 
 /// How many containers may lie inside one another.
 const DEEPEST: usize = 16;

@@ -3,13 +3,13 @@
 use std::sync::LazyLock;
 
 use regex::bytes::{Captures, Regex};
+use specnix_gpu::{ImageKind, Kernel};
 
 use super::bytes::{self, Form};
 use super::limits::{Failure, both};
 use super::pairing::Pairing;
 use super::report::{as_follower, fold, readable_name};
 use super::{Cause, Finding, marks};
-use specnix_gpu::{ImageKind, Kernel};
 
 /// Compares two texts that differ.
 pub(super) fn compare(texts: [&[u8]; 2]) -> Result<Vec<Finding>, Failure> {

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
+use specnix_manifest::{Address, Mirrors};
+
 use super::machine;
 use super::transfer::is_local;
-use specnix_manifest::{Address, Mirrors};
 
 /// The addresses of every repository.
 #[derive(Debug)]

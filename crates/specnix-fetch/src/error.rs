@@ -2,9 +2,10 @@
 
 use std::{fmt, io};
 
-use super::{GitError, Origin};
 use specnix_base::digest::Digest;
 use specnix_manifest::Address;
+
+use super::{GitError, Origin};
 
 /// A file or tree that could not be fetched.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]

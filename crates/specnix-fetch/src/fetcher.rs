@@ -5,11 +5,12 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use super::transfer::{FailedTry, Transport, is_local};
-use super::{Addresses, Download, Error, Failure, GitCommit, GitTree, Origin, RetryPolicy, git};
 use specnix_base::digest::{Digest, Hasher};
 use specnix_base::lock;
 use specnix_manifest::{Address, Credentials, Readable, Remote, without_credentials};
+
+use super::transfer::{FailedTry, Transport, is_local};
+use super::{Addresses, Download, Error, Failure, GitCommit, GitTree, Origin, RetryPolicy, git};
 
 const GIB: u64 = 1 << 30;
 /// The longest file that is read into memory.

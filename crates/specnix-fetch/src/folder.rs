@@ -7,9 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
+use specnix_base::digest::{Digest, Hasher};
 
 use super::git;
-use specnix_base::digest::{Digest, Hasher};
 
 /// The files of a folder that are sources. `derivations/nix/folder.nix` picks the same ones.
 #[derive(Debug)]

@@ -10,14 +10,14 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use tempfile::TempDir;
-
-use super::GitTree;
 use specnix_base::digest::Digest;
 use specnix_manifest::{
     HOW_TO_ALLOW_READING, Readable, Unreadable, public_urls, without_credentials,
 };
 use specnix_store::nar_hash;
+use tempfile::TempDir;
+
+use super::GitTree;
 
 /// Submodules may nest this deep.
 const DEEPEST: usize = 16;

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-
 use specnix_base::digest::Digest;
 use specnix_manifest::without_credentials;
 

@@ -7,9 +7,9 @@ use std::time::Duration;
 use reqwest::StatusCode;
 use reqwest::blocking::{Client, Response};
 use reqwest::header::{CONTENT_LENGTH, ETAG, LAST_MODIFIED, RETRY_AFTER};
+use specnix_manifest::Address;
 
 use super::Failure;
-use specnix_manifest::Address;
 
 /// A server may ask for a longer pause than we would make, up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);

@@ -7,10 +7,10 @@ use std::io::{self, BufReader, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
+use specnix_base::compression::{ENDINGS, decompress};
 use tar::EntryType;
 
 use super::{PackageFormat, conda_prefix};
-use specnix_base::compression::{ENDINGS, decompress};
 
 /// The top-level folders of a `.deb` that move under `usr`.
 const MERGED: [&str; 6] = ["bin", "sbin", "lib", "lib32", "lib64", "libx32"];

@@ -5,8 +5,9 @@
 
 use miette::Diagnostic;
 
+use super::arch_list::join;
 use super::toolchain_table::{Base, Release, Toolchains, Toolkit};
-use super::{Arch, ArchList, arch_list::join};
+use super::{Arch, ArchList};
 
 /// What a build would use. Versions may be whole package versions, such as `4:12.2.0-3`.
 #[derive(Debug, Clone, Copy)]

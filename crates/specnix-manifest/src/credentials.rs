@@ -5,7 +5,6 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use regex::Regex;
-
 use specnix_base::digest::Digest;
 
 const MASK: &str = "***";

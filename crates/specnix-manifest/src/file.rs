@@ -5,13 +5,13 @@ use std::path::Path;
 
 use miette::Diagnostic;
 use serde::Deserialize;
+use specnix_gpu::{Arch, ArchList, Toolchains};
 use toml::{Table, Value};
 
 use super::{
     CacheSetting, Choice, Credentials, Document, Flaw, Mirrors, Names, Repository, SourceSetting,
     Target, TrustSetting,
 };
-use specnix_gpu::{Arch, ArchList, Toolchains};
 
 /// The manifest's file name.
 pub const MANIFEST_FILE: &str = "specnix.toml";

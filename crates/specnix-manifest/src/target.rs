@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-
 use specnix_gpu::{Arch, ArchList};
 
 /// A spec and the settings to build it with.

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::{Value, json};
-
-use super::{Graph, NodeId, Recipe, Results, SpecBuild, UserRoot};
 use specnix_base::PLATFORM;
 use specnix_base::digest::Digest;
+
+use super::{Graph, NodeId, Recipe, Results, SpecBuild, UserRoot};
 
 const VERSION: u32 = 1;
 

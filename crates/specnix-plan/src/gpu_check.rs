@@ -3,10 +3,11 @@
 //! Each payload is cut after it, so neither executor and no cache has a payload that failed it. It
 //! is apart from the build, so that another expectation or a new checker compiles nothing again.
 
-use super::shell::command;
-use super::{Graph, NodeId, Recipe, Run, TargetSpec};
 use specnix_gpu::{Arch, ArchList};
 use specnix_resolve::Environment;
+
+use super::shell::command;
+use super::{Graph, NodeId, Recipe, Run, TargetSpec};
 
 const PROGRAM: [(&str, &str); 4] =
     embedded!("gpu/check": "check.pl", "Containers.pm", "DebugPtx.pm", "MachineCode.pm");

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-
-use super::Local;
 use specnix_base::digest::Digest;
 use specnix_fetch::{Download, GitTree, PackageFormat};
+
+use super::Local;
 
 /// Names a node within one plan. It enters no hash.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

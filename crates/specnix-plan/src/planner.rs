@@ -5,6 +5,9 @@ use std::rc::Rc;
 
 use miette::{Diagnostic, Result, WrapErr};
 use serde::Serialize;
+use specnix_gpu::{ArchList, Toolchains};
+use specnix_resolve::sources::Replacement;
+use specnix_resolve::{Asked, Environment, Lock};
 
 use super::gpu_check::GpuCheck;
 use super::unit::texts;
@@ -12,9 +15,6 @@ use super::{
     Goal, Graph, NodeId, Plan, PlannedTarget, Unit, recipe, root, sources, toolchains, user_root,
     view,
 };
-use specnix_gpu::{ArchList, Toolchains};
-use specnix_resolve::sources::Replacement;
-use specnix_resolve::{Asked, Environment, Lock};
 
 /// What goes with a step that builds a spec. It is shown on each build, and recorded in the plan.
 #[derive(Debug, Clone, Serialize)]

@@ -5,11 +5,11 @@ use std::fmt::Write;
 
 use miette::Diagnostic;
 use serde::Deserialize;
-
-use super::{Graph, NodeId, Recipe};
 use specnix_base::PLATFORM;
 use specnix_base::digest::Digest;
 use specnix_manifest::{Document, Flaw};
+
+use super::{Graph, NodeId, Recipe};
 
 const VERSION: u32 = 1;
 

@@ -1,8 +1,9 @@
 //! The layer that lays out a root's ROCm toolchain.
 
+use specnix_resolve::Rocm;
+
 use super::shell::ToolStep;
 use super::{Graph, NodeId, root};
-use specnix_resolve::Rocm;
 
 const LAYOUT: &str = include_str!("../../../derivations/rocm/layout.sh");
 

@@ -1,8 +1,9 @@
 //! Roots: an environment's packages as layers.
 
+use specnix_resolve::{Environment, Package, Toolkit};
+
 use super::shell::{ToolStep, quote};
 use super::{Graph, NodeId, Recipe, compilers, rocm};
-use specnix_resolve::{Environment, Package, Toolkit};
 
 const TOP_LAYER: &str = include_str!("../../../derivations/steps/top-layer.sh");
 const TOOLKIT: &str = include_str!("../../../derivations/steps/toolkit.sh");

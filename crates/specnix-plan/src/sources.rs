@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Graph, NodeId, Recipe, Run, shell};
 use specnix_manifest::{InnerPath, without_credentials};
 use specnix_resolve::sources::{Content, GitClone, NotPinned, Pin, SourcePins, Sources, Supply};
+
+use super::{Graph, NodeId, Recipe, Run, shell};
 
 const ASSEMBLE: &str = include_str!("../../../derivations/sources/assemble.sh");
 const GIT_SHIM: &str = include_str!("../../../derivations/sources/git.sh");

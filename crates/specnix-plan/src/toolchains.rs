@@ -1,10 +1,10 @@
 //! Checks a unit's GPU compiler against its root and its architectures.
 
 use miette::{Diagnostic, LabeledSpan, Report, Result, miette};
-
-use super::TargetSpec;
 use specnix_gpu::{ArchList, Mismatch, Toolchain, ToolchainError, Toolchains};
 use specnix_resolve::Environment;
+
+use super::TargetSpec;
 
 /// Words by which a requirement is known to bring in the GPU compiler, the surest first.
 const COMPILER_WORDS: [&str; 5] = ["nvcc", "hipcc", "cuda", "rocm-hip", "rocm"];

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use miette::{NamedSource, SourceSpan};
-
-use super::recipe;
 use specnix_gpu::{ArchList, Vendor};
 use specnix_manifest::{Credentials, Target};
 use specnix_resolve::sources::Sources;
 use specnix_resolve::{Asked, DEFAULT_BASE, Want, is_toolkit_requirement};
 use specnix_spec::{Dependency, Section, Spec, Warning};
+
+use super::recipe;
 
 /// The start of the list macros that the profile defines, for every spec whether it uses them or not.
 const PROFILE_LISTS: &str = "rocm_gpu_list_";

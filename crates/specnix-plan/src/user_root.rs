@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use specnix_resolve::{Environment, Lock, NotLocked, is_toolkit_requirement};
+use specnix_spec::{Requirement, without_cpu};
 
 use super::unit::texts;
 use super::{Goal, Graph, NodeId, Recipe, Unit, root};
-use specnix_resolve::{Environment, Lock, NotLocked, is_toolkit_requirement};
-use specnix_spec::{Requirement, without_cpu};
 
 /// A root with a target's packages installed. All its pins are among those that it was built with.
 #[derive(Debug, Clone, Serialize)]

@@ -5,10 +5,6 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use miette::Result;
-
-use super::ProjectEngine;
-use super::root_contents::RootContents;
-use super::spec_host::ShellRoot;
 use specnix_base::digest::Digest;
 use specnix_manifest::without_credentials;
 use specnix_plan::{NodeId, Plan, Planner, Unit, with_providers};
@@ -16,6 +12,10 @@ use specnix_resolve::sources::{Registries, SourcePins};
 use specnix_resolve::{CommandResult, Generated, Lock, Presence, Resolver, Update, Want};
 use specnix_sandbox::Root;
 use specnix_spec::ShellOutput;
+
+use super::ProjectEngine;
+use super::root_contents::RootContents;
+use super::spec_host::ShellRoot;
 
 /// A command that prints more than this is run each time, and kept out of the lock.
 const LONGEST_KEPT_OUTPUT: usize = 16 << 10;

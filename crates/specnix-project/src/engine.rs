@@ -5,8 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use miette::Result;
-
-use super::{Project, RESULTS_FILE, failure, files};
 use specnix_build::{Events, Executor, Outcome, Settings};
 use specnix_cache::Caches;
 use specnix_fetch::{Addresses, Fetcher};
@@ -14,6 +12,8 @@ use specnix_manifest::Config;
 use specnix_plan::{NodeId, Plan, Results};
 use specnix_remote::{BuilderUsage, Builders};
 use specnix_store::Store;
+
+use super::{Project, RESULTS_FILE, failure, files};
 
 /// How to work on a project.
 #[derive(Debug, Clone, Default)]

@@ -5,6 +5,11 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use miette::{IntoDiagnostic, Report, Result};
+use specnix_gpu::ArchList;
+use specnix_plan::{TargetSpec, recipe};
+use specnix_resolve::DEFAULT_BASE;
+use specnix_resolve::sources::{Request, Sources, take_credentials};
+use specnix_spec::{Spec, SpecFile};
 
 use super::Project;
 use super::draft_roots::DraftRoots;
@@ -13,11 +18,6 @@ use super::offers::Offers;
 use super::provides::names_of;
 use super::root_contents::RootContents;
 use super::spec_host::{ConfinedHost, read_limited};
-use specnix_gpu::ArchList;
-use specnix_plan::{TargetSpec, recipe};
-use specnix_resolve::DEFAULT_BASE;
-use specnix_resolve::sources::{Request, Sources, take_credentials};
-use specnix_spec::{Spec, SpecFile};
 
 /// A spec as it reads in one root.
 pub(super) struct Reading {

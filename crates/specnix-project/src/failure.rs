@@ -4,7 +4,6 @@ use std::sync::LazyLock;
 
 use miette::{Diagnostic, NamedSource, Report, SourceSpan};
 use regex::Regex;
-
 use specnix_build::{Error, Failure};
 use specnix_plan::Plan;
 

@@ -3,7 +3,6 @@
 use std::path::{Component, Path};
 
 use miette::{IntoDiagnostic, Result};
-
 use specnix_base::draft;
 use specnix_plan::Results;
 use specnix_resolve::Lock;

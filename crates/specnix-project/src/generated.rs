@@ -5,12 +5,12 @@ use std::path::Path;
 use std::rc::Rc;
 
 use miette::{IntoDiagnostic, Result};
-
-use super::draft_roots::DraftRoots;
-use super::planning::{MOST_ROUNDS, NeverSettles};
 use specnix_base::digest::Digest;
 use specnix_plan::{NodeId, Plan, Unit};
 use specnix_resolve::Generated;
+
+use super::draft_roots::DraftRoots;
+use super::planning::{MOST_ROUNDS, NeverSettles};
 
 /// The unit that has all that it generates. `link` makes the unit that has some of that.
 pub(super) fn settle(

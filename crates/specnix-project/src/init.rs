@@ -4,14 +4,14 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use miette::{Diagnostic, IntoDiagnostic, Result};
+use specnix_manifest::{MANIFEST_FILE, Manifest};
+use specnix_store::unless_gone;
 use walkdir::WalkDir;
 
 use super::files::{NIX_LOADER, PLAN_FILE};
 use super::open::is_spec;
 use super::own_files::check_replaceable;
 use super::{Project, files};
-use specnix_manifest::{MANIFEST_FILE, Manifest};
-use specnix_store::unless_gone;
 
 const FLAKE: &str = include_str!("../../../derivations/templates/flake.nix");
 

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use walkdir::{DirEntry, WalkDir};
-
-use super::{LOCK_FILE, Project, RESULTS_FILE};
 use specnix_base::digest::{Digest, Hasher};
 use specnix_fetch::SourceFolder;
 use specnix_manifest::{Config, MANIFEST_FILE, PartOrigin};
+use walkdir::{DirEntry, WalkDir};
+
+use super::{LOCK_FILE, Project, RESULTS_FILE};
 
 /// Differs once the program, the user's configuration or a file that planning may read has changed.
 pub fn state_of_inputs(project: Option<&Project>) -> Digest {

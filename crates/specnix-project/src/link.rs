@@ -4,6 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use miette::{Diagnostic, Result};
+use specnix_gpu::ArchList;
+use specnix_manifest::{Choice, MANIFEST_FILE, Manifest};
+use specnix_plan::{Goal, TargetSpec, Unit, units_in_order};
+use specnix_resolve::Asked;
+use specnix_spec::Requirement;
 
 use super::draft_roots::DraftRoots;
 use super::evaluate::Evaluator;
@@ -11,11 +16,6 @@ use super::generated;
 use super::planning::{MOST_ROUNDS, NeverSettles};
 use super::provides::{has_shared_library, package_named};
 use super::root_filler::RootFiller;
-use specnix_gpu::ArchList;
-use specnix_manifest::{Choice, MANIFEST_FILE, Manifest};
-use specnix_plan::{Goal, TargetSpec, Unit, units_in_order};
-use specnix_resolve::Asked;
-use specnix_spec::Requirement;
 
 /// Specs that cannot be linked.
 #[derive(Debug, thiserror::Error, Diagnostic)]

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use miette::{IntoDiagnostic, Result};
-use toml::Value;
-
-use super::files::{self, NIX_LOADER};
-use super::own_files::{LOADER_ENTRY, check_replaceable};
-use super::{LOCK_FILE, PLAN_FILE, Planned, ProjectEngine, ProjectPlanner, RESULTS_FILE};
 use specnix_base::digest::Digest;
 use specnix_fetch::SourceFolder;
 use specnix_manifest::{Choice, Credentials};
 use specnix_plan::{Plan, PlanInputs, Recipe, Recorded, Results};
 use specnix_resolve::{Change, Lock, Update};
+use toml::Value;
+
+use super::files::{self, NIX_LOADER};
+use super::own_files::{LOADER_ENTRY, check_replaceable};
+use super::{LOCK_FILE, PLAN_FILE, Planned, ProjectEngine, ProjectPlanner, RESULTS_FILE};
 
 /// A project as locking would leave it.
 pub struct Locked {

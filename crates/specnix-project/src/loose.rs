@@ -4,11 +4,11 @@
 use std::collections::BTreeMap;
 
 use miette::Result;
-
-use super::{Planned, ProjectEngine, ProjectPlanner, files};
 use specnix_base::digest::Digest;
 use specnix_manifest::{Choice, Remote};
 use specnix_resolve::{Lock, Update};
+
+use super::{Planned, ProjectEngine, ProjectPlanner, files};
 
 /// Plans again if an address no longer serves what `previous` pins for it.
 pub(super) fn follow_sources(

@@ -11,7 +11,6 @@ use nix_derivation::store_path::{build_text_path, hash_placeholder};
 use nix_derivation::{
     CAHash, DerivationBuilder, InputDerivation, InputDerivationHash, NixHash, Output,
 };
-
 use specnix_base::PLATFORM;
 use specnix_base::digest::Digest;
 use specnix_fetch::PackageFormat;

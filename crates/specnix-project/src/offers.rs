@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result};
-
 use specnix_base::digest::Digest;
 use specnix_base::draft;
 use specnix_manifest::Target;

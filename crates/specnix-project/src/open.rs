@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use miette::{Diagnostic, IntoDiagnostic, Result};
-
-use super::spec_host::source_dirs;
 use specnix_gpu::ArchList;
 use specnix_manifest::{
     Choice, HOW_TO_ALLOW_READING, MANIFEST_FILE, Manifest, Readable, Target, Unreadable,
 };
+
+use super::spec_host::source_dirs;
 
 /// A manifest and its folder.
 #[derive(Debug, Clone)]

@@ -5,17 +5,17 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use miette::{Diagnostic, Result};
+use specnix_base::digest::Digest;
+use specnix_manifest::Choice;
+use specnix_plan::{Goal, Plan, units_in_order};
+use specnix_resolve::{Change, Lock, Resolver, Update};
+use specnix_store::SPARE_LOCKS;
 
 use super::draft_roots::DraftRoots;
 use super::evaluate::Evaluator;
 use super::link::Linker;
 use super::offers::Offers;
 use super::{LOCK_FILE, ProjectEngine, files};
-use specnix_base::digest::Digest;
-use specnix_manifest::Choice;
-use specnix_plan::{Goal, Plan, units_in_order};
-use specnix_resolve::{Change, Lock, Resolver, Update};
-use specnix_store::SPARE_LOCKS;
 
 /// Python projects settle in four rounds; a script that never does has a fault.
 pub(super) const MOST_ROUNDS: usize = 10;

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
-
 use specnix_resolve::is_within;
 use specnix_spec::{Package, Requirement, Spec, without_cpu};
 
@@ -92,8 +91,9 @@ pub(super) fn has_shared_library(package: &Package) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use specnix_spec::{Dependency, Files, Line};
+
+    use super::*;
 
     #[test]
     fn provides_come_from_tags_and_from_files() {

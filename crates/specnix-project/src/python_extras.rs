@@ -3,11 +3,11 @@
 //! Fedora has a package for each extra. Debian has none, so the project's own metadata is read.
 
 use miette::{Diagnostic, Report, Result};
+use specnix_manifest::{Names, Readable};
+use specnix_spec::{Host as _, Requirement};
 
 use super::root_contents::Need;
 use super::spec_host::{ConfinedHost, ShellRoot};
-use specnix_manifest::{Names, Readable};
-use specnix_spec::{Host as _, Requirement};
 
 const SCRIPT: &str = include_str!("../../../derivations/runtime/python.py");
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::provides::{canonical, meets, package_named};
 use specnix_plan::{TargetSpec, Unit};
 use specnix_resolve::{Asked, Want};
 use specnix_spec::{Package, Requirement};
+
+use super::provides::{canonical, meets, package_named};
 
 #[derive(Default)]
 pub(super) struct RootContents {

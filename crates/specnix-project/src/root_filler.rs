@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use miette::{Diagnostic, Result};
+use specnix_gpu::ArchList;
+use specnix_plan::{TargetSpec, Unit};
+use specnix_resolve::{Asked, Presence};
+use specnix_spec::{Package, Requirement};
 
 use super::link::{Linker, is_dropped};
 use super::provides::{canonical, meets, package_named, version_of};
 use super::python_extras;
 use super::rich::{Reason, RichDecider};
 use super::root_contents::{Need, RootContents};
-use specnix_gpu::ArchList;
-use specnix_plan::{TargetSpec, Unit};
-use specnix_resolve::{Asked, Presence};
-use specnix_spec::{Package, Requirement};
 
 #[derive(Debug, thiserror::Error, Diagnostic)]
 enum Unmet {

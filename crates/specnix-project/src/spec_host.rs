@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use miette::Diagnostic;
-
 use specnix_base::digest::Digest;
 use specnix_manifest::Readable;
 use specnix_sandbox::{Exit, Limits, Mount, Request, Root};

@@ -4,7 +4,6 @@ use std::io;
 use std::path::Path;
 
 use miette::{Diagnostic, IntoDiagnostic, Result};
-
 use specnix_base::digest::{Digest, Hashed};
 use specnix_fetch::Download;
 use specnix_plan::{Plan, Recipe};

@@ -7,8 +7,9 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::request::{FILES, InputArchive, REPORT, Report};
 use specnix_sandbox::{JOBS_VARIABLE, Request, Seen, Streams, for_each_line};
+
+use super::request::{FILES, InputArchive, REPORT, Report};
 
 /// The first argument that makes the program act as the agent.
 pub const AGENT_COMMAND: &str = "__agent";

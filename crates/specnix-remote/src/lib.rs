@@ -16,15 +16,13 @@ use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use serde::Serialize;
-
 pub use agent::{AGENT_COMMAND, AgentError, LOG, run_agent};
 pub use machines::{Machine, MachinesError};
+use nix::{NixClient, SendError};
 pub use nix::{NixMissing, RemoteOutput};
 pub use request::{InputArchive, RemoteRequest};
 pub use runner::NixRunner;
-
-use nix::{NixClient, SendError};
+use serde::Serialize;
 use specnix_store::Store;
 
 /// How long a builder that failed is left alone. It doubles each time that it fails again.

@@ -4,7 +4,6 @@ use std::io;
 use std::path::Path;
 
 use miette::Diagnostic;
-
 use specnix_base::PLATFORM;
 
 /// `@FILE` may name further files, but not for ever.

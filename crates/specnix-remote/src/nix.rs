@@ -12,14 +12,14 @@ use std::sync::{Arc, Mutex};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
-
-use super::agent::{AGENT_COMMAND, LINE_MARK};
-use super::request::{FILES, InputArchive, REPORT, RemoteRequest, Report};
-use super::{Machine, PATIENCE};
 use specnix_base::PLATFORM;
 use specnix_compile::Client;
 use specnix_sandbox::{Root, for_each_line};
 use specnix_store::{Scratch, Store, StorePath};
+
+use super::agent::{AGENT_COMMAND, LINE_MARK};
+use super::request::{FILES, InputArchive, REPORT, RemoteRequest, Report};
+use super::{Machine, PATIENCE};
 
 const EXPRESSIONS: [(&str, &str); 2] = [
     (

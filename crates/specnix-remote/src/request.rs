@@ -5,9 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use tar::{EntryType, Header};
-
 use specnix_sandbox::{Access, Finished, Request};
+use tar::{EntryType, Header};
 
 /// In an archive: the request. In an output: the report, and the folder that the archive became.
 pub(super) const ORDER: &str = "order.json";

@@ -10,11 +10,12 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{BuilderSlot, Builders, InputArchive, RemoteOutput, RemoteRequest};
 use specnix_compile::{
     Action, Compiler, Declined, Entry, Execution, Job, Kind, Runner, SandboxRunner, Snapshot,
     Stage, TEMPORARY_FOLDER,
 };
+
+use super::{BuilderSlot, Builders, InputArchive, RemoteOutput, RemoteRequest};
 
 /// What `clang -cc1` may be told to do. It takes only one such option.
 const CLANG_MODES: [&str; 5] = [

@@ -9,7 +9,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-
 use specnix_base::digest::Digest;
 use specnix_base::draft;
 

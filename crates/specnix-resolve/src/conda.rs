@@ -9,13 +9,13 @@ use std::rc::Rc;
 use rattler_conda_types::{NamelessMatchSpec, ParseStrictness, Version};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use specnix_base::digest::Digest;
+use specnix_fetch::{Fetcher, Origin};
 
 use super::Error;
 use super::catalog::{self, Catalog, Filling};
 use super::index::{Candidate, Index, Relation};
 use super::repositories::Described;
-use specnix_base::digest::Digest;
-use specnix_fetch::{Fetcher, Origin};
 
 pub(super) const SUBDIRS: [&str; 2] = ["linux-64", "noarch"];
 

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::LazyLock;
 
+use specnix_fetch::{Download, PackageFormat};
+use specnix_spec::Requirement;
+
 use super::closure::{Edges, Stop, closure};
 use super::debian::upstream_version;
 use super::lock::{Answer, Lock};
 use super::names::Provider;
 use super::{DEFAULT_BASE, Want, toolkit};
-use specnix_fetch::{Download, PackageFormat};
-use specnix_spec::Requirement;
 
 /// Stands for the packages that the base marks Essential.
 pub(super) const ESSENTIAL: &str = "specnix(essential)";

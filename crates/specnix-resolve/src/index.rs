@@ -1,7 +1,8 @@
 //! What the solver needs of a repository. Each kind of repository implements this.
 
-use super::Error;
 use specnix_base::digest::Digest;
+
+use super::Error;
 
 /// The packages that a base or a toolkit can be made of.
 pub(super) trait Index {

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write as _;
 
 use serde::Deserialize;
-use toml::Value;
-
-use super::names::Condition;
-use super::sources::SourcePins;
 use specnix_base::PLATFORM;
 use specnix_base::digest::Digest;
 use specnix_fetch::{Download, Origin, PackageFormat};
 use specnix_manifest::{Document, Flaw, Names};
 use specnix_spec::ShellOutput;
+use toml::Value;
+
+use super::names::Condition;
+use super::sources::SourcePins;
 
 /// The format that this program reads and writes.
 const VERSION: u32 = 1;

@@ -13,7 +13,7 @@ use super::{Error, Resolver, Unresolved, Want, toolkit};
 
 type Groups = BTreeSet<BTreeSet<String>>;
 
-struct LockUpdate<'a, 'r> {
+pub(super) struct LockUpdate<'a, 'r> {
     resolver: &'a Resolver<'r>,
     wants: &'a [Want],
     roots: &'a BTreeSet<Root>,
@@ -23,75 +23,92 @@ struct LockUpdate<'a, 'r> {
     unresolved: Vec<Unresolved>,
 }
 
-/// Adds to a lock what these roots lack. `moving` names the sets that have lost a pin.
-pub(super) fn run(
-    resolver: &Resolver,
-    lock: Lock,
-    wants: &[Want],
-    roots: &BTreeSet<Root>,
-    moving: BTreeSet<String>,
-) -> Result<Lock, Error> {
-    let mut update = LockUpdate {
-        resolver,
-        wants,
-        roots,
-        lock,
-        moving,
-        unresolved: Vec::new(),
-    };
-    let bases: BTreeSet<_> = roots.iter().map(|root| root.base.as_str()).collect();
-    for base in &bases {
-        // A misspelt base is found before anything is downloaded.
-        resolver.repositories.suites(base)?;
-    }
-    for base in bases {
-        if !update.is_settled(base) {
-            update.lock_base(base)?;
+impl<'a, 'r> LockUpdate<'a, 'r> {
+    pub(super) fn new(
+        resolver: &'a Resolver<'r>,
+        lock: Lock,
+        wants: &'a [Want],
+        roots: &'a BTreeSet<Root>,
+        moving: BTreeSet<String>,
+    ) -> Self {
+        Self {
+            resolver,
+            wants,
+            roots,
+            lock,
+            moving,
+            unresolved: Vec::new(),
         }
     }
-    for (set, groups) in update.groups() {
-        if toolkit::release(&set).is_some() {
-            update.lock_toolkit(&set, groups)?;
-        }
-    }
-    if update.unresolved.is_empty() {
-        return Ok(update.lock);
-    }
-    let mut unresolved = std::mem::take(&mut update.unresolved);
-    for entry in &mut unresolved {
-        update.add_hints(entry);
-    }
-    Err(Error::Unresolved(unresolved))
-}
 
-impl<'a> LockUpdate<'a, '_> {
-    /// Whether a base could meet one requirement alone, whatever the lock holds.
-    fn could_meet(&self, base: &str, text: &String) -> Result<bool, Error> {
-        let resolver = self.resolver;
-        let archive = resolver.archive(base)?;
-        let mut solver = Solver::new(base, &*archive, resolver.empty_set(base)?);
-        let paths = names::paths_in([text]);
-        let answer = match self.mapping(base, &archive, &mut solver, &paths, |it| it.map(text)) {
-            Ok(answer) => answer.packages,
-            Err(Miss::Failed(error)) => return Err(*error),
-            Err(_) => return Ok(false),
-        };
-        let bounds = names::toolkit_bounds(resolver.names, text, &answer);
-        let mut is_met = true;
-        for (set, asked) in toolkit::by_set(base, &answer) {
-            let groups = Groups::from([asked]);
-            if set == base {
-                is_met &= solver.solve(&groups).is_ok();
-                continue;
-            }
-            let index = resolver.toolkit(&set)?;
-            let mut solver = Solver::new(&set, &index, resolver.empty_set(&set)?);
-            for (name, bounds) in bounds.iter().filter_map(|it| within(&set, it.clone())) {
-                is_met &= hold_to(&set, &mut solver, &name, &bounds)?.is_none();
-            }
-            is_met &= solver.solve(&groups).is_ok();
+    pub(super) fn run(mut self) -> Result<Lock, Error> {
+        let bases: BTreeSet<_> = self.roots.iter().map(|root| root.base.as_str()).collect();
+        for base in &bases {
+            // A misspelt base is found before anything is downloaded.
+            self.resolver.repositories.suites(base)?;
         }
-        Ok(is_met)
+        for base in bases {
+            if !self.is_settled(base) {
+                self.lock_base(base)?;
+            }
+        }
+        for (set, groups) in self.groups() {
+            if toolkit::release(&set).is_some() {
+                self.lock_toolkit(&set, groups)?;
+            }
+        }
+        if self.unresolved.is_empty() {
+            return Ok(self.lock);
+        }
+        let mut unresolved = std::mem::take(&mut self.unresolved);
+        for entry in &mut unresolved {
+            self.add_hints(entry);
+        }
+        Err(Error::Unresolved(unresolved))
+    }
+
+    pub(super) fn survey(
+        &self,
+        base: &str,
+        texts: &[String],
+    ) -> Result<Vec<Result<Vec<String>, Unresolved>>, Error> {
+        let archive = self.resolver.archive(base)?;
+        let mut solver = Solver::new(base, &*archive, self.kept(base)?);
+        let paths = names::paths_in(texts);
+        let mut outcomes = Vec::new();
+        for text in texts {
+            let mapped = self.mapping(base, &archive, &mut solver, &paths, |it| it.map(text));
+            let mut outcome = match mapped {
+                Ok(answer) => Ok(answer.packages),
+                Err(Miss::Failed(error)) => Err(unresolved(base, text, text, error.to_string())),
+                Err(miss) => Err(describe(base, text, miss)?),
+            };
+            let answer = outcome.as_deref().unwrap_or_default();
+            let bounds = names::toolkit_bounds(self.resolver.names, text, answer);
+            for (set, asked) in toolkit::by_set(base, outcome.iter().flatten()) {
+                let groups = Groups::from([asked]);
+                let members = if set == base {
+                    solver.solve(&groups)
+                } else {
+                    let index = self.resolver.toolkit(&set)?;
+                    let mut solver = Solver::new(&set, &index, self.kept(&set)?);
+                    for (name, bounds) in bounds.iter().filter_map(|it| within(&set, it.clone())) {
+                        if let Some(reason) = hold_to(&set, &mut solver, &name, &bounds)? {
+                            outcome = Err(unresolved(base, text, text, reason));
+                        }
+                    }
+                    solver.solve(&groups)
+                };
+                let reason = match members {
+                    Ok(_) => continue,
+                    Err(Unsolved::Root { reason, .. }) => reason,
+                    Err(Unsolved::Other(error)) => error.to_string(),
+                };
+                outcome = Err(unresolved(base, text, text, reason));
+            }
+            outcomes.push(outcome);
+        }
+        Ok(outcomes)
     }
 
     /// Whether the lock already answers all that is asked of a base.
@@ -299,9 +316,10 @@ impl<'a> LockUpdate<'a, '_> {
         let base = self.resolver.repositories.debian(&entry.base);
         let newer = base.ok().and_then(|base| base.settings.newer.clone());
         entry.met_by = newer.filter(|newer| {
-            let is_met = self.could_meet(newer, &entry.requirement);
-            let unread = |error: &_| tracing::debug!(%error, newer, "no hint from this base");
-            is_met.inspect_err(unread).unwrap_or(false)
+            let outcomes = self
+                .resolver
+                .survey(newer, std::slice::from_ref(&entry.requirement));
+            outcomes.is_ok_and(|outcomes| outcomes[0].is_ok())
         });
     }
 }

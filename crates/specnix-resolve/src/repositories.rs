@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use specnix_manifest::{Repository, RepositoryKind};
+
 use super::Error;
 use super::unresolved::near_matches;
-use specnix_manifest::{Repository, RepositoryKind};
 
 /// Every repository that a project can use.
 pub(super) struct Repositories(BTreeMap<String, Repository>);

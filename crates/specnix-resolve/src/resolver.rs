@@ -5,15 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use specnix_fetch::{Download, Fetcher, PackageFormat};
+use specnix_manifest::{Manifest, Names};
+
 use super::debian::{Archive, Release};
 use super::environment::Root;
 use super::lock::{Builtins, Lock, Set};
-use super::lock_update;
+use super::lock_update::LockUpdate;
 use super::repositories::Repositories;
 use super::unresolved::near_matches;
-use super::{Error, conda, names, toolkit};
-use specnix_fetch::{Download, Fetcher, PackageFormat};
-use specnix_manifest::{Manifest, Names};
+use super::{Error, Unresolved, conda, names, toolkit};
 
 /// The requirements of one build root.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -85,7 +86,7 @@ impl<'a> Resolver<'a> {
         }
         self.forget_outdated(&mut lock);
         let moving = release_pins(&mut lock, update)?;
-        let mut lock = lock_update::run(self, lock, wants, &roots, moving)?;
+        let mut lock = LockUpdate::new(self, lock, wants, &roots, moving).run()?;
         for (base, known) in &mut lock.conditions {
             let of_base = || wants.iter().filter(|want| want.base == *base);
             known.retain(|text, _| of_base().any(|want| want.conditions.contains(text)));
@@ -93,6 +94,18 @@ impl<'a> Resolver<'a> {
         lock.conditions.retain(|_, known| !known.is_empty());
         drop_unused(&mut lock, &roots)?;
         Ok(lock)
+    }
+
+    /// Resolves each requirement alone, without locking: the packages that stand for it, once
+    /// their dependencies are known to be there.
+    pub fn survey(
+        &self,
+        base: &str,
+        requirements: &[String],
+    ) -> Result<Vec<Result<Vec<String>, Unresolved>>, Error> {
+        let roots = BTreeSet::new();
+        LockUpdate::new(self, Lock::default(), &[], &roots, BTreeSet::new())
+            .survey(base, requirements)
     }
 
     /// The files of the newest version of a Debian source package; none if there is no such one.

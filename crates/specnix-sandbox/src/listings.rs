@@ -3,12 +3,11 @@
 //! Unlike a preloaded library, this reaches static programs and the C library's own `glob`, and
 //! needs no compiler in the root.
 
-use std::io;
-use std::mem;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
+use std::{io, mem};
 
 use libc::{seccomp_notif, sock_filter};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};

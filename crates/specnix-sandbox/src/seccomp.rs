@@ -113,10 +113,10 @@ pub(super) enum Notice {
     End,
 }
 
-/// Waits for the next call, for ever if `patience` is too long to count.
-pub(super) fn next_call(listener: &OwnedFd, patience: Duration) -> io::Result<Notice> {
+/// Waits for the next call, for ever if `timeout` is too long to count.
+pub(super) fn next_call(listener: &OwnedFd, timeout: Duration) -> io::Result<Notice> {
     let mut watched = [PollFd::new(listener, PollFlags::IN)];
-    let timeout = Timespec::try_from(patience).ok();
+    let timeout = Timespec::try_from(timeout).ok();
     rustix::io::retry_on_intr(|| poll(&mut watched, timeout.as_ref()))?;
     let events = watched[0].revents();
     // SAFETY: all zeros are a valid notification, and the kernel demands them.

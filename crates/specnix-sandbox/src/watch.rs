@@ -135,12 +135,12 @@ impl Request {
 }
 
 impl Watcher {
-    /// Lets the held call go on, and waits at most `patience` for the next.
-    pub fn next(&mut self, patience: Duration) -> io::Result<Seen> {
+    /// Lets the held call go on, and waits at most `timeout` for the next.
+    pub fn next(&mut self, timeout: Duration) -> io::Result<Seen> {
         if let Some(id) = self.held.take() {
             seccomp::answer(&self.listener, id, None)?;
         }
-        let call = match seccomp::next_call(&self.listener, patience)? {
+        let call = match seccomp::next_call(&self.listener, timeout)? {
             Notice::Call(call) => call,
             Notice::Nothing => return Ok(Seen::Nothing),
             Notice::End => return Ok(Seen::End),

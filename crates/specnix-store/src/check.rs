@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use specnix_base::digest::Digest;
+use specnix_base::lock;
 
 use super::inventory::Inventory;
 use super::tree::{Kind, remove_tree};
 use super::{CHECKED, Deletion, Error, Exclusive, Store, StorePath, nar_hash};
-use specnix_base::digest::Digest;
-use specnix_base::lock;
 
 impl Store {
     /// Hashes a path again, and says whether its content still gives its name.

@@ -31,7 +31,7 @@ pub struct Limits {
 pub struct Collection {
     /// The paths.
     #[serde(flatten)]
-    pub doomed: Deletion,
+    pub deletion: Deletion,
     /// The disk that the deleted files of the compile cache take.
     pub compile_bytes: u64,
     /// The disk that the remaining paths and compiles take.
@@ -71,7 +71,7 @@ impl Store {
         let (gate, others) = self.close_gate(waiting)?;
         inventory.update(self)?;
         let collection = self.choose(limits, &inventory, compiles, &others)?;
-        self.discard(&collection.doomed.paths)?;
+        self.discard(&collection.deletion.paths)?;
         if others.count == 0 {
             self.tidy()?;
         }
@@ -127,7 +127,7 @@ impl Store {
             }
             collection.kept_bytes -= bytes;
             match item {
-                Item::Path(path) => collection.doomed.add(path, bytes),
+                Item::Path(path) => collection.deletion.add(path, bytes),
                 Item::CompileFile(file) => {
                     collection.compile_files.push(file);
                     collection.compile_bytes += bytes;
@@ -139,7 +139,7 @@ impl Store {
             let bytes = inventory.0[path].bytes;
             if limits.bytes.is_some_and(|it| collection.kept_bytes > it) {
                 collection.kept_bytes -= bytes;
-                collection.doomed.add(path, bytes);
+                collection.deletion.add(path, bytes);
             } else {
                 collection.pinned_bytes += bytes;
             }

@@ -4,11 +4,11 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use specnix_base::digest::{Digest, Hasher};
 use walkdir::WalkDir;
 
 use super::tree::{remove_tree, sorted_names, sorted_paths, unless_gone};
 use super::{CACHE, Error, Store};
-use specnix_base::digest::{Digest, Hasher};
 
 /// The cache that holds them.
 pub(super) const KEPT: &str = "kept";

@@ -14,11 +14,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use fs_err::File;
 use rustix::io::FdFlags;
+use specnix_base::lock;
 use tempfile::NamedTempFile;
 
 use super::tree::{remove_tree, sorted_paths, unless_gone};
 use super::{ROOTS, Store, StorePath};
-use specnix_base::lock;
 
 /// The name holds the version. A process with leases of another kind counts as having none.
 const LEASES: &str = "leases-1";

@@ -27,24 +27,22 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use fs_err::File;
-
 pub use collect::{Collection, Limits};
 pub use error::Error;
+use fs_err::File;
 pub use inventory::Deletion;
+use lease::Lease;
 pub use nar::{nar_hash, write_nar, write_nar_of};
 pub use nar_reader::read_nar;
 pub use path::{STORE_DIR, StorePath, store_name};
 pub use pins::SPARE_LOCKS;
 pub use records::Lock;
 pub use scratch::Scratch;
+use specnix_base::{draft, lock};
+use sync::TreeSyncer;
 pub use sync::sync_tree;
 pub use tree::{copy_tree, normalise, read_json, remove_tree, unless_gone};
 pub use upkeep::{Exclusive, Summary};
-
-use lease::Lease;
-use specnix_base::{draft, lock};
-use sync::TreeSyncer;
 
 /// The version of the layout, kept in the file `format`.
 const FORMAT: u32 = 1;

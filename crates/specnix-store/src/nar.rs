@@ -7,9 +7,10 @@ use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use specnix_base::digest::{Digest, Hasher};
+
 use super::Error;
 use super::tree::{Kind, sorted_names};
-use specnix_base::digest::{Digest, Hasher};
 
 const BUFFER_BYTES: usize = 128 << 10;
 

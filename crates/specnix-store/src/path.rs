@@ -5,7 +5,6 @@ use std::fmt;
 use nix_derivation::store_path::build_ca_path;
 use nix_derivation::{CAHash, NixHash};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-
 use specnix_base::digest::Digest;
 
 /// The folder that names are computed for, and where a tool step sees its inputs.

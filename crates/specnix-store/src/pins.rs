@@ -7,11 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use regex::bytes::Regex;
+use specnix_base::digest::Digest;
+use specnix_base::draft;
 
 use super::tree::{remove_tree, sorted_paths, unless_gone};
 use super::{CACHE, Error, Store, StorePath};
-use specnix_base::digest::Digest;
-use specnix_base::draft;
 
 /// Each entry holds a lock's path, a NUL, and the path of the file whose lock it is.
 const KNOWN: &str = "known-locks-1";

@@ -7,11 +7,11 @@ use std::path::PathBuf;
 
 use fs_err::File;
 use serde::{Deserialize, Serialize};
+use specnix_base::digest::Digest;
+use specnix_base::draft;
 
 use super::tree::{read_json, sorted_paths};
 use super::{Error, LOCKS, LOGS, RECORDS, Store, StorePath, store_name};
-use specnix_base::digest::Digest;
-use specnix_base::draft;
 
 /// The right to run one step. It ends when this is dropped, or when the process dies.
 #[derive(Debug)]

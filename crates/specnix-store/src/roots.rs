@@ -5,10 +5,11 @@ use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use super::tree::{sorted_paths, unless_gone};
-use super::{Error, PATHS, ROOTS, Store, StorePath};
 use specnix_base::digest::Digest;
 use specnix_base::draft;
+
+use super::tree::{sorted_paths, unless_gone};
+use super::{Error, PATHS, ROOTS, Store, StorePath};
 
 /// One entry of the folder `roots`: a link's path, a NUL, and a line for each path kept with it.
 pub(super) struct Root {

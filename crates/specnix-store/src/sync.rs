@@ -10,10 +10,10 @@ use std::time::Instant;
 
 use fs_err::File;
 use rustix::io::Errno;
+use specnix_base::draft;
 use walkdir::WalkDir;
 
 use super::tree::naming;
-use specnix_base::draft;
 
 /// The most files and folders of a tree that are synced one by one.
 const MOST_SINGLY: usize = 256;

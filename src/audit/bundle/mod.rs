@@ -10,12 +10,10 @@ mod unpack;
 use std::path::PathBuf;
 
 use miette::Diagnostic;
-use serde::{Deserialize, Serialize};
-
 pub use pack::pack;
-pub use unpack::unpack;
-
+use serde::{Deserialize, Serialize};
 use specnix_base::digest::Digest;
+pub use unpack::unpack;
 
 const VERSION: u32 = 1;
 const INDEX: &str = "specnix-bundle.json";

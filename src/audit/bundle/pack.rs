@@ -5,11 +5,6 @@ use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result};
-
-use super::{Entry, Error, INDEX, Index, Place, Summary, VERSION};
-use crate::audit::{self, scope};
-use crate::best_effort::{entries, logged};
-use crate::export::tarball::append;
 use specnix_base::PLATFORM;
 use specnix_base::digest::Digest;
 use specnix_base::draft::Draft;
@@ -18,6 +13,11 @@ use specnix_manifest::{Credentials, MANIFEST_FILE};
 use specnix_plan::{NodeId, Plan, Recipe, Recorded, Results};
 use specnix_project::{LOCK_FILE, Project, ProjectEngine, RESULTS_FILE, name_in};
 use specnix_resolve::Lock;
+
+use super::{Entry, Error, INDEX, Index, Place, Summary, VERSION};
+use crate::audit::{self, scope};
+use crate::best_effort::{entries, logged};
+use crate::export::tarball::append;
 
 /// Each entry, and the plain file that holds its bytes.
 struct Contents<'a> {

@@ -6,12 +6,12 @@ use std::path::Path;
 
 use miette::{IntoDiagnostic, Result};
 use serde::Deserialize;
-
-use super::{Entry, Error, INDEX, Index, Place, Summary, VERSION};
-use crate::best_effort::logged;
 use specnix_base::PLATFORM;
 use specnix_base::digest::Digest;
 use specnix_store::{Store, StorePath};
+
+use super::{Entry, Error, INDEX, Index, Place, Summary, VERSION};
+use crate::best_effort::logged;
 
 /// Room for the index of about a hundred thousand entries.
 const LARGEST_INDEX: u64 = 32 << 20;

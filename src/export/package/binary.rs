@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use miette::Result;
 use rpm::{DependencyFlags as Sense, FileFlags, IndexTag as Tag};
+use specnix_plan::NodeId;
 
 use super::dependencies::{Dependencies, Retagged};
 use super::evaluated::Evaluated;
@@ -13,7 +14,6 @@ use super::header::Tags;
 use super::scriptlets;
 use crate::export::settings::check_replaceable;
 use crate::export::{Error, Export, Exported};
-use specnix_plan::NodeId;
 
 /// A package that is ready to be written.
 struct Binary<'a> {

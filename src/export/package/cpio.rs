@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use rpm::FileFlags;
+use specnix_base::digest::{Digest, Hashed};
 
 use super::files::{Content, Entry};
-use specnix_base::digest::{Digest, Hashed};
 
 /// Far quicker than Fedora's 19, for a somewhat larger file.
 pub(super) const ZSTD_LEVEL: i32 = 7;

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rpm::{DependencyFlags as Sense, IndexTag as Tag};
+use specnix_spec::{Comparison, Requirement, TagLine};
 
 use super::evaluated::Evaluated;
 use super::header::Tags;
-use specnix_spec::{Comparison, Requirement, TagLine};
 
 /// For each kind of relation, by its tag in a spec, the header's lists of names, versions and flags.
 #[rustfmt::skip]

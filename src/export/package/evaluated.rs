@@ -4,16 +4,16 @@ use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result};
 use rpm::IndexTag as Tag;
-
-use super::generated::FILTERS;
-use super::header::Tags;
-use crate::export::{Error, Export, departures};
 use specnix_gpu::ArchList;
 use specnix_manifest::{Target, public_urls};
 use specnix_plan::{NodeId, SpecBuild, recipe};
 use specnix_project::spec_host::{ConfinedHost, read_spec};
 use specnix_sandbox::Root;
 use specnix_spec::{Package, Packaging, Spec, SpecFile};
+
+use super::generated::FILTERS;
+use super::header::Tags;
+use crate::export::{Error, Export, departures};
 
 /// Stands where Fedora's would, since these packages were not built on Fedora.
 const DIST: &str = ".specnix";

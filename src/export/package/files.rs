@@ -6,11 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rpm::{FileFlags, FileMode, FileVerifyFlags as Verify, IndexData, IndexTag as Tag};
+use specnix_base::digest::Digest;
 
 use super::header::Tags;
 use crate::export::Error;
 use crate::export::tarball::Tree;
-use specnix_base::digest::Digest;
 
 /// The words of `%verify`.
 const VERIFIED: [(&str, Verify); 11] = [

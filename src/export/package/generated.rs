@@ -7,13 +7,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use rpm::{DependencyFlags as Sense, FileFlags};
+use specnix_spec::Declared;
 
 use super::dependencies::Dependencies;
 use super::evaluated::Evaluated;
 use super::files::{Content, Entry};
 use crate::export::Error;
 use crate::export::elf::Linkage;
-use specnix_spec::Declared;
 
 /// The macros by which a spec drops such requirements, and then provides: by name, and by file.
 pub(super) const FILTERS: [&str; 4] = [

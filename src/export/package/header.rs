@@ -9,11 +9,11 @@ use rpm::{
     DigestAlgorithm, Header, HeaderEntry, IndexData, IndexTag as Tag, Lead, PackageMetadata,
     RpmFormat, SignatureHeaderBuilder,
 };
+use specnix_base::draft::Draft;
 
 use super::cpio;
 use super::files::{self, Entry};
 use crate::export::Error;
-use specnix_base::draft::Draft;
 
 /// Where the lead says whether it starts a source package.
 const LEAD_IS_SOURCE: usize = 7;

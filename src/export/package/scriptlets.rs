@@ -1,11 +1,11 @@
 //! Puts scriptlets and triggers into a header.
 
 use rpm::{DependencyFlags as Sense, IndexTag as Tag, ScriptletFlags};
+use specnix_spec::Scriptlet;
 
 use super::dependencies::{Dependencies, Retagged, describe_list, moment};
 use super::header::Tags;
 use crate::export::Error;
-use specnix_spec::Scriptlet;
 
 /// For each scriptlet, the tags of its text, its program and its flags.
 #[rustfmt::skip]

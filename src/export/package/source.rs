@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use miette::Result;
 use rpm::{DependencyFlags as Sense, FileFlags, IndexTag as Tag};
+use specnix_spec::Source;
 
 use super::dependencies::{Dependencies, Retagged};
 use super::evaluated::Evaluated;
@@ -13,7 +14,6 @@ use super::files::{Content, Entry};
 use super::header::Tags;
 use super::source_spec;
 use crate::export::{Error, Export, Exported};
-use specnix_spec::Source;
 
 /// The lists that build services read to choose their machines.
 const RESTRICTIONS: [(&str, Tag); 5] = [

@@ -1,10 +1,10 @@
 //! The spec in a source package. No option reaches whoever builds it, so it carries the target's.
 
 use regex::Regex;
+use specnix_plan::recipe;
 
 use super::evaluated::Evaluated;
 use crate::export::departures;
-use specnix_plan::recipe;
 
 /// The spec as rpm can read it, after the lines that make it build what the target builds.
 pub(super) fn with_settings(text: &[u8], spec: &Evaluated) -> String {

@@ -5,8 +5,8 @@ use specnix_cache::{Claim, Object, Record, RecordSet, SecretKey, Topic};
 
 use super::{
     Colleague, FROM_CACHE, KEY, dice, dice_spec, narinfos, number, objects, plain_spec, push_dice,
+    warnings, with_key,
 };
-use super::{warnings, with_key};
 use crate::support::{Project, nonce};
 
 #[test]

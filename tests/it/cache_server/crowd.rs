@@ -1,7 +1,8 @@
 //! Many clients at once, on a server that is killed under them.
 
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, RwLock, mpsc};
 use std::thread;
 use std::time::Duration;

@@ -8,10 +8,8 @@ use std::path::PathBuf;
 
 use humansize::{DECIMAL, format_size};
 use miette::Diagnostic;
-use serde::Deserialize;
-
 use patterns::Patterns;
-
+use serde::Deserialize;
 use specnix_plan::NodeId;
 use specnix_sandbox::{Exit, Finished};
 
@@ -159,8 +157,9 @@ impl Diagnostic for Failure {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use specnix_sandbox::Usage;
+
+    use super::*;
 
     const HEALTHY: Machine = Machine {
         killed_for_memory: false,

@@ -5,9 +5,9 @@ use std::io::{self, BufRead};
 
 use regex::{Regex, RegexSet};
 use serde::Deserialize;
+use specnix_sandbox::printable;
 
 use super::Resource;
-use specnix_sandbox::printable;
 
 const PATTERNS: &str = include_str!("../../../../derivations/logs/patterns.toml");
 /// How many lines are shown from the end of a log, and how many errors from before those.

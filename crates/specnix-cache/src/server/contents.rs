@@ -8,15 +8,15 @@ use std::sync::{Mutex, RwLock, RwLockReadGuard};
 use std::time::SystemTime;
 
 use rayon::prelude::*;
+use specnix_base::digest::Digest;
+use specnix_base::lock;
+use specnix_store::StorePath;
 use tempfile::NamedTempFile;
 
 use super::metrics::Totals;
 use super::refusal::Refusal;
 use super::usage::{Retention, Usage};
 use crate::{Compression, NarInfo, Object, RecordSet, Storage, Topic};
-use specnix_base::digest::Digest;
-use specnix_base::lock;
-use specnix_store::StorePath;
 
 pub(super) struct Contents {
     pub(super) storage: Storage,

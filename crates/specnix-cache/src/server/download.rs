@@ -11,12 +11,12 @@ use axum::http::header::{ACCEPT_RANGES, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_T
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
+use specnix_base::lock;
 
 use super::Server;
 use super::contents::parse_narinfo;
 use super::refusal::Refusal;
 use crate::Object;
-use specnix_base::lock;
 
 /// How much of a file is read at a time, and held for each client.
 const PIECE: usize = 256 << 10;

@@ -20,18 +20,17 @@ use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use miette::Diagnostic;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Notify, Semaphore};
-
-pub use tokens::{TokenError, Tokens};
-
-use crate::Storage;
 use contents::Contents;
 use metrics::Metrics;
+use miette::Diagnostic;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use specnix_base::lock;
+pub use tokens::{TokenError, Tokens};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{Notify, Semaphore};
 use upload::UploadFolder;
+
+use crate::Storage;
 
 /// How long running requests may take once the server is told to stop.
 const GRACE: Duration = Duration::from_secs(30);

@@ -11,14 +11,14 @@ use axum::http::header::{
 use axum::http::{HeaderMap, HeaderValue, Method};
 use axum::response::{Html, IntoResponse, Response};
 use percent_encoding::percent_decode_str;
+use specnix_base::lock;
+use specnix_store::STORE_DIR;
 
 use super::connection::Activity;
 use super::metrics::kind_of;
 use super::refusal::Refusal;
 use super::{Event, Server, upload};
 use crate::Object;
-use specnix_base::lock;
-use specnix_store::STORE_DIR;
 
 const PROXY_HEADERS: [&str; 4] = ["forwarded", "x-forwarded-for", "x-real-ip", "via"];
 

@@ -2,13 +2,13 @@
 
 use humansize::{DECIMAL, format_size};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use specnix_base::lock;
+use specnix_store::StorePath;
 
 use super::Server;
 use super::metrics::SOUGHT;
 use super::refusal::Refusal;
 use crate::{Claim, Object, RecordSet, Topic};
-use specnix_base::lock;
-use specnix_store::StorePath;
 
 const STYLE: &str = "\
 :root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif }

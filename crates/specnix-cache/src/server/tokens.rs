@@ -7,7 +7,6 @@ use axum::http::HeaderValue;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use miette::Diagnostic;
-
 use specnix_base::digest::Digest;
 
 /// A set of tokens. Only their hashes are kept, so the time of a comparison tells nothing of them.

@@ -12,6 +12,8 @@ use axum::http::header::{CONTENT_LENGTH, EXPECT};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
+use specnix_base::digest::{Digest, Hasher};
+use specnix_base::lock;
 use tempfile::NamedTempFile;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -20,8 +22,6 @@ use super::Server;
 use super::contents::parse_narinfo;
 use super::refusal::Refusal;
 use crate::{Compression, LARGEST_SMALL_OBJECT, Object, nix_base32};
-use specnix_base::digest::{Digest, Hasher};
-use specnix_base::lock;
 
 /// Each upload holds a thread and under a megabyte. Others wait their turn.
 pub(super) const MOST_AT_ONCE: usize = 96;

@@ -6,14 +6,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use fs_err::File;
+use specnix_base::digest::Digest;
+use specnix_manifest::CacheSetting;
+use specnix_store::unless_gone;
 use tempfile::NamedTempFile;
 use walkdir::{DirEntry, WalkDir};
 
 use super::{Backend, Body, Condition, Listed, read_small};
 use crate::{Error, Object};
-use specnix_base::digest::Digest;
-use specnix_manifest::CacheSetting;
-use specnix_store::unless_gone;
 
 /// Held while a file is compared and replaced. Like a draft, it has a name that is no object's.
 const LOCK: &str = ".lock";

@@ -14,14 +14,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use tempfile::NamedTempFile;
-
 pub use http::Token;
-
-use super::{Error, Object, RecordSet};
 use specnix_base::text::decode;
 use specnix_manifest::{CacheSetting, CacheUrl};
 use specnix_store::STORE_DIR;
+use tempfile::NamedTempFile;
+
+use super::{Error, Object, RecordSet};
 
 /// The most that is read into memory: any object but an archive or a blob.
 pub const LARGEST_SMALL_OBJECT: u64 = 8 << 20;

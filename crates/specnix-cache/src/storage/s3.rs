@@ -16,13 +16,13 @@ use object_store::{
     Attribute, Attributes, ClientOptions, MultipartUpload, ObjectStore, ObjectStoreExt, PutMode,
     PutOptions, RetryConfig, UpdateVersion,
 };
+use specnix_manifest::{Bucket, CacheSetting};
 use tempfile::NamedTempFile;
 use tokio::runtime::Runtime;
 
 use super::paced::{Paced, allowance};
 use super::{Backend, Body, Condition, Listed};
 use crate::{Error, Object};
-use specnix_manifest::{Bucket, CacheSetting};
 
 /// A larger file goes up in parts of this size, unless that makes more than S3 takes.
 const PART_BYTES: u64 = 8 << 20;

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
+use specnix_base::digest::Digest;
+use specnix_cache::{Caches, REQUESTS_AT_ONCE};
 
 use super::LocalCache;
 use crate::{dropping, lock};
-use specnix_base::digest::Digest;
-use specnix_cache::{Caches, REQUESTS_AT_ONCE};
 
 #[derive(Debug)]
 pub(super) struct BlobDownloads {

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use super::ActionResult;
 use specnix_base::digest::Digest;
 use specnix_cache::{Caches, Claim, CompileClaim, Topic, Trust, in_parallel};
+
+use super::ActionResult;
 
 /// How many results of one key are tried, each for other contents of the files.
 const MOST_CANDIDATES: usize = 32;

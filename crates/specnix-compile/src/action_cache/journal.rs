@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
+use specnix_base::digest::Digest;
 
 use super::{ActionResult, LocalCache};
 use crate::{Action, Kind, lock};
-use specnix_base::digest::Digest;
 
 /// Names one result. It is a line of a journal.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-
-use super::ActionResult;
-use crate::dropping;
 use specnix_base::digest::Digest;
 use specnix_base::draft::write_unsynced as write;
 use specnix_cache::RecordSet;
 use specnix_store::Store;
+
+use super::ActionResult;
+use crate::dropping;
 
 /// The name holds the version of the layout, and of the meaning of keys.
 const FOLDER: &str = "compile-2";

@@ -13,21 +13,20 @@ use std::collections::HashSet;
 use std::io;
 use std::sync::{Condvar, Mutex, OnceLock};
 
-use serde::de::DeserializeOwned;
-
+use downloads::BlobDownloads;
+use index::{Candidate, Index};
+use journal::Journal;
 pub(super) use journal::Part;
 pub(super) use local::LocalCache;
 pub use push::{ActionPush, Content};
 pub(super) use result::{ActionResult, Completed, Temporary};
+use serde::de::DeserializeOwned;
+use specnix_base::digest::Digest;
+use specnix_cache::{Caches, Topic, Vouchers, in_parallel};
 
 use super::action::KEY_VERSION;
 use super::files::{Lookups, Reads};
 use super::{Action, Declined, Snapshot, dropping, lock};
-use downloads::BlobDownloads;
-use index::{Candidate, Index};
-use journal::Journal;
-use specnix_base::digest::Digest;
-use specnix_cache::{Caches, Topic, Vouchers, in_parallel};
 
 /// Is told each time that a package step has used a new result.
 pub type PushListener = Box<dyn Fn(&Compiles) + Send + Sync>;

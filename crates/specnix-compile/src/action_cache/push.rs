@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Compiles, LocalCache, Part, journal};
-use crate::files::Reads;
-use crate::{Kind, Stage};
 use specnix_base::digest::Digest;
 use specnix_cache::{Claim, CompileClaim, Pusher, Topic, in_parallel};
 use specnix_store::Store;
+
+use super::{Compiles, LocalCache, Part, journal};
+use crate::files::Reads;
+use crate::{Kind, Stage};
 
 /// Records are written after this many results' files, so that a push that is killed leaves most.
 const RESULTS_AT_A_TIME: usize = 512;

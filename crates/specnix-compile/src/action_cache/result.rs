@@ -4,11 +4,11 @@ use std::io;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use specnix_base::digest::Digest;
 
 use super::{LocalCache, Part};
 use crate::files::Reads;
 use crate::protocol::Reply;
-use specnix_base::digest::Digest;
 
 /// A result as it is kept. Each hash is that of a blob.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

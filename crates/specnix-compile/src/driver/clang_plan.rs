@@ -5,10 +5,10 @@
 //! C++ there is only the last.
 
 use regex::{Captures, Regex};
+use specnix_gpu::Arch;
 
 use super::plan::{TEMPORARY, value_of};
 use super::{Plan, PlanError, Stage, Step};
-use specnix_gpu::Arch;
 
 /// How the lines begin in which the driver presents itself, besides the one with its version.
 const BANNER: [&str; 8] = [

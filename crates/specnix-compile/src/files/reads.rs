@@ -5,10 +5,10 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 
 use serde::{Deserialize, Serialize};
+use specnix_base::digest::Digest;
 
 use super::Snapshot;
 use crate::Declined;
-use specnix_base::digest::Digest;
 
 /// The time of every file of the store, and so of the root.
 const STORE_TIME: i64 = 1;

@@ -10,12 +10,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 use object::Endianness;
 use object::read::ReadCache;
 use object::read::elf::{FileHeader, ProgramHeader};
+use specnix_base::digest::Digest;
 
 use super::workspace::identity;
 use super::{Entry, RootReads};
 use crate::action_cache::LocalCache;
 use crate::{dropping, lock};
-use specnix_base::digest::Digest;
 
 /// The hash of a file from this size is kept between builds. Compilers have a hundred megabytes.
 const LARGE_FILE: u64 = 256 << 10;

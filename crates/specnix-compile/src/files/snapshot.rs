@@ -11,12 +11,12 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use fs_err::os::unix::fs::OpenOptionsExt;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use specnix_sandbox::Mount;
+use specnix_store::{Scratch, Store};
 
 use super::workspace::Found;
 use super::{Entry, RootFiles, TEMPORARY_FOLDER, Workspace};
 use crate::{Declined, by_descriptor, lock};
-use specnix_sandbox::Mount;
-use specnix_store::{Scratch, Store};
 
 const COPY: &str = "copy";
 

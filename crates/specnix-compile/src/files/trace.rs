@@ -4,9 +4,10 @@
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 
+use specnix_sandbox::Access;
+
 use super::{CLOCK_MARKER, Entry, Lookups, Snapshot, TEMPORARY_FOLDER};
 use crate::{Compiler, Declined};
-use specnix_sandbox::Access;
 
 /// The kernel's limit for one path.
 const MOST_LINKS: usize = 40;
@@ -198,10 +199,10 @@ fn names_own_file(path: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use fs_err::os::unix::fs::symlink;
+    use specnix_base::digest::Digest;
 
     use super::super::super::tests::Machine;
     use super::*;
-    use specnix_base::digest::Digest;
 
     /// Gives the test a snapshot of `/build`, that folder on the host, and a file beside it.
     fn with_snapshot(test: impl FnOnce(&Snapshot<'_>, &std::path::Path, &std::path::Path)) {

@@ -9,11 +9,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
+use specnix_base::digest::Digest;
+use specnix_sandbox::Mount;
 
 use super::Entry;
 use crate::{Declined, by_descriptor, lock};
-use specnix_base::digest::Digest;
-use specnix_sandbox::Mount;
 
 const LARGEST_FILE: u64 = 512 << 20;
 const MOST_NAMES: usize = 1000;

@@ -9,6 +9,8 @@ mod section;
 
 use std::collections::HashMap;
 
+use addresses::Addresses;
+use file::{Elf, Section};
 use object::elf::{self, SHT_NOBITS, SHT_NOTE, SHT_NULL, SHT_PROGBITS, SHT_STRTAB};
 
 use super::bytes::{self, Form};
@@ -16,8 +18,6 @@ use super::limits::{Failure, Scope, both};
 use super::pairing::Pairing;
 use super::report::{as_follower, fold, lossy, readable_name};
 use super::{Cause, Finding, device, marks};
-use addresses::Addresses;
-use file::{Elf, Section};
 
 const DATA_TYPES: [elf::SectionType; 4] = [SHT_NULL, SHT_PROGBITS, SHT_NOBITS, SHT_NOTE];
 

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use deb822_fast::Deb822;
+use specnix_manifest::Address;
 
 use super::text_of;
-use specnix_manifest::Address;
 
 const SUITES: &str = include_str!("../../../../derivations/sources/debian-suites.txt");
 

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use rattler_conda_types::ChannelConfig;
 use serde::Deserialize;
+use specnix_manifest::Address;
 
 use super::text_of;
-use specnix_manifest::Address;
 
 /// The keys of a `.condarc` that move a channel.
 #[derive(Default, Deserialize)]

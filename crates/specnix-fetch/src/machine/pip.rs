@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
+use specnix_manifest::Address;
 use update_informer::Check;
 use update_informer::http_client::{HeaderMap, HttpClient};
 use update_informer::registry::PyPI;
 use url::Url;
 
 use super::text_of;
-use specnix_manifest::Address;
 
 /// The index's address less `simple/`: the folder that also holds `packages/`.
 pub(super) fn address() -> Option<Address> {

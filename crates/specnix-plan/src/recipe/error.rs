@@ -1,9 +1,8 @@
 //! Why a spec cannot be made into a step.
 
 use miette::Diagnostic;
-use thiserror::Error;
-
 use specnix_spec::BadOption;
+use thiserror::Error;
 
 /// Why a spec cannot be made into a step. The caller adds the spec's name.
 #[derive(Debug, Clone, PartialEq, Eq, Error, Diagnostic)]

@@ -2,8 +2,9 @@
 //!
 //! Their lines are parsed there, by the code that also reads the lists that a build writes.
 
-use super::options::{FOLDERS, Macros};
 use specnix_spec::Spec;
+
+use super::options::{FOLDERS, Macros};
 
 pub(super) fn records(spec: &Spec) -> String {
     let macros = Macros::of(spec);

@@ -18,14 +18,14 @@ use std::collections::BTreeMap;
 pub use error::Error;
 pub use modules::uses_modules;
 pub use options::spec_options;
+use specnix_manifest::Target;
+use specnix_spec::{Section, Spec};
 pub use working_copy::{WORKING_COPY, build_from_working_copy, source_folder};
 
 use self::options::{CMAKE_LAST_ARGS, Macros};
 use self::step::Step;
 use super::shell::{command, quote};
 use super::{Graph, NodeId};
-use specnix_manifest::Target;
-use specnix_spec::{Section, Spec};
 
 /// The steps after `%install` that need no argument, each with the macro that turns it on.
 const TIDYING: [(&str, &str); 4] = [

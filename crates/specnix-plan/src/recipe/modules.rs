@@ -3,7 +3,6 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-
 use specnix_spec::{Line, Spec};
 
 /// The macro in which a profile lists its modules.

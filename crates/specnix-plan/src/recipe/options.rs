@@ -1,8 +1,9 @@
 //! What a build needs of the evaluator: its options, and the macros read after the last line.
 
-use super::{Error, command, modules};
 use specnix_manifest::Target;
 use specnix_spec::{Options, Profile, Spec};
+
+use super::{Error, command, modules};
 
 /// The macro through which `%cmake` gets the manifest's `cmake-args`.
 pub(super) const CMAKE_LAST_ARGS: &str = "_cmake_last_args";

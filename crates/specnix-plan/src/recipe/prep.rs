@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use specnix_spec::{Arguments, Line, Section, Source, Spec, prep_call};
+
 use super::error::{Error, PrepProblem};
 use super::options::Macros;
 use super::{command, quote};
-use specnix_spec::{Arguments, Line, Section, Source, Spec, prep_call};
 
 /// `%prep` as plain shell.
 #[derive(Debug, Default)]

@@ -1,7 +1,6 @@
 //! Decides whether the folder of `%setup` may give its name to a link, and take a constant one.
 
 use regex::Regex;
-
 use specnix_spec::{Section, Spec};
 
 /// The first name of `subfolder`, unless a section after `%prep` could tell it from a link.

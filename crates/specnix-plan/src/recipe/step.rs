@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::iter;
 
+use specnix_gpu::ArchList;
+use specnix_spec::{Line, Section, Spec};
+
 use super::error::Error;
 use super::options::Macros;
 use super::prep::Prep;
 use super::{command, modules, runtime, source_folder};
 use crate::{Graph, NodeId, Recipe, Run};
-use specnix_gpu::ArchList;
-use specnix_spec::{Line, Section, Spec};
 
 /// The time of a build whose spec has no changelog. Zip files cannot hold an earlier year than 1980.
 const DEFAULT_TIME: u64 = 946_684_800;

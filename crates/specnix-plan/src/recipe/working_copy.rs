@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use specnix_resolve::sources::Replacement;
+use specnix_spec::Spec;
+
 use super::step::Step;
 use super::{Error, command};
 use crate::{Local, Plan, Recipe};
-use specnix_resolve::sources::Replacement;
-use specnix_spec::Spec;
 
 /// The name of a working copy in the store, and among its step's inputs.
 pub const WORKING_COPY: &str = "working-copy";

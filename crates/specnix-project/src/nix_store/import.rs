@@ -5,14 +5,14 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use miette::Result;
-
-use super::{NixError, NixStore, nix_store, nix_store_fed};
-use crate::ProjectEngine;
-use crate::nix_paths::{nix_paths, relink};
 use specnix_build::Outcome;
 use specnix_manifest::Mirrors;
 use specnix_plan::Plan;
 use specnix_store::StorePath;
+
+use super::{NixError, NixStore, nix_store, nix_store_fed};
+use crate::ProjectEngine;
+use crate::nix_paths::{nix_paths, relink};
 
 /// Follows each archive in the format of `nix-store --export`.
 const EXPORT_MAGIC: u64 = 0x4558_494e;

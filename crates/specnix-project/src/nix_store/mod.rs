@@ -7,17 +7,16 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use miette::{Diagnostic, IntoDiagnostic, Result};
-
 pub use import::result_to_nix;
+use miette::{Diagnostic, IntoDiagnostic, Result};
 pub use rebuild::{NixOutput, nix_version, rebuild_with_nix};
-
-use super::ProjectEngine;
 use specnix_base::digest::Digest;
 use specnix_build::{Outcome, Output};
 use specnix_fetch::PackageFormat;
 use specnix_plan::{NodeId, Plan, PlannedTarget, Recipe};
 use specnix_store::StorePath;
+
+use super::ProjectEngine;
 
 #[derive(Debug, thiserror::Error, Diagnostic)]
 enum NixError {

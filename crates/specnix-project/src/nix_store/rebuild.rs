@@ -8,13 +8,13 @@ use std::process::{Command, Stdio};
 use miette::{IntoDiagnostic, Result, WrapErr, ensure};
 use nix_derivation::NixHash;
 use serde_json::{Value, json};
+use specnix_base::digest::Digest;
+use specnix_build::Output;
+use specnix_plan::{NodeId, Plan, PlanInputs, Results};
 
 use super::{NixStore, nix_store};
 use crate::ProjectEngine;
 use crate::files::NIX_LOADER;
-use specnix_base::digest::Digest;
-use specnix_build::Output;
-use specnix_plan::{NodeId, Plan, PlanInputs, Results};
 
 const EXPRESSION: &str = include_str!("../../../../derivations/audit/rebuild.nix");
 

@@ -8,12 +8,11 @@ use std::sync::LazyLock;
 use memchr::memmem;
 use regex::bytes::Regex;
 use serde::Deserialize;
-use walkdir::WalkDir;
-
 use specnix_base::digest::Digest;
 use specnix_fetch::Download;
 use specnix_plan::{NodeId, Plan, Recipe};
 use specnix_resolve::Lock;
+use walkdir::WalkDir;
 
 /// Smaller files, such as an empty one or a version's number, are alike by chance.
 const SMALLEST_COPY: u64 = 256;
@@ -174,8 +173,9 @@ fn files(tree: &Path) -> io::Result<Vec<(PathBuf, u64)>> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use specnix_fetch::Origin;
+
+    use super::*;
 
     #[test]
     fn a_download_is_withheld_for_its_licence_or_its_origin() {

@@ -9,11 +9,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use miette::{Diagnostic, IntoDiagnostic, Result, WrapErr};
-
 pub use report::{LinkedIn, Pushed};
-
-use super::nix_paths::nix_paths;
-use super::{ProjectEngine, downloads_of};
 use specnix_build::{Executor, Made, Outcome, Output, compiles_of};
 use specnix_cache::{Claim, Pusher, Topic};
 use specnix_compile::{ActionPush, Compiles, Content};
@@ -21,6 +17,9 @@ use specnix_manifest::CacheSetting;
 use specnix_plan::{Graph, NodeId, Plan, Recipe};
 use specnix_resolve::Lock;
 use specnix_store::{Store, StorePath};
+
+use super::nix_paths::nix_paths;
+use super::{ProjectEngine, downloads_of};
 
 /// What to push.
 #[derive(Debug, Clone, Copy)]

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::licences::{self, VendorFiles};
-use super::{LinkedIn, Uploads};
-use crate::nix_paths::relink;
 use specnix_build::Output;
 use specnix_cache::{Claim, Content, Error, Ledger, Topic, in_parallel};
 use specnix_plan::{NodeId, Recipe};
 use specnix_store::{StorePath, nar_hash};
+
+use super::licences::{self, VendorFiles};
+use super::{LinkedIn, Uploads};
+use crate::nix_paths::relink;
 
 type Outputs = BTreeMap<NodeId, Output>;
 

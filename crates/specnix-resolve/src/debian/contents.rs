@@ -6,9 +6,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io::{BufRead, BufReader};
 
+use specnix_fetch::under_usr;
+
 use super::Release;
 use crate::Error;
-use specnix_fetch::under_usr;
 
 pub(crate) const LIBRARY_FOLDER: &str = "lib/x86_64-linux-gnu/";
 

@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 
 use pgp::composed::{CleartextSignedMessage, Deserializable as _, SignedPublicKey};
 use pgp::crypto::hash::HashAlgorithm::{Md5, Ripemd160, Sha1};
+use specnix_base::compression::{ENDINGS, decompress};
+use specnix_base::digest::Digest;
+use specnix_base::draft;
+use specnix_fetch::{Download, Fetcher, Origin};
 
 use super::listing::Listing;
 use super::stanza::Stanza;
 use crate::Error;
 use crate::catalog::{self, Catalog};
 use crate::repositories::Described;
-use specnix_base::compression::{ENDINGS, decompress};
-use specnix_base::digest::Digest;
-use specnix_base::draft;
-use specnix_fetch::{Download, Fetcher, Origin};
 
 /// The folder of downloaded indexes.
 const COPIES: &str = "debian-v1";

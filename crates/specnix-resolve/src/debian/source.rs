@@ -2,11 +2,12 @@
 
 use std::cmp::Ordering;
 
+use specnix_fetch::{Download, Origin};
+
 use super::Release;
 use super::stanza::Stanza;
 use super::version::compare;
 use crate::Error;
-use specnix_fetch::{Download, Origin};
 
 impl Release<'_> {
     /// The files of the newest version of a source package; none if the suite lacks it.

@@ -1,10 +1,10 @@
 //! The paragraphs of Debian's indexes, and the relations in them.
 
 use deb822_fast::borrowed::{BorrowedParagraph, iter_paragraphs_borrowed};
+use specnix_base::digest::Digest;
 
 use crate::Error;
 use crate::index::Relation;
-use specnix_base::digest::Digest;
 
 /// One paragraph of the index of a repository.
 pub(super) struct Stanza<'a> {

@@ -1,12 +1,12 @@
 //! Which packages meet a simple requirement, told without the index.
 
 use serde::{Deserialize, Serialize};
+use specnix_manifest::Names;
+use specnix_spec::{Bound, Requirement};
 
 use super::is_within;
 use crate::debian::upstream_version;
 use crate::toolkit;
-use specnix_manifest::Names;
-use specnix_spec::{Bound, Requirement};
 
 /// What the lock knows of one part of a rich dependency. None of its packages need have a pin.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

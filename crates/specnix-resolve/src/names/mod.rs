@@ -12,6 +12,9 @@ mod table;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use specnix_manifest::{Names, Repository};
+use specnix_spec::{Operator, Requirement};
+
 pub(super) use self::bound::Bounds;
 pub use self::bound::is_within;
 pub(super) use self::condition::{Condition, Provider};
@@ -24,8 +27,6 @@ use super::lock::Answer;
 use super::solver::Solver;
 use super::unresolved::near_matches;
 use super::{Error, toolkit};
-use specnix_manifest::{Names, Repository};
-use specnix_spec::{Operator, Requirement};
 
 /// Says whether a toolkit has a package.
 pub(super) type ToolkitLookup<'a> = &'a dyn Fn(&str, &str) -> Result<bool, Error>;

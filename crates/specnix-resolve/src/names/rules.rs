@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use specnix_fetch::under_usr;
+
 use super::table::{TABLE, debian_spelling};
 use super::{Mapper, Miss};
 use crate::Error;
 use crate::debian::LIBRARY_FOLDER;
 use crate::index::Index as _;
-use specnix_fetch::under_usr;
 
 /// A source package with more `-dev` packages than this is a collection, not one library.
 const MOST_PARTS: usize = 4;

@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{
-    ChoiceError, Content, GitClone, Mistake, Part, Replacement, Sources, Supply, clones, local,
-    shell,
-};
 use specnix_manifest::{
     Manifest, PartOrigin, Readable, Remote, SourceSetting, Target, without_credentials,
 };
 use specnix_spec::{Section, Source, Spec, prep_call};
+
+use super::{
+    ChoiceError, Content, GitClone, Mistake, Part, Replacement, Sources, Supply, clones, local,
+    shell,
+};
 
 const SUFFIXES_NOT_PACKED: [&str; 4] = [".zip", ".whl", ".jar", ".7z"];
 

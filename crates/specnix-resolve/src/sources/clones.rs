@@ -141,9 +141,10 @@ fn enter(folder: &Path, path: &str) -> PathBuf {
 
 #[cfg(test)]
 mod tests {
+    use specnix_spec::Line;
+
     use super::super::shell::commands;
     use super::*;
-    use specnix_spec::Line;
 
     fn found(script: &str) -> Vec<String> {
         let lines = script.lines().zip(1..);

@@ -1,8 +1,9 @@
 //! Takes the passwords out of an evaluated spec, so that nothing that is made from it holds one.
 
-use super::shell;
 use specnix_manifest::{Credentials, Target};
 use specnix_spec::Spec;
+
+use super::shell;
 
 /// The URLs of other commands may be data that the build needs whole.
 const DOWNLOADERS: [&str; 3] = ["git", "curl", "wget"];

@@ -4,11 +4,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-
-use super::{Mistake, Request};
 use specnix_base::digest::Digest;
 use specnix_fetch::SourceFolder;
 use specnix_manifest::Unreadable;
+
+use super::{Mistake, Request};
 
 /// A file or folder of the project.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,13 +6,13 @@ use std::fmt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use specnix_fetch::{Download, Fetcher, GitCommit, GitTree, Origin};
+use specnix_manifest::{Remote, public_urls, without_credentials};
+use specnix_store::{Store, StorePath, store_name};
 
 use super::names::{last_segment, repository_name, url_file_name};
 use super::{NotPinned, PinError, Sources, pypi};
 use crate::Change;
-use specnix_fetch::{Download, Fetcher, GitCommit, GitTree, Origin};
-use specnix_manifest::{Remote, public_urls, without_credentials};
-use specnix_store::{Store, StorePath, store_name};
 
 /// The pin of each remote source, by how a spec or a manifest asks for it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

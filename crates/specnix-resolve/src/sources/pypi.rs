@@ -4,12 +4,12 @@ use std::path::Path;
 
 use percent_encoding::percent_decode_str;
 use regex::{Captures, Regex};
+use specnix_base::digest::Digest;
+use specnix_fetch::{Download, Fetcher, Origin};
 use url::Url;
 
 use super::PinError;
 use super::names::last_segment;
-use specnix_base::digest::Digest;
-use specnix_fetch::{Download, Fetcher, Origin};
 
 const REPOSITORY: &str = "pypi";
 

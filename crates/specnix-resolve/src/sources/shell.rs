@@ -3,7 +3,6 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-
 use specnix_spec::Line;
 
 /// A redirection, a word with its quotes, or an operator.

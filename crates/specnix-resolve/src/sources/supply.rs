@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use specnix_manifest::{InnerPath, Remote};
 
 use super::names::{last_segment, repository_name, url_file_name};
 use super::{GitClone, LocalPath};
-use specnix_manifest::{InnerPath, Remote};
 
 /// All that one target takes from outside its build root.
 #[derive(Debug, Clone, Default)]

@@ -13,17 +13,17 @@ mod table;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+pub use getopt::{Arguments, BadOption};
+pub use prep::prep_call;
+pub(super) use scan::logical_line;
+use table::{Macro, Table};
+
 use super::diagnostic::brief;
 use super::file::Place;
 use super::{
     ErrorKind, Host, Located, ShellOutput, SourceFile, SpecFile, Switches, Warning, WarningKind,
     limits,
 };
-use table::{Macro, Table};
-
-pub use getopt::{Arguments, BadOption};
-pub use prep::prep_call;
-pub(super) use scan::logical_line;
 
 type Result<T = ()> = std::result::Result<T, ErrorKind>;
 

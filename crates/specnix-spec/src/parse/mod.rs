@@ -10,11 +10,12 @@ mod undefined;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use reader::{ReadLine, Reader};
+use sections::{Heading, Part};
+
 use super::diagnostic::brief;
 use super::macros::Expander;
 use super::{Declared, ErrorKind, Line, Options, Package, Packaging, Spec, SpecFile, WarningKind};
-use reader::{ReadLine, Reader};
-use sections::{Heading, Part};
 
 type Result<T = ()> = std::result::Result<T, ErrorKind>;
 

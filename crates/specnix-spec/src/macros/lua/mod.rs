@@ -6,12 +6,12 @@ mod interpreter;
 
 use std::time::{Duration, Instant};
 
+pub(super) use interpreter::Value;
+use interpreter::{Interpreter, Reply, Request};
+
 use super::table::Body;
 use super::{Expander, Result};
 use crate::{ErrorKind, compare_evr, limits};
-use interpreter::{Interpreter, Reply, Request};
-
-pub(super) use interpreter::Value;
 
 /// What a switch of threads is charged as, in bytes of text, so that a loop of them ends soon.
 const EXCHANGE_COST: usize = 1024;
