@@ -11,7 +11,7 @@ git -C "$repository" cat-file -e $release || skip "this checkout lacks commit $r
 # Each edit changes a text that the program holds.
 rebuild() {
     sed -i "s/\"there is no cache to push to[0-9]*\"/\"there is no cache to push to$SRANDOM\"/" \
-        "$work/$1/src/cli/cache_options.rs"
+        "$(find "$work/$1/src" -name cache_options.rs)"
     cargo build --offline --manifest-path "$work/$1/Cargo.toml" 2>&1 | tee "$work/said"
     grep -q Compiling "$work/said"
 }

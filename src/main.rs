@@ -1,41 +1,229 @@
-//! The `specnix` command.
+//! The `specnix` command: one file a subcommand, and the only place that prints.
 //!
-//! Its own project is compiled in here and not in the library, so that editing a spec recompiles
-//! only this file.
+//! All other work is left to the crates under `crates/`, which return values and emit events.
 
-use std::path::{Path, PathBuf};
+mod audit;
+mod build;
+mod builders;
+mod built_in;
+mod bundle;
+mod cache;
+mod cache_options;
+mod compile_client;
+mod completions;
+mod debug;
+mod diff;
+mod disk;
+mod doctor;
+mod eval;
+mod export;
+mod fetch;
+mod graph;
+mod init;
+mod list;
+mod lock;
+mod log;
+mod logging;
+mod macros;
+mod native;
+mod no_op;
+mod prep;
+mod printer;
+mod progress;
+mod provenance;
+mod push;
+mod quantity;
+mod request;
+mod result_link;
+mod run;
+mod sbom;
+mod serve;
+mod shell;
+mod store;
+mod verify;
+mod why;
 
-use include_dir::{Dir, include_dir};
-use specnix::cli::{self, BuiltIn};
+use std::path::PathBuf;
+use std::process::ExitCode;
 
-static DERIVATIONS: Dir = include_dir!("$CARGO_MANIFEST_DIR/derivations");
-static PATCHES: Dir = include_dir!("$CARGO_MANIFEST_DIR/patches");
-static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/examples");
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use miette::{IntoDiagnostic, Result, WrapErr};
+use printer::Printer;
+use progress::Progress;
+use specnix_store::Store;
 
-fn main() -> std::process::ExitCode {
-    cli::main(BuiltIn {
-        manifest: include_str!("../specnix.toml"),
-        files,
+/// Builds ML GPU libraries from RPM specs, as content-addressed Nix derivations.
+#[derive(Parser)]
+#[command(name = "specnix", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Build targets, and link `result` to them
+    #[command(
+        after_help = "Examples:\n  specnix build kineto-cu126\n  specnix build cutlass-cu126 --arch 90a -o cutlass\n  specnix build hello.spec --with tests"
+    )]
+    Build(build::Args),
+    #[command(
+        after_help = "Examples:\n  specnix eval hello.spec\n  specnix eval hello.spec --expand '%{_libdir}'"
+    )]
+    Eval(eval::Args),
+    /// Turn a folder of specs into a project with a manifest, a lock and a flake
+    #[command(after_help = "Example:\n  specnix init hello.spec")]
+    Init(init::Args),
+    /// Pin what the targets need, and write the plan that Nix reads
+    #[command(after_help = "Examples:\n  specnix lock\n  specnix lock --update cmake")]
+    Lock(lock::Args),
+    /// Download all that targets are built from
+    #[command(after_help = "Example:\n  specnix fetch --nix kineto-cu126")]
+    Fetch(fetch::Args),
+    /// List the project's targets
+    #[command(after_help = "Example:\n  specnix list --json")]
+    List,
+    /// Show the steps that make a target
+    #[command(after_help = "Example:\n  specnix graph kineto-cu126")]
+    Graph(graph::Args),
+    /// Print the log of a target's last build
+    #[command(after_help = "Example:\n  specnix log kineto-cu126")]
+    Log(request::OneTarget),
+    /// Say what a build would run, and which inputs changed
+    #[command(after_help = "Example:\n  specnix why cutlass-cu126 --arch 90a")]
+    Why(why::Args),
+    /// Run a command with a target's result and the host's GPU
+    Run(run::Args),
+    /// Start a shell with a target's result and compiler, or inside its build
+    Shell(shell::Args),
+    /// Write a target's patched source as a git tree
+    Prep(prep::Args),
+    /// Share results through a binary cache
+    Cache(cache::Args),
+    /// Rebuild a target, and compare the bytes
+    Audit(audit::Args),
+    /// Explain how two files or trees differ
+    Diff(diff::Args),
+    /// Write a target's bill of materials
+    Sbom(sbom::Args),
+    /// Check files against a signed statement
+    Verify(verify::Args),
+    /// Write all that a target is built from to one file
+    Bundle(bundle::Args),
+    /// Package a target as RPMs, an image or an archive
+    Export(export::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    /// Measure, check or clean the store
+    #[command(after_help = "Examples:\n  specnix store info\n  specnix store gc --older-than 30d")]
+    Store(store::Args),
+    /// Say what this machine lacks, and the cure
+    #[command(after_help = "Example:\n  specnix doctor")]
+    Doctor,
+}
+
+/// Options that every command takes, before or after its name.
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Global {
+    /// Run as if started in DIR
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    directory: Option<PathBuf>,
+    /// The store [default: specnix under the XDG data folder]
+    #[arg(long, global = true, env = "SPECNIX_STORE", value_name = "DIR")]
+    store: Option<PathBuf>,
+    /// Print data as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Show every step, and build logs as they are written
+    #[arg(short, long, global = true, conflicts_with = "quiet")]
+    verbose: bool,
+    /// Show only warnings and errors
+    #[arg(short, long, global = true)]
+    quiet: bool,
+}
+
+/// What every command is given.
+struct Context {
+    printer: Printer,
+    progress: Progress,
+    store_dir: Option<PathBuf>,
+    /// The project to use outside any other.
+    /// The command line, which also tells what was left to its default.
+    matches: ArgMatches,
+}
+
+impl Context {
+    /// Opens the store, which only some commands need.
+    fn store(&self) -> Result<Store> {
+        let dir = self.store_dir.clone().map_or_else(Store::default_dir, Ok)?;
+        Ok(Store::open(dir)?)
+    }
+}
+
+fn main() -> ExitCode {
+    if let Some(code) = compile_client::run_if_asked()
+        .or_else(builders::run_if_asked)
+        .or_else(run::continue_if_asked)
+    {
+        return code;
+    }
+    let matches = Cli::command().get_matches();
+    let Cli { command, global } = Cli::from_arg_matches(&matches).unwrap_or_else(|it| it.exit());
+    let printer = Printer::new(global.json, global.verbose, global.quiet);
+    let context = Context {
+        progress: Progress::new(&printer),
+        printer: printer.clone(),
+        store_dir: global.store.clone(),
+        matches,
+    };
+    let done = (logging::start())
+        .and_then(|()| enter(global.directory))
+        .and_then(|()| run(command, &context));
+    // Progress bars go before the error comes.
+    drop(context);
+    match done {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(report) => {
+            let store = global.store.or_else(|| Store::default_dir().ok());
+            printer.diagnostic(disk::with_cure(report, store.as_deref()).as_ref());
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn enter(directory: Option<PathBuf>) -> Result<()> {
+    directory.map_or(Ok(()), |directory| {
+        let entered = std::env::set_current_dir(&directory).into_diagnostic();
+        entered.wrap_err_with(|| format!("cannot enter {}", directory.display()))
     })
 }
 
-fn files() -> Vec<(PathBuf, &'static [u8])> {
-    let mut files: Vec<(_, &[u8])> = vec![
-        ("specnix.lock".into(), include_bytes!("../specnix.lock")),
-        (
-            "specnix.results".into(),
-            include_bytes!("../specnix.results"),
-        ),
-    ];
-    let mut folders = vec![
-        ("derivations", &DERIVATIONS),
-        ("examples", &EXAMPLES),
-        ("patches", &PATCHES),
-    ];
-    while let Some((top, folder)) = folders.pop() {
-        let own = folder.files();
-        files.extend(own.map(|file| (Path::new(top).join(file.path()), file.contents())));
-        folders.extend(folder.dirs().map(|below| (top, below)));
+fn run(command: Command, context: &Context) -> Result<()> {
+    match command {
+        Command::Build(args) => build::run(&args, context),
+        Command::Eval(args) => eval::run(args, &context.printer),
+        Command::Init(args) => init::run(&args, context),
+        Command::Lock(args) => lock::run(&args, context),
+        Command::Fetch(args) => fetch::run(&args, context),
+        Command::List => list::run(context),
+        Command::Graph(args) => graph::run(&args, context),
+        Command::Log(args) => log::run(&args, context),
+        Command::Why(args) => why::run(&args, context),
+        Command::Run(args) => run::run(&args, context),
+        Command::Shell(args) => shell::run(&args, context),
+        Command::Prep(args) => prep::run(&args, context),
+        Command::Cache(args) => cache::run(&args, context),
+        Command::Audit(args) => audit::run(&args, context),
+        Command::Diff(args) => diff::run(&args, context),
+        Command::Sbom(args) => sbom::run(&args, context),
+        Command::Verify(args) => verify::run(&args, context),
+        Command::Bundle(args) => bundle::run(&args, context),
+        Command::Export(args) => export::run(&args, context),
+        Command::Completions(args) => completions::run(&args, context),
+        Command::Store(args) => store::run(&args, context),
+        Command::Doctor => doctor::run(context),
     }
-    files
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fs_err as fs;
 use serde_json::{Value, json};
-use specnix::attest::{self, Envelope};
+use specnix_attest::Envelope;
 use specnix_cache::SecretKey;
 
 use crate::support::{Project, Ran, copy, repository, small_spec};
@@ -180,7 +180,7 @@ fn a_changed_byte_of_the_statement_fails() {
         project.write("changed", bytes);
         let envelopes = Envelope::read_all(&project.path("changed"));
         envelopes
-            .and_then(|it| attest::verify(&project.path("result"), &it, &trusted))
+            .and_then(|it| specnix_attest::verify(&project.path("result"), &it, &trusted))
             .is_ok()
     };
     let good = project.read(STATEMENT).trim_end().as_bytes().to_vec();

@@ -2,6 +2,7 @@
 //!
 //! It knows nothing of specs, stores or GPUs.
 
+pub mod best_effort;
 pub mod compression;
 pub mod digest;
 pub mod draft;

@@ -30,7 +30,7 @@ fn git_stages_no_secret_key() {
     project.write("a.o", "");
     project.store = project.path("store");
     let store = specnix_store::Store::open(&project.store).unwrap();
-    specnix::attest::StatementStore(&store).own_key().unwrap();
+    specnix_attest::StatementStore(&store).own_key().unwrap();
     let git = |arguments: &[&str]| {
         let mut git = std::process::Command::new("git");
         Ran::of(git.args(arguments).current_dir(project.dir())).succeeded()

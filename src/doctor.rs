@@ -1,0 +1,220 @@
+//! `specnix doctor`
+
+use std::process::Command;
+
+use miette::{IntoDiagnostic, Result, miette};
+use rustix::fs::{Access, access};
+use rustix::io::Errno;
+use serde::Serialize;
+use specnix_enter::Driver;
+use specnix_fetch::{Addresses, Fetcher};
+use specnix_manifest::Config;
+use specnix_project::Project;
+
+use super::Context;
+use super::printer::{counted, size};
+
+/// The repositories that every project, or every CUDA project, downloads from.
+const REPOSITORIES: [&str; 2] = ["debian", "conda-forge"];
+/// The oldest CUDA that a built-in target uses.
+const CUDA: &str = "12.6";
+const AMD_DEVICE: &str = "/dev/kfd";
+
+#[derive(Serialize)]
+struct Finding {
+    subject: &'static str,
+    state: State,
+    detail: String,
+    cure: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum State {
+    Ok,
+    Absent,
+    /// Builds work, and something else will not.
+    Warning,
+    Problem,
+}
+
+pub(crate) fn run(context: &Context) -> Result<()> {
+    let mut findings = vec![
+        Finding::of("store", store(context)),
+        Finding::of("sandbox", sandbox(context)),
+    ];
+    match fetcher() {
+        Ok(fetcher) => {
+            findings.extend(REPOSITORIES.map(|name| Finding::of(name, mirror(&fetcher, name))));
+        }
+        Err(report) => findings.push(Finding::of("mirrors", Err(report))),
+    }
+    let git_purpose = "sources that are git repositories, and `specnix prep`";
+    let nix_purpose = "`nix build`, `specnix fetch --nix` and remote builders";
+    findings.extend([optional("git", git_purpose), optional("nix", nix_purpose)]);
+    findings.extend(nix_settings());
+    findings.extend([gpus(), nvidia_driver()]);
+
+    let printer = &context.printer;
+    if printer.json {
+        printer.data_json(&findings)?;
+    } else {
+        printer.lines(findings.iter().map(Finding::lines))?;
+    }
+    let problems = findings.iter().filter(|it| it.state == State::Problem);
+    match problems.count() {
+        0 => Ok(()),
+        problems => Err(miette!("found {}", counted(problems, "problem"))),
+    }
+}
+
+fn store(context: &Context) -> Result<String> {
+    let store = context.store()?;
+    store.scratch()?;
+    let free = store.free_bytes().into_diagnostic()?;
+    Ok(format!("{}, {} free", store.dir().display(), size(free)))
+}
+
+fn sandbox(context: &Context) -> Result<String> {
+    let store = context
+        .store()
+        .map_err(|_| miette!("cannot be tried without a store"))?;
+    specnix_sandbox::probe(store.scratch()?.path())?;
+    let system = rustix::system::uname();
+    let release = system.release().to_string_lossy();
+    Ok(format!("namespaces and overlays work, on Linux {release}"))
+}
+
+fn fetcher() -> Result<Fetcher> {
+    let project = Project::around(&std::env::current_dir().into_diagnostic()?)?;
+    let mirrors = project.map(|it| it.manifest.mirrors).unwrap_or_default();
+    let addresses = Addresses::new(&Config::load()?.mirrors, &mirrors);
+    Ok(Fetcher::new(addresses, true))
+}
+
+/// Says where downloads would go. Nothing is contacted.
+fn mirror(fetcher: &Fetcher, repository: &str) -> Result<String> {
+    let addresses = fetcher.addresses(repository)?;
+    Ok(format!("would download from {}", listed(&addresses)))
+}
+
+fn listed(items: &[impl ToString]) -> String {
+    let texts: Vec<_> = items.iter().map(ToString::to_string).collect();
+    texts.join(", ")
+}
+
+fn optional(program: &'static str, purpose: &str) -> Finding {
+    match printed_by(program, &["--version"]) {
+        Some(version) => Finding::of(program, Ok(version)),
+        None => Finding::absent(program, purpose),
+    }
+}
+
+fn printed_by(program: &str, arguments: &[&str]) -> Option<String> {
+    let output = Command::new(program).args(arguments).output();
+    let output = output
+        .inspect_err(|error| tracing::debug!("cannot run {program}: {error}"))
+        .ok()?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    output.status.success().then(|| text.trim().to_owned())
+}
+
+fn nix_settings() -> Option<Finding> {
+    // Later versions call it `config show`, and still know this name.
+    let features = "--extra-experimental-features";
+    let settings = printed_by("nix", &[features, "nix-command", "show-config"])?;
+    let holds = |name: &str, word: &str| {
+        let mut pairs = settings.lines().filter_map(|line| line.split_once(" = "));
+        pairs.any(|(it, value)| it == name && value.split(' ').any(|it| it == word))
+    };
+    let (mut faults, mut lines) = (Vec::new(), Vec::new());
+    if !holds("experimental-features", "flakes") {
+        faults.push("flakes are off");
+        lines.push("extra-experimental-features = nix-command flakes");
+    }
+    if holds("sandbox", "false") {
+        faults.push("its sandbox is off");
+        lines.push("sandbox = true");
+    }
+    let verdict = if faults.is_empty() {
+        Ok("flakes and the sandbox are on".to_owned())
+    } else {
+        let cure = format!("add to nix.conf:\n{}", lines.join("\n"));
+        Err(miette!(help = cure, "{}", faults.join(", and ")))
+    };
+    Some(Finding::advice("nix.conf", verdict))
+}
+
+fn gpus() -> Finding {
+    let verdict = match specnix_enter::native_arches() {
+        Err(specnix_enter::Error::NoGpu) => {
+            return Finding::absent("gpu", "running GPU code, and `--arch native`");
+        }
+        Err(error) => Err(error.into()),
+        Ok(_) if access(AMD_DEVICE, Access::WRITE_OK) == Err(Errno::ACCESS) => Err(miette!(
+            help = "join the group that owns it, usually `render`, and log in again",
+            "you may not open {AMD_DEVICE}"
+        )),
+        Ok(arches) => Ok(listed(&arches)),
+    };
+    Finding::advice("gpu", verdict)
+}
+
+fn nvidia_driver() -> Finding {
+    let Some(driver) = Driver::find() else {
+        return Finding::absent("libcuda", "running CUDA programs");
+    };
+    let verdict = match driver.too_old_for(CUDA) {
+        Some(why) => Err(miette!("{why}")),
+        None => Ok(driver.main_library().display().to_string()),
+    };
+    Finding::advice("libcuda", verdict)
+}
+
+impl Finding {
+    fn absent(subject: &'static str, purpose: &str) -> Self {
+        Self {
+            state: State::Absent,
+            ..Self::of(subject, Ok(format!("needed only for {purpose}")))
+        }
+    }
+
+    /// A finding about something that builds do not need.
+    fn advice(subject: &'static str, result: Result<String>) -> Self {
+        let mut finding = Self::of(subject, result);
+        if finding.state == State::Problem {
+            finding.state = State::Warning;
+        }
+        finding
+    }
+
+    fn of(subject: &'static str, result: Result<String>) -> Self {
+        let (state, detail, cure) = match result {
+            Ok(detail) => (State::Ok, detail, None),
+            Err(report) => (
+                State::Problem,
+                format!("{report:#}"),
+                report.help().map(|cure| cure.to_string()),
+            ),
+        };
+        Self {
+            subject,
+            state,
+            detail,
+            cure,
+        }
+    }
+
+    fn lines(&self) -> String {
+        let state = match self.state {
+            State::Ok => "ok",
+            State::Absent => "absent",
+            State::Warning => "warning",
+            State::Problem => "PROBLEM",
+        };
+        let cure = self.cure.iter().flat_map(|cure| cure.lines());
+        let mut lines = vec![format!("{state:<8}{:<12} {}", self.subject, self.detail)];
+        lines.extend(cure.map(|line| format!("{:21}{line}", "")));
+        lines.join("\n")
+    }
+}

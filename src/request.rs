@@ -1,0 +1,201 @@
+//! The options and first steps that the commands on targets share.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::Args;
+use miette::{IntoDiagnostic, Result};
+use specnix_plan::{NodeId, Plan, PlannedTarget};
+use specnix_project::{Adjustments, LOCK_FILE, Options, Project, ProjectEngine, ProjectPlanner};
+use specnix_resolve::{BUILTINS_VERSION, Lock};
+
+use super::builders::BuilderArgs;
+use super::cache_options::{CacheArgs, CacheChoice};
+use super::macros::MacroArgs;
+use super::native::ArchArg;
+use super::{Context, Printer};
+
+/// How to go about locking and building.
+#[derive(Args, Default)]
+pub(crate) struct WorkArgs {
+    /// Run N jobs at once [default: one for each processor]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Open no connection; fail if something must be downloaded
+    #[arg(long)]
+    offline: bool,
+    /// Refuse the manifest's replacements, and use the sources that the specs name
+    #[arg(long)]
+    exact_sources: bool,
+    /// Run every compile whole, as Nix does, and cache none
+    #[arg(long)]
+    no_compile_cache: bool,
+    #[command(flatten)]
+    remote: BuilderArgs,
+    #[command(flatten)]
+    caches: CacheArgs,
+}
+
+/// What to change in the targets that are named.
+#[derive(Args)]
+pub(crate) struct TargetArgs {
+    /// Build for these GPU architectures, such as 80,90a or "8.6;9.0"; `native` is this machine's
+    #[arg(long, value_name = "LIST")]
+    arch: Option<ArchArg>,
+    /// Skip %check
+    #[arg(long)]
+    nocheck: bool,
+    #[command(flatten)]
+    macros: MacroArgs,
+    #[command(flatten)]
+    work: WorkArgs,
+}
+
+/// One target, and what to change in it.
+#[derive(Args)]
+pub(crate) struct OneTarget {
+    /// A target of the project, or a FILE.spec
+    pub(crate) target: String,
+    #[command(flatten)]
+    pub(crate) settings: TargetArgs,
+}
+
+/// The plan of the targets that a command names.
+pub(crate) struct Request<'a> {
+    pub(crate) engine: ProjectEngine<'a>,
+    pub(crate) plan: Plan,
+    /// The pins that the plan was made from.
+    pub(crate) lock: Lock,
+    /// The specs that were read for it, with the files that they include.
+    pub(crate) spec_files: BTreeSet<PathBuf>,
+    /// The targets' names, in the order given.
+    pub(crate) names: Vec<String>,
+}
+
+impl Request<'_> {
+    /// The first target, which for most commands is the only one.
+    pub(crate) fn target(&self) -> &PlannedTarget {
+        &self.plan.targets[&self.names[0]]
+    }
+
+    /// The targets' views, and the paths that they link to, without which they are of no use.
+    pub(crate) fn goals(&self) -> Vec<NodeId> {
+        let views = self.names.iter().map(|name| &self.plan.targets[name].view);
+        let linked = (views.clone()).flat_map(|view| self.plan.graph[view].recipe.inputs());
+        views.chain(linked).cloned().collect()
+    }
+}
+
+impl WorkArgs {
+    pub(crate) fn engine<'a>(
+        &self,
+        context: &'a Context,
+        project: Project,
+    ) -> Result<ProjectEngine<'a>> {
+        let options = Options {
+            jobs: self.jobs,
+            offline: self.offline,
+            exact_sources: self.exact_sources,
+            compile_client: Some(std::env::current_exe().into_diagnostic()?),
+            no_compile_cache: self.no_compile_cache,
+        };
+        let caches = self.caches.choose(&project, self.offline)?;
+        let mut engine = ProjectEngine::new(project, context.store()?, options, &context.progress)?;
+        engine.set_caches(caches.open_all(&context.printer)?);
+        self.remote.add_to(engine, context)
+    }
+}
+
+impl TargetArgs {
+    /// The caches and keys that these options and the settings name.
+    pub(crate) fn caches(&self, project: &Project) -> Result<CacheChoice> {
+        self.work.caches.choose(project, self.work.offline)
+    }
+
+    pub(crate) fn plan<'a>(&self, context: &'a Context, targets: &[String]) -> Result<Request<'a>> {
+        let printer = &context.printer;
+        let mut adjustments = Adjustments {
+            with: self.macros.with.clone(),
+            without: self.macros.without.clone(),
+            define: self.macros.define.clone(),
+            undefine: self.macros.undefine.clone(),
+            nocheck: self.nocheck,
+            arches: None,
+        };
+        let built_in = || crate::built_in::open(&context.store()?);
+        let choose = |adjustments: &_| Project::choose_or(Some(&built_in), targets, adjustments);
+        if let Some(arch) = &self.arch {
+            adjustments.arches = Some(arch.resolve(printer, || choose(&adjustments))?);
+        }
+        let (project, choices) = choose(&adjustments)?;
+        let engine = self.work.engine(context, project)?;
+        let planned = ProjectPlanner::new(&engine).plan(&choices)?;
+        if let Some(version) = planned.other_builtins {
+            printer.warning(format_args!(
+                "{LOCK_FILE} was made with version {version} of specnix's macros and wrappers, and \
+                 this specnix has version {BUILTINS_VERSION}, so it can reuse nothing that was built \
+                 with that lock; use your team's specnix, or move everyone on with `specnix lock`"
+            ));
+        }
+        if engine.project.is_saved && !planned.unlocked.is_empty() {
+            printer.warning(format_args!(
+                "{} pins that this needs are not in {LOCK_FILE}, so another machine may get \
+                 other versions; put the settings in specnix.toml and run `specnix lock`",
+                planned.unlocked.len()
+            ));
+        }
+        for warning in &planned.warnings {
+            printer.warning(warning);
+        }
+        for change in &planned.unlocked {
+            printer.detail(change);
+        }
+        Ok(Request {
+            engine,
+            plan: planned.plan,
+            lock: planned.lock,
+            spec_files: planned.spec_files,
+            names: choices.into_iter().map(|choice| choice.name).collect(),
+        })
+    }
+}
+
+impl OneTarget {
+    pub(crate) fn plan<'a>(&self, context: &'a Context) -> Result<Request<'a>> {
+        self.settings
+            .plan(context, std::slice::from_ref(&self.target))
+    }
+}
+
+/// Prints the warnings, and each way in which a build is not the one that its spec describes.
+pub(crate) fn show_notices(printer: &Printer, plan: &Plan) {
+    show_warnings(printer, plan);
+    for build in plan.builds.values() {
+        let label = &build.label;
+        for replacement in &build.replacements {
+            printer.warning(format_args!("{label}: {replacement}"));
+        }
+        if let Some(reduced) = &build.reduced {
+            printer.warning(format_args!("{label} is a reduced build: {reduced}"));
+        }
+    }
+}
+
+/// Prints what evaluating and planning the specs gave cause to warn of, each thing once.
+pub(crate) fn show_warnings(printer: &Printer, plan: &Plan) {
+    let mut shown = BTreeSet::new();
+    for build in plan.builds.values() {
+        let source = &build.unit.source;
+        for warning in &source.warnings {
+            if shown.insert((&source.shown_path, warning.to_string())) {
+                printer.diagnostic(warning);
+            }
+        }
+        for warning in &build.warnings {
+            if shown.insert((&source.shown_path, warning.clone())) {
+                printer.warning(format_args!("{}: {warning}", source.shown_path));
+            }
+        }
+    }
+}
