@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::lock;
 
 /// How often a waiter asks whether it is still wanted.
-const PATIENCE: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// A place in the queue. Lower goes first, so that older units finish before newer ones start.
 pub type Rank = (u64, usize);
@@ -68,7 +68,8 @@ impl Pool {
             if fits && state.waiting.first() == Some(&rank) {
                 break true;
             }
-            (state, _) = (self.changed.wait_timeout(state, PATIENCE)).expect("no holder panics");
+            (state, _) =
+                (self.changed.wait_timeout(state, POLL_INTERVAL)).expect("no holder panics");
             if stopped() {
                 break false;
             }

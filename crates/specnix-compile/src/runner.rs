@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use specnix_sandbox::{Access, Finished, Mount, Request, Root, Seen};
 
@@ -12,9 +11,6 @@ use super::files::{CLOCK_MARKER, Lookups};
 use super::pool::{Rank, Slot};
 use super::unit::DATE_VARIABLE;
 use super::{Action, Declined, Pool, Snapshot, TEMPORARY_FOLDER, Trace};
-
-/// How often a running action asks whether it is still wanted.
-const PATIENCE: Duration = Duration::from_millis(200);
 
 /// Somewhere to run actions.
 pub trait Runner: Send + Sync {
@@ -107,28 +103,16 @@ impl SandboxRunner {
     /// Runs a job that has its slot.
     pub fn watch(job: &Job<'_>, _: Slot<'_>) -> Result<Execution, Declined> {
         let (request, mut trace) = job.request()?;
-        let stream = |name| fs_err::File::create(job.home.join(name)).map(fs_err::File::into_file);
-        let (stdout, stderr) = (stream("stdout")?, stream("stderr")?);
-        let (running, mut watcher) = request.spawn_watched(stdout.into(), stderr.into())?;
-        while let Some(watcher) = &mut watcher {
-            match watcher.next(PATIENCE)? {
-                Seen::Call(access, paths) => {
-                    for path in paths {
-                        let odd = || {
-                            Declined::needs(
-                                "uses a name that is not UTF-8,",
-                                path.to_string_lossy(),
-                            )
-                        };
-                        trace.prepare(access, path.to_str().ok_or_else(odd)?)?;
-                    }
-                }
-                Seen::Nothing if (job.is_stopped)() => return Err(Declined::Stopped),
-                Seen::Nothing => {}
-                Seen::End => break,
+        let finished = request.run_watched(job.home, |seen| match seen {
+            Seen::Path(access, path) => {
+                let odd =
+                    || Declined::needs("uses a name that is not UTF-8,", path.to_string_lossy());
+                trace.prepare(access, path.to_str().ok_or_else(odd)?)
             }
-        }
-        Ok(Execution::new(running.wait()?, trace))
+            Seen::Nothing if (job.is_stopped)() => Err(Declined::Stopped),
+            Seen::Nothing => Ok(()),
+        })?;
+        Ok(Execution::new(finished, trace))
     }
 }
 

@@ -5,7 +5,6 @@
 use std::collections::HashSet;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use specnix_sandbox::{JOBS_VARIABLE, Request, Seen, Streams, for_each_line};
 
@@ -79,21 +78,14 @@ fn files_below(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 fn run_watched(request: &Request, out: &Path) -> Result<Report, AgentError> {
-    let stream = |name| fs_err::File::create(out.join(name)).map(fs_err::File::into_file);
-    let (stdout, stderr) = (stream("stdout")?, stream("stderr")?);
-    let (running, mut watcher) = request.spawn_watched(stdout.into(), stderr.into())?;
-    let (mut calls, mut seen) = (Vec::new(), HashSet::new());
-    while let Some(watcher) = &mut watcher {
-        match watcher.next(Duration::from_mins(1))? {
-            Seen::Call(access, paths) => {
-                let named = paths.iter().map(|it| (access, it.display().to_string()));
-                calls.extend(named.filter(|call| seen.insert(call.clone())));
-            }
-            Seen::Nothing => {}
-            Seen::End => break,
+    let (mut calls, mut known) = (Vec::new(), HashSet::new());
+    let finished = request.run_watched::<AgentError>(out, |seen| {
+        if let Seen::Path(access, path) = seen {
+            let call = (access, path.display().to_string());
+            calls.extend(known.insert(call.clone()).then_some(call));
         }
-    }
-    let finished = running.wait()?;
+        Ok(())
+    })?;
     Ok(Report { finished, calls })
 }
 

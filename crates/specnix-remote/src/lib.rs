@@ -29,7 +29,7 @@ use specnix_store::Store;
 const FIRST_REST: Duration = Duration::from_secs(30);
 const LONGEST_REST: Duration = Duration::from_mins(16);
 /// How often a waiter asks whether it is still wanted.
-const PATIENCE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Which steps go to the builders.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -130,7 +130,7 @@ impl Builders {
             if let Some(remote) = self.choose(&mut loads) {
                 return Some(remote);
             }
-            (loads, _) = (self.freed.wait_timeout(loads, PATIENCE)).expect("no holder panics");
+            (loads, _) = (self.freed.wait_timeout(loads, POLL_INTERVAL)).expect("no holder panics");
         }
         None
     }

@@ -19,7 +19,7 @@ use specnix_store::{Scratch, Store, StorePath};
 
 use super::agent::{AGENT_COMMAND, LINE_MARK};
 use super::request::{FILES, InputArchive, REPORT, RemoteRequest, Report};
-use super::{Machine, PATIENCE};
+use super::{Machine, POLL_INTERVAL};
 
 const EXPRESSIONS: [(&str, &str); 2] = [
     (
@@ -267,7 +267,7 @@ fn follow(
     });
     let mut said = Vec::new();
     loop {
-        match lines.recv_timeout(PATIENCE) {
+        match lines.recv_timeout(POLL_INTERVAL) {
             Ok(text) => match text.split_once(LINE_MARK.trim_end()) {
                 Some((_, text)) => line(text.strip_prefix(' ').unwrap_or(text)),
                 None if is_telling(&text) => said.push(text.trim().to_owned()),

@@ -59,7 +59,7 @@ pub(super) enum Action {
         address_space: Option<u64>,
     },
     Disguise(super::disguise::Change),
-    /// Installs this seccomp filter, for a [`Watcher`](super::Watcher).
+    /// Installs this seccomp filter, whose calls the caller then answers.
     Watch(Vec<libc::sock_filter>),
     /// The first argument is the program.
     Execute {

@@ -35,7 +35,7 @@ pub use report::{Exit, Finished, Usage};
 pub use request::{Limits, Mount, Request, Root};
 pub use running::{Captured, Running, Stopper, Streams, probe};
 pub use visit::Visit;
-pub use watch::{Access, Seen, Watcher};
+pub use watch::{Access, Seen};
 
 /// Tells a script how many jobs to run.
 pub const JOBS_VARIABLE: &str = "SPECNIX_JOBS";

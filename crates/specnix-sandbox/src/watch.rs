@@ -4,9 +4,9 @@
 //! caller fill a mounted folder on demand, and so learn exactly which paths were looked at.
 
 use std::ffi::OsString;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 use std::{io, mem, ptr};
@@ -15,7 +15,7 @@ use libc::{c_int, c_long, seccomp_notif, sock_filter};
 
 use super::action::Action;
 use super::seccomp::{self, AUDIT_ARCH_X86_64, Notice, jump, load, verdict};
-use super::{Error, Request, Running, Streams, setup};
+use super::{Error, Finished, Request, Streams, setup};
 
 /// What a program is about to do with a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -32,23 +32,13 @@ pub enum Access {
     Change,
 }
 
-/// What a [`Watcher`] saw.
+/// What a watched process is doing.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Seen {
-    /// A call with these absolute paths. It goes on when the watcher is next asked.
-    Call(Access, Vec<PathBuf>),
-    /// No call came in time.
+    /// It is held at a call that names this absolute path.
+    Path(Access, PathBuf),
+    /// It has made no such call for a moment.
     Nothing,
-    /// Every process has ended.
-    End,
-}
-
-/// Sees the calls of one sandbox. Once it is dropped, they fail.
-#[derive(Debug)]
-pub struct Watcher {
-    listener: OwnedFd,
-    held: Option<u64>,
-    started: bool,
 }
 
 /// Where a call has a path: the index of the argument, and whether a folder's descriptor precedes it.
@@ -96,25 +86,27 @@ const CALLS: [(c_long, Access, &[PathArgument]); 30] = [
 const SET_FLAGS: u32 = 0x4008_2104;
 const SYNC_WAKE_UP: c_long = 1;
 const PAGE: u64 = 4096;
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 impl Request {
-    /// Starts the process with no input, under watch from just after its own `execve`.
-    ///
-    /// There is no watcher if the set-up failed, and [`Running::wait`] then tells why.
-    pub fn spawn_watched(
+    /// Runs the process with no input, and shows `see` each path that it names after its own
+    /// `execve`. An error of `see` ends it. Its output goes to `stdout` and `stderr` in `folder`.
+    pub fn run_watched<E: From<Error> + From<io::Error>>(
         &self,
-        stdout: Stdio,
-        stderr: Stdio,
-    ) -> Result<(Running, Option<Watcher>), Error> {
+        folder: &Path,
+        mut see: impl FnMut(Seen) -> Result<(), E>,
+    ) -> Result<Finished, E> {
         let mut actions = setup::actions(self)?;
         actions.insert(actions.len() - 1, Action::Watch(filter()));
+        let stream = |name| fs_err::File::create(folder.join(name)).map(fs_err::File::into_file);
         let streams = Streams {
             stdin: Stdio::null(),
-            stdout,
-            stderr,
+            stdout: stream("stdout")?.into(),
+            stderr: stream("stderr")?.into(),
         };
+        // There is no listener if the set-up failed, and waiting then tells why.
         let (running, listener) = self.start_filtered(actions, streams)?;
-        let watcher = listener.map(|listener| {
+        if let Some(listener) = listener {
             // SAFETY: takes no pointer. Kernels before 6.6 refuse it, and are only slower.
             unsafe {
                 libc::syscall(
@@ -124,34 +116,22 @@ impl Request {
                     SYNC_WAKE_UP,
                 )
             };
-            Watcher {
-                listener,
-                held: None,
-                started: false,
+            let mut has_started = false;
+            loop {
+                match seccomp::next_call(&listener, POLL_INTERVAL)? {
+                    Notice::Call(call) => {
+                        // Until its first `execve` is through, it is a copy of us that may not be read.
+                        if mem::replace(&mut has_started, true) {
+                            describe(&call)?.into_iter().try_for_each(&mut see)?;
+                        }
+                        seccomp::answer(&listener, call.id, None)?;
+                    }
+                    Notice::Nothing => see(Seen::Nothing)?,
+                    Notice::End => break,
+                }
             }
-        });
-        Ok((running, watcher))
-    }
-}
-
-impl Watcher {
-    /// Lets the held call go on, and waits at most `timeout` for the next.
-    pub fn next(&mut self, timeout: Duration) -> io::Result<Seen> {
-        if let Some(id) = self.held.take() {
-            seccomp::answer(&self.listener, id, None)?;
         }
-        let call = match seccomp::next_call(&self.listener, timeout)? {
-            Notice::Call(call) => call,
-            Notice::Nothing => return Ok(Seen::Nothing),
-            Notice::End => return Ok(Seen::End),
-        };
-        self.held = Some(call.id);
-        // Until its first `execve` is through, the process is a copy of ours that may not be read.
-        if mem::replace(&mut self.started, true) {
-            describe(&call)
-        } else {
-            Ok(Seen::Nothing)
-        }
+        Ok(running.wait()?)
     }
 }
 
@@ -159,7 +139,7 @@ impl Watcher {
     clippy::cast_possible_truncation,
     reason = "an `int` argument is the low half of its register"
 )]
-fn describe(call: &seccomp_notif) -> io::Result<Seen> {
+fn describe(call: &seccomp_notif) -> io::Result<Vec<Seen>> {
     let (number, args) = (c_long::from(call.data.nr), call.data.args);
     let known = CALLS.iter().find(|(known, ..)| *known == number);
     let &(_, access, arguments) = known.expect("the filter reports only these calls");
@@ -181,7 +161,7 @@ fn describe(call: &seccomp_notif) -> io::Result<Seen> {
             paths.push(fs_err::read_link(folder)?.join(path));
         }
     }
-    Ok(Seen::Call(access, paths))
+    Ok(paths.into_iter().map(|it| Seen::Path(access, it)).collect())
 }
 
 fn access_of_open(flags: c_int) -> Access {
