@@ -1,7 +1,7 @@
 //! `specnix cache`
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fs_err::os::unix::fs::OpenOptionsExt;
 use miette::{IntoDiagnostic, Result, miette};
@@ -13,7 +13,7 @@ use super::cache_options::CacheChoice;
 use super::provenance::{self, ProvenanceArgs};
 use super::push::{PushArgs, show_pushed};
 use super::request::{Request, TargetArgs, show_notices};
-use super::{Context, Printer, serve};
+use super::{Context, Printer, nix_engine, serve};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -41,6 +41,13 @@ enum Command {
     Pull(Box<Transfer>),
     /// Serve a cache over HTTP
     Serve(Box<serve::Args>),
+    /// Set a folder up that gives plain `nix build` the compile cache, and print Nix's setting for it
+    #[command(after_help = "Example:\n  sudo specnix cache nix /var/cache/specnix-nix")]
+    Nix {
+        /// A new folder, or one to renew
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
 }
 
 #[derive(clap::Args)]
@@ -70,6 +77,7 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
         Command::Push(args) => push(args, context),
         Command::Pull(args) => pull(args, context),
         Command::Serve(args) => serve::run(args, context),
+        Command::Nix { folder } => nix_engine::install(folder, &context.printer),
     }
 }
 

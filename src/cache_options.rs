@@ -9,16 +9,16 @@ use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, miette};
 use specnix_cache::{Caches, KeyError, PublicKey, SecretKey, Storage, Token, Trust};
-use specnix_manifest::{CacheSetting, CacheUrl, Config};
+use specnix_manifest::{CacheSetting, CacheUrl, Config, TrustSetting};
 use specnix_project::Project;
 
 use super::Printer;
 
 const TOKEN_VARIABLE: &str = "SPECNIX_CACHE_TOKEN";
-const KEY_VARIABLE: &str = "SPECNIX_CACHE_KEY";
+pub(crate) const KEY_VARIABLE: &str = "SPECNIX_CACHE_KEY";
 
 /// Which caches to ask, and whom to believe.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct CacheArgs {
     /// Take results from this cache, before those of the settings: a folder, https://… or s3://…
     // It is parsed later, since clap would repeat a URL that holds a password.
@@ -48,11 +48,47 @@ pub(crate) struct CacheChoice {
 
 impl CacheArgs {
     pub(crate) fn choose(&self, project: &Project, offline: bool) -> Result<CacheChoice> {
-        let (config, manifest) = (Config::load()?, &project.manifest);
-        let of_project = manifest.caches.iter().map(|cache| CacheSetting {
+        let of_project = project.manifest.caches.iter().map(|cache| CacheSetting {
             project: Some(project.dir.clone()),
             ..cache.clone().relative_to(&project.dir)
         });
+        let trust = &project.manifest.trust;
+        self.join(Config::load()?, of_project.collect(), trust, offline)
+    }
+
+    /// The same outside any project.
+    pub(crate) fn choose_own(&self, config: Config, offline: bool) -> Result<CacheChoice> {
+        self.join(config, Vec::new(), &TrustSetting::default(), offline)
+    }
+
+    /// The same options with no path that depends on the working folder.
+    pub(crate) fn for_any_folder(&self) -> Result<Self> {
+        let here = std::env::current_dir().into_diagnostic()?;
+        let url = |text: &String| match CacheSetting::at(text.parse()?).relative_to(&here).url {
+            CacheUrl::Folder(folder) => Ok(folder.display().to_string()),
+            _ => Ok(text.clone()),
+        };
+        let key = |key: &String| Ok(PublicKey::from_argument(key)?.to_string());
+        Ok(Self {
+            urls: self.urls.iter().map(url).collect::<Result<_>>()?,
+            trust: self.trust.iter().map(key).collect::<Result<_>>()?,
+            agree: self.agree,
+            token_file: self.token_file.as_ref().map(|file| here.join(file)),
+        })
+    }
+
+    /// Trusts one more key.
+    pub(crate) fn trust(&mut self, key: &PublicKey) {
+        self.trust.push(key.to_string());
+    }
+
+    fn join(
+        &self,
+        config: Config,
+        of_project: Vec<CacheSetting>,
+        project_trust: &TrustSetting,
+        offline: bool,
+    ) -> Result<CacheChoice> {
         let mut settings: Vec<CacheSetting> = Vec::new();
         for cache in config.caches.into_iter().chain(of_project) {
             let is_same = |known: &&mut CacheSetting| known.url.is_same_place(&cache.url);
@@ -67,11 +103,11 @@ impl CacheArgs {
         }
         // A project could meet the user's standing quorum with keys of its own making.
         let has_quorum = self.agree.is_none() && config.trust.agree > Some(NonZeroUsize::MIN);
-        let project_keys = manifest.trust.keys.iter().filter(|_| !has_quorum);
+        let project_keys = project_trust.keys.iter().filter(|_| !has_quorum);
         let written = config.trust.keys.iter().chain(project_keys);
         let named = self.trust.iter().map(|key| PublicKey::from_argument(key));
         let keys = named.chain(written.map(|key| key.parse()));
-        let agree = self.agree.or(config.trust.agree.max(manifest.trust.agree));
+        let agree = self.agree.or(config.trust.agree.max(project_trust.agree));
         let mut choice = CacheChoice {
             settings,
             keys: keys.collect::<Result<_, _>>()?,
@@ -151,6 +187,11 @@ impl CacheChoice {
 
     /// The caches that may be reached. No connection is opened yet.
     pub(crate) fn open_all(&self, printer: &Printer) -> Result<Caches> {
+        let printer = printer.clone();
+        self.open_with(move |text| printer.warning(text))
+    }
+
+    pub(crate) fn open_with(&self, warn: impl Fn(&str) + Send + Sync + 'static) -> Result<Caches> {
         let trust = Trust::new(&self.keys, self.agree);
         if self.agree.get() > 1 && !trust.is_attainable() {
             return Err(miette!(
@@ -162,8 +203,6 @@ impl CacheChoice {
         }
         let reachable = self.settings.iter().filter(|it| self.may_reach(it));
         let storages = reachable.map(|it| self.open(it)).collect::<Result<_>>()?;
-        let printer = printer.clone();
-        let warn = move |text: &str| printer.warning(text);
         Ok(Caches::new(storages, trust, warn))
     }
 

@@ -9,6 +9,8 @@ mod built_in;
 mod bundle;
 mod cache;
 mod cache_options;
+mod cached;
+mod cc;
 mod compile_client;
 mod completions;
 mod debug;
@@ -20,12 +22,15 @@ mod export;
 mod fetch;
 mod graph;
 mod init;
+mod launcher_variables;
 mod list;
 mod lock;
 mod log;
+mod log_push;
 mod logging;
 mod macros;
 mod native;
+mod nix_engine;
 mod no_op;
 mod prep;
 mod printer;
@@ -69,6 +74,10 @@ enum Command {
         after_help = "Examples:\n  specnix build kineto-cu126\n  specnix build cutlass-cu126 --arch 90a -o cutlass\n  specnix build hello.spec --with tests"
     )]
     Build(build::Args),
+    /// Run any build with its compilers behind the compile cache
+    Cached(cached::Args),
+    /// Run one compile through the cache, as a compiler launcher
+    Cc(cc::Args),
     #[command(
         after_help = "Examples:\n  specnix eval hello.spec\n  specnix eval hello.spec --expand '%{_libdir}'"
     )]
@@ -150,7 +159,6 @@ struct Context {
     printer: Printer,
     progress: Progress,
     store_dir: Option<PathBuf>,
-    /// The project to use outside any other.
     /// The command line, which also tells what was left to its default.
     matches: ArgMatches,
 }
@@ -165,7 +173,9 @@ impl Context {
 
 fn main() -> ExitCode {
     if let Some(code) = compile_client::run_if_asked()
+        .or_else(cc::run_if_asked)
         .or_else(builders::run_if_asked)
+        .or_else(nix_engine::run_if_asked)
         .or_else(run::continue_if_asked)
     {
         return code;
@@ -185,7 +195,7 @@ fn main() -> ExitCode {
     // Progress bars go before the error comes.
     drop(context);
     match done {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(report) => {
             let store = global.store.or_else(|| Store::default_dir().ok());
             printer.diagnostic(disk::with_cure(report, store.as_deref()).as_ref());
@@ -201,8 +211,10 @@ fn enter(directory: Option<PathBuf>) -> Result<()> {
     })
 }
 
-fn run(command: Command, context: &Context) -> Result<()> {
-    match command {
+fn run(command: Command, context: &Context) -> Result<ExitCode> {
+    let done = match command {
+        Command::Cached(args) => return cached::run(&args, context),
+        Command::Cc(args) => return Ok(cc::run(&args.command, context.store_dir.clone())),
         Command::Build(args) => build::run(&args, context),
         Command::Eval(args) => eval::run(args, &context.printer),
         Command::Init(args) => init::run(&args, context),
@@ -225,5 +237,6 @@ fn run(command: Command, context: &Context) -> Result<()> {
         Command::Completions(args) => completions::run(&args, context),
         Command::Store(args) => store::run(&args, context),
         Command::Doctor => doctor::run(context),
-    }
+    };
+    done.map(|()| ExitCode::SUCCESS)
 }

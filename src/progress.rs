@@ -285,7 +285,7 @@ fn compiled(tally: &Tally, now: Option<Instant>) -> String {
     parts.join("; ")
 }
 
-fn span(time: Duration) -> String {
+pub(crate) fn span(time: Duration) -> String {
     match time.as_secs() {
         0..60 => format!("{:.1}s", time.as_secs_f64()),
         seconds @ 60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),

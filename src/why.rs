@@ -64,13 +64,13 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
         for reason in &why.reasons {
             printer.data(format_args!("  {}", reason.replace('\n', "\n    ")))?;
         }
-        show_compiles(printer, &why.compiles)?;
+        show_compiles(printer, "its last run compiled", &why.compiles)?;
     }
     Ok(())
 }
 
 /// A changed header can recompile thousands of units, so those with the same cause are grouped.
-fn show_compiles(printer: &Printer, misses: &[Miss]) -> Result<()> {
+pub(crate) fn show_compiles(printer: &Printer, lead: &str, misses: &[Miss]) -> Result<()> {
     let mut groups = BTreeMap::<_, Vec<&str>>::new();
     for miss in misses {
         let cause = (miss.whole, &miss.arches, &miss.reasons);
@@ -92,9 +92,7 @@ fn show_compiles(printer: &Printer, misses: &[Miss]) -> Result<()> {
             (false, []) => String::new(),
             (false, arches) => format!(" for {}", arches.join(", ")),
         };
-        printer.data(format_args!(
-            "  its last run compiled {named}{more}{how}, because"
-        ))?;
+        printer.data(format_args!("  {lead} {named}{more}{how}, because"))?;
         printer.lines(reasons.iter().map(|reason| format!("    {reason}")))?;
     }
     Ok(())

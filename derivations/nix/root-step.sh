@@ -10,6 +10,37 @@ fi
 work=$PWD
 mkdir layers root step build tmp "$out"
 
+bind_read_only() {
+    mount -o rbind "$1" "$2"
+    mount -o remount,bind,ro "$2"
+}
+
+bind_input() {
+    mkdir -p "$(dirname "step/$2")"
+    if [ -d "$1" ]; then mkdir "step/$2"; else : >"step/$2"; fi
+    bind_read_only "$1" "$work/step/$2"
+}
+
+copy_input() {
+    install -D -m 555 "$1" "step/$2"
+}
+
+copy_input "$script" script
+# shellcheck disable=SC1090 # calls of the two functions above, written by nodes.nix
+. "$placeInputsPath"
+
+jobs=$NIX_BUILD_CORES
+[ "$jobs" -gt 0 ] || jobs=$(nproc)
+
+# `specnix cache nix` makes that folder. Its engine has the compile cache, and gives the same bytes.
+if [ -e /specnix/run ] && printf '%s\n' "$@" | grep -q '^RPM_PACKAGE_NAME='; then
+    mount -t proc proc /proc
+    status=0
+    sh /specnix/run "$name" "$jobs" "$layersPath" "$out" "$@" || status=$?
+    # With this status it has run nothing, and has said why.
+    [ $status -eq 111 ] || exit $status
+fi
+
 most_layers=500
 count=0
 # Mounts the layers read from standard input at $1. Short names keep the options within a page.
@@ -40,25 +71,6 @@ else
     overlay "$work/root" <groups
 fi
 
-bind_read_only() {
-    mount -o rbind "$1" "$2"
-    mount -o remount,bind,ro "$2"
-}
-
-bind_input() {
-    mkdir -p "$(dirname "step/$2")"
-    if [ -d "$1" ]; then mkdir "step/$2"; else : >"step/$2"; fi
-    bind_read_only "$1" "$work/step/$2"
-}
-
-copy_input() {
-    install -D -m 555 "$1" "step/$2"
-}
-
-copy_input "$script" script
-# shellcheck disable=SC1090 # calls of the two functions above, written by nodes.nix
-. "$placeInputsPath"
-
 bind_read_only "$work/step" "$work/root/step"
 mount -o bind build root/build
 mount -o bind tmp root/tmp
@@ -66,9 +78,6 @@ mount -o bind "$out" root/out
 mount -o rbind /dev root/dev
 mount -t proc proc root/proc
 ip link set lo up
-
-jobs=$NIX_BUILD_CORES
-[ "$jobs" -gt 0 ] || jobs=$(nproc)
 
 # After chroot, the kernel would refuse the user namespace that maps user 1000.
 pivot_root root root/run

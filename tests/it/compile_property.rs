@@ -34,7 +34,7 @@ const HEADER: Ways = &[
 ];
 const OUTPUT: Ways = &[("", "-o $E.o"), ("", "-o op.o"), ("", "")];
 
-struct Compiler {
+pub(crate) struct Compiler {
     command: &'static str,
     /// Beside the ways that every compiler has.
     element: Ways,
@@ -45,7 +45,7 @@ struct Compiler {
     link: &'static str,
 }
 
-const GCC: Compiler = Compiler {
+pub(crate) const GCC: Compiler = Compiler {
     command: "g++ -fPIC -c",
     element: &[("", "-Wp,-DELEM=$E")],
     header: &[("export CPLUS_INCLUDE_PATH='inc dir'", "")],
@@ -64,7 +64,7 @@ const GCC: Compiler = Compiler {
     takes_file: "@options",
     link: "g++ -shared",
 };
-const NVCC: Compiler = Compiler {
+pub(crate) const NVCC: Compiler = Compiler {
     command: "nvcc -gencode arch=compute_80,code=sm_80 -Xcompiler -fPIC -x cu -c",
     element: &[
         ("", "-Xcompiler '-DELEM=$E'"),
@@ -87,7 +87,7 @@ const NVCC: Compiler = Compiler {
     takes_file: "--options-file options",
     link: "nvcc -arch=sm_80 -Xcompiler -fPIC -shared",
 };
-const HIPCC: Compiler = Compiler {
+pub(crate) const HIPCC: Compiler = Compiler {
     command: "hipcc -nogpuinc --offload-arch=gfx1100 -fPIC -c",
     element: &[("export HIPCC_COMPILE_FLAGS_APPEND=-DELEM=$E", "")],
     header: &[("export CPLUS_INCLUDE_PATH='inc dir'", "")],
@@ -152,12 +152,16 @@ fn make_up(compiler: &Compiler, number: u64, random: &mut Rng) -> String {
     )
 }
 
-fn holds_for(case: &Case, compiler: &Compiler, count: u64) {
+/// The calls of `check`, and how many they are.
+pub(crate) fn checks(compiler: &Compiler, count: u64) -> (String, u64) {
     let count = count * setting("SPECNIX_TEST_SCALE", 1);
     let mut random = Rng::with_seed(setting("SPECNIX_TEST_SEED", 14));
-    let checks: String = (0..count)
-        .map(|it| make_up(compiler, it, &mut random))
-        .collect();
+    let checks = (0..count).map(|it| make_up(compiler, it, &mut random));
+    (checks.collect(), count)
+}
+
+fn holds_for(case: &Case, compiler: &Compiler, count: u64) {
+    let (checks, count) = checks(compiler, count);
     let script = [include_str!("../data/compile/property.sh"), &checks].concat();
     let script = format!(
         "{}bash -s $out <<'SCRIPT'\n{script}SCRIPT\n",

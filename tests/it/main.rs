@@ -22,6 +22,7 @@ mod hardship;
 mod hip;
 mod installed;
 mod kineto;
+mod launcher;
 mod locking;
 mod manual;
 mod nix;

@@ -171,3 +171,28 @@ fn the_first_programs_are_what_their_source_assembles_to() {
         assert_eq!(section.data().unwrap(), bytes.collect::<Vec<_>>(), "{name}");
     }
 }
+
+#[test]
+fn with_the_engine_let_in_a_new_arch_costs_only_itself_and_the_paths_stay() {
+    let (case, mut nix) = (crate::support::case::Case::cuda("12.6"), Nix::new());
+    let (project, name) = (&case.project, case.name.as_str());
+    case.write("");
+    project.run(&["init"]).succeeded();
+    let engine = tempfile::tempdir().unwrap();
+    let setting = project.run(&["cache", "nix", engine.path().to_str().unwrap()]);
+    nix.1 = setting.succeeded().stdout;
+    let both = "sm_80 0 compiled, 1 reused; sm_90 1 compiled, 0 reused; 0 ran whole";
+    for (arches, said) in [("80", "sm_80 1 compiled, 0 reused"), ("80 90", both)] {
+        case.write(&format!(
+            "test ! -e /specnix
+            echo '__global__ void k(int *p) {{ *p = 1; }}' >k.cu
+            /usr/local/cuda/bin/nvcc $(for it in {arches}; do echo -gencode arch=compute_$it,code=sm_$it; done) -c k.cu -o $out/k.o"
+        ));
+        // Nix checks a recorded step's bytes, and gives it the path that it has with no engine.
+        project.run(&["lock", "--results", name]).succeeded();
+        nix.around(project.command(&["fetch", "--nix", name]))
+            .succeeded();
+        nix.build(project, &[name]).succeeded().said(&[said]);
+    }
+    nix.assert_same_payloads(project, &project.build(&[name])["targets"][0]);
+}

@@ -12,7 +12,9 @@ use std::time::Instant;
 use specnix_base::digest::Digest;
 use specnix_base::lock;
 use specnix_cache::{Ledger, Vouchers};
-use specnix_compile::{Compiles, Pool, Runner, SandboxRunner, Service, ServiceSettings, Tally};
+use specnix_compile::{
+    Client, Compiles, Pool, Runner, SandboxRunner, Service, ServiceSettings, Tally,
+};
 use specnix_plan::{Graph, Local, NodeId, Recipe};
 use specnix_remote::NixRunner;
 use specnix_sandbox::Usage;
@@ -145,7 +147,7 @@ impl<'a> BuildRun<'a> {
             let listener = (self.executor.outbox.clone()).map(|outbox| {
                 Box::new(move |it: &Compiles| announce(&outbox, Made::Compiles(it.clone()))) as _
             });
-            let caches = &self.executor.caches;
+            let (client, caches) = (Client::find(client)?, &self.executor.caches);
             *service = Some(Service::new(store, client, running, caches, listener)?.into());
         }
         Ok(service.clone())

@@ -84,6 +84,11 @@ impl Caches {
         self.0.sources.is_empty()
     }
 
+    /// Whether one of them has turned out to be out of reach.
+    pub fn has_given_up(&self) -> bool {
+        (self.0.sources.iter()).any(|it| it.is_given_up.load(Ordering::Relaxed))
+    }
+
     /// Whose records count.
     pub fn trust(&self) -> &Trust {
         &self.0.trust

@@ -7,8 +7,9 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use specnix_base::digest::Digest;
+use specnix_sandbox::{HOST_TEMPORARY_FOLDER, WORKING_FOLDER};
 
-use super::{Compiler, Stage};
+use super::{Compiler, Stage, TEMPORARY_FOLDER};
 
 /// Raise it when a result that is stored under a key could be wrong for that key.
 pub(super) const KEY_VERSION: u32 = 2;
@@ -104,6 +105,20 @@ impl Action {
 
     pub(super) fn lacks_arch_list(&self) -> bool {
         self.args.last().is_some_and(|script| script.contains(TRAP))
+    }
+
+    /// Whether it runs outside a sandbox. The key holds that, so no sandbox takes its results.
+    pub(super) fn is_on_host(&self) -> bool {
+        self.cwd == WORKING_FOLDER
+    }
+
+    /// Where it keeps temporary files.
+    pub(super) fn temporary_folder(&self) -> &'static str {
+        if self.is_on_host() {
+            HOST_TEMPORARY_FOLDER
+        } else {
+            TEMPORARY_FOLDER
+        }
     }
 
     /// A path as the action's programs take it.

@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use specnix_base::digest::Digest;
 use specnix_sandbox::{Exit, Finished};
 
 use super::action::TRAP;
-use super::action_cache::{ActionCache, ActionResult, Completed, Temporary};
+use super::action_cache::{ActionCache, ActionResult, Completed, Cost, Temporary};
 use super::driver::entered_files;
-use super::files::Lookups;
+use super::files::{FOLDER_VARIABLE, Lookups};
 use super::graph::STAND_IN;
 use super::protocol::Reply;
 use super::schedule::QueuePlace;
@@ -34,6 +35,7 @@ pub(super) struct NewOutputs {
     pub(super) reply: Reply,
     lookups: Lookups,
     needs_arch_list: bool,
+    cpu: Duration,
     /// Holds its temporary files.
     folder: PathBuf,
 }
@@ -81,6 +83,7 @@ impl CachedRunner<'_> {
             reply,
             mut lookups,
             needs_arch_list,
+            cpu,
             folder,
         } = self.run_uncached(action, supply)?;
         if lookups.clock {
@@ -91,28 +94,37 @@ impl CachedRunner<'_> {
             // clang's `__TIMESTAMP__` is the date too, where gcc's is the time of the file.
             lookups.clock = action.compiler != Compiler::Clang;
         }
-        let local = self.cache.local();
-        let reads = self.cache.reads(lookups, self.snapshot)?;
-        let mut result = ActionResult::new(local, &reads, &reply)?;
-        result.needs_arch_list = needs_arch_list;
-        let mut entered = Vec::new();
+        let host = self.snapshot.host();
+        let names_folder = |bytes: &[u8]| host.is_some_and(|it| it.is_named_in(bytes));
+        let mut is_bound = reply.texts().any(names_folder);
+        let (local, mut shows_trap) = (self.cache.local(), false);
+        let (mut entered, mut temporaries) = (Vec::new(), Vec::new());
         for name in action.outputs.iter().filter(|_| !needs_arch_list) {
             let bytes = read_output(&folder.join(name), action)?;
+            is_bound |= names_folder(&bytes);
             let digest = if action.kind == Kind::Step(Stage::Preprocess) {
                 // With `-g3` the text lists every macro, and so shows the trap.
-                result.needs_arch_list |= action.lacks_arch_list() && mentions(&bytes, TRAP);
+                shows_trap |= action.lacks_arch_list() && mentions(&bytes, TRAP);
                 entered = entered_files(&bytes);
                 Digest::of(&bytes)
             } else {
                 local.add_blob(&bytes)?
             };
             let has_stand_ins = mentions(&bytes, STAND_IN);
-            result.temporaries.push(Temporary {
+            temporaries.push(Temporary {
                 digest,
                 has_stand_ins,
             });
         }
-        result.entered = local.add_blob(&entered)?;
+        (lookups.variables).extend(is_bound.then(|| FOLDER_VARIABLE.into()));
+        let reads = self.cache.reads(lookups, self.snapshot)?;
+        let result = ActionResult {
+            needs_arch_list: needs_arch_list || shows_trap,
+            temporaries,
+            entered: local.add_blob(&entered)?,
+            cost: Cost(host.map_or(0, |_| cpu.as_millis().try_into().unwrap_or(u64::MAX))),
+            ..ActionResult::new(local, &reads, &reply)?
+        };
         self.cache.keep(action, &result)?;
         Ok(Completed {
             result,
@@ -153,7 +165,11 @@ impl CachedRunner<'_> {
         };
         if action.kind == Kind::DryRun {
             let printed = String::from_utf8_lossy(&reply.stderr);
-            reply.stderr = action.compiler.driver().steady(&printed).into_bytes();
+            reply.stderr = action
+                .compiler
+                .driver()
+                .steady(action, &printed)
+                .into_bytes();
         }
         // A compiler may pass over a file that it cannot write, and only the last action can write.
         let may_write = action.is_last() || action.kind == Kind::DryRun;
@@ -177,6 +193,7 @@ impl CachedRunner<'_> {
             needs_arch_list: verdict(action, &execution.finished, &reply.stderr)?,
             reply,
             lookups: execution.lookups,
+            cpu: usage.cpu,
             folder,
         })
     }

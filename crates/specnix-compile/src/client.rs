@@ -39,6 +39,13 @@ impl Client {
         Ok(Self(files))
     }
 
+    /// The client that was [copied](Self::copy_to) to this folder.
+    pub fn in_folder(folder: &Path) -> io::Result<Self> {
+        let named = |file: fs_err::DirEntry| (file.file_name().display().to_string(), file.path());
+        let files = fs_err::read_dir(folder)?.map(|file| file.map(named));
+        files.collect::<io::Result<_>>().map(Self)
+    }
+
     /// The words that start the program, if all its files are in this folder.
     pub fn command_in(&self, folder: &str) -> Vec<String> {
         let program = format!("{folder}/{PROGRAM}");

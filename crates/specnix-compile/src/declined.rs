@@ -30,6 +30,8 @@ pub enum Declined {
     OutOfDisk,
     #[error("its caller has gone, or another of its steps has failed")]
     Stopped,
+    #[error("compiles cannot be watched here ({0})")]
+    Unwatchable(String),
     #[error(transparent)]
     Sandbox(Arc<specnix_sandbox::Error>),
     #[error(transparent)]
@@ -48,12 +50,18 @@ impl Declined {
         Self::Needs { action, path }
     }
 
+    pub(super) fn with_causes(&self) -> String {
+        let causes = std::iter::successors(std::error::Error::source(self), |it| it.source());
+        causes.fold(self.to_string(), |text, cause| format!("{text}: {cause}"))
+    }
+
     /// Whether the cause lies in the machine and not in the command, so that the log must show it.
     pub(super) fn is_trouble(&self) -> bool {
         matches!(
             self,
             Self::OutOfMemory { .. }
                 | Self::OutOfDisk
+                | Self::Unwatchable(_)
                 | Self::Sandbox(_)
                 | Self::Store(_)
                 | Self::Io(_)

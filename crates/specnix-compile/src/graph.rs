@@ -11,13 +11,13 @@ use std::thread;
 use regex::bytes::{NoExpand, Regex};
 use specnix_base::digest::Digest;
 
-use super::action_cache::{ActionResult, Completed, Part};
+use super::action_cache::{ActionResult, Completed, Cost, Part};
 use super::cached_runner::CachedRunner;
 use super::driver::{Plan, Step};
 use super::files::{Reads, below};
 use super::protocol::Reply;
 use super::unit::Unit;
-use super::{Action, Declined, Stage, TEMPORARY_FOLDER, lock, mentions};
+use super::{Action, Declined, Stage, lock, mentions};
 
 /// Begins the names that temporary files have while an action runs.
 pub(super) const STAND_IN: &str = "specnix_7fffffff_file";
@@ -34,6 +34,8 @@ pub(super) struct Compiled {
     pub(super) arches: Vec<(String, bool)>,
     /// Whether its text uses `__CUDA_ARCH_LIST__`.
     pub(super) needs_arch_list: bool,
+    /// What its reused actions took when they ran.
+    pub(super) saved: Cost,
 }
 
 /// Gives what a unit's command would, from as many kept results as still hold.
@@ -56,6 +58,7 @@ pub(super) fn compile(unit: &Unit<'_>, runner: &CachedRunner<'_>) -> Result<Comp
         unit,
         runner,
         plan: &plan,
+        temporary_folder: whole.temporary_folder(),
         results: plan.steps.iter().map(|_| OnceLock::new()).collect(),
     };
     let mut steps = graph.run()?;
@@ -75,6 +78,7 @@ pub(super) fn compile(unit: &Unit<'_>, runner: &CachedRunner<'_>) -> Result<Comp
     {
         let result = ActionResult {
             arches: compiled.arches.iter().map(|it| it.0.clone()).collect(),
+            cost: steps.iter().map(|(_, it)| it.result.cost).sum(),
             parts: steps
                 .iter()
                 .map(|(action, it)| Part::new(action, &it.result))
@@ -88,6 +92,7 @@ pub(super) fn compile(unit: &Unit<'_>, runner: &CachedRunner<'_>) -> Result<Comp
 
 impl From<Completed> for Compiled {
     fn from(completed: Completed) -> Self {
+        let saved = completed.saved();
         let arches = completed.result.arches.into_iter();
         Self {
             reply: completed.reply,
@@ -95,6 +100,7 @@ impl From<Completed> for Compiled {
             ran: completed.ran_in.is_some(),
             arches: arches.map(|arch| (arch, false)).collect(),
             needs_arch_list: false,
+            saved,
         }
     }
 }
@@ -103,6 +109,7 @@ struct ActionGraph<'a> {
     unit: &'a Unit<'a>,
     runner: &'a CachedRunner<'a>,
     plan: &'a Plan,
+    temporary_folder: &'static str,
     /// For each step, what it gave. The first to ask finds or runs it.
     results: Vec<OnceLock<Result<Ready, Declined>>>,
 }
@@ -149,6 +156,7 @@ impl ActionGraph<'_> {
             stderr: self.plan.warnings.clone().into_bytes(),
             ..Reply::default()
         };
+        let saved = steps.iter().map(|(_, it)| it.saved()).sum();
         let (mut entered, mut ran) = (Vec::new(), Vec::new());
         for (step, (action, completed)) in self.plan.steps.iter().zip(steps) {
             let named = |text| self.with_true_names(step, action, text);
@@ -175,6 +183,7 @@ impl ActionGraph<'_> {
             arches: arches.collect(),
             ran: ran.contains(&true),
             needs_arch_list: self.runner.needs_arch_list.load(Ordering::Relaxed),
+            saved,
         })
     }
 
@@ -211,7 +220,7 @@ impl ActionGraph<'_> {
             ));
         }
 
-        let folder = match below(TEMPORARY_FOLDER, &self.plan.folder) {
+        let folder = match below(self.temporary_folder, &self.plan.folder) {
             _ if !is_join || self.plan.folder.is_empty() => STAND_IN,
             Some(folder) if is_plain(folder) => folder,
             _ => {
@@ -288,8 +297,8 @@ impl ActionGraph<'_> {
         // One true name may begin another.
         renames.sort_by_key(|(_, name)| std::cmp::Reverse(name.len()));
         let folder = format!("{}/", self.plan.folder);
-        renames
-            .extend((folder != "/").then(|| (format!("{TEMPORARY_FOLDER}/{STAND_IN}/"), folder)));
+        let stand_in = format!("{}/{STAND_IN}/", self.temporary_folder);
+        renames.extend((folder != "/").then_some((stand_in, folder)));
         renames
     }
 

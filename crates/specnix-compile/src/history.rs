@@ -5,21 +5,23 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 use specnix_base::digest::Digest;
+use specnix_sandbox::WORKING_FOLDER;
 use specnix_store::Store;
 
 use super::action_cache::{ActionCache, LocalCache};
-use super::files::Reads;
-use super::graph::Compiled;
+use super::cached_runner::CachedRunner;
+use super::files::{Reads, variable_change};
+use super::graph::{self, Compiled};
 use super::schedule::Peaks;
 use super::unit::Unit;
-use super::{Compiles, Snapshot};
+use super::{Compiles, Declined, Snapshot, lock};
 
 /// How many changed files or arguments are named before the rest are only counted.
 const MOST_NAMED: usize = 5;
 
 /// A unit's last compile.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct History {
+struct History {
     /// The key of the package step.
     step: Digest,
     cwd: String,
@@ -27,7 +29,7 @@ pub(super) struct History {
     env: BTreeMap<String, String>,
     reads: Option<Digest>,
     arches: Vec<String>,
-    pub(super) peaks: Peaks,
+    peaks: Peaks,
 }
 
 /// A command that did not simply come from the cache.
@@ -54,8 +56,45 @@ pub fn misses(store: &Store, step: &str) -> Result<Vec<Miss>, specnix_store::Err
     Ok(lines.map_while(Result::ok).collect())
 }
 
+/// Takes a unit through the cache. If a compiler ran, it says why, and remembers this compile.
+pub(super) fn compile(
+    unit: &Unit<'_>,
+    runner: &CachedRunner<'_>,
+) -> Result<(Compiled, Option<Miss>), Declined> {
+    let (cache, peaks) = (runner.cache, &runner.ticket.peaks);
+    let last = History::of(unit, cache);
+    lock(peaks).extend(last.iter().flat_map(|it| it.peaks.clone()));
+    unit.check(runner.snapshot)?;
+    let compiled = graph::compile(unit, runner)?;
+    // A launcher also remembers a unit that it first got from the team, to explain its next miss.
+    if !compiled.ran && (last.is_some() || runner.snapshot.host().is_none()) {
+        return Ok((compiled, None));
+    }
+    let now = History::new(unit, &compiled, lock(peaks).clone(), cache)?;
+    let arches = compiled.arches.iter().filter(|(_, ran)| *ran);
+    let miss = compiled.ran.then(|| Miss {
+        unit: unit.name().to_owned(),
+        whole: false,
+        arches: arches.map(|(arch, _)| arch.clone()).collect(),
+        reasons: now.changes_since(last.as_ref(), &compiled, cache, runner.snapshot),
+    });
+    now.save(unit, cache)?;
+    Ok((compiled, miss))
+}
+
+impl Miss {
+    pub(super) fn whole(unit: &str, reason: String) -> Self {
+        Self {
+            unit: unit.to_owned(),
+            whole: true,
+            arches: Vec::new(),
+            reasons: vec![reason],
+        }
+    }
+}
+
 impl History {
-    pub(super) fn new(
+    fn new(
         unit: &Unit<'_>,
         compiled: &Compiled,
         peaks: Peaks,
@@ -74,13 +113,14 @@ impl History {
     }
 
     /// That of this unit, or else of its namesake in another folder and an earlier build.
-    pub(super) fn of(unit: &Unit<'_>, cache: &ActionCache<'_>) -> Option<Self> {
+    fn of(unit: &Unit<'_>, cache: &ActionCache<'_>) -> Option<Self> {
         let [exact, namesake] = names(unit, &cache.compiles);
-        let has_moved = |it: &Self| it.step != cache.compiles.key && it.cwd != unit.call.cwd;
+        let is_elsewhere = |it: &Self| it.cwd != unit.call.cwd || it.cwd == WORKING_FOLDER;
+        let has_moved = |it: &Self| it.step != cache.compiles.key && is_elsewhere(it);
         (cache.local().note(&exact)).or_else(|| cache.local().note(&namesake).filter(has_moved))
     }
 
-    pub(super) fn save(&self, unit: &Unit<'_>, cache: &ActionCache<'_>) -> io::Result<()> {
+    fn save(&self, unit: &Unit<'_>, cache: &ActionCache<'_>) -> io::Result<()> {
         let names = names(unit, &cache.compiles);
         names
             .iter()
@@ -88,7 +128,7 @@ impl History {
     }
 
     /// Says what differs from the last compile.
-    pub(super) fn changes_since(
+    fn changes_since(
         &self,
         last: Option<&Self>,
         compiled: &Compiled,
@@ -130,11 +170,11 @@ impl History {
         let new_names = self.env.keys().filter(|it| !last.env.contains_key(*it));
         let names = last.env.keys().chain(new_names);
         let changed = names.filter(|name| last.env.get(*name) != self.env.get(*name));
-        reasons.extend(changed.map(|name| format!("the variable {name} changed")));
+        reasons.extend(changed.map(|name| variable_change(name)));
         if let Some(reads) = last.reads.and_then(|it| cache.json::<Reads>(&it)) {
             reasons.extend(at_most(reads.changes(snapshot)));
             let in_root = cache.json(&reads.root).unwrap_or_default();
-            reasons.extend(at_most(snapshot.root.changes(&in_root)));
+            reasons.extend(at_most(snapshot.root_changes(&in_root)));
         }
         if reasons.is_empty() {
             reasons.push(if last.args == self.args {

@@ -5,6 +5,8 @@
 //! or else given to a [`Runner`], which tells every file that it read or missed. A result holds
 //! while its action and those files are unchanged.
 //!
+//! Outside a sandbox, the [`launcher`] does the same for one command, among the machine's own files.
+//!
 //! Whatever does not fit runs whole in the caller's sandbox, and is counted. docs/compile-cache.md
 //! has the rules.
 
@@ -17,6 +19,7 @@ mod driver;
 mod files;
 mod graph;
 mod history;
+pub mod launcher;
 mod link_size;
 mod pool;
 pub mod protocol;

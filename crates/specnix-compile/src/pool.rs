@@ -10,6 +10,12 @@ use super::lock;
 /// How often a waiter asks whether it is still wanted.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
+/// For control groups of version 2 and 1: the controller's name, its mount, and the limit's file.
+const CGROUPS: [(&str, &str, &str); 2] = [
+    ("", "/sys/fs/cgroup", "memory.max"),
+    ("memory", "/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
+];
+
 /// A place in the queue. Lower goes first, so that older units finish before newer ones start.
 pub type Rank = (u64, usize);
 
@@ -94,20 +100,26 @@ impl Drop for Slot<'_> {
 }
 
 /// The memory that is free now, within the limits of this process's control groups.
-fn available_memory() -> u64 {
-    let read = |path: &Path| fs_err::read_to_string(path).unwrap_or_default();
+pub(super) fn available_memory() -> u64 {
+    memory_within(|path| fs_err::read_to_string(path).unwrap_or_default())
+}
+
+fn memory_within(read: impl Fn(&Path) -> String) -> u64 {
     let free = read(Path::new("/proc/meminfo")).lines().find_map(|line| {
         let kilobytes = line.strip_prefix("MemAvailable:")?.trim_end_matches("kB");
         Some(kilobytes.trim().parse::<u64>().ok()? * 1024)
     });
     let groups = read(Path::new("/proc/self/cgroup"));
-    let group = groups.lines().find_map(|line| line.strip_prefix("0::/"));
-    let limits = Path::new(group.unwrap_or_default())
-        .ancestors()
-        .filter_map(|group| {
-            let file = Path::new("/sys/fs/cgroup").join(group).join("memory.max");
-            read(&file).trim().parse().ok()
+    let limits = CGROUPS.into_iter().flat_map(|(controller, mount, file)| {
+        let group = groups.lines().find_map(|line| {
+            let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
+            (controllers.split(',').any(|it| it == controller)).then_some(group)
         });
+        // A container has its own group at the top of the mount.
+        let folders = Path::new(group.unwrap_or_default()).ancestors();
+        folders.map(move |folder| Path::new(mount).join(folder).join(file))
+    });
+    let limits = limits.filter_map(|file| read(&file).trim().parse().ok());
     limits.chain(free).min().unwrap_or(u64::MAX)
 }
 
@@ -141,6 +153,28 @@ mod tests {
         assert!(most_at_once(&pool, 1) <= 4);
         assert!(most_at_once(&pool, 200) <= 2);
         assert_eq!(most_at_once(&pool, 9000), 1);
+    }
+
+    #[test]
+    fn the_least_limit_of_either_kind_of_control_group_counts() {
+        for (groups, file, expected) in [
+            ("0::/a/b", "a/memory.max", 500),
+            (
+                "4:cpu,memory:/a/b\n0::/",
+                "memory/a/b/memory.limit_in_bytes",
+                500,
+            ),
+            ("4:memory:/docker/c", "memory/memory.limit_in_bytes", 500),
+            ("0::/a/b", "c/memory.max", 2048),
+        ] {
+            let read = |path: &Path| match path.to_str().unwrap() {
+                "/proc/meminfo" => "MemAvailable:   2 kB".into(),
+                "/proc/self/cgroup" => groups.to_owned(),
+                path if path == format!("/sys/fs/cgroup/{file}") => "500\n".into(),
+                _ => "max".into(),
+            };
+            assert_eq!(memory_within(read), expected, "{file}");
+        }
     }
 
     #[test]

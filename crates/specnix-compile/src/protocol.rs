@@ -84,22 +84,23 @@ impl Call {
 }
 
 impl Reply {
+    /// Its messages, and then its files.
+    pub(super) fn texts(&self) -> impl Iterator<Item = &[u8]> {
+        let files = self.files.iter().map(|(_, bytes)| bytes);
+        let texts = [&self.stdout, &self.stderr].into_iter().chain(files);
+        texts.map(Vec::as_slice)
+    }
+
     pub(super) fn send(&self, mut client: impl Write) -> io::Result<()> {
         let files = self.files.iter();
         let header = Header {
             run_whole: self.run_whole,
             stdout: self.stdout.len(),
             stderr: self.stderr.len(),
-            files: (files
-                .clone()
-                .map(|(path, bytes)| (path.clone(), bytes.len())))
-            .collect(),
+            files: (files.map(|(path, bytes)| (path.clone(), bytes.len()))).collect(),
         };
         write_line(&mut client, &header)?;
-        [&self.stdout, &self.stderr]
-            .into_iter()
-            .chain(files.map(|(_, bytes)| bytes))
-            .try_for_each(|bytes| client.write_all(bytes))
+        self.texts().try_for_each(|bytes| client.write_all(bytes))
     }
 }
 

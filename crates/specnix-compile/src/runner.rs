@@ -1,6 +1,6 @@
 //! Runs an action, and tells what it looked at.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -52,34 +52,58 @@ pub struct Execution {
 pub struct SandboxRunner(pub Arc<Pool>);
 
 impl<'a> Job<'a> {
-    /// Describes its sandbox, and starts its trace with what it does before it can be watched.
-    pub fn request(&self) -> Result<(Request, Trace<'a>), Declined> {
-        let Self {
-            action, snapshot, ..
-        } = *self;
-        let mut trace = Trace::copying(snapshot, action.compiler);
+    /// Starts its trace with what it does before it can be watched.
+    pub(super) fn trace(&self) -> Result<Trace<'a>, Declined> {
+        let action = self.action;
+        let mut trace = Trace::copying(self.snapshot, action.compiler);
         trace.prepare(Access::Read, &action.cwd)?;
         trace.prepare(Access::Execute, &action.absolute(&action.args[0]))?;
         if let Some(object) = &action.object {
-            trace.prepare(Access::Write, &action.absolute(object))?;
+            trace.expect_output(&action.absolute(object))?;
         }
-        let mut request = Request::new(Root::Layers(snapshot.root.layers.clone()), &action.args[0]);
-        request.args = action.args[1..].iter().map(Into::into).collect();
-        request.env.clone_from(&action.env);
-        request.env.insert("TMPDIR".into(), TEMPORARY_FOLDER.into());
+        Ok(trace)
+    }
+
+    /// Its arguments and its environment, with the date and the temporary folder.
+    pub(super) fn command(&self) -> (Vec<String>, BTreeMap<String, String>) {
+        let action = self.action;
+        let (mut args, mut env) = (action.args.clone(), action.env.clone());
+        env.insert("TMPDIR".into(), action.temporary_folder().into());
         if action.is_dated() {
-            request.env.insert("TZ".into(), format!(":{CLOCK_MARKER}"));
+            env.insert("TZ".into(), format!(":{CLOCK_MARKER}"));
         }
         if let Some(date) = action.date.as_ref().filter(|_| action.is_dated()) {
-            request.env.insert(DATE_VARIABLE.into(), date.clone());
-            if request.args.first().is_some_and(|mode| mode == "-cc1") {
-                request.args.extend([DATE_OPTION.into(), date.into()]);
+            env.insert(DATE_VARIABLE.into(), date.clone());
+            if args.get(1).is_some_and(|mode| mode == "-cc1") {
+                args.extend([DATE_OPTION.into(), date.into()]);
             }
         }
+        (args, env)
+    }
+
+    /// Describes its sandbox, and starts its trace.
+    pub fn request(&self) -> Result<(Request, Trace<'a>), Declined> {
+        let (action, snapshot, trace) = (self.action, self.snapshot, self.trace()?);
+        let (args, env) = self.command();
+        let mut request = Request::new(Root::Layers(snapshot.layers().to_vec()), &args[0]);
+        request.args = args[1..].iter().map(Into::into).collect();
+        request.env = env;
         request.cwd = action.cwd.clone().into();
         request.mounts = snapshot.mounts(action.is_last())?;
         (request.mounts).push(Mount::writable(self.home.join("tmp"), TEMPORARY_FOLDER));
         Ok((request, trace))
+    }
+
+    pub(super) fn see(&self, trace: &mut Trace<'_>, seen: Seen) -> Result<(), Declined> {
+        match seen {
+            Seen::Path(access, path) => {
+                let odd =
+                    || Declined::needs("uses a name that is not UTF-8,", path.to_string_lossy());
+                trace.prepare(access, path.to_str().ok_or_else(odd)?)
+            }
+            Seen::Nothing if (self.is_stopped)() => Err(Declined::Stopped),
+            Seen::Nothing => Ok(()),
+        }
     }
 }
 
@@ -103,15 +127,7 @@ impl SandboxRunner {
     /// Runs a job that has its slot.
     pub fn watch(job: &Job<'_>, _: Slot<'_>) -> Result<Execution, Declined> {
         let (request, mut trace) = job.request()?;
-        let finished = request.run_watched(job.home, |seen| match seen {
-            Seen::Path(access, path) => {
-                let odd =
-                    || Declined::needs("uses a name that is not UTF-8,", path.to_string_lossy());
-                trace.prepare(access, path.to_str().ok_or_else(odd)?)
-            }
-            Seen::Nothing if (job.is_stopped)() => Err(Declined::Stopped),
-            Seen::Nothing => Ok(()),
-        })?;
+        let finished = request.run_watched(job.home, |seen| job.see(&mut trace, seen))?;
         Ok(Execution::new(finished, trace))
     }
 }

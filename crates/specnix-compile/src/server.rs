@@ -16,13 +16,12 @@ use super::action_cache::{ActionCache, LocalCache, ResultStore};
 use super::cached_runner::CachedRunner;
 use super::driver::Purpose;
 use super::files::{RootFiles, Workspace};
-use super::history::History;
 use super::protocol::{Call, Reply};
 use super::schedule::{Queue, QueuePlace};
 use super::unit::Unit;
 use super::{
     Client, Compiles, Declined, Miss, Pool, PushListener, Runner, Sampler, Snapshot, Tally,
-    by_descriptor, dropping, graph, link_size, lock,
+    by_descriptor, dropping, history, link_size, lock,
 };
 
 /// Further callers wait to be accepted, so that an unbounded `make -j` cannot use up our threads
@@ -78,10 +77,10 @@ pub struct Server<'a> {
 }
 
 impl Service {
-    /// `client` is the specnix program. Results are also taken from `caches`.
+    /// Results are also taken from `caches`.
     pub fn new(
         store: &Store,
-        client: &Path,
+        client: Client,
         settings: ServiceSettings,
         caches: &Caches,
         listener: Option<PushListener>,
@@ -89,7 +88,7 @@ impl Service {
         Ok(Self {
             store: store.clone(),
             settings,
-            client: Client::find(client)?,
+            client,
             results: ResultStore::new(LocalCache::open(store)?, caches, listener),
             queue: Queue::default(),
         })
@@ -225,20 +224,14 @@ impl<'a> Server<'a> {
             tracing::debug!(%why, "runs whole");
             if why.is_trouble() {
                 let how = if alone { "whole and alone" } else { "whole" };
-                let causes = std::iter::successors(std::error::Error::source(&why), |e| e.source());
-                let why = causes.fold(why.to_string(), |text, cause| format!("{text}: {cause}"));
+                let why = why.with_causes();
                 writeln!(
                     whole.stderr,
                     "specnix: {why}; compiling {} {how}",
                     unit.name()
                 )?;
             }
-            self.add_to_report(&Miss {
-                unit: unit.name().to_owned(),
-                whole: true,
-                arches: Vec::new(),
-                reasons: vec![why.to_string()],
-            });
+            self.add_to_report(&Miss::whole(unit.name(), why.to_string()));
             self.update(&ticket, |tally| {
                 tally.count_whole(unit.command.has_device_code, began);
             });
@@ -255,8 +248,6 @@ impl<'a> Server<'a> {
         began: Instant,
     ) -> Result<Reply, Declined> {
         let cache = &self.cache;
-        let last = History::of(unit, cache);
-        lock(&ticket.peaks).extend(last.iter().flat_map(|it| it.peaks.clone()));
         let runner = self.service.settings.runner.as_deref();
         let runner = CachedRunner {
             cache,
@@ -265,21 +256,12 @@ impl<'a> Server<'a> {
             ticket,
             needs_arch_list: false.into(),
         };
-        unit.check()?;
-        let compiled = graph::compile(unit, &runner)?;
+        let (compiled, miss) = history::compile(unit, &runner)?;
         if let Some(sampler) = self.sampler {
             sampler.see(&cache.compiles.name, unit, &runner, &compiled);
         }
-        if compiled.ran {
-            let now = History::new(unit, &compiled, lock(&ticket.peaks).clone(), cache)?;
-            let arches = compiled.arches.iter().filter(|(_, ran)| *ran);
-            self.add_to_report(&Miss {
-                unit: unit.name().to_owned(),
-                whole: false,
-                arches: arches.map(|(arch, _)| arch.clone()).collect(),
-                reasons: now.changes_since(last.as_ref(), &compiled, cache, snapshot),
-            });
-            now.save(unit, cache)?;
+        if let Some(miss) = &miss {
+            self.add_to_report(miss);
         }
         self.update(ticket, |tally| {
             tally.count(compiled.ran, &compiled.arches, began);

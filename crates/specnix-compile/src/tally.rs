@@ -16,7 +16,7 @@ static SHARE: LazyLock<Regex> = LazyLock::new(|| {
 const MOST_EXTRAPOLATED: u32 = 200;
 
 /// How many things were compiled, and how many came from the cache.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Counts {
     /// Those that were compiled.
     pub run: usize,
@@ -105,7 +105,7 @@ impl Tally {
 }
 
 impl Counts {
-    fn count(&mut self, ran: bool) {
+    pub(super) fn count(&mut self, ran: bool) {
         self.run += usize::from(ran);
         self.reused += usize::from(!ran);
     }

@@ -33,6 +33,7 @@ impl Runner for FakeRunner {
         for path in &job.action.args[1..] {
             trace.prepare(Access::Read, path)?;
         }
+        trace.prepare(Access::Write, "/build/a.o")?;
         for stream in ["stdout", "stderr"] {
             fs_err::write(job.home.join(stream), "")?;
         }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use specnix_sandbox::WORKING_FOLDER;
+
 use super::action::absolute;
 use super::driver::{Command, Driver};
 use super::files::{Snapshot, Trace};
@@ -18,6 +20,8 @@ const MOST_RESPONSE_FILES: usize = 2000;
 pub(super) struct Unit<'a> {
     pub(super) call: &'a Call,
     pub(super) driver: &'static dyn Driver,
+    /// Its arguments, with those from response files and variables.
+    pub(super) options: Vec<String>,
     pub(super) command: Command,
     /// The variables that its compiler reads. An action gets no others, so that job counts and
     /// make's state stay out of its key.
@@ -32,19 +36,25 @@ impl<'a> Unit<'a> {
         let mut env = call.env.clone();
         env.retain(|name, _| driver.reads(name));
         env.insert(STATE_VARIABLE.into(), "whole".into());
-        let options = all_options(call, snapshot);
-        let args = options.as_ref().unwrap_or(&call.args);
+        let (options, unread) = match all_options(call, snapshot) {
+            Ok(options) => (options, None),
+            Err(why) => (call.args.clone(), Some(why)),
+        };
         Self {
             call,
             driver,
-            command: Command::read(call.compiler, args, &call.cwd),
+            command: Command::read(call.compiler, &options, &call.cwd),
+            options,
             env,
-            unread: options.err(),
+            unread,
         }
     }
 
     /// Refuses a call whose environment no action could be given.
-    pub(super) fn check(&self) -> Result<(), Declined> {
+    pub(super) fn check(&self, snapshot: &Snapshot<'_>) -> Result<(), Declined> {
+        if self.call.cwd == WORKING_FOLDER && snapshot.host().is_none() {
+            return Err(Declined::needs("runs in", WORKING_FOLDER));
+        }
         let env = &self.call.env;
         let mut preloaded = ["LD_PRELOAD", "LD_AUDIT"]
             .iter()

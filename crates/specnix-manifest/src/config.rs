@@ -20,6 +20,9 @@ pub struct Config {
     /// Folders that projects may read besides their own.
     #[serde(rename = "allow-read")]
     pub allow_read: Vec<PathBuf>,
+    /// The most disk that the compiles of `specnix cc` take, such as `20GB`.
+    #[serde(rename = "cc-cache-size")]
+    pub cc_cache_size: Option<String>,
 }
 
 /// A configuration that cannot be used.

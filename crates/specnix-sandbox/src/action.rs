@@ -54,6 +54,12 @@ pub(super) enum Action {
     EnterRoot,
     /// Forks. Process 1 stays behind to reap and to report; the child goes on.
     BecomeProgram,
+    /// The same with no namespace: the child leads a process group, which ends with it.
+    BecomeGroup,
+    /// Leaves a folder open for the program and all its children.
+    OpenTemporary(CString),
+    /// Lets a plain user install a seccomp filter.
+    ForgoPrivileges,
     ChangeFolder(CString),
     DropPrivileges {
         address_space: Option<u64>,
@@ -110,6 +116,12 @@ pub(super) fn change(action: &Action) -> Result<()> {
             mount::unmount(c".", UnmountFlags::DETACH)
         }
         Action::ChangeFolder(path) => process::chdir(&**path),
+        Action::OpenTemporary(path) => {
+            let folder = fs::open(&**path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+            // SAFETY: takes no pointer, and no code of this process owns that descriptor.
+            check(unsafe { libc::dup2(folder.as_raw_fd(), super::host::TEMPORARY_DESCRIPTOR) })
+        }
+        Action::ForgoPrivileges => rustix::thread::set_no_new_privs(true),
         // The others start or end processes, which only a sandbox's own child does.
         _ => Err(Errno::INVAL),
     }
@@ -192,7 +204,9 @@ impl fmt::Display for Action {
             Self::Detach => write!(f, "close the caller's files"),
             Self::EnterNamespaces(_) => write!(f, "create its namespaces"),
             Self::MapIds { file, .. } => write!(f, "write {}", file.to_string_lossy()),
-            Self::BecomeInit | Self::BecomeProgram => write!(f, "start a process"),
+            Self::BecomeInit | Self::BecomeProgram | Self::BecomeGroup => {
+                write!(f, "start a process")
+            }
             Self::NameHost => write!(f, "set up its host name and loopback interface"),
             Self::EnterStage(_) => write!(f, "mount a tmpfs"),
             Self::Create { path, .. } => write!(f, "create the mount point {}", inside(path)),
@@ -205,7 +219,8 @@ impl fmt::Display for Action {
             }
             Self::EnterRoot => write!(f, "enter its root"),
             Self::ChangeFolder(path) => write!(f, "enter {}", path.to_string_lossy()),
-            Self::DropPrivileges { .. } => write!(f, "drop its privileges"),
+            Self::OpenTemporary(path) => write!(f, "open {}", path.to_string_lossy()),
+            Self::DropPrivileges { .. } | Self::ForgoPrivileges => write!(f, "drop its privileges"),
             Self::Disguise(change) => change.fmt(f),
             Self::Watch(_) => write!(f, "have its use of files watched (seccomp)"),
             Self::Execute { args, .. } => write!(f, "run {}", args[0].to_string_lossy()),

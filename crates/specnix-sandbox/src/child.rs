@@ -17,7 +17,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::Mode;
 use rustix::io::{Errno, Result};
 use rustix::net::{self, SendFlags};
-use rustix::process::{self, DumpableBehavior, Resource, Rlimit, WaitOptions};
+use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions};
 
 use super::action::{Action, change, check};
 use super::report::Report;
@@ -99,14 +99,19 @@ impl Child {
                 process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
             }
             Action::BecomeProgram => {
-                let deaths = watch_children()?;
-                if let Some(program) = fork()? {
-                    close_range(0, 2)?;
-                    let exit = self.supervise(program, &deaths)?;
-                    let usage = kill_the_rest()?;
-                    self.report(Report::Finished(Finished { exit, usage }));
-                }
-                block_signals(&signal_set(&[]))
+                // From process 1 this reaches only its namespace.
+                self.fork_program(|_| -1)
+            }
+            Action::BecomeGroup => {
+                process::set_child_subreaper(Some(process::getpid()))?;
+                self.fork_program(|program| {
+                    // The program may not have come so far yet.
+                    let group = Pid::from_raw(program);
+                    process::setpgid(group, group).ok();
+                    -program
+                })?;
+                process::setpgid(None, None)?;
+                process::set_parent_process_death_signal(Some(Signal::KILL))
             }
             Action::DropPrivileges { address_space } => drop_privileges(*address_space),
             Action::Disguise(change) => change.perform(),
@@ -119,6 +124,19 @@ impl Child {
             }
             _ => change(action),
         }
+    }
+
+    /// Returns in the child. The parent waits for it, kills what `others` names, and reports.
+    fn fork_program(&self, others: impl Fn(c_int) -> c_int) -> Result<()> {
+        let deaths = watch_children()?;
+        if let Some(program) = fork()? {
+            close_range(0, 2)?;
+            let others = others(program.try_into().map_err(|_| Errno::SRCH)?);
+            let exit = self.supervise(program, &deaths)?;
+            let usage = kill_the_rest(others)?;
+            self.report(Report::Finished(Finished { exit, usage }));
+        }
+        block_signals(&signal_set(&[]))
     }
 
     /// Reaps orphans until the program ends, its time is up, or the caller lets go.
@@ -203,9 +221,9 @@ fn drop_privileges(address_space: Option<u64>) -> Result<()> {
 }
 
 /// Empties the sandbox, and adds up what its processes used.
-fn kill_the_rest() -> Result<Usage> {
-    // SAFETY: takes no pointer. From process 1 it reaches only this namespace.
-    unsafe { libc::kill(-1, libc::SIGKILL) };
+fn kill_the_rest(processes: c_int) -> Result<Usage> {
+    // SAFETY: takes no pointer.
+    unsafe { libc::kill(processes, libc::SIGKILL) };
     while matches!(
         process::wait(WaitOptions::empty()),
         Ok(_) | Err(Errno::INTR)

@@ -53,9 +53,9 @@ impl Request {
             actions.extend(next.map(Action::Disguise));
         }
         let Some(missed) = disguise.reversed_listings.clone() else {
-            return self.start(actions.into(), streams);
+            return Running::start(actions.into(), self.limits.time, streams);
         };
-        let (running, listener) = self.start_filtered(actions, streams)?;
+        let (running, listener) = Running::start_filtered(actions, self.limits.time, streams)?;
         if let Some(listener) = listener {
             std::thread::spawn(move || listings::reverse_all(&listener, &missed));
         }

@@ -94,6 +94,14 @@ pub enum Obstacle {
 }
 
 impl Error {
+    /// The kernel's answer, if it refused a part of the set-up.
+    pub fn refusal(&self) -> Option<&io::Error> {
+        match self {
+            Self::Blocked { source, .. } | Self::Setup { source, .. } => Some(source),
+            _ => None,
+        }
+    }
+
     pub(super) fn of(action: &Action, errno: i32) -> Self {
         let source = io::Error::from_raw_os_error(errno);
         if let Action::Execute { args, .. } = action {

@@ -1,7 +1,8 @@
 //! Runs one fully described process in namespaces. It knows nothing of rpm or GPUs.
 //!
 //! A [`Request`] becomes a list of set-up actions (`setup`), which a forked child carries out
-//! (`child`) while the caller holds a [`Running`]. There is no weaker mode to fall back on.
+//! (`child`) while the caller holds a [`Running`]. There is no weaker mode to fall back on: a
+//! [`HostProcess`] is only watched, and is for commands that the user would run unconfined anyway.
 
 #[allow(unsafe_code, reason = "makes system calls that have no safe wrapper")]
 mod action;
@@ -12,6 +13,7 @@ mod action;
 mod child;
 mod disguise;
 mod error;
+mod host;
 #[allow(
     unsafe_code,
     reason = "`getdents64` has no safe wrapper for raw entries"
@@ -30,6 +32,7 @@ mod watch;
 
 pub use disguise::Disguise;
 pub use error::{Error, Obstacle};
+pub use host::{HOST_TEMPORARY_FOLDER, HostProcess, WORKING_FOLDER};
 pub use log::{for_each_line, printable};
 pub use report::{Exit, Finished, Usage};
 pub use request::{Limits, Mount, Request, Root};

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Stdio};
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use super::action::Action;
 use super::report::{Message, Report};
@@ -70,25 +71,7 @@ impl Streams {
 impl Request {
     /// Starts the process. A failure to set the sandbox up is reported by [`Running::wait`].
     pub fn spawn(&self, streams: Streams) -> Result<Running, Error> {
-        self.start(setup::actions(self)?.into(), streams)
-    }
-
-    pub(super) fn start(&self, actions: Arc<[Action]>, streams: Streams) -> Result<Running, Error> {
-        let (lifeline, far_end) = UnixStream::pair().map_err(Error::Process)?;
-        let mut child = child::command(Arc::clone(&actions), self.limits.time, far_end.into())
-            .stdin(streams.stdin)
-            .stdout(streams.stdout)
-            .stderr(streams.stderr)
-            .spawn()
-            .map_err(Error::Process)?;
-        Ok(Running {
-            stdin: child.stdin.take(),
-            stdout: child.stdout.take(),
-            stderr: child.stderr.take(),
-            child,
-            lifeline: Arc::new(lifeline),
-            actions,
-        })
+        Running::start(setup::actions(self)?.into(), self.limits.time, streams)
     }
 
     /// Runs the process with no input, and collects at most `limit` bytes of each output stream.
@@ -138,6 +121,28 @@ fn read_at_most(pipe: impl Read, limit: u64, stopper: &Stopper) -> Result<Vec<u8
 }
 
 impl Running {
+    pub(super) fn start(
+        actions: Arc<[Action]>,
+        time: Option<Duration>,
+        streams: Streams,
+    ) -> Result<Self, Error> {
+        let (lifeline, far_end) = UnixStream::pair().map_err(Error::Process)?;
+        let mut child = child::command(Arc::clone(&actions), time, far_end.into())
+            .stdin(streams.stdin)
+            .stdout(streams.stdout)
+            .stderr(streams.stderr)
+            .spawn()
+            .map_err(Error::Process)?;
+        Ok(Self {
+            stdin: child.stdin.take(),
+            stdout: child.stdout.take(),
+            stderr: child.stderr.take(),
+            child,
+            lifeline: Arc::new(lifeline),
+            actions,
+        })
+    }
+
     /// A handle that ends this sandbox.
     pub fn stopper(&self) -> Stopper {
         Stopper(Arc::clone(&self.lifeline))

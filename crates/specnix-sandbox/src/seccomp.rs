@@ -16,25 +16,25 @@ use rustix::net::{
 };
 
 use super::action::{Action, check};
-use super::{Error, Request, Running, Streams};
+use super::{Error, Running, Streams};
 
 pub(super) const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
 /// `SECCOMP_USER_NOTIF_FLAG_CONTINUE`: the kernel is to make the call after all.
 const CONTINUE: u32 = 1;
 
-impl Request {
+impl Running {
     /// Starts actions of which one will [`install`] a filter, and takes that filter's listener. It
     /// comes over standard input, which is otherwise empty.
     ///
     /// There is no listener if the set-up failed, and waiting then tells why.
     pub(super) fn start_filtered(
-        &self,
         actions: Vec<Action>,
+        time: Option<Duration>,
         mut streams: Streams,
-    ) -> Result<(Running, Option<OwnedFd>), Error> {
+    ) -> Result<(Self, Option<OwnedFd>), Error> {
         let (near_end, far_end) = UnixStream::pair().map_err(Error::Process)?;
         streams.stdin = OwnedFd::from(far_end).into();
-        let running = self.start(actions.into(), streams)?;
+        let running = Self::start(actions.into(), time, streams)?;
         let listener = receive(&near_end).map_err(|errno| Error::Process(errno.into()))?;
         Ok((running, listener))
     }

@@ -1,6 +1,6 @@
 //! Turns a request into actions whose arguments are ready, since a forked child cannot allocate.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString, OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -75,8 +75,6 @@ pub(super) fn actions(request: &Request) -> Result<Vec<Action>, Error> {
 
     let args = request.args.iter().map(AsRef::as_ref);
     let args = [request.program.as_os_str()].into_iter().chain(args);
-    let env = request.env.iter();
-    let env = env.map(|(name, value)| c_string(format!("{name}={value}")));
     setup.actions.extend([
         Action::EnterRoot,
         Action::BecomeProgram,
@@ -84,12 +82,20 @@ pub(super) fn actions(request: &Request) -> Result<Vec<Action>, Error> {
         Action::DropPrivileges {
             address_space: request.limits.address_space,
         },
-        Action::Execute {
-            args: args.map(c_string).collect::<Result<_, _>>()?,
-            env: env.collect::<Result<_, _>>()?,
-        },
+        execute(args, &request.env)?,
     ]);
     Ok(setup.actions)
+}
+
+pub(super) fn execute<'a>(
+    args: impl Iterator<Item = &'a OsStr>,
+    env: &BTreeMap<String, String>,
+) -> Result<Action, Error> {
+    let env = (env.iter()).map(|(name, value)| c_string(format!("{name}={value}")));
+    Ok(Action::Execute {
+        args: args.map(c_string).collect::<Result<_, _>>()?,
+        env: env.collect::<Result<_, _>>()?,
+    })
 }
 
 /// Enters a user namespace in which the caller has these ids, and these other namespaces.
@@ -326,7 +332,7 @@ fn resolve(source: &Path) -> Result<PathBuf, Error> {
     fs_err::canonicalize(source).map_err(Error::MissingSource)
 }
 
-fn c_string(text: impl AsRef<OsStr>) -> Result<CString, Error> {
+pub(super) fn c_string(text: impl AsRef<OsStr>) -> Result<CString, Error> {
     let text = text.as_ref();
     CString::new(text.as_bytes()).map_err(|_| Error::NulByte(text.to_owned()))
 }

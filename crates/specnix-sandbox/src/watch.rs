@@ -15,13 +15,15 @@ use libc::{c_int, c_long, seccomp_notif, sock_filter};
 
 use super::action::Action;
 use super::seccomp::{self, AUDIT_ARCH_X86_64, Notice, jump, load, verdict};
-use super::{Error, Finished, Request, Streams, setup};
+use super::{Error, Finished, Request, Running, Streams, WORKING_FOLDER, setup};
 
 /// What a program is about to do with a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Access {
     /// Read it, or ask about it.
     Read,
+    /// Ask whether it is a link, as `realpath` does for each name on the way.
+    Resolve,
     /// List it as a folder.
     List,
     /// Run it.
@@ -53,14 +55,14 @@ const CALLS: [(c_long, Access, &[PathArgument]); 30] = [
     (libc::SYS_open, Access::Read, PLAIN),
     (libc::SYS_openat, Access::Read, AT),
     (libc::SYS_stat, Access::Read, PLAIN),
-    (libc::SYS_lstat, Access::Read, PLAIN),
+    (libc::SYS_lstat, Access::Resolve, PLAIN),
     (libc::SYS_newfstatat, Access::Read, AT),
     (libc::SYS_statx, Access::Read, AT),
     (libc::SYS_access, Access::Read, PLAIN),
     (libc::SYS_faccessat, Access::Read, AT),
     (libc::SYS_faccessat2, Access::Read, AT),
-    (libc::SYS_readlink, Access::Read, PLAIN),
-    (libc::SYS_readlinkat, Access::Read, AT),
+    (libc::SYS_readlink, Access::Resolve, PLAIN),
+    (libc::SYS_readlinkat, Access::Resolve, AT),
     (libc::SYS_chdir, Access::Read, PLAIN),
     (libc::SYS_execve, Access::Execute, PLAIN),
     (libc::SYS_execveat, Access::Execute, AT),
@@ -94,58 +96,69 @@ impl Request {
     pub fn run_watched<E: From<Error> + From<io::Error>>(
         &self,
         folder: &Path,
-        mut see: impl FnMut(Seen) -> Result<(), E>,
+        see: impl FnMut(Seen) -> Result<(), E>,
     ) -> Result<Finished, E> {
-        let mut actions = setup::actions(self)?;
-        actions.insert(actions.len() - 1, Action::Watch(filter()));
-        let stream = |name| fs_err::File::create(folder.join(name)).map(fs_err::File::into_file);
-        let streams = Streams {
-            stdin: Stdio::null(),
-            stdout: stream("stdout")?.into(),
-            stderr: stream("stderr")?.into(),
+        run(setup::actions(self)?, self.limits.time, None, folder, see)
+    }
+}
+
+/// A path that is relative to `cwd` is shown below [`WORKING_FOLDER`].
+pub(super) fn run<E: From<Error> + From<io::Error>>(
+    mut actions: Vec<Action>,
+    time: Option<Duration>,
+    cwd: Option<&Path>,
+    folder: &Path,
+    mut see: impl FnMut(Seen) -> Result<(), E>,
+) -> Result<Finished, E> {
+    actions.insert(actions.len() - 1, Action::Watch(filter()));
+    let stream = |name| fs_err::File::create(folder.join(name)).map(fs_err::File::into_file);
+    let streams = Streams {
+        stdin: Stdio::null(),
+        stdout: stream("stdout")?.into(),
+        stderr: stream("stderr")?.into(),
+    };
+    // There is no listener if the set-up failed, and waiting then tells why.
+    let (running, listener) = Running::start_filtered(actions, time, streams)?;
+    if let Some(listener) = listener {
+        // SAFETY: takes no pointer. Kernels before 6.6 refuse it, and are only slower.
+        unsafe {
+            libc::syscall(
+                libc::SYS_ioctl,
+                listener.as_raw_fd(),
+                SET_FLAGS,
+                SYNC_WAKE_UP,
+            )
         };
-        // There is no listener if the set-up failed, and waiting then tells why.
-        let (running, listener) = self.start_filtered(actions, streams)?;
-        if let Some(listener) = listener {
-            // SAFETY: takes no pointer. Kernels before 6.6 refuse it, and are only slower.
-            unsafe {
-                libc::syscall(
-                    libc::SYS_ioctl,
-                    listener.as_raw_fd(),
-                    SET_FLAGS,
-                    SYNC_WAKE_UP,
-                )
-            };
-            let mut has_started = false;
-            loop {
-                match seccomp::next_call(&listener, POLL_INTERVAL)? {
-                    Notice::Call(call) => {
-                        // Until its first `execve` is through, it is a copy of us that may not be read.
-                        if mem::replace(&mut has_started, true) {
-                            describe(&call)?.into_iter().try_for_each(&mut see)?;
-                        }
-                        seccomp::answer(&listener, call.id, None)?;
+        let mut has_started = false;
+        loop {
+            match seccomp::next_call(&listener, POLL_INTERVAL)? {
+                Notice::Call(call) => {
+                    // Until its first `execve` is through, it is a copy of us that may not be read.
+                    if mem::replace(&mut has_started, true) {
+                        describe(&call, cwd)?.into_iter().try_for_each(&mut see)?;
                     }
-                    Notice::Nothing => see(Seen::Nothing)?,
-                    Notice::End => break,
+                    seccomp::answer(&listener, call.id, None)?;
                 }
+                Notice::Nothing => see(Seen::Nothing)?,
+                Notice::End => break,
             }
         }
-        Ok(running.wait()?)
     }
+    Ok(running.wait()?)
 }
 
 #[expect(
     clippy::cast_possible_truncation,
     reason = "an `int` argument is the low half of its register"
 )]
-fn describe(call: &seccomp_notif) -> io::Result<Vec<Seen>> {
+fn describe(call: &seccomp_notif, cwd: Option<&Path>) -> io::Result<Vec<Seen>> {
     let (number, args) = (c_long::from(call.data.nr), call.data.args);
     let known = CALLS.iter().find(|(known, ..)| *known == number);
     let &(_, access, arguments) = known.expect("the filter reports only these calls");
     let access = match number {
         libc::SYS_open => access_of_open(args[1] as c_int),
         libc::SYS_openat => access_of_open(args[2] as c_int),
+        libc::SYS_newfstatat if args[3] as c_int == libc::AT_SYMLINK_NOFOLLOW => Access::Resolve,
         _ => access,
     };
     let mut paths = Vec::new();
@@ -158,7 +171,10 @@ fn describe(call: &seccomp_notif) -> io::Result<Vec<Seen>> {
                 None | Some(libc::AT_FDCWD) => format!("/proc/{}/cwd", call.pid),
                 Some(fd) => format!("/proc/{}/fd/{fd}", call.pid),
             };
-            paths.push(fs_err::read_link(folder)?.join(path));
+            paths.push(match fs_err::read_link(folder)? {
+                folder if Some(&*folder) == cwd => Path::new(WORKING_FOLDER).join(path),
+                folder => folder.join(path),
+            });
         }
     }
     Ok(paths.into_iter().map(|it| Seen::Path(access, it)).collect())

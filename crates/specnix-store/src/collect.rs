@@ -1,7 +1,7 @@
 //! Deletes what nothing needs, while other processes go on using the store.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
@@ -58,7 +58,7 @@ enum Item<'a> {
 impl Store {
     /// What [`collect`](Self::collect) would delete now.
     pub fn collectable(&self, limits: Limits) -> Result<Collection, Error> {
-        let (inventory, compiles) = (Inventory::of(self)?, self.compile_files()?);
+        let (inventory, compiles) = (Inventory::of(self)?, files_of(&self.compile_caches()?)?);
         self.choose(limits, &inventory, compiles, &self.others()?)
     }
 
@@ -67,7 +67,7 @@ impl Store {
     /// If a process cannot say what it needs, calls `waiting` and waits for it to end.
     pub fn collect(&self, limits: Limits, waiting: impl FnOnce()) -> Result<Collection, Error> {
         // The slow parts, walking and removing, are done while others may go on.
-        let (mut inventory, compiles) = (Inventory::of(self)?, self.compile_files()?);
+        let (mut inventory, compiles) = (Inventory::of(self)?, files_of(&self.compile_caches()?)?);
         let (gate, others) = self.close_gate(waiting)?;
         inventory.update(self)?;
         let collection = self.choose(limits, &inventory, compiles, &others)?;
@@ -147,23 +147,18 @@ impl Store {
         Ok(collection)
     }
 
-    /// Any of them may go at any time, since the cache takes a missing file for a miss.
-    fn compile_files(&self) -> io::Result<Vec<Candidate<'static>>> {
-        let mut files = Vec::new();
-        for cache in self.compile_caches()? {
-            walk(&cache, |path, metadata| {
-                if metadata.is_file() {
-                    files.push(Candidate {
-                        item: Item::CompileFile(path.to_owned()),
-                        // By default, Linux notes a read if the last noted one is a day old.
-                        used: metadata.accessed()?.max(metadata.modified()?),
-                        bytes: disk_bytes(metadata),
-                    });
-                }
-                Ok(())
-            })?;
+    /// Deletes the files of one compile cache that were used longest ago, down to this many bytes.
+    pub fn trim(&self, cache: &Path, bytes: u64) -> Result<(), Error> {
+        let mut files = files_of(&[cache.to_owned()])?;
+        files.sort_by_key(|it| std::cmp::Reverse(it.used));
+        let mut kept = 0;
+        for file in files {
+            kept += file.bytes;
+            if let (Item::CompileFile(file), true) = (file.item, kept > bytes) {
+                remove_tree(file)?;
+            }
         }
-        Ok(files)
+        self.sweep()
     }
 
     pub(super) fn compile_caches(&self) -> io::Result<Vec<PathBuf>> {
@@ -172,4 +167,23 @@ impl Store {
         names.retain(|name| name.as_encoded_bytes().starts_with(COMPILES.as_bytes()));
         Ok(names.iter().map(|name| folder.join(name)).collect())
     }
+}
+
+/// Any of them may go at any time, since the cache takes a missing file for a miss.
+fn files_of(caches: &[PathBuf]) -> io::Result<Vec<Candidate<'static>>> {
+    let mut files = Vec::new();
+    for cache in caches {
+        walk(cache, |path, metadata| {
+            if metadata.is_file() {
+                files.push(Candidate {
+                    item: Item::CompileFile(path.to_owned()),
+                    // By default, Linux notes a read if the last noted one is a day old.
+                    used: metadata.accessed()?.max(metadata.modified()?),
+                    bytes: disk_bytes(metadata),
+                });
+            }
+            Ok(())
+        })?;
+    }
+    Ok(files)
 }

@@ -76,11 +76,17 @@ pub(crate) struct Ran {
 impl Project {
     /// A folder with nothing in it.
     pub(crate) fn empty() -> Self {
+        Self::named("specnix test é")
+    }
+
+    /// The same for other people's tools, which take no space in a path.
+    pub(crate) fn plain() -> Self {
+        Self::named("specnix-test")
+    }
+
+    fn named(prefix: &str) -> Self {
         Self {
-            folder: tempfile::Builder::new()
-                .prefix("specnix test é")
-                .tempdir()
-                .unwrap(),
+            folder: tempfile::Builder::new().prefix(prefix).tempdir().unwrap(),
             store: shared_store(),
         }
     }

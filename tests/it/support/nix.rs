@@ -22,12 +22,12 @@ static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
     dir.join("bin")
 });
 
-/// An empty Nix store.
-pub(crate) struct Nix(TempDir);
+/// An empty Nix store, and more lines for its settings.
+pub(crate) struct Nix(TempDir, pub(crate) String);
 
 impl Nix {
     pub(crate) fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(tempfile::tempdir().unwrap(), String::new())
     }
 
     /// Points a command, and any Nix that it runs, at this store.
@@ -37,7 +37,7 @@ impl Nix {
         command.env("PATH", std::env::join_paths(folders).unwrap());
         command.env("NIX_REMOTE", self.0.path().join("root"));
         command.env("XDG_CACHE_HOME", self.0.path().join("cache"));
-        command.env("NIX_CONFIG", "max-jobs = auto");
+        command.env("NIX_CONFIG", format!("max-jobs = auto\n{}", self.1));
         command.env("NIX_USER_CONF_FILES", "");
     }
 

@@ -4,11 +4,13 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use specnix_base::digest::Digest;
-use specnix_base::draft::write_unsynced as write;
+use specnix_base::draft::write_unsynced;
 use specnix_cache::RecordSet;
 use specnix_store::Store;
 
@@ -17,19 +19,39 @@ use crate::dropping;
 
 /// The name holds the version of the layout, and of the meaning of keys.
 const FOLDER: &str = "compile-2";
+const HOST_FOLDER: &str = "compile-host-2";
+/// What a small file takes on disk.
+const BLOCK_BYTES: u64 = 4096;
 /// How many results one key keeps, each for other contents of the files.
 const MOST_RESULTS: usize = 16;
 const ZSTD_LEVEL: i32 = 1;
 
 #[derive(Debug, Clone)]
 pub(crate) struct LocalCache {
-    folder: PathBuf,
+    pub folder: PathBuf,
+    written: Arc<AtomicU64>,
 }
 
 impl LocalCache {
     pub(crate) fn open(store: &Store) -> Result<Self, specnix_store::Error> {
-        let folder = store.cache_dir(FOLDER)?;
-        Ok(Self { folder })
+        Self::named(store, FOLDER)
+    }
+
+    /// The results that were made outside a sandbox.
+    pub(crate) fn of_host(store: &Store) -> Result<Self, specnix_store::Error> {
+        Self::named(store, HOST_FOLDER)
+    }
+
+    fn named(store: &Store, name: &str) -> Result<Self, specnix_store::Error> {
+        Ok(Self {
+            folder: store.cache_dir(name)?,
+            written: Arc::default(),
+        })
+    }
+
+    /// The bytes of disk that this process has added.
+    pub(crate) fn written(&self) -> u64 {
+        self.written.load(Ordering::Relaxed)
     }
 
     /// The results of a key, the newest first.
@@ -43,7 +65,7 @@ impl LocalCache {
 
     pub(crate) fn add_result(&self, key: &Digest, result: &ActionResult) -> io::Result<()> {
         let folder = self.place("records", key);
-        write_checked(&folder.join(result.reads.to_string()), &(key, result))?;
+        self.write_checked(&folder.join(result.reads.to_string()), &(key, result))?;
         for old in newest_first(&folder).iter().skip(MOST_RESULTS) {
             // Another process may have been quicker.
             dropping("remove an old result", fs_err::remove_file(old));
@@ -56,7 +78,11 @@ impl LocalCache {
             return Some(Vec::new());
         }
         let packed = fs_err::read(self.place("blobs", digest)).ok()?;
-        let bytes = zstd::decode_all(&*packed).ok()?;
+        // Unpacking into room of the right size takes half the time. A damaged frame may ask for any.
+        let size = zstd::zstd_safe::get_frame_content_size(&packed).ok()??;
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size.try_into().ok()?).ok()?;
+        zstd::zstd_safe::decompress(&mut bytes, &packed).ok()?;
         (Digest::of(&bytes) == *digest).then_some(bytes)
     }
 
@@ -80,7 +106,7 @@ impl LocalCache {
     }
 
     pub(crate) fn add_packed(&self, digest: &Digest, packed: &[u8]) -> io::Result<()> {
-        write(&self.place("blobs", digest), packed)
+        self.write(&self.place("blobs", digest), packed)
     }
 
     /// The records of a key that were taken from a shared cache, with their signatures.
@@ -95,7 +121,7 @@ impl LocalCache {
     ) -> io::Result<()> {
         let mut set = self.signed(key);
         if set.merge(&records.iter().cloned().collect()) {
-            write(&self.place("signed", key), set.to_string())?;
+            self.write(&self.place("signed", key), set.to_string().as_bytes())?;
         }
         Ok(())
     }
@@ -115,12 +141,23 @@ impl LocalCache {
     }
 
     pub(crate) fn add_note(&self, about: &impl Serialize, note: &impl Serialize) -> io::Result<()> {
-        write_checked(&self.place("notes", &Digest::of_json(about)), note)
+        self.write_checked(&self.place("notes", &Digest::of_json(about)), note)
     }
 
     /// The file that lists what a package step last compiled.
     pub(crate) fn report_of(&self, step: &str) -> PathBuf {
         self.folder.join("reports").join(step)
+    }
+
+    fn write_checked(&self, file: &Path, value: &impl Serialize) -> io::Result<()> {
+        let json = serde_json::to_string(value)?;
+        self.write(file, format!("{}\n{json}", Digest::of(&json)).as_bytes())
+    }
+
+    fn write(&self, file: &Path, bytes: &[u8]) -> io::Result<()> {
+        let disk = (bytes.len() as u64).next_multiple_of(BLOCK_BYTES);
+        self.written.fetch_add(disk, Ordering::Relaxed);
+        write_unsynced(file, bytes)
     }
 
     fn place(&self, kind: &str, digest: &Digest) -> PathBuf {
@@ -143,9 +180,4 @@ fn read_checked<T: DeserializeOwned>(file: &Path) -> Option<T> {
     let text = fs_err::read_to_string(file).ok()?;
     let (digest, json) = text.split_once('\n')?;
     (digest.parse() == Ok(Digest::of(json))).then(|| serde_json::from_str(json).ok())?
-}
-
-fn write_checked(file: &Path, value: &impl Serialize) -> io::Result<()> {
-    let json = serde_json::to_string(value)?;
-    write(file, format!("{}\n{json}", Digest::of(&json)))
 }

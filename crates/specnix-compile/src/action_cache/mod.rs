@@ -19,7 +19,7 @@ use journal::Journal;
 pub(super) use journal::Part;
 pub(super) use local::LocalCache;
 pub use push::{ActionPush, Content};
-pub(super) use result::{ActionResult, Completed, Temporary};
+pub(super) use result::{ActionResult, Completed, Cost, Temporary};
 use serde::de::DeserializeOwned;
 use specnix_base::digest::Digest;
 use specnix_cache::{Caches, Topic, Vouchers, in_parallel};
@@ -32,7 +32,7 @@ use super::{Action, Declined, Snapshot, dropping, lock};
 pub type PushListener = Box<dyn Fn(&Compiles) + Send + Sync>;
 
 /// Names the compiles of one package step.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Compiles {
     /// The step's key.
     pub key: Digest,
@@ -56,7 +56,7 @@ pub(super) struct ResultStore {
 pub(super) struct ActionCache<'a> {
     store: &'a ResultStore,
     pub(super) compiles: Compiles,
-    journal: Journal,
+    journal: Option<Journal>,
     /// Read at the first miss, so that a build with none asks nothing.
     index: OnceLock<Index>,
     /// How many results were taken on trust, and on whose.
@@ -95,12 +95,20 @@ impl Drop for KeyClaim<'_> {
 impl<'a> ActionCache<'a> {
     pub(super) fn open(store: &'a ResultStore, compiles: Compiles) -> io::Result<Self> {
         Ok(Self {
+            journal: Some(Journal::open(&store.local, &compiles.key)?),
+            ..Self::without_journal(store, compiles)
+        })
+    }
+
+    /// For compiles that will never be pushed.
+    pub(super) fn without_journal(store: &'a ResultStore, compiles: Compiles) -> Self {
+        Self {
             store,
-            journal: Journal::open(&store.local, &compiles.key)?,
+            journal: None,
             compiles,
             index: OnceLock::new(),
             borrowed: Mutex::default(),
-        })
+        }
     }
 
     pub(super) fn local(&self) -> &LocalCache {
@@ -121,7 +129,7 @@ impl<'a> ActionCache<'a> {
         let (key, local) = (action.key(), self.local());
         let own = local.results(&key).find_map(|result| {
             let reads = serde_json::from_slice(&local.blob(&result.reads)?).ok();
-            let reads = reads.filter(|reads| self.holds(reads, snapshot))?;
+            let reads = reads.filter(|reads| self.holds(result.reads, reads, snapshot))?;
             result.load(reads, |digest| local.blob(digest))
         });
         // A full disk is named by the compile that meets it.
@@ -172,16 +180,14 @@ impl<'a> ActionCache<'a> {
         Some(lookups)
     }
 
-    fn holds(&self, reads: &Reads, snapshot: &Snapshot<'_>) -> bool {
-        reads.changes(snapshot).next().is_none()
-            && snapshot
-                .root
-                .agrees_with(reads.root, || self.json(&reads.root))
+    fn holds(&self, digest: Digest, reads: &Reads, snapshot: &Snapshot<'_>) -> bool {
+        snapshot.agrees_with(digest, reads, || self.json(&reads.root))
     }
 
     fn note(&self, action: &Action, result: &ActionResult) -> io::Result<()> {
         let own = Part::new(action, result);
-        if self.journal.add(result.parts.iter().chain([&own]))?
+        if let Some(journal) = &self.journal
+            && journal.add(result.parts.iter().chain([&own]))?
             && let Some(listener) = &self.store.listener
         {
             listener(&self.compiles);
@@ -223,7 +229,7 @@ impl<'a> ActionCache<'a> {
         let candidates = Candidate::of(key, signed, downloads.caches().trust());
         let fits = |it: &Candidate| {
             self.json(&it.result.reads)
-                .filter(|it| self.holds(it, snapshot))
+                .filter(|reads| self.holds(it.result.reads, reads, snapshot))
         };
         let fitting = candidates.iter().zip(in_parallel(&candidates, fits));
         let fitting: Vec<_> = fitting

@@ -34,10 +34,17 @@ pub struct ActionPush {
 impl ActionPush {
     /// Has pushed nothing yet.
     pub fn new(store: &Store) -> Result<Self, specnix_store::Error> {
-        Ok(Self {
-            cache: LocalCache::open(store)?,
-            offsets: BTreeMap::new(),
-        })
+        LocalCache::open(store).map(Self::of)
+    }
+
+    /// The same for what the [launcher](crate::launcher) made.
+    pub fn of_host(store: &Store) -> Result<Self, specnix_store::Error> {
+        LocalCache::of_host(store).map(Self::of)
+    }
+
+    fn of(cache: LocalCache) -> Self {
+        let offsets = BTreeMap::new();
+        Self { cache, offsets }
     }
 
     /// Pushes those that are new since the last call, and counts them.

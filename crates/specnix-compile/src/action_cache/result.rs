@@ -29,6 +29,27 @@ pub(crate) struct ActionResult {
     pub arches: Vec<String>,
     /// The results that a whole command's is made of.
     pub parts: Vec<Part>,
+    /// Noted only outside a sandbox, where it is shown.
+    #[serde(default)]
+    pub cost: Cost,
+}
+
+/// Milliseconds of processor time. Two runs that differ only in this gave the same result.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Cost(pub u64);
+
+impl PartialEq for Cost {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Cost {}
+
+impl std::iter::Sum for Cost {
+    fn sum<I: Iterator<Item = Self>>(costs: I) -> Self {
+        Self(costs.fold(0, |sum, it| sum.saturating_add(it.0)))
+    }
 }
 
 /// A temporary file that an action wrote.
@@ -53,6 +74,12 @@ pub(crate) struct Completed {
     pub is_borrowed: bool,
 }
 
+impl Completed {
+    pub(crate) fn saved(&self) -> Cost {
+        Cost(self.ran_in.as_ref().map_or(self.result.cost.0, |_| 0))
+    }
+}
+
 impl ActionResult {
     /// Stores the blobs of a reply, and names them.
     pub(crate) fn new(cache: &LocalCache, reads: &Reads, reply: &Reply) -> io::Result<Self> {
@@ -68,6 +95,7 @@ impl ActionResult {
             entered: Digest::of(""),
             arches: Vec::new(),
             parts: Vec::new(),
+            cost: Cost::default(),
         })
     }
 

@@ -4,7 +4,7 @@ use super::clang_plan::with_steady_names;
 use super::{Driver, Plan, Stage, Step, Unit};
 use crate::protocol::STATE_VARIABLE;
 use crate::unit::DATE_VARIABLE;
-use crate::{Action, Declined, Kind, TEMPORARY_FOLDER};
+use crate::{Action, Declined, Kind};
 
 /// The option by which the driver hands `SOURCE_DATE_EPOCH` to `-cc1`, since clang 16.
 pub(in super::super) const DATE_OPTION: &str = "-source-date-epoch";
@@ -66,7 +66,7 @@ impl Driver for Clang {
         action
     }
 
-    fn steady(&self, printed: &str) -> String {
-        with_steady_names(printed, TEMPORARY_FOLDER)
+    fn steady(&self, action: &Action, printed: &str) -> String {
+        with_steady_names(printed, action.temporary_folder())
     }
 }

@@ -23,6 +23,8 @@ const BANNER: [&str; 8] = [
 ];
 /// What a last step may write.
 const OBJECT_KINDS: [&str; 5] = ["-emit-obj", "-S", "-emit-llvm", "-emit-llvm-bc", "-cc1as"];
+/// What marks lld's step for a GPU: since clang 16, and before.
+const LINK_FOR_AMD: [&str; 2] = ["elf64_amdgpu", "-plugin-opt=-amdgpu-internalize-symbols"];
 const RECORD_THE_COMMAND: [&str; 2] = ["-dwarf-debug-flags", "-record-command-line"];
 
 /// A dry run with the random names of its temporary files, which lie in `folder`, made steady.
@@ -124,7 +126,7 @@ fn stage_of(words: &[String]) -> Option<Stage> {
             };
             is_steady.then_some(Stage::Join)
         }
-        _ if has("elf64_amdgpu") && is_temporary("-o") => Some(Stage::Assemble),
+        _ if LINK_FOR_AMD.into_iter().any(has) && is_temporary("-o") => Some(Stage::Assemble),
         _ if program.starts_with("clang-offload-bundler") && is_temporary("-output") => {
             Some(Stage::Bundle)
         }

@@ -62,7 +62,7 @@ pub(super) trait Driver: Sync + std::fmt::Debug {
     fn dry_run(&self, unit: &Unit<'_>) -> Option<Action>;
 
     /// What that action printed, with nothing that differs from run to run.
-    fn steady(&self, printed: &str) -> String {
+    fn steady(&self, _: &Action, printed: &str) -> String {
         printed.to_owned()
     }
 
@@ -74,9 +74,12 @@ pub(super) trait Driver: Sync + std::fmt::Debug {
 
     /// Whether a variable can change what it gives.
     fn reads(&self, variable: &str) -> bool {
-        let mut known = HOST_VARIABLES.iter().chain(self.variables());
-        known.any(|it| variable == *it || (it.ends_with('_') && variable.starts_with(it)))
+        is_listed(&HOST_VARIABLES, variable) || is_listed(self.variables(), variable)
     }
+}
+
+pub(super) fn is_listed(variables: &[&str], name: &str) -> bool {
+    (variables.iter()).any(|it| name == *it || (it.ends_with('_') && name.starts_with(it)))
 }
 
 impl Compiler {

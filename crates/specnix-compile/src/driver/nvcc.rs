@@ -1,7 +1,11 @@
 //! nvcc, which runs each of its steps through a shell.
 
+use regex::Regex;
+
 use super::command::passes_options_on;
+use super::plan::TEMPORARY;
 use super::{Driver, Plan, Stage, Step, Unit, shell};
+use crate::launcher::{LIBRARY, tool_path};
 use crate::protocol::STATE_VARIABLE;
 use crate::{Action, Declined, Kind};
 
@@ -61,6 +65,18 @@ impl Driver for Nvcc {
         Some(action)
     }
 
+    /// In a sandbox, the wrapper has seen to the process id, and the source's path is steady.
+    fn steady(&self, action: &Action, printed: &str) -> String {
+        if !action.is_on_host() {
+            return printed.to_owned();
+        }
+        let pattern = |text| Regex::new(text).expect("the pattern is valid");
+        let printed = pattern("tmpxft_[0-9a-f]{8}_").replace_all(printed, TEMPORARY);
+        let source =
+            pattern(r#"(_file_name ("(?:[^"\\]|\\.)*") --orig_src_path_name) "(?:[^"\\]|\\.)*""#);
+        source.replace_all(&printed, "$1 $2").into_owned()
+    }
+
     fn plan(&self, unit: &Unit<'_>, printed: &str) -> Result<Plan, Declined> {
         let mut plan = Plan::parse(printed)?;
         let commands = printed.lines().filter_map(|line| line.strip_prefix("#$ "));
@@ -87,7 +103,13 @@ impl Driver for Nvcc {
         env.extend(plan.env.clone());
         let expanded = plan.expanded.iter().filter(|(it, _)| script.contains(*it));
         env.extend(expanded.map(|(name, value)| (name.clone(), value.clone())));
-        env.insert("LD_PRELOAD".into(), STEADY_LIBRARY.into());
+        let whole = unit.action();
+        let library = if whole.is_on_host() {
+            tool_path(LIBRARY)
+        } else {
+            STEADY_LIBRARY.into()
+        };
+        env.insert("LD_PRELOAD".into(), library);
         env.insert(STATE_VARIABLE.into(), "nested".into());
         if !script.contains("--gen_module_id_file") {
             env.remove(UNIT_VARIABLE);
@@ -104,7 +126,7 @@ impl Driver for Nvcc {
                 Stage::Assemble => "ptxas",
                 Stage::Bundle | Stage::Join => "the host compiler",
             }),
-            ..unit.action()
+            ..whole
         }
     }
 }

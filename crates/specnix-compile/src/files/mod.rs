@@ -1,13 +1,15 @@
 //! The files that a compile looks at, and whether they are still the same.
 
+mod host;
 mod reads;
 mod root;
 mod snapshot;
 mod trace;
 mod workspace;
 
+pub(super) use host::{FOLDER_VARIABLE, HostFiles, boot_id};
 pub use reads::{Entry, Lookups};
-pub(super) use reads::{Reads, RootReads};
+pub(super) use reads::{Reads, RootReads, variable_change};
 pub(super) use root::RootFiles;
 pub use snapshot::Snapshot;
 pub use trace::Trace;

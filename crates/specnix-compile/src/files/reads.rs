@@ -6,8 +6,9 @@ use std::os::unix::fs::MetadataExt;
 
 use serde::{Deserialize, Serialize};
 use specnix_base::digest::Digest;
+use specnix_sandbox::WORKING_FOLDER;
 
-use super::Snapshot;
+use super::{FOLDER_VARIABLE, Snapshot, below};
 use crate::Declined;
 
 /// The time of every file of the store, and so of the root.
@@ -63,6 +64,9 @@ struct Times {
     /// Files with the bytes and the time of an earlier one, and that one, which may be the root's.
     /// gcc's `#pragma once` and `#import` take such files to be the same.
     twins: Vec<(usize, Option<usize>)>,
+    /// Files that are an earlier one under another name. clang's `#pragma once` goes by inode.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    links: Vec<(usize, usize)>,
     /// Every file's time, if a date was spelled.
     each: Option<Vec<i64>>,
 }
@@ -78,6 +82,7 @@ impl Entry {
 
     /// Says how a path differs now.
     pub(super) fn change(&self, path: &str, now: Option<&Self>) -> Option<String> {
+        let path = below(WORKING_FOLDER, path).unwrap_or(path);
         Some(match (self, now) {
             _ if now == Some(self) => return None,
             (_, None) => format!("{path} cannot be read"),
@@ -118,15 +123,25 @@ impl Reads {
         })
     }
 
+    pub(super) fn paths(&self) -> &[(String, Entry)] {
+        &self.workspace
+    }
+
+    pub(super) fn variable_changes<'a>(
+        &'a self,
+        snapshot: &'a Snapshot<'_>,
+    ) -> impl Iterator<Item = String> {
+        let variables = self.variables.iter();
+        let changed =
+            variables.filter(|(name, old)| snapshot.variable(name).map(Digest::of) != **old);
+        changed.map(|(name, _)| variable_change(name))
+    }
+
     /// What the action would find different now, outside the root.
     pub(crate) fn changes<'a>(
         &'a self,
         snapshot: &'a Snapshot<'_>,
     ) -> impl Iterator<Item = String> {
-        let variables = self.variables.iter().filter_map(|(name, old)| {
-            let differs = snapshot.variable(name).map(Digest::of) != *old;
-            differs.then(|| format!("the variable {name} changed"))
-        });
         let files = self.workspace.iter().filter_map(|(path, old)| {
             let now = snapshot.look(path).ok();
             old.change(path, now.as_ref().map(|found| &found.entry))
@@ -134,14 +149,21 @@ impl Reads {
         let times = std::iter::once(&self.times).filter_map(|old| {
             match Times::of(&self.workspace, old.each.is_some(), snapshot) {
                 Ok(now) if now == *old => None,
-                Ok(now) if now.twins == old.twins => {
+                Ok(now) if (&now.twins, &now.links) == (&old.twins, &old.links) => {
                     Some("it uses __DATE__ or __TIMESTAMP__, and a file's time changed".into())
                 }
                 Ok(_) => Some("the times of two files with the same bytes changed".into()),
                 Err(why) => Some(why.to_string()),
             }
         });
-        variables.chain(files).chain(times)
+        self.variable_changes(snapshot).chain(files).chain(times)
+    }
+}
+
+pub(crate) fn variable_change(name: &str) -> String {
+    match name {
+        FOLDER_VARIABLE | "PWD" => "its folder changed, and that path reaches the output".into(),
+        _ => format!("the variable {name} changed"),
     }
 }
 
@@ -152,15 +174,20 @@ impl Times {
         snapshot: &Snapshot<'_>,
     ) -> Result<Self, Declined> {
         let (mut first, mut inodes) = (HashMap::new(), HashMap::new());
-        let (mut twins, mut each) = (Vec::new(), Vec::new());
+        let (mut twins, mut links, mut each) = (Vec::new(), Vec::new(), Vec::new());
         for (index, (path, entry)) in entries.iter().enumerate() {
             let (Entry::File(digest) | Entry::Executable(digest)) = entry else {
                 continue;
             };
             let found = snapshot.look(path)?;
-            // clang's `#pragma once` goes by inode, and the snapshot has two copies.
-            if found.entry == *entry && inodes.insert(found.inode, index).is_some() {
-                return Err(Declined::needs("reads a file under two names,", path));
+            if found.entry == *entry
+                && let Some(earlier) = inodes.insert(found.inode, index)
+            {
+                // A sandbox would get two copies.
+                if snapshot.host().is_none() {
+                    return Err(Declined::needs("reads a file under two names,", path));
+                }
+                links.push((index, earlier));
             }
             let original = (found.modified != STORE_TIME).then_some(index);
             let original = *first.entry((digest, found.modified)).or_insert(original);
@@ -169,6 +196,7 @@ impl Times {
         }
         Ok(Self {
             twins,
+            links,
             each: clock.then_some(each),
         })
     }

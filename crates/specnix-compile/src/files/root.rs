@@ -109,40 +109,21 @@ impl RootFiles {
         let entry = if status.is_symlink() {
             Entry::Link(fs_err::read_link(place)?.display().to_string())
         } else {
-            Entry::file(self.hash(&place, &status)?, &status)
+            Entry::file(
+                hash_with_note(&place, &status, Some(identity(&status)), &self.notes)?,
+                &status,
+            )
         };
         Ok(node.entry.get_or_init(|| entry).clone())
     }
 
-    fn hash(&self, file: &Path, status: &Metadata) -> io::Result<Digest> {
-        let about = (status.len() >= LARGE_FILE).then(|| identity(status));
-        if let Some(known) = about.and_then(|about| self.notes.note(&about)) {
-            return Ok(known);
-        }
-        let digest = Digest::of_reader(fs_err::File::open(file)?)?;
-        if let Some(about) = about {
-            dropping("keep a file's hash", self.notes.add_note(&about, &digest));
-        }
-        Ok(digest)
-    }
-
-    /// The program that the kernel starts for one of the root's: its loader, or that after `#!`.
     pub(super) fn interpreter(&self, path: &str) -> io::Result<Option<String>> {
         let (folder, name) = path.rsplit_once('/').unwrap_or_default();
         let node = &self.folder(folder)?[name];
         if let Some(known) = node.interpreter.get() {
             return Ok(known.clone());
         }
-        let mut file = fs_err::File::open(self.place(node.layers[0], path))?;
-        let mut line = Vec::new();
-        BufReader::new(file.by_ref().take(256)).read_until(b'\n', &mut line)?;
-        let named = match line.strip_prefix(b"#!") {
-            Some(line) => String::from_utf8_lossy(line)
-                .split_whitespace()
-                .next()
-                .map(Into::into),
-            None => loader(&ReadCache::new(file)),
-        };
+        let named = interpreter_of(&self.place(node.layers[0], path))?;
         Ok(node.interpreter.get_or_init(|| named).clone())
     }
 
@@ -189,6 +170,35 @@ impl RootFiles {
             folders.entry(path.to_owned()).or_insert(names.into()),
         ))
     }
+}
+
+/// `stamp` stands for the bytes, so that a large file is hashed only once.
+pub(super) fn hash_with_note(
+    file: &Path,
+    status: &Metadata,
+    stamp: Option<[i128; 5]>,
+    notes: &LocalCache,
+) -> io::Result<Digest> {
+    let about = stamp.filter(|_| status.len() >= LARGE_FILE);
+    if let Some(known) = about.and_then(|about| notes.note(&about)) {
+        return Ok(known);
+    }
+    let digest = Digest::of_reader(fs_err::File::open(file)?)?;
+    if let Some(about) = about {
+        dropping("keep a file's hash", notes.add_note(&about, &digest));
+    }
+    Ok(digest)
+}
+
+/// The program that the kernel starts for another: its loader, or that after `#!`.
+pub(super) fn interpreter_of(program: &Path) -> io::Result<Option<String>> {
+    let mut file = fs_err::File::open(program)?;
+    let mut line = Vec::new();
+    BufReader::new(file.by_ref().take(256)).read_until(b'\n', &mut line)?;
+    Ok(match line.strip_prefix(b"#!") {
+        Some(line) => (String::from_utf8_lossy(line).split_whitespace().next()).map(Into::into),
+        None => loader(&ReadCache::new(file)),
+    })
 }
 
 fn loader(file: &ReadCache<fs_err::File>) -> Option<String> {

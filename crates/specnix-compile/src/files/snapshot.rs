@@ -11,11 +11,12 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use fs_err::os::unix::fs::OpenOptionsExt;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use specnix_base::digest::Digest;
 use specnix_sandbox::Mount;
 use specnix_store::{Scratch, Store};
 
 use super::workspace::Found;
-use super::{Entry, RootFiles, TEMPORARY_FOLDER, Workspace};
+use super::{Entry, HostFiles, Reads, RootFiles, RootReads, TEMPORARY_FOLDER, Workspace};
 use crate::{Declined, by_descriptor, lock};
 
 const COPY: &str = "copy";
@@ -23,14 +24,20 @@ const COPY: &str = "copy";
 /// What one compile sees: the root, the caller's variables, and a copy of the caller's files.
 #[derive(Debug)]
 pub struct Snapshot<'a> {
-    pub(crate) root: &'a RootFiles,
+    files: Files<'a>,
     env: &'a BTreeMap<String, String>,
-    workspace: &'a Workspace,
     store: &'a Store,
     /// Made when first needed, which a hit never does.
     scratch: Mutex<Option<Scratch>>,
     /// The answers, and whether each has been copied.
     answers: Mutex<HashMap<String, (Found, bool)>>,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Files<'a> {
+    Sandbox(&'a RootFiles, &'a Workspace),
+    /// Nothing is copied. The runner checks afterwards that each answer still stands.
+    Host(&'a HostFiles),
 }
 
 impl<'a> Snapshot<'a> {
@@ -40,10 +47,21 @@ impl<'a> Snapshot<'a> {
         env: &'a BTreeMap<String, String>,
         store: &'a Store,
     ) -> Self {
+        Self::of(Files::Sandbox(root, workspace), env, store)
+    }
+
+    pub(crate) fn on_host(
+        files: &'a HostFiles,
+        env: &'a BTreeMap<String, String>,
+        store: &'a Store,
+    ) -> Self {
+        Self::of(Files::Host(files), env, store)
+    }
+
+    fn of(files: Files<'a>, env: &'a BTreeMap<String, String>, store: &'a Store) -> Self {
         Self {
-            root,
+            files,
             env,
-            workspace,
             store,
             scratch: Mutex::default(),
             answers: Mutex::default(),
@@ -55,10 +73,57 @@ impl<'a> Snapshot<'a> {
         self.env.get(name).map(String::as_str)
     }
 
-    /// Whether a path lies in the workspace and not in the root.
-    pub(super) fn covers(&self, path: &str) -> bool {
+    pub(crate) fn host(&self) -> Option<&'a HostFiles> {
+        match self.files {
+            Files::Host(files) => Some(files),
+            Files::Sandbox(..) => None,
+        }
+    }
+
+    pub(crate) fn layers(&self) -> &[PathBuf] {
+        match self.files {
+            Files::Sandbox(root, _) => &root.layers,
+            Files::Host(_) => &[],
+        }
+    }
+
+    fn tops(&self) -> &[String] {
+        match self.files {
+            Files::Sandbox(_, workspace) => workspace.tops(),
+            Files::Host(_) => &[],
+        }
+    }
+
+    /// The root, if a path lies there and not in the workspace. The host is all workspace.
+    pub(super) fn root_of(&self, path: &str) -> Option<&'a RootFiles> {
         let top = path.split('/').nth(1).unwrap_or_default();
-        self.workspace.tops().iter().any(|known| known == top)
+        match self.files {
+            Files::Sandbox(root, _) if self.tops().iter().all(|it| it != top) => Some(root),
+            _ => None,
+        }
+    }
+
+    /// Whether all is as the reads of this hash found it. `load` gives those within the root.
+    pub(crate) fn agrees_with(
+        &self,
+        digest: Digest,
+        reads: &Reads,
+        load: impl FnOnce() -> Option<RootReads>,
+    ) -> bool {
+        let agrees = || reads.changes(self).next().is_none();
+        match self.files {
+            Files::Sandbox(root, _) => agrees() && root.agrees_with(reads.root, load),
+            Files::Host(files) => {
+                let look = |path: &str| Some(self.look(path).ok()?.entry);
+                reads.variable_changes(self).next().is_none()
+                    && files.agrees_with(digest, reads.paths(), look, agrees)
+            }
+        }
+    }
+
+    pub(crate) fn root_changes<'r>(&'r self, reads: &'r RootReads) -> impl Iterator<Item = String> {
+        let root = self.root_of("/");
+        root.into_iter().flat_map(|root| root.changes(reads))
     }
 
     /// A folder for the compile's own use. It goes with the snapshot.
@@ -68,8 +133,9 @@ impl<'a> Snapshot<'a> {
             return Ok(scratch.path().to_owned());
         }
         let new = self.store.scratch()?;
-        let tops = self.workspace.tops().iter().map(String::as_str);
-        for mount_point in tops.chain([&TEMPORARY_FOLDER[1..]]) {
+        let tops = self.tops().iter().map(String::as_str);
+        let temporary = self.host().is_none().then_some(&TEMPORARY_FOLDER[1..]);
+        for mount_point in tops.chain(temporary) {
             fs_err::create_dir_all(new.path().join(COPY).join(mount_point))?;
         }
         Ok(scratch.insert(new).path().to_owned())
@@ -96,6 +162,9 @@ impl<'a> Snapshot<'a> {
         path: &str,
         act: impl FnOnce(&Path) -> Result<T, Declined>,
     ) -> Result<T, Declined> {
+        if self.host().is_some() {
+            return act(Path::new(path));
+        }
         let (folder, name) = path.rsplit_once('/').unwrap_or_default();
         // The store's own path has no links in it.
         let folder = self.scratch()?.join(Self::place(folder));
@@ -112,7 +181,7 @@ impl<'a> Snapshot<'a> {
             target: Path::new("/").join(top),
             writable,
         };
-        Ok(self.workspace.tops().iter().map(mount).collect())
+        Ok(self.tops().iter().map(mount).collect())
     }
 
     /// The answer for a path whose folder has been answered.
@@ -121,7 +190,10 @@ impl<'a> Snapshot<'a> {
         if let Some((found, _)) = answers.get(path) {
             return Ok(found.clone());
         }
-        let found = self.workspace.look(path)?;
+        let found = match self.files {
+            Files::Sandbox(_, workspace) => workspace.look(path)?,
+            Files::Host(files) => files.look(path)?,
+        };
         answers.insert(path.to_owned(), (found.clone(), false));
         Ok(found)
     }
@@ -135,7 +207,9 @@ impl<'a> Snapshot<'a> {
         let mut answers = lock(&self.answers);
         let (_, copied) = answers.get_mut(path).expect("it was just looked at");
         if !*copied && found.entry != Entry::Absent {
-            self.at(path, |place| self.create(place, path, &found))?;
+            if self.host().is_none() {
+                self.at(path, |place| self.create(place, path, &found))?;
+            }
             *copied = true;
         }
         Ok(found.entry)
@@ -170,7 +244,14 @@ impl<'a> Snapshot<'a> {
 
     /// The bytes of a file that was answered with `found`.
     pub fn read(&self, path: &str, found: &Found) -> Result<Vec<u8>, Declined> {
-        match self.workspace.read(path)? {
+        let now = match self.files {
+            Files::Sandbox(_, workspace) => workspace.read(path)?,
+            Files::Host(files) => {
+                let bytes = fs_err::read(path)?;
+                (files.look(path)?, bytes)
+            }
+        };
+        match now {
             (now, bytes) if now.entry == found.entry => Ok(bytes),
             _ => Err(Declined::Changed(path.to_owned())),
         }

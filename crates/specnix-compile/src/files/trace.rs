@@ -4,14 +4,21 @@
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 
-use specnix_sandbox::Access;
+use specnix_sandbox::{Access, WORKING_FOLDER};
 
+use super::root::interpreter_of;
 use super::{CLOCK_MARKER, Entry, Lookups, Snapshot, TEMPORARY_FOLDER};
 use crate::{Compiler, Declined};
 
 /// The kernel's limit for one path.
 const MOST_LINKS: usize = 40;
 const HARMLESS_DEVICES: [&str; 5] = ["null", "zero", "random", "urandom", "tty"];
+const HARMLESS_SYS: [&str; 4] = [
+    "/sys/devices/system/",
+    "/sys/fs/",
+    "/sys/kernel/mm/",
+    "/sys/bus/node/",
+];
 
 /// Where a path leads.
 #[derive(Debug, PartialEq, Eq)]
@@ -32,6 +39,10 @@ pub struct Trace<'a> {
     reader: Option<Compiler>,
     /// Compilers read a header again for each `#include`.
     prepared: HashSet<String>,
+    /// Its outputs, and the object that it is yet to write.
+    unread: HashSet<String>,
+    /// On the host, the programs that it runs, less those that a caller has taken.
+    pub(crate) programs: Vec<String>,
     /// What it found.
     pub lookups: Lookups,
     /// The files of the workspace that it writes.
@@ -52,6 +63,8 @@ impl<'a> Trace<'a> {
             snapshot,
             reader: None,
             prepared: HashSet::new(),
+            unread: HashSet::new(),
+            programs: Vec::new(),
             lookups: Lookups::default(),
             outputs: BTreeSet::new(),
         }
@@ -62,32 +75,53 @@ impl<'a> Trace<'a> {
         // LLVM's programs list a folder to find device libraries, and ask for an open file's name.
         let is_llvm = self.reader == Some(Compiler::Clang);
         self.lookups.clock |= path == CLOCK_MARKER;
+        let host = self.snapshot.host();
         match access {
-            Access::Write => return self.add_output(path),
-            Access::Read if is_llvm && names_own_file(path) => return Ok(()),
-            Access::Read if !self.prepared.insert(path.to_owned()) => return Ok(()),
+            Access::Write => {
+                let output = self.expect_output(path)?;
+                self.outputs.extend(output);
+                return Ok(());
+            }
+            Access::Resolve if host.is_some_and(|it| it.is_on_the_way(path)) => return Ok(()),
+            Access::Read | Access::Resolve if is_llvm && names_own_file(path) => return Ok(()),
+            Access::Read | Access::Resolve if !self.prepared.insert(path.to_owned()) => {
+                return Ok(());
+            }
             _ => {}
         }
         match (access, self.follow(path)?) {
             (Access::List, End::Root(path, Entry::Folder)) => self.answer(&(path + "/")).map(drop),
+            (Access::List, End::Workspace(path, Entry::Folder)) if host.is_some() => {
+                self.answer(&(path + "/")).map(drop)
+            }
             (Access::List, End::Workspace(path, Entry::Folder)) if is_llvm => self.list(&path),
             (Access::List, End::Workspace(path, Entry::Folder)) => {
                 Err(Declined::needs("lists", path))
             }
-            // The kernel reads a program's loader with no call that could be watched.
             (Access::Execute, End::Root(path, Entry::Executable(_))) => {
-                match self.snapshot.root.interpreter(&path)? {
-                    Some(next) if self.prepared.insert(format!("exec {next}")) => {
-                        self.prepare(Access::Execute, &next)
-                    }
-                    _ => Ok(()),
-                }
+                let root = self.snapshot.root_of(&path).expect("it ends in the root");
+                self.prepare_interpreter(root.interpreter(&path)?)
+            }
+            (Access::Execute, End::Workspace(path, Entry::Executable(_))) if host.is_some() => {
+                let interpreter = interpreter_of(path.as_ref())?;
+                self.programs.push(path);
+                self.prepare_interpreter(interpreter)
             }
             (Access::Execute, End::Workspace(path, Entry::Executable(_))) => Err(Declined::needs(
                 "runs a program from outside the root,",
                 path,
             )),
             (Access::Change, End::Workspace(path, _)) => Err(Declined::needs("changes", path)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The kernel reads a program's loader with no call that could be watched.
+    fn prepare_interpreter(&mut self, path: Option<String>) -> Result<(), Declined> {
+        match path {
+            Some(path) if self.prepared.insert(format!("exec {path}")) => {
+                self.prepare(Access::Execute, &path)
+            }
             _ => Ok(()),
         }
     }
@@ -110,39 +144,51 @@ impl<'a> Trace<'a> {
     }
 
     /// What was at an output's path before does not matter, so it is not looked at.
-    fn add_output(&mut self, path: &str) -> Result<(), Declined> {
+    pub(crate) fn expect_output(&mut self, path: &str) -> Result<Option<String>, Declined> {
         let (folder, name) = path.rsplit_once('/').unwrap_or_default();
         let End::Workspace(folder, Entry::Folder) = self.follow(folder)? else {
-            return Ok(());
+            return Ok(None);
         };
         let path = format!("{folder}/{name}");
         if ["", ".", ".."].contains(&name) || self.snapshot.holds(&path) {
             return Err(Declined::needs("both reads and writes", path));
         }
-        self.outputs.insert(path);
-        Ok(())
+        self.unread.insert(path.clone());
+        Ok(Some(path))
     }
 
     fn follow(&mut self, path: &str) -> Result<End, Declined> {
-        let mut path = Cow::Borrowed(path);
+        let (host, mut path) = (self.snapshot.host(), Cow::Borrowed(path));
         'links: for _ in 0..MOST_LINKS {
-            let (mut at, mut entry) = (String::new(), Entry::Folder);
-            let mut names = path.split('/').filter(|name| !["", "."].contains(name));
+            let (start, rest) = match host.map(|it| it.start_of(&path)) {
+                None => ("", &*path),
+                Some(Some(start)) => start,
+                Some(None) => return Ok(End::Elsewhere),
+            };
+            let (mut at, mut entry) = (start.to_owned(), Entry::Folder);
+            let mut names = rest.split('/').filter(|name| !["", "."].contains(name));
             while let Some(name) = names.next().filter(|_| entry == Entry::Folder) {
                 let folder = at.len();
-                if name == ".." {
+                if name == ".." && (at == WORKING_FOLDER || at.ends_with("/..")) {
+                    at.push_str("/..");
+                    continue;
+                } else if name == ".." {
                     at.truncate(at.rfind('/').unwrap_or_default());
                     continue;
                 }
                 at.extend(["/", name]);
                 let strays = match at.as_str() {
-                    "/run" => Some(true),
+                    "/run" if host.is_none() => Some(true),
+                    // What is there tells how many threads to start, or else which GPU this is.
+                    "/sys" if host.is_some() => {
+                        Some(!HARMLESS_SYS.iter().any(|it| rest.starts_with(it)))
+                    }
                     "/dev" => Some(names.any(|name| !HARMLESS_DEVICES.contains(&name))),
                     "/proc" => {
                         Some(names.any(|it| ["cwd", "root", "fd", "environ", ".."].contains(&it)))
                     }
-                    TEMPORARY_FOLDER => Some(names.any(|name| name == "..")),
-                    _ => self.outputs.contains(&at).then_some(false),
+                    TEMPORARY_FOLDER if host.is_none() => Some(names.any(|name| name == "..")),
+                    _ => self.unread.contains(&at).then_some(false),
                 };
                 match strays {
                     // The rest of the path could come back to the caller's files or processes.
@@ -161,18 +207,17 @@ impl<'a> Trace<'a> {
                     continue 'links;
                 }
             }
-            return Ok(if self.snapshot.covers(&at) {
-                End::Workspace(at, entry)
-            } else {
-                End::Root(at, entry)
+            return Ok(match self.snapshot.root_of(&at) {
+                Some(_) => End::Root(at, entry),
+                None => End::Workspace(at, entry),
             });
         }
         Err(Declined::needs("follows too many links, to", path))
     }
 
     fn answer(&mut self, path: &str) -> Result<Entry, Declined> {
-        let (snapshot, in_workspace) = (self.snapshot, self.snapshot.covers(path));
-        let known = if in_workspace {
+        let (snapshot, root) = (self.snapshot, self.snapshot.root_of(path));
+        let known = if root.is_none() {
             &mut self.lookups.workspace
         } else {
             &mut self.lookups.root
@@ -180,10 +225,10 @@ impl<'a> Trace<'a> {
         if let Some(entry) = known.get(path) {
             return Ok(entry.clone());
         }
-        let entry = match (in_workspace, self.reader) {
-            (false, _) => snapshot.root.look(path)?,
-            (true, Some(_)) => snapshot.copy(path)?,
-            (true, None) => snapshot.look(path)?.entry,
+        let entry = match (root, self.reader) {
+            (Some(root), _) => root.look(path)?,
+            (None, Some(_)) => snapshot.copy(path)?,
+            (None, None) => snapshot.look(path)?.entry,
         };
         known.insert(path.to_owned(), entry.clone());
         Ok(entry)

@@ -176,7 +176,7 @@ impl Workspace {
 }
 
 impl Found {
-    fn plain(entry: Entry) -> Self {
+    pub(super) fn plain(entry: Entry) -> Self {
         Self {
             entry,
             modified: 0,
@@ -220,7 +220,7 @@ pub(super) fn identity(status: &Metadata) -> [i128; 5] {
 
 /// Whether the file system's clock has ticked since the file changed. Until it has, another write
 /// could leave the same time.
-fn is_settled(status: &Metadata, now: SystemTime) -> bool {
+pub(super) fn is_settled(status: &Metadata, now: SystemTime) -> bool {
     let tick = Duration::from_millis(if status.ctime_nsec() == 0 { 2000 } else { 50 });
     let changed = Duration::from_secs(status.ctime().unsigned_abs())
         + Duration::from_nanos(status.ctime_nsec().unsigned_abs());

@@ -1,0 +1,79 @@
+//! What came of each compile, as a line that its launcher adds to a file.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Compiles, Counts, Miss};
+
+/// One compile.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct LogLine {
+    /// Why it was no hit.
+    pub miss: Option<Miss>,
+    /// What a push is to send for it.
+    pub to_push: Option<Compiles>,
+    pub(super) has_device_code: bool,
+    /// Its device compiles, and whether each ran.
+    pub(super) arches: Vec<(String, bool)>,
+    pub(super) saved_milliseconds: u64,
+}
+
+/// The sums of a log.
+#[derive(Debug, Default)]
+pub struct Statistics {
+    /// Units that went through the cache.
+    pub units: Counts,
+    /// Units that ran whole.
+    pub whole: usize,
+    /// Those of them that have device code.
+    pub whole_on_device: usize,
+    /// Device compiles, by arch.
+    pub arches: BTreeMap<String, Counts>,
+    /// The processor time that the reused steps took when they ran.
+    pub saved_milliseconds: u64,
+    /// The units that were no hits.
+    pub misses: Vec<Miss>,
+}
+
+impl LogLine {
+    pub(super) fn append_to(&self, log: &Path) -> io::Result<()> {
+        // One write, so that lines do not mix. The break comes first, in case the last was cut short.
+        let line = format!("\n{}", serde_json::to_string(self)?);
+        let mut options = fs_err::OpenOptions::new();
+        (options.create(true).append(true).open(log)?).write_all(line.as_bytes())
+    }
+
+    /// The whole lines of a log, which may not exist yet.
+    pub fn read_all(log: &Path) -> Vec<Self> {
+        let text = fs_err::read(log).unwrap_or_default();
+        let lines = text.split(|byte| *byte == b'\n');
+        lines
+            .filter_map(|line| serde_json::from_slice(line).ok())
+            .collect()
+    }
+}
+
+impl FromIterator<LogLine> for Statistics {
+    fn from_iter<T: IntoIterator<Item = LogLine>>(lines: T) -> Self {
+        let mut sums = Self::default();
+        for line in lines {
+            if line.miss.as_ref().is_some_and(|it| it.whole) {
+                sums.whole += 1;
+                sums.whole_on_device += usize::from(line.has_device_code);
+            } else {
+                sums.units.count(line.miss.is_some());
+            }
+            for (arch, ran) in line.arches {
+                sums.arches.entry(arch).or_default().count(ran);
+            }
+            sums.saved_milliseconds = sums
+                .saved_milliseconds
+                .saturating_add(line.saved_milliseconds);
+            sums.misses.extend(line.miss);
+        }
+        sums
+    }
+}

@@ -1,0 +1,187 @@
+//! `specnix cached`
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use miette::{IntoDiagnostic, Result, WrapErr};
+use serde_json::{Value, json};
+use specnix_base::draft;
+use specnix_compile::launcher::{LogLine, Statistics, last_log};
+use specnix_manifest::Config;
+use specnix_store::Store;
+
+use super::cache_options::{CacheArgs, KEY_VARIABLE};
+use super::cc::{BuildSettings, size_limit};
+use super::log_push::LogPush;
+use super::printer::counted;
+use super::progress::span;
+use super::why::show_compiles;
+use super::{Context, Printer, launcher_variables};
+
+/// What every report holds.
+const REPORT_MARK: &str = "\"device_compiles\"";
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  specnix cached -- sh -c 'cmake -B build && cmake --build build'\n  \
+    specnix cached -- pip wheel --no-build-isolation .\n  specnix cached --stats"
+)]
+pub(crate) struct Args {
+    /// Write the counts and the reason for each miss to FILE, as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Run nothing; show the counts and misses of the last build, and of each `specnix cc` since
+    #[arg(long, conflicts_with_all = ["command", "push", "report"])]
+    stats: bool,
+    /// Run at most N compiles at once on this machine [default: one for each processor]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    caches: CacheArgs,
+    /// Send this build's compiles to the first cache while it runs
+    #[arg(long, help_heading = "Caches")]
+    push: bool,
+    /// Sign with the secret key in this file [default: the key in SPECNIX_CACHE_KEY]
+    #[expect(clippy::doc_markdown, reason = "this is help for a terminal")]
+    #[arg(long, value_name = "FILE", requires = "push", help_heading = "Caches")]
+    key: Option<PathBuf>,
+    /// Also send preprocessed and precompiled text, which holds the source
+    #[arg(long, requires = "push", help_heading = "Caches")]
+    private: bool,
+    /// The build's command
+    #[arg(trailing_var_arg = true, required_unless_present = "stats")]
+    command: Vec<OsString>,
+}
+
+pub(crate) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
+    let printer = &context.printer;
+    if args.stats {
+        return show_last(&context.store()?, printer).map(|()| ExitCode::SUCCESS);
+    }
+    // Mistakes in the settings are told now, and not by every compile.
+    let config = Config::load()?;
+    size_limit(&config)?;
+    let mut settings = BuildSettings {
+        folder: None,
+        caches: args.caches.for_any_folder()?,
+        jobs: args.jobs,
+        pushes: args.push,
+    };
+    let mut caches = settings.caches.choose_own(config, false)?;
+    let destination = (args.push).then(|| {
+        Ok::<_, miette::Report>((caches.first()?, caches.signing_key(args.key.as_deref())?))
+    });
+    let destination = destination.transpose()?;
+    if let Some((_, key)) = &destination {
+        // Whoever signs believes their own earlier pushes too.
+        settings.caches.trust(&key.public());
+        caches.trust(key.public());
+    }
+    caches.open_all(printer)?;
+    if let Some(file) = args.report.as_deref().filter(|it| it.is_file()) {
+        // A file that may not be replaced is refused before the build.
+        draft::Draft::output(file, REPORT_MARK).into_diagnostic()?;
+    }
+
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]).env_remove(KEY_VARIABLE);
+    let prepared = context.store().and_then(|store| {
+        store.sweep()?;
+        let scratch = store.scratch()?;
+        settings.folder = Some(scratch.path().to_owned());
+        command.envs(launcher_variables::of(&store, &settings).into_diagnostic()?);
+        Ok((settings.log(&store)?, scratch, store))
+    });
+    let warn = |error: &miette::Report| {
+        printer.warning(format_args!("building without the cache: {error}"));
+    };
+    let prepared = prepared.inspect_err(warn).ok();
+
+    let status = match (destination, &prepared) {
+        (Some(((setting, storage), key)), Some((log, _, store))) => {
+            let push = LogPush {
+                log,
+                store,
+                is_private: setting.private || args.private,
+            };
+            push.during(storage, key, printer, || command.status())
+        }
+        _ => command.status(),
+    };
+    let status = (status.into_diagnostic())
+        .wrap_err_with(|| format!("cannot run {}", args.command[0].display()))?;
+
+    let mut statistics = Statistics::default();
+    if let Some((log, _, store)) = &prepared {
+        statistics = LogLine::read_all(log).into_iter().collect();
+        let text = fs_err::read(log).unwrap_or_default();
+        if let Err(error) = last_log(store).and_then(|last| draft::write_unsynced(&last, text)) {
+            printer.warning(error);
+        }
+    }
+    printer.status(format_args!("specnix: {}", summary(&statistics)));
+    if let Some(file) = &args.report {
+        let text = described(&statistics).to_string() + "\n";
+        draft::write_output(file, REPORT_MARK, text).into_diagnostic()?;
+    }
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    Ok(code
+        .and_then(|it| u8::try_from(it).ok())
+        .unwrap_or(1)
+        .into())
+}
+
+fn show_last(store: &Store, printer: &Printer) -> Result<()> {
+    let log = last_log(store).into_diagnostic()?;
+    let statistics: Statistics = LogLine::read_all(&log).into_iter().collect();
+    if printer.json {
+        return printer.data_json(&described(&statistics));
+    }
+    printer.data(summary(&statistics))?;
+    show_compiles(printer, "compiled", &statistics.misses)
+}
+
+fn summary(statistics: &Statistics) -> String {
+    let Statistics {
+        units,
+        whole,
+        arches,
+        ..
+    } = statistics;
+    let all = units.run + units.reused + whole;
+    if all == 0 {
+        return "no compile came through the cache; CMake must configure under `specnix cached` too".into();
+    }
+    let mut parts = vec![format!(
+        "reused {} of {}",
+        units.reused,
+        counted(all, "compile")
+    )];
+    parts.extend(
+        arches
+            .iter()
+            .map(|(arch, it)| format!("{arch} {} of {}", it.reused, it.reused + it.run)),
+    );
+    parts.extend((*whole > 0).then(|| format!("{whole} ran whole")));
+    let saved = span(Duration::from_millis(statistics.saved_milliseconds));
+    format!("{}; saved {saved} of processor time", parts.join(", "))
+}
+
+fn described(statistics: &Statistics) -> Value {
+    let Statistics { units, arches, .. } = statistics;
+    json!({
+        "device_compiles": {
+            "run": arches.values().map(|it| it.run).sum::<usize>(),
+            "reused": arches.values().map(|it| it.reused).sum::<usize>(),
+            "whole": statistics.whole_on_device,
+        },
+        "compiles": {"run": units.run, "reused": units.reused, "whole": statistics.whole},
+        "arches": arches,
+        "saved_seconds": Duration::from_millis(statistics.saved_milliseconds).as_secs_f64(),
+        "misses": statistics.misses,
+    })
+}
