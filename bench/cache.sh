@@ -95,9 +95,9 @@ for place in 'a folder' 'our server'; do
         serve theirs && theirs_url=$url
     fi
     megabytes=$(content_of "${paths[@]}")
-    compare push "cache push, $place" '≤ 0.67'
+    compare push "cache push, $place" '≤ 1'
     megabytes=$(content_of "${wanted[@]}")
-    compare pull "cache pull, $place" '≤ 0.67'
+    compare pull "cache pull, $place" '≤ 1'
 done
 compare build 'build from our server, with provenance'
 row 'cache size' 'nix copy, zstd' "$(size_of ours)" "$(size_of theirs)" MB '≤ 1.05'

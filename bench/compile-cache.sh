@@ -14,20 +14,14 @@ cd "$work"
 
 # Each of these sets what its unit needs. `command` takes the arches in place of @ARCHES@.
 cuda() {
-    local kernel=cutlass_tensorop_s16816gemm_f16_128x128_32x3_tn_align8
-    pip download -q --no-deps nvidia-cutlass==3.6.0.0
-    unzip -q nvidia_cutlass-*.whl
-    python3 -m cutlass_library.generator --operations gemm --build-dir . --curr-build-dir . \
-        --generator-target library --architectures 80 --kernels "$kernel" --cuda-version 12.6.0 2>/dev/null
-    mkdir tree
-    mv cutlass_library/source/{include,tools} generated/gemm/80/*/"$kernel.cu" tree
+    cutlass_unit
     tar -czf unit.tar.gz tree
 
     unit='A CUTLASS unit' compiler=nvcc settings='' prepare='' hits=200
     requires='gcc-c++ cuda-nvcc-12-6 cuda-cudart-devel-12-6'
     arch_option='-gencode arch=compute_&,code=sm_&' arches='52 61 75 80 86 89' added=90 added_name=seventh
     command="/usr/local/cuda/bin/nvcc @ARCHES@ -std=c++17 -O3 -DNDEBUG -w --expt-relaxed-constexpr -Iinclude \
-        -Itools/library/{include,src} -Itools/util/include -c $kernel.cu -o unit.o"
+        -Itools/library/{include,src} -Itools/util/include -c gemm.cu -o unit.o"
     # ccache keys on the whole command, so for it a new arch is the cold case.
     added_peers=(nvcc sccache) added_targets=('≤ 0.25' '≤ 1') hit_target='≤ 1' wall_target='≤ 0.7'
 }
@@ -37,7 +31,9 @@ hip() {
     unit='A CK unit' compiler=hipcc hits=20
     settings="base = 'trixie'
         sources.Source0 = 'ck'
-        $(sed -n '/^\[sources.ck-rocm57\]/,/^$/p' "$repository/specnix.toml" | sed '1s/-rocm57//')"
+        $(sed -n '/^\[sources.ck-rocm57\]/,/^$/p' "$repository/specnix.toml" | sed '1s/-rocm57//')
+        replaces = 'unit.tar.gz'
+        why = 'the unit is one of CK'"
     prepare="sed '/#cmakedefine/d' include/ck/config.h.in >include/ck/config.h"
     requires='cmake gcc-c++ ninja-build rocm-hip-devel'
     arch_option='--offload-arch=&' arches='gfx90a gfx1030 gfx1100' added=gfx1101 added_name=fourth

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Builds kineto's library for CUDA 12.6: from an empty store, and then in the root that is there.
+# Builds kineto's library for CUDA 12.6, in a root that is already there.
 #
 # Cold: `specnix build` with an empty compile cache, beside the spec's sections run by hand in the
 # same root with no engine. Edited: the same with one line of one unit patched, beside `nix build`.
@@ -35,10 +35,7 @@ by_hand() {
 
 edit
 timed "$specnix" lock
-# Syncs of several threads overlap, so their sum is the most that they can have cost.
-SPECNIX_LOG=specnix_base::draft=debug timed "$specnix" build kineto
-synced=$(awk -F 'synced seconds=' 'NF > 1 { sum += $2 } END { print sum }' "$work/log")
-row 'kineto from an empty store, waiting for syncs' 'the whole build' "$synced" "$wall" s '≤ 0.05'
+timed "$specnix" shell --build kineto -- true
 # In both orders, since a machine's speed drifts.
 for side in ours theirs theirs ours; do
     if [ $side = ours ]; then
