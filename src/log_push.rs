@@ -44,13 +44,13 @@ impl LogPush<'_> {
                 {
                     Ok(what) => printer.status(format_args!("pushed {what} to {name}")),
                     Err(why) => {
-                        printer.warning(format_args!("the push to {name} is incomplete: {why}"))
+                        printer.warning(format_args!("the push to {name} is incomplete: {why}"));
                     }
                 }
             });
-            let built = build();
+            let result = build();
             drop(running);
-            built
+            result
         })
     }
 
