@@ -234,3 +234,13 @@ fn the_cache_keeps_within_its_size() {
     let bytes: u64 = files.map(|it| it.metadata().unwrap().len()).sum();
     assert!((100_000..500_000).contains(&bytes), "{bytes}");
 }
+
+#[test]
+fn a_compile_that_names_no_output_is_shared_by_folders_of_any_name() {
+    let machine = Machine::new();
+    for (name, expected) in [("one", [1, 0, 0]), ("two", [0, 1, 0])] {
+        machine.check_out(name);
+        let report = machine.cached(name, "nvcc -Iinclude -c src/k.cu");
+        assert_counts(&report, "device_compiles", expected);
+    }
+}

@@ -65,10 +65,9 @@ pub(super) struct Checkout {
 
 impl Checkout {
     pub(super) fn of(cwd: &Path, command: &Command) -> Self {
-        let source = cwd.join(command.source.as_deref().unwrap_or_default());
-        let output = cwd.join(command.output.as_deref().unwrap_or_default());
-        let folders =
-            [&source, &output].map(|it| it.parent().and_then(|it| it.canonicalize().ok()));
+        let files = [&command.source, &command.output].map(|it| Some(cwd.join(it.as_ref()?)));
+        let folders = (files.each_ref()).map(|it| it.as_ref()?.parent()?.canonicalize().ok());
+        let source = files[0].as_deref().unwrap_or(cwd);
         let home = std::env::home_dir();
         let mut above = cwd.ancestors().filter(|it| Some(*it) != home.as_deref());
         let repository = above
