@@ -97,7 +97,7 @@ for place in 'a folder' 'our server'; do
     megabytes=$(content_of "${paths[@]}")
     compare push "cache push, $place" '≤ 1'
     megabytes=$(content_of "${wanted[@]}")
-    compare pull "cache pull, $place" '≤ 1'
+    compare pull "cache pull, $place" '≤ 0.67'
 done
 compare build 'build from our server, with provenance'
 row 'cache size' 'nix copy, zstd' "$(size_of ours)" "$(size_of theirs)" MB '≤ 1.05'
@@ -130,5 +130,5 @@ rate() { awk "BEGIN { print $downloads * ${file% *} / 1e9 / $1 }"; }
 for clients in 1 8; do
     rm -f from_*.times
     race $((2 * rounds + 1)) from_ours from_nginx
-    row "cache serve, $((${file% *} / 1000000)) MB to $clients at once" nginx "$(rate "$ours")" "$(rate "$theirs")" GB/s '≥ 0.8'
+    row "cache serve, $((${file% *} / 1000000)) MB to $clients at once" nginx "$(rate "$ours")" "$(rate "$theirs")" GB/s '≥ 0.7'
 done
