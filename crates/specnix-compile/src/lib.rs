@@ -34,7 +34,6 @@ mod unit;
 
 use std::os::fd::{AsFd, AsRawFd};
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard};
 
 pub use action::{Action, Kind};
 pub use action_cache::{ActionPush, Compiles, Content, PushListener};
@@ -47,11 +46,8 @@ pub use pool::{Pool, Rank};
 pub use runner::{Execution, Job, Runner, SandboxRunner};
 pub use sample::{Recompiled, Sampler, UnitName};
 pub use server::{PackageStep, Server, Service, ServiceSettings};
+use specnix_base::lock;
 pub use tally::{Counts, Tally};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("no holder panics")
-}
 
 /// A path that leads to exactly what a descriptor is open on.
 fn by_descriptor(file: &impl AsFd) -> PathBuf {
