@@ -35,7 +35,8 @@ pub(crate) fn install(folder: &Path, printer: &Printer) -> Result<()> {
     let is_empty = folder
         .read_dir()
         .map_or(true, |mut names| names.next().is_none());
-    if !is_empty && !store.is_dir() {
+    let launch = fs_err::read_to_string(folder.join("run"));
+    if !is_empty && !launch.is_ok_and(|it| it.contains(STEP_COMMAND)) {
         let cure = "name a new folder, or one that this command has made";
         return Err(miette!(
             help = cure,

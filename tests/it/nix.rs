@@ -196,3 +196,17 @@ fn with_the_engine_let_in_a_new_arch_costs_only_itself_and_the_paths_stay() {
     }
     nix.assert_same_payloads(project, &project.build(&[name])["targets"][0]);
 }
+
+#[test]
+fn the_engine_renews_its_own_folder_and_leaves_any_other_alone() {
+    let project = Project::plain();
+    for file in ["mine/store/a", "mine/engine/b"] {
+        project.write(file, "kept");
+    }
+    let refused = project.run(&["cache", "nix", "mine"]);
+    refused.failed_with(&["holds other files"]);
+    assert_eq!(project.read("mine/engine/b"), "kept");
+    for _ in 0..2 {
+        project.run(&["cache", "nix", "new"]).succeeded();
+    }
+}
