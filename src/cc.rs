@@ -5,7 +5,8 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
@@ -31,6 +32,8 @@ const KEEP_PATHS_VARIABLE: &str = "SPECNIX_KEEP_PATHS";
 const DEFAULT_SIZE: u64 = 10_000_000_000;
 /// How long compiles leave the caches alone once one was out of reach.
 const REST: Duration = Duration::from_mins(1);
+/// How long a thing that has been said is not said again.
+const SILENCE: Duration = Duration::from_hours(1);
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  specnix cc nvcc -arch=sm_90 -c k.cu")]
@@ -75,7 +78,9 @@ pub(crate) fn run(command: &[OsString], store: Option<PathBuf>) -> ExitCode {
         .as_ref()
         .filter(|it| !is_nested && !it.is_query())
     {
-        let trouble = match settings.compile(invocation, store) {
+        // A fault of ours must not fail a build either.
+        let outcome = catch_unwind(AssertUnwindSafe(|| settings.compile(invocation, store)));
+        let trouble = match outcome.unwrap_or_else(|_| Err(miette!("specnix has a fault"))) {
             // What is to be done about a file that cannot be written is for the compiler to say.
             Ok(Outcome::Done(reply)) if deliver(&reply).is_ok() => return ExitCode::SUCCESS,
             Ok(Outcome::Done(_)) => None,
@@ -154,11 +159,7 @@ impl BuildSettings {
         let (config, marks) = (Config::load()?, Marks::of(self));
         let size_limit = size_limit(&config)?;
         let down = marks.file("the caches are down");
-        let age = down
-            .metadata()
-            .and_then(|it| it.modified())
-            .map(|it| it.elapsed());
-        let is_resting = matches!(age, Ok(Ok(age)) if age < REST);
+        let is_resting = age(&down).is_some_and(|age| age < REST);
         let caches = self.caches.choose_own(config, is_resting)?;
         let caches = caches.open_with(move |text| marks.say_once(text))?;
         let slots = self
@@ -182,16 +183,15 @@ impl BuildSettings {
     }
 }
 
-/// Empty files by which the compiles of one build, or else of one terminal, tell each other things.
+/// Empty files by which the compiles of one build, or else of one user, tell each other things.
 struct Marks(PathBuf);
 
 impl Marks {
     fn of(settings: &BuildSettings) -> Self {
-        let session = || rustix::process::getsid(None).map_or(0, rustix::process::Pid::as_raw_pid);
         let user = rustix::process::geteuid().as_raw();
         Self(match &settings.folder {
             Some(folder) => folder.join("mark"),
-            None => std::env::temp_dir().join(format!("specnix-{user}-{}", session())),
+            None => std::env::temp_dir().join(format!("specnix-{user}")),
         })
     }
 
@@ -200,11 +200,19 @@ impl Marks {
     }
 
     fn say_once(&self, text: &str) {
-        let made = File::create_new(self.file(text));
+        let mark = self.file(text);
+        if age(&mark).is_some_and(|age| age > SILENCE) {
+            fs_err::remove_file(&mark).ok();
+        }
+        let made = File::create_new(mark);
         if !made.is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists) {
             writeln!(io::stderr(), "specnix: {}", public_urls(text)).ok();
         }
     }
+}
+
+fn age(file: &Path) -> Option<Duration> {
+    file.metadata().ok()?.modified().ok()?.elapsed().ok()
 }
 
 /// The object comes last and whole, so that a kill leaves nothing that passes for a result.

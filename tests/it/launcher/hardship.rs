@@ -201,3 +201,13 @@ fn a_plain_user_needs_no_namespace() {
         .succeeded()
         .said(&["reused 1 of 2 compiles"]);
 }
+
+/// As under `docker exec`, where the leader of the session is outside.
+#[test]
+fn it_works_in_a_container_that_was_entered_from_outside() {
+    let machine = Machine::new();
+    machine.check_out("one");
+    let script = format!("unshare -Urpf --mount-proc specnix cc {GCC}");
+    assert_eq!(machine.run("one/build", &script).stderr, "");
+    assert_counts(&machine.cached("one/build", GCC), "compiles", [0, 1, 0]);
+}
