@@ -103,6 +103,7 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
         result.or_else(|error| unless_outage(engine, error))
     });
     let usage = engine.builder_usage();
+    show_unseen_compiles(printer, &request, &outcome)?;
     show_counts(printer, &outcome);
     show_usage(printer, &usage);
     if printer.json {
@@ -168,6 +169,27 @@ fn build_and_push(
             Ok((engine.build(order.plan, goals)?, nothing, None))
         }
     }
+}
+
+/// Names each package that was just built, and has GPU code from no compile that the cache saw.
+fn show_unseen_compiles(printer: &Printer, request: &Request, outcome: &Outcome) -> Result<()> {
+    let is_unseen = |build| {
+        let output = outcome.outputs.get(build);
+        output.is_some_and(|it| outcome.without_device_compiles.contains(&it.key))
+    };
+    for (id, output) in &outcome.outputs {
+        if let Recipe::Run(run) = &request.plan.graph[id].recipe
+            && let Some(package) = run.env.get("package")
+            && run.inputs.get("build").is_some_and(is_unseen)
+            && let Some(arch) = specnix_project::arches_in(&request.engine.store, output)?.first()
+        {
+            printer.warning(format_args!(
+                "{package} has GPU code, as for {arch}, but the compile cache saw no GPU compile: \
+                 unless that code was copied, each build pays for it again"
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn show_counts(printer: &Printer, outcome: &Outcome) {

@@ -10,6 +10,7 @@ use std::time::Duration;
 use miette::{IntoDiagnostic, Result, WrapErr};
 use serde_json::{Value, json};
 use specnix_base::draft;
+use specnix_compile::Tally;
 use specnix_compile::launcher::{LogLine, Statistics, last_log};
 use specnix_manifest::Config;
 use specnix_store::Store;
@@ -146,12 +147,12 @@ fn show_last(store: &Store, printer: &Printer) -> Result<()> {
 }
 
 fn summary(statistics: &Statistics) -> String {
-    let Statistics {
+    let Tally {
         units,
         whole,
         arches,
         ..
-    } = statistics;
+    } = &statistics.tally;
     let all = units.run + units.reused + whole;
     if all == 0 {
         return "no compile came through the cache; CMake must configure under `specnix cached` too".into();
@@ -172,14 +173,20 @@ fn summary(statistics: &Statistics) -> String {
 }
 
 fn described(statistics: &Statistics) -> Value {
-    let Statistics { units, arches, .. } = statistics;
+    let Tally {
+        units,
+        arches,
+        whole,
+        whole_on_device,
+        ..
+    } = &statistics.tally;
     json!({
         "device_compiles": {
             "run": arches.values().map(|it| it.run).sum::<usize>(),
             "reused": arches.values().map(|it| it.reused).sum::<usize>(),
-            "whole": statistics.whole_on_device,
+            "whole": whole_on_device,
         },
-        "compiles": {"run": units.run, "reused": units.reused, "whole": statistics.whole},
+        "compiles": {"run": units.run, "reused": units.reused, "whole": whole},
         "arches": arches,
         "saved_seconds": Duration::from_millis(statistics.saved_milliseconds).as_secs_f64(),
         "misses": statistics.misses,

@@ -145,6 +145,12 @@ impl TargetArgs {
                 planned.unlocked.len()
             ));
         }
+        let is_new = |base: &&String| planned.unlocked.iter().any(|it| it.set == **base);
+        for base in planned.lock.expired_bases().filter(is_new) {
+            printer.warning(format_args!(
+                "{base} is pinned from an index that is past its date, which this machine's apt allows"
+            ));
+        }
         for warning in &planned.warnings {
             printer.warning(warning);
         }
@@ -187,6 +193,14 @@ pub(crate) fn show_warnings(printer: &Printer, plan: &Plan) {
     let mut shown = BTreeSet::new();
     for build in plan.builds.values() {
         let source = &build.unit.source;
+        if build.unit.has_chosen_base
+            && shown.insert((&source.shown_path, source.base().to_owned()))
+        {
+            let (name, base) = (&source.name, source.base());
+            printer.status(format_args!(
+                "{name} names no base, and gets {base}: the oldest that could build it"
+            ));
+        }
         for warning in &source.warnings {
             if shown.insert((&source.shown_path, warning.to_string())) {
                 printer.diagnostic(warning);

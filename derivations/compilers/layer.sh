@@ -15,7 +15,7 @@ if [[ ! -e /usr/include/stdio.h ]]; then
 fi
 cd /step
 compile() { "${host[0]}" -O1 -s "$@"; }
-compile -o /build/wrapper wrapper.c words.c unit-id.c
+compile -o /build/wrapper wrapper.c settings.c words.c unit-id.c
 
 for compiler in "${host[@]}"; do
 	install -D "$compiler" "/out$compiler.real"

@@ -1,6 +1,7 @@
 /* Preloaded below nvcc, to hide from NVIDIA's tools what they would copy into objects: the process
- * id (in temporary names), a source file's time (in line tables), and both its path and the process
- * id (in the module id). Other programs, such as the host compiler, see the truth. */
+ * id (in temporary names), a source file's time (in line tables), both its path and the process id
+ * (in the module id), and the names of ptxas's files. Other programs, such as the host compiler, see
+ * the truth. */
 #include "wrapper.h"
 
 #include <errno.h>
@@ -59,11 +60,38 @@ __attribute__((constructor)) static void choose_module_id(int count, char **argu
         abort();
 }
 
+/* Since CUDA 13, `ptxas -g` records the names of its files, which nvcc numbers by the arch list. */
+static const char *const steady_names[] = {"specnix-unit.ptx", "specnix-unit.cubin"};
+static const char *true_names[2];
+
+__attribute__((constructor)) static void rename_files(int count, char **arguments) {
+    bool records = false;
+    for (int i = 1; i < count; i++)
+        records |= strcmp(arguments[i], "-g") == 0;
+    for (int i = 1; i < count && records && strcmp(program_invocation_short_name, "ptxas") == 0; i++) {
+        const char *ending = strrchr(arguments[i], '.');
+        bool is_output = strcmp(arguments[i - 1], "-o") == 0;
+        if (!true_names[is_output] && (is_output || (ending && strcmp(ending, ".ptx") == 0))) {
+            true_names[is_output] = arguments[i];
+            arguments[i] = (char *)steady_names[is_output];
+        }
+    }
+}
+
+static const char *true_name(const char *path) {
+    for (int i = 0; i < 2; i++)
+        if (true_names[i] && strcmp(path, steady_names[i]) == 0)
+            return true_names[i];
+    return path;
+}
+
+FILE *fopen(const char *path, const char *mode) { return fopen64(true_name(path), mode); }
+
 pid_t getpid(void) { return is_nvidia_tool() ? steady_pid : syscall(SYS_getpid); }
 
 static int steady_stat(const char *path, void *result) {
     struct stat *status = result;
-    if (syscall(SYS_newfstatat, AT_FDCWD, path, status, 0) != 0)
+    if (syscall(SYS_newfstatat, AT_FDCWD, true_name(path), status, 0) != 0)
         return -1;
     if (is_nvidia_tool())
         status->st_atim = status->st_mtim = status->st_ctim = (struct timespec){.tv_sec = 1};

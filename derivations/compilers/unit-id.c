@@ -6,9 +6,6 @@
 
 #include <search.h>
 
-#define ARCH_OPTIONS                                                                               \
-    "-gencode --generate-code -arch --gpu-architecture -code --gpu-code --offload-arch "           \
-    "--no-offload-arch --cuda-gpu-arch --amdgpu-target"
 #define JOB_OPTIONS "-t --threads -parallel-jobs --offload-jobs"
 #define OUTPUT_OPTIONS "-o --output-file -MF -MT -MQ -MJ --dependency-output --dependency-target-name"
 #define SYSTEM_FOLDERS "/usr/local/cuda/include /usr/local/cuda/include/cccl /usr/include"
@@ -179,4 +176,13 @@ uint64_t unit_id(enum driver driver, char **options) {
             hash = hash_word(hash, definitions.at[i]);
     }
     return hash;
+}
+
+/* clang 17's new driver passes no id on, and the compiler would make one from the source's inode. */
+void push_cuid(struct words *command, char **options, uint64_t id) {
+    const char *words = has(options, "--offload-new-driver")
+        ? "--start-no-unused-arguments -cuid=%1$016" PRIx64 " -Xclang -cuid=%1$016" PRIx64 " --end-no-unused-arguments"
+        : "-cuid=%016" PRIx64;
+    for (char **word = split(format(words, id)).at; *word; word++)
+        push(command, *word);
 }

@@ -52,6 +52,18 @@ bool is_one_of(const char *word, const char *list) {
     return false;
 }
 
+bool has(char **word, const char *list) {
+    while (*word && !is_one_of(*word, list))
+        word++;
+    return *word;
+}
+
+bool mentions(char **word, const char *text) {
+    while (*word && !strstr(*word, text))
+        word++;
+    return *word;
+}
+
 /* If `**word` is one of the options: its value, which follows it in the same word, after `=`, or in
  * the next word. In the last case `*word` moves on. Only -D, -I, -o and -x take it with no `=`. */
 const char *value_of(char ***word, const char *options) {
@@ -69,7 +81,24 @@ const char *value_of(char ***word, const char *options) {
     return NULL;
 }
 
-static struct words split(const char *text) {
+size_t count_hip_sources(char **word) {
+    const char *language = "none", *value;
+    size_t count = 0;
+    for (; *word; word++) {
+        if ((value = value_of(&word, "-x")))
+            language = value;
+        else if (word[1] && is_one_of(*word, "-o -D -U -I -L -MF -MT -MQ -MJ -include -include-pch -imacros "
+                                             "-isystem -iquote -idirafter -isysroot --sysroot -target -mllvm "
+                                             "-Xclang -Xlinker -Xarch_* -Xassembler -Xpreprocessor -Xoffload-linker"))
+            word++;
+        else if (**word != '-' || !(*word)[1])
+            count += is_one_of(language, "hip") ||
+                     (is_one_of(language, "none") && (value = strrchr(*word, '.')) && is_one_of(value, ".hip"));
+    }
+    return count;
+}
+
+struct words split(const char *text) {
     struct words words = {checked(calloc(1, sizeof(char *))), 0};
     char *to = checked(malloc(strlen(text) + 1));
     while (*(text += strspn(text, " \t\r\n\f\v"))) {

@@ -29,12 +29,6 @@ static _Noreturn void run(const char *program, struct words command, char **argu
     fail(format("cannot run %s: %m", program));
 }
 
-static bool has(char **word, const char *list) {
-    while (*word && !is_one_of(*word, list))
-        word++;
-    return *word;
-}
-
 /* What `native` gives would be taken for the result on every other machine. */
 static void refuse_native(enum driver driver, char **options) {
     static const char *const cpu_options[][2] = {
@@ -91,23 +85,6 @@ static void steady_nvcc(char **options) {
         fprintf(stderr, "#$ SPECNIX_UNIT=%s\n", unit);
 }
 
-static size_t count_hip_sources(char **word) {
-    const char *language = "none", *value;
-    size_t count = 0;
-    for (; *word; word++) {
-        if ((value = value_of(&word, "-x")))
-            language = value;
-        else if (word[1] && is_one_of(*word, "-o -D -U -I -L -MF -MT -MQ -MJ -include -include-pch -imacros "
-                                             "-isystem -iquote -idirafter -isysroot --sysroot -target -mllvm "
-                                             "-Xclang -Xlinker -Xarch_* -Xassembler -Xpreprocessor -Xoffload-linker"))
-            word++;
-        else if (**word != '-' || !(*word)[1])
-            count += is_one_of(language, "hip") ||
-                     (is_one_of(language, "none") && (value = strrchr(*word, '.')) && is_one_of(value, ".hip"));
-    }
-    return count;
-}
-
 /* With no arch named, clang would take gfx906. */
 static void guess_no_arch(char **options, size_t sources, struct words *command) {
     const char *needs_one = NULL;
@@ -135,7 +112,7 @@ static void steady_clang(char **options, struct words *command) {
     /* clang would make the id from all options, the arches among them. A command with several
      * sources keeps clang's own, since they would share ours. */
     if (sources == 1 && !has(options, "-cuid=* -fuse-cuid=*"))
-        push(command, format("-cuid=%016" PRIx64, unit_id(CLANG, options)));
+        push_cuid(command, options, unit_id(CLANG, options));
     if (!has(options, "--offload-arch=* --cuda-gpu-arch=* --offload=*"))
         guess_no_arch(options, sources, command);
     /* A precompiled header would hold the times of its sources. */
@@ -162,11 +139,13 @@ int main(int count, char **arguments) {
         fail(format("cannot find the compiler behind its wrapper: %m"));
     const char *name = basename(self), *called = (char *)getauxval(AT_EXECFN), *state = getenv(STATE);
     enum driver driver = starts(name, "nvcc") ? NVCC : starts(name, "clang") ? CLANG : GCC;
-    char **options = all_options(driver, ++arguments).at;
+    bool is_first = !state || !*state;
+    arguments = with_settings(driver, arguments + 1, is_first);
+    char **options = all_options(driver, arguments).at;
     refuse_native(driver, options);
 
     /* gfortran renames the modules that it writes, which no cached compile may. */
-    if ((!state || !*state) && !strstr(name, "gfortran") && access(ENGINE, F_OK) == 0)
+    if (is_first && !strstr(name, "gfortran") && access(ENGINE, F_OK) == 0)
         ask_engine(driver, called, arguments);
 
     /* A compiler takes its language, and the place of its parts, from its first argument. */

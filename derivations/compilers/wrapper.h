@@ -9,6 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define ARCH_OPTIONS                                                                               \
+    "-gencode --generate-code -arch --gpu-architecture -code --gpu-code --offload-arch "           \
+    "--no-offload-arch --cuda-gpu-arch --amdgpu-target"
+
 enum driver { GCC, NVCC, CLANG };
 
 /* A list of texts that ends in a null pointer. The wrapper is short-lived, and frees nothing. */
@@ -23,12 +27,20 @@ char *format(const char *pattern, ...);
 char *read_file(const char *path);
 bool starts(const char *word, const char *start);
 bool is_one_of(const char *word, const char *list);
+bool has(char **word, const char *list);
+bool mentions(char **word, const char *text);
 const char *value_of(char ***word, const char *options);
+struct words split(const char *text);
+size_t count_hip_sources(char **word);
 struct words all_options(enum driver driver, char **arguments);
+
+/* settings.c */
+char **with_settings(enum driver driver, char **arguments, bool is_first);
 
 /* unit-id.c */
 uint64_t command_id(enum driver driver, char **options);
 uint64_t unit_id(enum driver driver, char **options);
+void push_cuid(struct words *command, char **options, uint64_t id);
 
 /* FNV-1a, which is to tell units apart and not to withstand an attack. */
 #define EMPTY_HASH UINT64_C(0xcbf29ce484222325)

@@ -1,7 +1,9 @@
 # CUTLASS's templates alone. Nothing is compiled, so one build serves every toolkit and arch.
 
+%{!?cutlass_version:%global cutlass_version 3.6.0}
+
 Name:           cutlass-headers
-Version:        3.6.0
+Version:        %{cutlass_version}
 Release:        1%{?dist}
 Summary:        CUDA C++ templates for matrix multiplication
 License:        BSD-3-Clause
@@ -24,7 +26,8 @@ has upstream's target names.
 %prep
 %setup -q -c -T
 unzip -q %{SOURCE0} 'cutlass_library/source/include/*' \
-    'cutlass_library/source/tools/util/include/*' '*.dist-info/LICENSE.txt'
+    'cutlass_library/source/tools/util/include/*'
+unzip -qj %{SOURCE0} '*.dist-info/*LICENSE.txt'
 
 %install
 mkdir -p %{buildroot}%{cmake_dir}
@@ -33,7 +36,7 @@ cp %{SOURCE1} %{buildroot}%{cmake_dir}
 sed 's/@VERSION@/%{version}/' %{SOURCE2} >%{buildroot}%{cmake_dir}/NvidiaCutlassConfigVersion.cmake
 
 %files
-%license nvidia_cutlass-%{version}.0.dist-info/LICENSE.txt
+%license LICENSE.txt
 %{_includedir}/cute
 %{_includedir}/cutlass
 %{cmake_dir}

@@ -1,7 +1,7 @@
 %{!?cuda_version:%global cuda_version 12.6}
 %global cuda_suffix %{gsub %{cuda_version} [.] -}
 %global cuda_home /usr/local/cuda-%{cuda_version}
-%global gpu_target_arch "52;61;75;80;86;89;90"
+%global gpu_target_arch "75;80;86;89;90"
 
 %global debug_package %{nil}
 %global _pkg_extra_cxxflags -g0

@@ -1,4 +1,6 @@
 %bcond cuda 1
+# Traces Intel's GPUs through PTI, in place of the cuda switch.
+%bcond xpu 0
 # Adds libkineto.a, from the same objects.
 %bcond static 0
 # Reads hardware counters through CUPTI. It needs the cuda switch.
@@ -10,6 +12,9 @@
 
 %if %{with range_profiler} && %{without cuda}
 %{error:range_profiler needs cuda}
+%endif
+%if %{with xpu} && %{with cuda}
+%{error:libkineto takes one back end: xpu needs `--without cuda`}
 %endif
 
 # The commit that PyTorch 2.6 uses.
@@ -24,7 +29,7 @@
 
 Name:           kineto
 Version:        0.4.0
-Release:        1.git%{sub %{commit} 1 8}%{?with_cuda:.cuda%{cuda_version}}
+Release:        1.git%{sub %{commit} 1 8}%{?with_cuda:.cuda%{cuda_version}}%{?with_xpu:.xpu}
 Summary:        Library that traces CPU and GPU activity
 # The headers of dynolog and fmt are under the MIT licence.
 License:        BSD-3-Clause AND MIT
@@ -50,6 +55,10 @@ BuildRequires:  cuda-cudart-devel-%{cuda_suffix}
 BuildRequires:  cuda-cupti-%{cuda_suffix}
 Requires:       cuda-cudart-%{cuda_suffix}
 Requires:       cuda-cupti-%{cuda_suffix}
+%endif
+%if %{with xpu}
+BuildRequires:  intel-xpu-devel
+Requires:       intel-xpu
 %endif
 
 %description
@@ -81,6 +90,13 @@ libkineto.a, and its CMake target kineto::kineto_static.
 
 %conf
 %global _vpath_srcdir libkineto
+%if %{with xpu}
+# Only conda's build of PTI has a CMake package, and that names conda's own library.
+cat >PtiConfig.cmake <<'END'
+add_library(Pti::pti_view INTERFACE IMPORTED)
+set_target_properties(Pti::pti_view PROPERTIES INTERFACE_INCLUDE_DIRECTORIES %{_includedir})
+END
+%endif
 %cmake -Wno-dev \
     -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON \
@@ -95,11 +111,17 @@ libkineto.a, and its CMake target kineto::kineto_static.
 %if %{with range_profiler}
     -DCUDA_nvperf_host_LIBRARY=%{cuda_home}/lib64/libnvperf_host.so \
 %endif
+%if %{with xpu}
+    -DPti_DIR="$PWD" \
+    -DSYCL_INCLUDE_DIR=%{_includedir}/sycl \
+    -DSYCL_LIBRARY=%{_libdir}/libsycl.so \
+    -DSYCL_LIBRARY_DIR=%{_libdir} \
+%endif
     -DKINETO_ALSO_STATIC=%{with static} \
     -DKINETO_BUILD_TESTS=OFF \
     -DKINETO_LIBRARY_TYPE=shared \
     -DKINETO_VERSION=%{version} \
-    -DLIBKINETO_NOXPUPTI=ON
+    -DLIBKINETO_NOXPUPTI=%{without xpu}
 
 %build
 %cmake_build

@@ -36,6 +36,7 @@ open_part() {
         tar -x --no-same-owner --delay-directory-restore -f "$1"
         ;;
       *.zip | *.whl) unzip -qq "$1" ;;
+      *.conda) unzip -p "$1" 'pkg-*.tar.zst' | tar -x --zstd --no-same-owner ;;
       *) install -m 644 "$1" "./$part" ;;
     esac
     chmod -R u+rwX .

@@ -8,7 +8,7 @@ target=targets/x86_64-linux
 copy() {
     [ -d "$1" ] || return 0
     mkdir -p "$2"
-    cp -dR "$1/." "$2"
+    cp -dRf "$1/." "$2"
     # Folders arrive read-only from the store, and the next package writes into them.
     find "$2" -type d -exec chmod u+w {} +
 }

@@ -8,8 +8,7 @@ link() {
     ln -sfn -- "$2" "$out/$1"
 }
 
-# Compilers look into usr/local, so it must not appear with the first package that uses it.
-for folder in build dev etc out proc run step tmp usr/local; do
+for folder in build dev etc out proc run step tmp; do
     mkdir -p "$out/$folder"
 done
 for folder in bin sbin lib lib64; do

@@ -53,7 +53,8 @@ fn a_text_that_depends_on_the_arch_list_is_recompiled_and_why_says_so() {
         [2, 0, 0]
     );
     assert!(
-        case.why().contains("depends on the whole arch list"),
+        case.why()
+            .contains("unless the target sets `cub-by-arch = true`"),
         "{}",
         case.why()
     );
@@ -61,7 +62,7 @@ fn a_text_that_depends_on_the_arch_list_is_recompiled_and_why_says_so() {
 
 fn split_and_cached_compiles_equal_whole_ones(version: &str) {
     // The broken unit is the one that runs whole.
-    let whole = Case::cuda(version).compare(include_str!("../data/compile/cuda-cases.sh"), 6, 1);
+    let whole = Case::cuda(version).compare(include_str!("../data/compile/cuda-cases.sh"), 7, 1);
     assert!(whole["anonymous/stderr"].contains("\"unused\" was declared"));
     assert!(whole["anonymous/deps"].contains("own\\ header.h"));
     assert!(whole["broken/stderr"].contains("\"missing\" is undefined"));
@@ -79,6 +80,24 @@ fn split_and_cached_compiles_equal_whole_ones_on_cuda_12_6() {
 #[test]
 fn split_and_cached_compiles_equal_whole_ones_on_cuda_12_9() {
     split_and_cached_compiles_equal_whole_ones("12.9");
+}
+
+#[test]
+fn split_and_cached_compiles_equal_whole_ones_on_cuda_13_0() {
+    split_and_cached_compiles_equal_whole_ones("13.0");
+}
+
+#[test]
+fn split_and_cached_compiles_equal_whole_ones_on_cuda_13_5() {
+    split_and_cached_compiles_equal_whole_ones("13.5");
+}
+
+#[test]
+fn with_debug_info_on_cuda_13_a_new_arch_costs_only_itself() {
+    let case = Case::cuda("13.0");
+    let script = |arches| format!("{KERNEL}export NVCC_APPEND_FLAGS=-G\n{}", nvcc_for(arches));
+    assert_eq!(case.build(&script(&[90])), [1, 0, 0]);
+    assert_eq!(case.build(&script(&[80, 90])), [1, 1, 0]);
 }
 
 /// A program that prints what went into it. `first` is searched before `second`.

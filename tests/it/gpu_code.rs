@@ -13,6 +13,8 @@ use crate::support::case::Case;
 use crate::support::{Project, Ran, repository};
 
 const TOOLKITS: [&str; 2] = ["12.6", "12.9"];
+/// Its samples are compressed together, and it has none of the old architectures.
+const NEWEST: &str = "13.5";
 
 const FILES: [&str; 8] = [
     "plain.o",
@@ -28,9 +30,13 @@ const FILES: [&str; 8] = [
 /// What `make-samples.sh` leaves for a toolkit.
 fn samples(toolkit: &str) -> PathBuf {
     static BUILT: LazyLock<Value> = LazyLock::new(|| {
-        Project::own().build(&["test-gpu-samples-cu126", "test-gpu-samples-cu129"])
+        Project::own().build(&[
+            "test-gpu-samples-cu126",
+            "test-gpu-samples-cu129",
+            "test-gpu-samples-cu135",
+        ])
     });
-    let index = TOOLKITS.iter().position(|&it| it == toolkit).unwrap();
+    let index = TOOLKITS.iter().position(|&it| it == toolkit).unwrap_or(2);
     Path::new(BUILT["targets"][index]["path"].as_str().unwrap()).join("share/samples")
 }
 
@@ -88,17 +94,22 @@ fn every_image_has_the_name_and_the_bytes_that_cuobjdump_extracts() {
         let end = bytes.iter().rposition(|&byte| byte != 0).unwrap();
         bytes[..=end].to_vec()
     };
-    for toolkit in TOOLKITS {
-        for file in FILES {
+    for toolkit in TOOLKITS.into_iter().chain([NEWEST]) {
+        for file in FILES
+            .into_iter()
+            .chain((toolkit == NEWEST).then_some("blackwell.o"))
+        {
             let mut theirs: Vec<_> = (folder(toolkit, &format!("{file}.dump")).iter())
                 .map(|(name, bytes)| {
-                    let arch_and_kind = name.splitn(3, '.').last().unwrap();
+                    let arch_and_kind = &name[name.rfind("sm_").unwrap()..];
                     (arch_and_kind.to_owned(), unpadded(bytes))
                 })
                 .collect();
             let mut ours: Vec<_> = (specnix_gpu::images(&read(toolkit, file)).unwrap().iter())
                 .map(|image| {
                     let name = format!("{}.{:?}", image.arch, image.kind).to_lowercase();
+                    // cuobjdump leaves a family's suffix out of a cubin's name.
+                    let name = name.replace("f.cubin", ".cubin");
                     (name, unpadded(&image.contents().unwrap()))
                 })
                 .collect();
@@ -207,6 +218,16 @@ fn real_code_is_found_in_every_kind_of_file() {
 }
 
 #[test]
+fn blackwells_forms_are_told_apart_in_images_that_are_compressed_together() {
+    assert_eq!(check(NEWEST, "blackwell.o", "100f,100a,107,120"), Ok(()));
+    let refusal = check(NEWEST, "blackwell.o", "120f").unwrap_err();
+    assert!(
+        refusal.ends_with("compiled for sm_100a, sm_100f, sm_107, sm_120"),
+        "{refusal}"
+    );
+}
+
+#[test]
 fn each_missing_architecture_is_named_with_what_stands_in_its_place() {
     for toolkit in TOOLKITS {
         assert_eq!(
@@ -270,7 +291,7 @@ fn damaged_files_give_errors_and_never_a_panic() {
 
 #[test]
 fn the_toolchain_table_has_each_toolkits_own_limits() {
-    for cuda in TOOLKITS {
+    for cuda in TOOLKITS.into_iter().chain([NEWEST]) {
         let text = |file| String::from_utf8(read(cuda, file)).unwrap();
         let fits = |gcc: u32, arch: Arch| {
             let toolchain = Toolchain {

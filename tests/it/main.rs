@@ -1,7 +1,9 @@
 //! Tests of the real binary and the public library, in one program so that it links once.
 
+mod arch_lists;
 mod attest;
 mod audit;
+mod bases;
 mod builders;
 mod cache;
 mod cache_server;
@@ -9,6 +11,7 @@ mod commands;
 mod compile_cache;
 mod compile_property;
 mod compile_reads;
+mod cub_by_arch;
 mod diff;
 mod enter;
 mod executor;

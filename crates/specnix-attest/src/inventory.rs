@@ -195,7 +195,9 @@ impl<'a, 'p> Sources<'a, 'p> {
     }
 
     fn signed(&self, repository: &str) -> Authentication {
-        if self.taking_expired.contains(repository) {
+        if self.taking_expired.contains(repository)
+            || self.lock.expired_bases().any(|it| it == repository)
+        {
             Authentication::SignedIndexMaybeExpired
         } else {
             Authentication::SignedIndex

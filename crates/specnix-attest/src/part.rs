@@ -134,6 +134,11 @@ impl<'a> Part<'a> {
                 let purl = purl(&base.purl_kind(), name, Some(version), &qualifiers);
                 (purl, signed)
             }
+            PackageFormat::Conda if package.is_wheel() => {
+                let file = path.rsplit('/').next().unwrap_or_default();
+                let purl = purl("pypi", name, Some(version), &[("file_name", file)]);
+                (purl, Authentication::UnsignedIndex)
+            }
             PackageFormat::Conda => {
                 let qualifiers = [
                     ("build", last('-')),
@@ -179,6 +184,11 @@ impl<'a> Part<'a> {
                 ];
                 let purl = purl(&distribution.purl_kind(), package, version, &qualifiers);
                 Self::pinned(package, version, purl, pin(signed(repository)))
+            }
+            Some(Remote::Conda { package, .. }) => {
+                let version = own_name.rsplit('-').nth(1);
+                let purl = purl("conda", package, version, &[("file_name", own_name)]);
+                Self::pinned(package, version, purl, pin(Authentication::UnsignedIndex))
             }
             Some(Remote::Pypi {
                 project, version, ..

@@ -96,6 +96,9 @@ impl<'a> BuildRun<'a> {
             counts.device_compiles.run += of_arch.run;
             counts.device_compiles.reused += of_arch.reused;
         }
+        if tally.whole_on_device == 0 && tally.arches.is_empty() {
+            counts.without_device_compiles.insert(key);
+        }
         counts.from_cache.compile_steps += tally.fetched;
         lock(&self.vouchers).insert(key, tally.vouchers.clone());
     }

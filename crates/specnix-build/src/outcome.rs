@@ -1,6 +1,6 @@
 //! What a build gave, or would give.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -24,6 +24,8 @@ pub struct Outcome {
     pub downloaded: usize,
     /// What became of the GPU compiles of the scripts that ran.
     pub device_compiles: DeviceCompiles,
+    /// The keys of the scripts that ran here, and in which no compile for a GPU was seen.
+    pub without_device_compiles: BTreeSet<Digest>,
     /// What came from a cache. Its steps count as reused, and its files as downloaded.
     pub from_cache: FromCache,
 }

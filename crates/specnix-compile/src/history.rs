@@ -153,7 +153,7 @@ impl History {
             if ran_again && compiled.needs_arch_list {
                 reasons.push(
                     "its text depends on the whole arch list (__CUDA_ARCH_LIST__), as that of CUB \
-                     and Thrust does"
+                     and Thrust does unless the target sets `cub-by-arch = true`"
                         .into(),
                 );
             }

@@ -74,7 +74,7 @@ impl<'a> Job<'a> {
         }
         if let Some(date) = action.date.as_ref().filter(|_| action.is_dated()) {
             env.insert(DATE_VARIABLE.into(), date.clone());
-            if args.get(1).is_some_and(|mode| mode == "-cc1") {
+            if args.iter().take(6).any(|mode| mode == "-cc1") {
                 args.extend([DATE_OPTION.into(), date.into()]);
             }
         }

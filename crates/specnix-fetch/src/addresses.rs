@@ -64,6 +64,12 @@ impl Addresses {
             })
     }
 
+    /// Whether a repository is looked up in the machine's settings.
+    pub(super) fn are_the_machines(&self, repository: &str) -> bool {
+        let named = [self.user.of(repository), self.project.of(repository)];
+        self.found.is_some() && named.concat().is_empty()
+    }
+
     pub(super) fn of(&self, repository: &str) -> Vec<Address> {
         let mut all = [self.user.of(repository), self.project.of(repository)].concat();
         if let (true, Some(found)) = (all.is_empty(), &self.found) {

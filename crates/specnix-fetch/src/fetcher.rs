@@ -10,7 +10,9 @@ use specnix_base::lock;
 use specnix_manifest::{Address, Credentials, Readable, Remote, without_credentials};
 
 use super::transfer::{FailedTry, Transport, is_local};
-use super::{Addresses, Download, Error, Failure, GitCommit, GitTree, Origin, RetryPolicy, git};
+use super::{
+    Addresses, Download, Error, Failure, GitCommit, GitTree, Origin, RetryPolicy, git, machine,
+};
 
 const GIB: u64 = 1 << 30;
 /// The longest file that is read into memory.
@@ -112,6 +114,26 @@ impl Fetcher {
     /// Writes a file that is not pinned yet to `to`, and returns its pin.
     pub fn pin_file(&self, origin: &Origin, to: &Path) -> Result<Download, Error> {
         self.save(&Order::unpinned(origin, LONGEST_SOURCE), to)
+    }
+
+    /// The pin of a file whose hash an index may have listed. It is downloaded only if it must be.
+    pub fn describe(&self, origin: &Origin, listed: Option<Digest>) -> Result<Download, Error> {
+        let size = self.transport.size(&self.candidates(origin)?[0]);
+        match listed.zip(size) {
+            Some((sha256, size)) => Ok(Download {
+                origin: origin.clone(),
+                size,
+                sha256,
+            }),
+            None => Ok(self
+                .fetch(&Order::unpinned(origin, LONGEST_SOURCE), || Ok(io::sink()))?
+                .1),
+        }
+    }
+
+    /// Whether a repository's address comes from apt, and apt is set to take expired indexes.
+    pub fn apt_takes_expired(&self, repository: &str) -> bool {
+        self.addresses.are_the_machines(repository) && machine::apt::takes_expired()
     }
 
     /// Reads a file that no hash vouches for, such as an index.

@@ -88,6 +88,14 @@ impl Transport {
         Ok(values[0].or(values[1]).map(|_| format!("{values:?}")))
     }
 
+    /// The length that a server states for an address. The body is dropped unread.
+    pub(super) fn size(&self, address: &Address) -> Option<u64> {
+        let response = self.get(address).ok();
+        response
+            .filter(|it| it.status() == StatusCode::OK)?
+            .content_length()
+    }
+
     fn get(&self, address: &Address) -> Result<Response, Failure> {
         let client = self.client();
         let sent = client.and_then(|client| client.get(address.url().clone()).send());

@@ -47,12 +47,21 @@ pub enum Vendor {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
 pub enum ArchError {
     /// No known spelling fits. The examples are in the message, as clap and serde show no help.
-    #[error("`{0}` is not a GPU architecture such as `90`, `9.0`, `sm_90a` or `gfx90a:xnack+`")]
+    #[error(
+        "`{0}` is not a GPU architecture such as `90`, `9.0+PTX`, `sm_90a`, `all-major` or `gfx90a:xnack+`"
+    )]
     #[diagnostic(
         code(specnix::gpu::arch),
         help("name each architecture by its number, with `,` or `;` between them")
     )]
     Unknown(String),
+    /// A keyword has company.
+    #[error("`{0}` must be the only word in a list of GPU architectures")]
+    #[diagnostic(
+        code(specnix::gpu::arch),
+        help("leave out the others, or name each by its number")
+    )]
+    NotAlone(String),
     /// A list has only separators.
     #[error("the list names no GPU architecture")]
     #[diagnostic(code(specnix::gpu::arch), help("name at least one, as in `80,90a`"))]
@@ -93,6 +102,15 @@ impl Arch {
             *suffix = Some('a');
         }
         self
+    }
+
+    pub(super) fn has_no_suffix(self) -> bool {
+        matches!(self.0, Kind::Sm { suffix: None, .. })
+    }
+
+    /// Whether it is the first of NVIDIA's with its major version.
+    pub(super) fn is_major(self) -> bool {
+        matches!(self.0, Kind::Sm { number, .. } if number % 10 == 0)
     }
 
     /// An AMD architecture without its features: `gfx90a` for `gfx90a:xnack+`.

@@ -1,6 +1,6 @@
 //! Reads the CUDA fat binaries inside objects, archives, shared libraries and programs.
 //!
-//! NVIDIA does not publish the format. The layout here is what the toolkits from 12.6 to 12.9
+//! NVIDIA does not publish the format. The layout here is what the toolkits from 12.6 to 13.5
 //! write, and a test compares the result with cuobjdump's.
 
 use std::borrow::Cow;
@@ -15,6 +15,9 @@ use super::{Arch, Compression, FatbinError, ImageKind};
 pub(super) const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
 const CONTAINER_HEADER: usize = 16;
 const IMAGE_HEADER: usize = 64;
+
+/// The kind of an image that holds others, which `nvcc --concat` has compressed together.
+const JOINED: u64 = 0x100;
 
 const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
@@ -34,6 +37,8 @@ pub struct Image<'a> {
     pub compression: Compression,
     pub(super) stored: &'a [u8],
     unpacked_size: usize,
+    /// Its start and its size in what `stored` unpacks to, if it shares that with others.
+    part: Option<(usize, usize)>,
 }
 
 /// Lists the CUDA code in an ELF file, an archive or a bare fat binary, in stored order.
@@ -67,8 +72,30 @@ pub(super) fn read<'a>(rest: &mut &'a [u8]) -> Result<Vec<Image<'a>>, FatbinErro
     let mut images = Vec::new();
     while !body.is_empty() {
         let (payload, after) = record(body, size::<4>(body, 4)?, IMAGE_HEADER)?;
-        images.push(Image::new(body, payload)?);
+        match number::<2>(body, 0)? {
+            JOINED => images.extend(joined(&body[..size::<4>(body, 4)?], payload)?),
+            _ => images.push(Image::new(body, body, payload)?),
+        }
         body = after;
+    }
+    Ok(images)
+}
+
+/// The header of such an image goes on with a count, and then with the header of each member.
+fn joined<'a>(header: &[u8], payload: &'a [u8]) -> Result<Vec<Image<'a>>, FatbinError> {
+    let (mut images, mut at) = (Vec::new(), IMAGE_HEADER + 8);
+    for _ in 0..number::<4>(header, IMAGE_HEADER)? {
+        let own = header.get(at..).ok_or(PAST_THE_END)?;
+        images.push(Image {
+            part: Some((size::<4>(own, 4)?, size::<8>(own, 8)?)),
+            ..Image::new(own, header, payload)?
+        });
+        // It ends with its source's name or its options, each given by a start and a length.
+        let mut end = IMAGE_HEADER;
+        for text in [32, size::<4>(own, 20)?].into_iter().filter(|it| *it != 0) {
+            end = end.max(size::<4>(own, text)? + size::<4>(own, text + 4)? + 1);
+        }
+        at += end.next_multiple_of(8);
     }
     Ok(images)
 }
@@ -86,17 +113,19 @@ fn record(bytes: &[u8], header: usize, least: usize) -> Result<(&[u8], &[u8]), F
 }
 
 impl<'a> Image<'a> {
-    fn new(header: &[u8], payload: &'a [u8]) -> Result<Self, FatbinError> {
-        let flags = number::<8>(header, 40)?;
+    /// `own` tells what it is, and `header` how the payload is stored.
+    fn new(own: &[u8], header: &[u8], payload: &'a [u8]) -> Result<Self, FatbinError> {
+        let flags = number::<8>(own, 40)?;
         let suffix = [(FLAG_CHIP_SPECIFIC, 'a'), (FLAG_FAMILY_SPECIFIC, 'f')]
             .into_iter()
             .find_map(|(flag, suffix)| (flags & flag != 0).then_some(suffix));
-        let arch = Arch::sm(number::<4>(header, 28)?, suffix).ok_or(NO_ARCH)?;
-        let kind = match number::<2>(header, 0)? {
+        let arch = Arch::sm(number::<4>(own, 28)?, suffix).ok_or(NO_ARCH)?;
+        let kind = match number::<2>(own, 0)? {
             1 => ImageKind::Ptx,
             2 => ImageKind::Cubin,
             _ => ImageKind::Other,
         };
+        let flags = number::<8>(header, 40)?;
         let compression = match flags & (FLAG_LZ4 | FLAG_ZSTD) {
             _ if flags & FLAG_SCRAMBLED != 0 => Compression::None,
             0 => Compression::None,
@@ -117,11 +146,21 @@ impl<'a> Image<'a> {
             compression,
             stored,
             unpacked_size,
+            part: None,
         })
     }
 
     /// The cubin or the PTX text, unpacked.
     pub fn contents(&self) -> Result<Cow<'a, [u8]>, FatbinError> {
+        let whole = self.unpacked()?;
+        let Some((start, size)) = self.part else {
+            return Ok(whole);
+        };
+        let part = whole.get(start..).and_then(|rest| rest.get(..size));
+        Ok(part.ok_or(PAST_THE_END)?.to_vec().into())
+    }
+
+    fn unpacked(&self) -> Result<Cow<'a, [u8]>, FatbinError> {
         let size = self.unpacked_size;
         let unpacked = match self.compression {
             Compression::None => return Ok(Cow::Borrowed(self.stored)),

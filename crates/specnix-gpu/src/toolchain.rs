@@ -109,9 +109,7 @@ impl Toolchains {
     ) -> Result<Vec<ToolchainWarning>, ToolchainError> {
         let mut warnings = self.stub_warnings(toolchain);
         let toolkits = || self.rows(|it| &it.toolkits);
-        let Some((cuda, toolkit)) = Release::parse(toolchain.cuda)
-            .and_then(|cuda| Some((cuda, toolkits().find(|it| it.versions.contains(&cuda))?)))
-        else {
+        let Some((cuda, toolkit)) = self.toolkit(toolchain.cuda) else {
             let what = format!("CUDA {}", toolchain.cuda);
             warnings.push(ToolchainWarning::Unchecked(what));
             return Ok(warnings);
@@ -182,13 +180,13 @@ impl Toolchains {
     }
 
     fn base_cure(&self, toolkit: &Toolkit) -> String {
-        let (newest_gcc, newest_glibc) = (toolkit.newest_gcc, toolkit.newest_glibc);
-        let fits = |base: &&Base| base.gcc <= newest_gcc && base.glibc <= newest_glibc;
+        let fits =
+            |base: &&Base| (toolkit.mismatches(Some(base.gcc), Some(base.glibc), &[])).is_empty();
         match self.rows(|it| &it.bases).find(fits) {
             Some(Base { name, gcc, glibc }) => {
                 format!("set `base = \"{name}\"` in the target: it has GCC {gcc} and glibc {glibc}")
             }
-            None => format!("use a base with at most GCC {newest_gcc} and glibc {newest_glibc}"),
+            None => "use a base whose GCC and glibc are that old".to_owned(),
         }
     }
 }
@@ -201,14 +199,13 @@ impl Toolkit {
         arches: &[Arch],
     ) -> Vec<Mismatch> {
         let mut mismatches = Vec::new();
-        if let Some(found) = gcc.filter(|&gcc| gcc > self.newest_gcc) {
-            let newest = self.newest_gcc;
+        if let Some((found, newest)) = gcc.zip(self.newest_gcc).filter(|it| it.0 > it.1) {
             mismatches.push(Mismatch::Gcc { found, newest });
         }
-        if let Some(found) = glibc.filter(|&glibc| glibc > self.newest_glibc) {
+        if let Some((found, newest)) = glibc.zip(self.newest_glibc).filter(|it| it.0 > it.1) {
             mismatches.push(Mismatch::Glibc {
                 found: found.to_string(),
-                newest: self.newest_glibc.to_string(),
+                newest: newest.to_string(),
             });
         }
         let mut unknown = arches.to_vec();
@@ -269,7 +266,7 @@ mod tests {
             [
                 "set `base = \"bookworm\"` in the target: it has GCC 12 and glibc 2.36",
                 "nvcc's `-allow-unsupported-compiler` only silences its own version check",
-                "or require a toolkit that fits: CUDA 13.0",
+                "or require a toolkit that fits: CUDA 13.1, 13.3, 13.5",
             ]
         );
     }

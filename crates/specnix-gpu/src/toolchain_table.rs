@@ -21,8 +21,9 @@ pub struct Toolchains {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Toolkit {
     pub(super) versions: Vec<Release>,
-    pub(super) newest_gcc: u32,
-    pub(super) newest_glibc: Release,
+    pub(super) newest_gcc: Option<u32>,
+    pub(super) newest_glibc: Option<Release>,
+    #[serde(default)]
     pub(super) arches: ArchList,
 }
 
@@ -62,6 +63,28 @@ static BUILT_IN: LazyLock<Toolchains> = LazyLock::new(|| {
 });
 
 impl Toolchains {
+    /// What this version of CUDA compiles for: nothing, if no row says.
+    pub fn arches_of(&self, cuda: &str) -> &[Arch] {
+        self.toolkit(cuda).map_or(&[], |(_, row)| &row.arches)
+    }
+
+    /// The shell command that has a toolkit say what it takes.
+    pub fn question_for(cuda: &str) -> String {
+        let script = include_str!("../../../derivations/gpu/ask-toolkit.sh");
+        format!("version={cuda} # what does this CUDA take?\n{script}")
+    }
+
+    /// Puts what that command printed before all other rows, if it is one.
+    pub fn learn(&mut self, answer: &str) {
+        self.toolkits.splice(..0, toml::from_str(answer));
+    }
+
+    pub(super) fn toolkit(&self, cuda: &str) -> Option<(Release, &Toolkit)> {
+        let (cuda, mut rows) = (Release::parse(cuda)?, self.rows(|it| &it.toolkits));
+        let row = rows.find(|it| it.versions.contains(&cuda))?;
+        (!row.arches.is_empty()).then_some((cuda, row))
+    }
+
     /// Its own rows of one kind, and then the built-in ones.
     pub(super) fn rows<'a, Row: 'a>(
         &'a self,

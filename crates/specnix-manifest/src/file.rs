@@ -245,6 +245,11 @@ impl File<'_> {
             let cure = "add a line such as spec = \"hello.spec\"";
             return Err(self.target_error(name, "spec", "names no spec", cure));
         }
+        if !target.variants.is_plain() {
+            let problem = "has a variant that is not one plain architecture";
+            let cure = "name each by its number alone, as in [\"80\", \"90a\"]";
+            return Err(self.target_error(name, "variants", problem, cure));
+        }
         let known_targets = &manifest.targets;
         let mut variants = target.variants.iter().map(|&it| variant_name(name, it));
         if let Some(taken) = variants.find(|it| known_targets.contains_key(it)) {

@@ -77,6 +77,13 @@ pub enum Remote {
         /// A glob that one of its files matches.
         file: String,
     },
+    /// A package of conda-forge.
+    Conda {
+        /// Its name.
+        package: String,
+        /// A glob that one of its files matches.
+        file: String,
+    },
     /// A file of a Python project's release.
     Pypi {
         /// The project.
@@ -98,6 +105,7 @@ impl fmt::Display for Remote {
                 package,
                 file,
             } => write!(f, "debian {repository}/{package} {file}"),
+            Self::Conda { package, file } => write!(f, "conda {package} {file}"),
             Self::Pypi {
                 project,
                 version,
@@ -140,6 +148,7 @@ pub enum InvalidSource {
     /// The keys do not describe one origin.
     #[error(
         "a source has exactly one of: `url`; `path`; `git` and `rev`; `debian` and `file`; \
+         `conda` and `file`; \
          `pypi`, `version` and `file`; or a list of such `parts`"
     )]
     Origin,
@@ -167,6 +176,7 @@ struct Table {
     git: Option<String>,
     rev: Option<String>,
     debian: Option<String>,
+    conda: Option<String>,
     pypi: Option<String>,
     version: Option<String>,
     file: Option<String>,
@@ -234,6 +244,9 @@ impl Table {
                 package: package.to_owned(),
                 file: required(&mut self.file)?,
             })
+        } else if let Some(package) = self.conda.take() {
+            let file = required(&mut self.file)?;
+            Ok(Remote::Conda { package, file })
         } else if let Some(project) = self.pypi.take() {
             Ok(Remote::Pypi {
                 project,

@@ -8,6 +8,7 @@ use specnix_gpu::{Arch, ArchList};
 /// A spec and the settings to build it with.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a key of the file")]
 pub struct Target {
     /// The spec's path from the project's folder.
     pub spec: String,
@@ -40,6 +41,10 @@ pub struct Target {
     pub arches: ArchList,
     /// The architectures that each get a target of their own, such as `NAME-sm90`.
     pub variants: ArchList,
+    /// Whether `arches` take the place of the list in each compiler's command.
+    pub force_arches: bool,
+    /// Whether CUB and Thrust are kept from the whole list, so that each architecture is reused.
+    pub cub_by_arch: bool,
     /// Whether each architecture is a build of its own, and their packages are merged.
     pub per_arch: bool,
     /// Arguments that `%cmake` passes after the spec's own.

@@ -9,44 +9,59 @@ use specnix_resolve::Environment;
 use super::shell::command;
 use super::{Graph, NodeId, Recipe, Run, TargetSpec};
 
-const PROGRAM: [(&str, &str); 4] =
-    embedded!("gpu/check": "check.pl", "Containers.pm", "DebugPtx.pm", "MachineCode.pm");
+const PROGRAM: [(&str, &str); 5] = embedded!("gpu/check": "check.pl", "Containers.pm", "DebugPtx.pm", "Exports.pm", "MachineCode.pm");
 
 /// The check of one build.
 pub(super) struct GpuCheck {
     /// What the packages together must hold, if they hold any GPU code.
     asked: Vec<Arch>,
+    /// The same for PTX.
+    asked_ptx: Vec<Arch>,
+    /// Whether they may export nothing of CUB and Thrust.
+    cub_by_arch: bool,
     /// The arguments of `check.pl` that come from the target's `expect`.
     rules: Vec<String>,
 }
 
 impl GpuCheck {
-    /// `arches` are those that the spec is given. With nothing to hold it to, there is no check.
-    pub(super) fn of(source: &TargetSpec, arches: &ArchList, root: &Environment) -> Option<Self> {
+    /// `arches` are those that the spec is given. `asked` are the target's.
+    ///
+    /// With nothing to hold it to, there is no check.
+    pub(super) fn of(
+        source: &TargetSpec,
+        arches: &ArchList,
+        asked: &ArchList,
+        root: &Environment,
+    ) -> Option<Self> {
         let (target, expect) = (&source.target, &source.target.expect);
         let has_toolchain = !root.toolkits.is_empty() || root.rocm().is_some();
         // `--arch` is for the whole result, and so also for a spec that reads no list.
-        let (arches, asked) = if has_toolchain && !target.arches.is_empty() {
-            (&target.arches, target.arches.to_vec())
-        } else {
-            let compiled = arches.iter().filter(|it| !source.lists_only_as_ptx(**it));
-            (arches, compiled.copied().collect())
-        };
+        let is_asked = has_toolchain && !asked.is_empty();
+        let arches = if is_asked { asked } else { arches };
+        let asked_ptx = asked.with_ptx();
+        let mut asked = arches.with_machine_code();
+        asked.retain(|_| is_asked || !source.lists_only_ptx());
 
         let mut rules = Vec::new();
         let mut add = |subject: String, globs: &[String]| {
             rules.extend(globs.iter().flat_map(|it| [subject.clone(), it.clone()]));
         };
-        add(names(arches), &expect.gpu_code);
+        add(names(&arches.with_machine_code()), &expect.gpu_code);
         for (arch, globs) in &expect.gpu_code_for {
-            if arches.contains(arch) {
+            if arches.with_machine_code().contains(arch) {
                 add(arch.to_string(), globs);
             }
         }
-        if !asked.is_empty() {
+        let has_list = !asked.is_empty() || !asked_ptx.is_empty();
+        if has_list {
             add("exempt".to_owned(), &expect.gpu_code_exempt);
         }
-        (!asked.is_empty() || !rules.is_empty()).then_some(Self { asked, rules })
+        (has_list || !rules.is_empty() || target.cub_by_arch).then_some(Self {
+            asked,
+            asked_ptx,
+            cub_by_arch: target.cub_by_arch,
+            rules,
+        })
     }
 
     /// Adds the step, whose output is empty. It runs in the build's root, as any root will do.
@@ -56,6 +71,8 @@ impl GpuCheck {
             specnix_gpu::amd_processors().map(|(number, arch)| format!("{number} {arch}"));
         let env = [
             ("ASKED", names(&self.asked)),
+            ("ASKED_PTX", names(&self.asked_ptx)),
+            ("CUB_BY_ARCH", u8::from(self.cub_by_arch).to_string()),
             ("PATH", "/usr/bin".to_owned()),
             ("PROCESSORS", processors.collect::<Vec<_>>().join(" ")),
         ];

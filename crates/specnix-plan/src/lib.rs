@@ -35,5 +35,6 @@ pub use node::{Node, NodeId, Recipe, Run};
 pub use planner::{Planner, SpecBuild};
 pub use results::{Recorded, Results, ResultsError};
 pub use specnix_resolve::sources::LocalPath as Local;
-pub use unit::{Goal, TargetSpec, Unit, units_in_order, with_providers};
+pub use toolchains::{check_toolchain, expanded};
+pub use unit::{Goal, TargetSpec, Unit, is_rocm_requirement, units_in_order, with_providers};
 pub use user_root::UserRoot;

@@ -58,14 +58,14 @@ struct UnitNodes {
 /// Builds a [`Plan`] from goals whose requirements and sources are all in the lock.
 pub struct Planner<'a> {
     lock: &'a Lock,
-    toolchains: &'a Toolchains,
+    toolchains: Toolchains,
     plan: Plan,
     units: BTreeMap<*const Unit, Rc<UnitNodes>>,
 }
 
 impl<'a> Planner<'a> {
     /// Starts a plan that holds only the tools. `toolchains` count before the built-in rows.
-    pub fn new(lock: &'a Lock, toolchains: &'a Toolchains) -> Result<Self> {
+    pub fn new(lock: &'a Lock, toolchains: Toolchains) -> Result<Self> {
         let mut graph = Graph::new(lock.busybox()?);
         let tools = root::plain(&mut graph, "tools", &lock.tools_environment()?);
         Ok(Self {
@@ -178,14 +178,17 @@ impl<'a> Planner<'a> {
 
         let (environment, root) = self.root(unit)?;
         let (arches, mut warnings) =
-            toolchains::check(self.toolchains, source, &environment).wrap_err_with(in_spec)?;
+            toolchains::check_toolchain(&self.toolchains, source, &environment)
+                .wrap_err_with(in_spec)?;
         let inputs = self.sources(unit)?;
         let graph = &mut self.plan.graph;
         let step = recipe::build_step(graph, spec, &source.target, root.clone(), inputs)
             .wrap_err_with(in_spec)?;
         warnings.extend(step.warnings);
         warnings.extend(source.target.caveat.clone());
-        let check = GpuCheck::of(source, &arches, &environment);
+        let asked = source.target.arches.clone();
+        let asked = toolchains::expanded(&self.toolchains, asked, &environment);
+        let check = GpuCheck::of(source, &arches, &asked, &environment);
         let check = check.map(|it| it.add_to(graph, &step.node, root));
 
         let payload = |name: &String| {

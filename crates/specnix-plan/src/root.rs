@@ -6,6 +6,7 @@ use super::shell::{ToolStep, quote};
 use super::{Graph, NodeId, Recipe, compilers, rocm};
 
 const TOP_LAYER: &str = include_str!("../../../derivations/steps/top-layer.sh");
+const UNPACK_WHEEL: &str = include_str!("../../../derivations/steps/unpack-wheel.sh");
 const TOOLKIT: &str = include_str!("../../../derivations/steps/toolkit.sh");
 
 /// Adds a root that holds just the environment.
@@ -36,7 +37,14 @@ pub(super) fn for_building(
 /// Adds a package's download and files, and returns the latter.
 pub(super) fn package(graph: &mut Graph, package: &Package) -> NodeId {
     let name = format!("{}-{}", package.name, package.version);
-    graph.add_package(&name, package.format, package.download.clone())
+    let file = package.download.clone();
+    if !package.is_wheel() {
+        return graph.add_package(&name, package.format, file);
+    }
+    let wheel = graph.add(&format!("{name}.whl"), Recipe::Download(file));
+    let mut step = ToolStep::new(graph, "unpack-wheel.sh", UNPACK_WHEEL);
+    step.call_on("unpack_wheel", &wheel);
+    step.add_to(graph, &name)
 }
 
 fn layers(graph: &mut Graph, environment: &Environment) -> Vec<NodeId> {
@@ -50,6 +58,11 @@ pub(super) fn top_layer(graph: &mut Graph, environment: &Environment) -> NodeId 
     let mut step = ToolStep::new(graph, "top-layer.sh", TOP_LAYER);
     for (path, target) in &environment.links {
         step.line(&format!("link {} {}", quote(path), quote(target)));
+    }
+    // Compilers look into this folder, so it must not appear with the first package that uses it.
+    // But clang 17 would take it for ROCm's, and tell CMake so.
+    if environment.rocm().is_none() {
+        step.line("mkdir -p \"$out/usr/local\"");
     }
     // NVIDIA's installer leaves this link, and CMake looks there when it is told nothing.
     if let [toolkit] = &environment.toolkits[..] {

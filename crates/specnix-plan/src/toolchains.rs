@@ -9,8 +9,18 @@ use super::TargetSpec;
 /// Words by which a requirement is known to bring in the GPU compiler, the surest first.
 const COMPILER_WORDS: [&str; 5] = ["nvcc", "hipcc", "cuda", "rocm-hip", "rocm"];
 
+const OLD_LLVM: &str = "15";
+const OLD_ROCM: &str = "bookworm's ROCm 5.2 knows no recent GPU, and has no HIP language for \
+                        CMake: set `base = \"trixie\"` in the target";
+
+/// A list in which `all` or `all-major` stands for what it does in this root.
+pub fn expanded(table: &Toolchains, list: ArchList, environment: &Environment) -> ArchList {
+    let toolkit = environment.toolkits.first();
+    list.expanded(toolkit.map_or(&[], |it| table.arches_of(&it.version)))
+}
+
 /// Returns the architectures that the spec is built for, and what the user should know.
-pub(super) fn check(
+pub fn check_toolchain(
     table: &Toolchains,
     source: &TargetSpec,
     environment: &Environment,
@@ -19,17 +29,20 @@ pub(super) fn check(
     let matters = !environment.toolkits.is_empty()
         || !source.target.expect.gpu_code.is_empty()
         || source.takes_arches();
-    let rocm = environment.rocm();
+    let llvm = environment.rocm().map(|it| it.llvm);
+    let llvm = llvm.or(environment.has_old_rocm().then_some(OLD_LLVM));
     let mut warnings = Vec::new();
     let arches = match source.arches() {
         arches if matters => arches?,
-        _ if rocm.is_none() => ArchList::default(),
+        _ if llvm.is_none() => ArchList::default(),
         // As where the list is a shell variable that `module load` sets.
         arches => arches.unwrap_or_else(|error| {
             warnings.push(format!("the spec's architectures are not checked: {error}"));
             ArchList::default()
         }),
     };
+
+    let arches = expanded(table, arches, environment);
 
     let package = &source.spec.name;
     let cuda = environment.toolkits.iter().map(|toolkit| {
@@ -42,8 +55,9 @@ pub(super) fn check(
         })
     });
     // Beside a CUDA toolkit, HIP is only a set of headers over it.
-    let rocm = rocm.filter(|_| environment.toolkits.is_empty());
-    let hip = rocm.map(|rocm| table.check_hip(package, rocm.llvm, &arches));
+    let llvm = llvm.filter(|_| environment.toolkits.is_empty());
+    let hip = llvm.map(|llvm| table.check_hip(package, llvm, &arches));
+    warnings.extend((llvm == Some(OLD_LLVM)).then(|| OLD_ROCM.to_owned()));
     for found in cuda.chain(hip) {
         let found = found.map_err(|error| at_its_line(source, error))?;
         warnings.extend(found.iter().map(|warning| match warning.help() {

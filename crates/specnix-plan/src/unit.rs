@@ -48,6 +48,8 @@ pub struct Unit {
     pub requirements: Vec<Asked>,
     /// For a `per-arch` target, its builds for one architecture each, which run in this one's place.
     pub parts: Vec<Rc<Unit>>,
+    /// Whether its target names no base, and has got another than the default.
+    pub has_chosen_base: bool,
 }
 
 /// Something that the user can build: the units whose packages make one result.
@@ -75,11 +77,22 @@ impl TargetSpec {
         self.target.base.as_deref().unwrap_or(DEFAULT_BASE)
     }
 
-    /// Whether architectures were asked for, and a macro or a module carries them to the spec.
+    /// Whether architectures were asked for, and a macro, a module or the wrapper carries them on.
     pub fn takes_arches(&self) -> bool {
         specnix_gpu::list_macro_names().any(|name| self.spec.used_overrides.contains(name))
+            || (self.target.force_arches && !self.target.arches.is_empty())
             || (self.target.arches.vendor() == Some(Vendor::Amd)
                 && recipe::uses_modules(&self.spec))
+    }
+
+    /// Whose compiler the spec asks for.
+    pub fn gpu_vendor(&self) -> Option<Vendor> {
+        let mut asked = self.spec.build_requires.iter().map(|it| it.text.as_str());
+        let nvidia = asked
+            .clone()
+            .any(is_toolkit_requirement)
+            .then_some(Vendor::Nvidia);
+        nvidia.or_else(|| asked.any(is_rocm_requirement).then_some(Vendor::Amd))
     }
 
     /// Whether the spec has a `%generate_buildrequires`.
@@ -114,15 +127,9 @@ impl TargetSpec {
         }
     }
 
-    /// Whether the spec's own list asks for an architecture's PTX, and not for its machine code.
-    pub(super) fn lists_only_as_ptx(&self, arch: specnix_gpu::Arch) -> bool {
-        let own = self.own_list().filter(|_| !self.takes_arches());
-        own.is_some_and(|(name, list)| {
-            let plain = arch.plain();
-            let is_virtual =
-                list.matches(&plain).count() == list.matches(&format!("{plain}-virtual")).count();
-            name.ends_with("_ptx") || (list.contains(&plain) && is_virtual)
-        })
+    /// Whether its list is the spec's own, and names no machine code.
+    pub(super) fn lists_only_ptx(&self) -> bool {
+        !self.takes_arches() && self.own_list().is_some_and(|it| it.0.ends_with("_ptx"))
     }
 
     /// The name and the value of the list macro that the spec itself sets or uses.
@@ -188,6 +195,12 @@ impl Unit {
             conditions: BTreeSet::new(),
         })
     }
+}
+
+/// Whether a requirement names a part of ROCm.
+pub fn is_rocm_requirement(text: &str) -> bool {
+    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric());
+    words.any(|word| ["hip", "hipcc", "rocm"].contains(&word))
 }
 
 /// The units of these goals and all that they build on, once each, providers first.

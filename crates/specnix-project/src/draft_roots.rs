@@ -1,21 +1,24 @@
 //! Pins and builds roots while the plan is still a draft, for the specs that must look into theirs.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use miette::Result;
 use specnix_base::digest::Digest;
+use specnix_gpu::Toolchains;
 use specnix_manifest::without_credentials;
 use specnix_plan::{NodeId, Plan, Planner, Unit, with_providers};
 use specnix_resolve::sources::{Registries, SourcePins};
-use specnix_resolve::{CommandResult, Generated, Lock, Presence, Resolver, Update, Want};
+use specnix_resolve::{
+    CommandResult, Environment, Generated, Lock, Presence, Resolver, Toolkit, Update, Want,
+};
 use specnix_sandbox::Root;
-use specnix_spec::ShellOutput;
+use specnix_spec::{Host, ShellOutput};
 
 use super::ProjectEngine;
 use super::root_contents::RootContents;
-use super::spec_host::ShellRoot;
+use super::spec_host::{ConfinedHost, ShellRoot};
 
 /// A command that prints more than this is run each time, and kept out of the lock.
 const LONGEST_KEPT_OUTPUT: usize = 16 << 10;
@@ -27,11 +30,20 @@ pub(super) struct DraftRoots<'a, 'w> {
     pub previous: &'a Lock,
     update: &'a Update,
     sources: RefCell<SourcePins>,
-    /// The roots that were looked into. They stay pinned, so that each plan finds the same there.
-    pub visited: RefCell<Vec<Want>>,
-    commands: RefCell<BTreeMap<Digest, CommandResult>>,
-    pub generated: RefCell<BTreeMap<String, Generated>>,
+    learnt: RefCell<Learnt>,
     has_drafts: Cell<bool>,
+}
+
+/// What a round has found out on its way to the units.
+#[derive(Clone, Default)]
+pub(super) struct Learnt {
+    /// The roots that were looked into. They stay pinned, so that each plan finds the same there.
+    pub visited: Vec<Want>,
+    commands: BTreeMap<Digest, CommandResult>,
+    pub generated: BTreeMap<String, Generated>,
+    pub bases: BTreeMap<String, String>,
+    /// The manifest's rows, and those of the toolkits that were asked.
+    pub toolchains: Toolchains,
 }
 
 impl<'a, 'w> DraftRoots<'a, 'w> {
@@ -47,11 +59,50 @@ impl<'a, 'w> DraftRoots<'a, 'w> {
             previous,
             update,
             sources: RefCell::default(),
-            visited: RefCell::default(),
-            commands: RefCell::default(),
-            generated: RefCell::default(),
+            learnt: RefCell::new(Learnt {
+                toolchains: engine.project.manifest.toolchains.clone(),
+                ..Learnt::default()
+            }),
             has_drafts: Cell::new(false),
         }
+    }
+
+    pub(super) fn learnt(&self) -> RefMut<'_, Learnt> {
+        self.learnt.borrow_mut()
+    }
+
+    /// What a unit's root would hold. Nothing is pinned for it.
+    pub(super) fn environment(&self, unit: &Unit) -> Result<Environment> {
+        let [want, _] = unit.wants();
+        let texts: Vec<_> = want.requirements.iter().map(|it| it.text.clone()).collect();
+        let base = unit.source.base();
+        let locked = self.previous.environment(base, &texts);
+        locked.or_else(|_| {
+            Ok(self
+                .lock(&[], &[want], &|_| false)?
+                .environment(base, &texts)?)
+        })
+    }
+
+    /// Has each toolkit of a unit's root that no table knows say what it takes.
+    pub(super) fn ask_toolkits(&self, unit: &Unit, root: &Environment) -> Result<()> {
+        for Toolkit {
+            version, packages, ..
+        } in &root.toolkits
+        {
+            let has_compiler = packages.iter().any(|it| it.name.contains("nvcc"));
+            if has_compiler && self.learnt().toolchains.arches_of(version).is_empty() {
+                let mut contents = RootContents::default();
+                contents.requirements.clone_from(&unit.requirements);
+                let shell = self.shell(unit.source.base(), &contents);
+                let mut host = ConfinedHost::new(&shell, &[], &self.engine.project.readable);
+                let answer = host.shell(&Toolchains::question_for(version), &[]);
+                host.check_root()?;
+                let answer = answer.map(|it| it.stdout).unwrap_or_default();
+                self.learnt().toolchains.learn(&answer);
+            }
+        }
+        Ok(())
     }
 
     /// Whether anything was decided by pins that the whole lock may yet move.
@@ -63,9 +114,10 @@ impl<'a, 'w> DraftRoots<'a, 'w> {
     pub(super) fn whole_lock(&self, units: &[Rc<Unit>]) -> Result<Lock> {
         // The resolver refuses a name that is neither a pin nor a source.
         let is_source = |name: &str| units.iter().any(|unit| unit.supplies.answers_to(name));
-        let mut lock = self.lock(units, &self.visited.take(), &|name| !is_source(name))?;
-        lock.commands = self.commands.take();
-        lock.generated = self.generated.take();
+        let learnt = self.learnt().clone();
+        let mut lock = self.lock(units, &learnt.visited, &|name| !is_source(name))?;
+        (lock.commands, lock.generated, lock.bases) =
+            (learnt.commands, learnt.generated, learnt.bases);
         Ok(lock)
     }
 
@@ -77,7 +129,7 @@ impl<'a, 'w> DraftRoots<'a, 'w> {
     ) -> Result<Lock> {
         self.has_drafts.set(true);
         let lock = self.lock(&with_providers(units), root.as_slice(), &|_| false)?;
-        self.visited.borrow_mut().extend(root);
+        self.learnt().visited.extend(root);
         Ok(lock)
     }
 
@@ -106,8 +158,8 @@ impl<'a, 'w> DraftRoots<'a, 'w> {
         }
     }
 
-    pub(super) fn planner<'l>(&'l self, lock: &'l Lock) -> Result<Planner<'l>> {
-        Planner::new(lock, &self.engine.project.manifest.toolchains)
+    pub(super) fn planner<'l>(&self, lock: &'l Lock) -> Result<Planner<'l>> {
+        Planner::new(lock, self.learnt().toolchains.clone())
     }
 
     fn lock(
@@ -135,7 +187,7 @@ impl<'a, 'w> DraftRoots<'a, 'w> {
         }
         let registries = Registries {
             fetcher,
-            debian: &|repository, package| self.resolver.source_files(repository, package),
+            listed: &|remote| self.resolver.listed_files(remote),
             store: &self.engine.store,
         };
         let moves = |name: &str| match self.update {
@@ -203,9 +255,9 @@ impl ShellRoot for DraftShell<'_, '_> {
 
     fn recall(&self, question: Digest) -> Result<Option<ShellOutput>> {
         let (key, roots) = (self.planned()?.key(question), self.roots);
-        let (run, kept) = (roots.commands.borrow(), roots.previous.commands.get(&key));
+        let (run, kept) = (roots.learnt(), roots.previous.commands.get(&key));
         let kept = kept.filter(|_| *roots.update != Update::All);
-        Ok(run.get(&key).or(kept).map(CommandResult::output))
+        Ok(run.commands.get(&key).or(kept).map(CommandResult::output))
     }
 
     fn record(&self, question: Digest, command: &str, output: &ShellOutput) {
@@ -217,8 +269,10 @@ impl ShellRoot for DraftShell<'_, '_> {
                 .all(is_public)
         {
             let result = CommandResult::new(command, output.clone());
-            let mut commands = self.roots.commands.borrow_mut();
-            commands.insert(planned.key(question), result);
+            self.roots
+                .learnt()
+                .commands
+                .insert(planned.key(question), result);
         }
     }
 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use miette::{IntoDiagnostic, Report, Result};
 use specnix_gpu::ArchList;
+use specnix_manifest::Target;
 use specnix_plan::{TargetSpec, recipe};
 use specnix_resolve::DEFAULT_BASE;
 use specnix_resolve::sources::{Request, Sources, take_credentials};
@@ -35,7 +36,7 @@ pub(super) struct Evaluator<'a> {
     /// Every spec that was read, and the files that they included.
     pub(super) files: BTreeSet<PathBuf>,
     /// The specs that read the same in every root.
-    done: BTreeMap<(String, Option<ArchList>), Rc<TargetSpec>>,
+    done: BTreeMap<(String, Option<String>, ArchList), Rc<TargetSpec>>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -62,19 +63,19 @@ impl<'a> Evaluator<'a> {
         if let Some(names) = self.offers.get(self.offers.key(target, &bytes)) {
             return Ok(names);
         }
-        let reading = self.evaluate(name, None, roots, &RootContents::default())?;
+        let reading = self.evaluate(name, target, roots, &RootContents::default())?;
         Ok(provided(&reading.source.spec))
     }
 
-    /// Evaluates a target's spec, for `arches` in place of the target's own if they are given.
+    /// Evaluates a target's spec, with settings whose base and arches may not be the manifest's.
     pub(super) fn evaluate(
         &mut self,
         name: &str,
-        arches: Option<&ArchList>,
+        target: &Target,
         roots: &DraftRoots,
         contents: &RootContents,
     ) -> Result<Reading> {
-        let key = (name.to_owned(), arches.cloned());
+        let key = (name.to_owned(), target.base.clone(), target.arches.clone());
         if let Some(done) = self.done.get(&key) {
             return Ok(Reading {
                 source: Rc::clone(done),
@@ -82,10 +83,7 @@ impl<'a> Evaluator<'a> {
                 error: None,
             });
         }
-        let mut target = self.project.manifest.targets[name].clone();
-        if let Some(arches) = arches {
-            target.arches = arches.clone();
-        }
+        let mut target = target.clone();
         let mut options = recipe::spec_options(&target)?;
         options.overrides.extend(target.arches.macros());
         // With a list given, asking for it back would count as the spec having read it.
@@ -98,7 +96,7 @@ impl<'a> Evaluator<'a> {
         let shown_path = shown(&path);
         let bytes = read_limited(Path::new(&shown_path)).into_diagnostic()?;
         let file = SpecFile::new(&shown_path, &bytes);
-        let base = self.project.manifest.targets[name].base.as_deref();
+        let base = target.base.as_deref();
         let shell = roots.shell(base.unwrap_or(DEFAULT_BASE), contents);
         let folders = self.project.source_dirs(&path);
         let mut host = ConfinedHost::new(&shell, &folders, &self.project.readable);
@@ -113,7 +111,7 @@ impl<'a> Evaluator<'a> {
         }
         host.check_root()?;
         let (mut evaluated, depends_on_root) = (outcome?, host.was_asked_for_command);
-        if arches.is_none() && !host.was_asked_for_file && !depends_on_root {
+        if !host.was_asked_for_file && !depends_on_root {
             let key = self.offers.key(&target, &bytes);
             self.offers.insert(key, provided(&evaluated.spec));
         }

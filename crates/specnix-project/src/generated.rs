@@ -23,10 +23,10 @@ pub(super) fn settle(
     }
     let label = unit.source.label();
     if let Some(known) = roots.previous.generated.get(&label) {
-        let visited = roots.visited.borrow().len();
+        let visited = roots.learnt().visited.len();
         match link(&known.requires).and_then(|whole| Ok((step(roots, &whole)?.2, whole))) {
             Ok((key, whole)) if key == known.key => {
-                roots.generated.borrow_mut().insert(label, known.clone());
+                roots.learnt().generated.insert(label, known.clone());
                 return Ok(whole);
             }
             Ok(_) => {}
@@ -35,7 +35,7 @@ pub(super) fn settle(
             }
         }
         // Start afresh, or a requirement that the sources have dropped would stay for ever.
-        roots.visited.borrow_mut().truncate(visited);
+        roots.learnt().visited.truncate(visited);
     }
     let mut requires = Vec::new();
     for _ in 0..MOST_ROUNDS {
@@ -46,7 +46,7 @@ pub(super) fn settle(
         all.extend(requires.iter().cloned());
         if all.len() == requires.len() {
             let generated = Generated { key, requires };
-            roots.generated.borrow_mut().insert(label, generated);
+            roots.learnt().generated.insert(label, generated);
             return Ok(unit);
         }
         requires = all.into_iter().collect();

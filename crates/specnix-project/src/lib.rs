@@ -3,6 +3,7 @@
 //! Errors here are reports for people: each part's own typed error, passed on whole.
 //! Printing them is left to the commands.
 
+mod bases;
 mod draft_roots;
 mod engine;
 mod evaluate;

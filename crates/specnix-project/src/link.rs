@@ -4,18 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use miette::{Diagnostic, Result};
-use specnix_gpu::ArchList;
-use specnix_manifest::{Choice, MANIFEST_FILE, Manifest};
-use specnix_plan::{Goal, TargetSpec, Unit, units_in_order};
+use specnix_gpu::{ArchList, Vendor};
+use specnix_manifest::{Choice, MANIFEST_FILE, Manifest, Target};
+use specnix_plan::{Goal, TargetSpec, Unit, expanded, units_in_order};
 use specnix_resolve::Asked;
 use specnix_spec::Requirement;
 
 use super::draft_roots::DraftRoots;
 use super::evaluate::Evaluator;
-use super::generated;
 use super::planning::{MOST_ROUNDS, NeverSettles};
 use super::provides::{has_shared_library, package_named};
+use super::root_contents::RootContents;
 use super::root_filler::RootFiller;
+use super::{bases, generated};
 
 /// Specs that cannot be linked.
 #[derive(Debug, thiserror::Error, Diagnostic)]
@@ -26,11 +27,22 @@ enum LinkError {
     #[error(
         "`{name}` cannot be built for {arches}: none of its specs reads a list of architectures"
     )]
-    #[diagnostic(help("leave the architectures out, or have the spec use one of: {macros}"))]
+    #[diagnostic(help(
+        "set `force-arches = true` in the target, which replaces the list in each compiler's \
+         command; or leave the architectures out; or have the spec use one of: {macros}"
+    ))]
     ArchesIgnored {
         name: String,
         arches: ArchList,
         macros: String,
+    },
+    #[error("`{name}` cannot be built for {arches}: it is built with {compiler}")]
+    #[diagnostic(help("name architectures such as {example}, or another target"))]
+    OtherVendor {
+        name: String,
+        arches: ArchList,
+        compiler: &'static str,
+        example: &'static str,
     },
     #[error("target `{0}` is `per-arch`, but its spec reads no list of architectures")]
     #[diagnostic(help("set `arches`, and have the spec use a list macro such as %amdgpu_targets"))]
@@ -55,7 +67,8 @@ pub(super) struct Linker<'a, 'e> {
     pub roots: &'a DraftRoots<'a, 'e>,
     /// The targets that provide each name.
     offers: BTreeMap<String, BTreeSet<String>>,
-    units: BTreeMap<(String, Option<ArchList>), Rc<Unit>>,
+    /// Each unit, after the number of those that were linked before it.
+    pub units: BTreeMap<(String, Option<ArchList>), (usize, Rc<Unit>)>,
     /// The targets being linked, the outermost first.
     chain: Vec<String>,
 }
@@ -106,7 +119,7 @@ impl<'a, 'e> Linker<'a, 'e> {
         if let Some(arches) = arches {
             let units = units_in_order(std::slice::from_ref(&goal));
             if !units.iter().any(|unit| unit.source.takes_arches()) {
-                return Err(arches_ignored(&choice.name, arches).into());
+                return Err(arches_ignored(&choice.name, &goal.units[0].source, arches).into());
             }
         }
         Ok(goal)
@@ -146,7 +159,7 @@ impl<'a, 'e> Linker<'a, 'e> {
 
     pub(super) fn unit(&mut self, target: &str, arches: Option<&ArchList>) -> Result<Rc<Unit>> {
         let key = (target.to_owned(), arches.cloned());
-        if let Some(unit) = self.units.get(&key) {
+        if let Some((_, unit)) = self.units.get(&key) {
             return Ok(Rc::clone(unit));
         }
         if let Some(start) = self.chain.iter().position(|it| it == target) {
@@ -154,17 +167,58 @@ impl<'a, 'e> Linker<'a, 'e> {
             return Err(LinkError::Cycle(cycle.collect()).into());
         }
         self.chain.push(target.to_owned());
-        let unit = generated::settle(self.roots, &mut |it| self.unit_with(target, arches, it));
+        let unit = self.with_arches(target, arches);
         self.chain.pop();
-        let mut unit = Rc::into_inner(unit?).expect("no plan is left that holds it");
+        let mut unit = unit?;
         unit.parts = self.parts(&unit.source, arches)?;
-        Ok(Rc::clone(self.units.entry(key).or_insert(Rc::new(unit))))
+        let numbered = (self.units.len(), Rc::new(unit));
+        Ok(Rc::clone(&self.units.entry(key).or_insert(numbered).1))
+    }
+
+    /// Only a spec whose own list is `all` or `all-major` is known to take those words. Any other
+    /// gets what they stand for in its toolkit.
+    fn with_arches(&mut self, name: &str, arches: Option<&ArchList>) -> Result<Unit> {
+        let mut target = self.manifest.targets[name].clone();
+        target.arches = arches.cloned().unwrap_or(target.arches);
+        let unit = bases::choose(self, name, &target, arches)?;
+        if !target.arches.awaits_toolkit() || !unit.source.takes_arches() {
+            return Ok(unit);
+        }
+        target.base.clone_from(&unit.source.target.base);
+        let list = std::mem::take(&mut target.arches);
+        let contents = RootContents::default();
+        let own = self
+            .evaluator
+            .evaluate(name, &target, self.roots, &contents)?;
+        if own.source.arches().is_ok_and(|it| it.awaits_toolkit()) {
+            return Ok(unit);
+        }
+        let root = self.roots.environment(&unit)?;
+        target.arches = expanded(&self.roots.learnt().toolchains, list, &root);
+        Ok(Unit {
+            has_chosen_base: unit.has_chosen_base,
+            ..self.with_settings(name, &target, arches)?
+        })
+    }
+
+    /// The unit for just these settings. `arches` go on to the targets that it builds on.
+    pub(super) fn with_settings(
+        &mut self,
+        name: &str,
+        target: &Target,
+        arches: Option<&ArchList>,
+    ) -> Result<Unit> {
+        let unit = generated::settle(self.roots, &mut |it| {
+            self.unit_with(name, target, arches, it)
+        })?;
+        Ok(Rc::into_inner(unit).expect("no plan is left that holds it"))
     }
 
     /// As mock does, reads a spec again once its root holds what it asks for, and takes nothing out.
     fn unit_with(
         &mut self,
-        target: &str,
+        name: &str,
+        target: &Target,
         arches: Option<&ArchList>,
         generated: &[String],
     ) -> Result<Rc<Unit>> {
@@ -172,7 +226,7 @@ impl<'a, 'e> Linker<'a, 'e> {
         let mut filler = RootFiller::new(self, arches);
         for _ in 0..MOST_ROUNDS {
             let evaluator = &mut *filler.linker.evaluator;
-            let reading = evaluator.evaluate(target, arches, roots, &filler.contents)?;
+            let reading = evaluator.evaluate(name, target, roots, &filler.contents)?;
             let (source, size) = (reading.source, filler.contents.size());
             if !reading.depends_on_root {
                 check(&source, arches)?;
@@ -190,12 +244,13 @@ impl<'a, 'e> Linker<'a, 'e> {
             return Ok(Rc::new(Unit {
                 supplies: filler.linker.evaluator.supplies(&source)?,
                 parts: Vec::new(),
+                has_chosen_base: false,
                 source,
                 providers: filler.contents.providers,
                 requirements: filler.contents.requirements,
             }));
         }
-        Err(NeverSettles(format!("the spec of `{target}`")).into())
+        Err(NeverSettles(format!("the spec of `{name}`")).into())
     }
 
     /// A `per-arch` target's units for one architecture each, unless just one was asked for.
@@ -204,7 +259,7 @@ impl<'a, 'e> Linker<'a, 'e> {
             return Ok(Vec::new());
         }
         let arches = source.arches()?;
-        let part = |&arch: &specnix_gpu::Arch| self.unit(&source.name, Some(&arch.into()));
+        let part = |&arch: &specnix_gpu::Arch| self.unit(&source.name, Some(&arches.only(arch)));
         let parts = arches.iter().map(part).collect::<Result<Vec<_>>>()?;
         if !parts.iter().any(|part| part.source.takes_arches()) {
             return Err(LinkError::NothingToSplit(source.name.clone()).into());
@@ -236,7 +291,7 @@ fn check(source: &TargetSpec, arches: Option<&ArchList>) -> Result<()> {
         return Err(LinkError::UnsupportedCpu { spec, why }.into());
     }
     if arches.is_none() && !target.arches.is_empty() && !source.takes_arches() {
-        return Err(arches_ignored(&source.name, &target.arches).into());
+        return Err(arches_ignored(&source.name, source, &target.arches).into());
     }
     let written = || source.spec.build_requires.iter().map(|it| &it.text);
     let names: BTreeSet<_> = written().map(|it| name_to_drop(it)).collect();
@@ -289,7 +344,22 @@ fn name_to_drop(text: &str) -> String {
     }
 }
 
-fn arches_ignored(name: &str, arches: &ArchList) -> LinkError {
+fn arches_ignored(name: &str, source: &TargetSpec, arches: &ArchList) -> LinkError {
+    if let Some(vendor) = source
+        .gpu_vendor()
+        .filter(|it| Some(*it) != arches.vendor())
+    {
+        let (compiler, example) = match vendor {
+            Vendor::Nvidia => ("CUDA, for NVIDIA's GPUs", "90"),
+            Vendor::Amd => ("HIP, for AMD's GPUs", "gfx942"),
+        };
+        return LinkError::OtherVendor {
+            name: name.to_owned(),
+            arches: arches.clone(),
+            compiler,
+            example,
+        };
+    }
     let macros: Vec<_> = specnix_gpu::list_macro_names()
         .map(|it| format!("%{it}"))
         .collect();

@@ -10,7 +10,7 @@ use rattler_conda_types::{NamelessMatchSpec, ParseStrictness, Version};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use specnix_base::digest::Digest;
-use specnix_fetch::{Fetcher, Origin};
+use specnix_fetch::{Download, Fetcher, Origin};
 
 use super::Error;
 use super::catalog::{self, Catalog, Filling};
@@ -102,6 +102,22 @@ impl Channel {
         })
     }
 
+    /// Those of a package's files that can be pinned.
+    pub(super) fn files(&self, package: &str) -> Result<Vec<Download>, Error> {
+        let file = |(path, record): (String, PackageRecord)| {
+            Some(Download {
+                origin: Origin::in_repository(&self.mirror, &path),
+                size: record.size,
+                sha256: record.sha256?,
+            })
+        };
+        Ok(self
+            .records(package)?
+            .into_iter()
+            .filter_map(file)
+            .collect())
+    }
+
     /// A package's records, each with its file's path.
     fn records(&self, package: &str) -> Result<Vec<(String, PackageRecord)>, Error> {
         let mut records = Vec::new();
@@ -147,6 +163,14 @@ fn add_entries(filling: &mut Filling, text: &str) -> Option<()> {
 
 fn after(mark: char, text: &str) -> Option<&str> {
     text.trim_start().strip_prefix(mark)
+}
+
+impl Release {
+    /// Another release in the same channel.
+    pub(super) fn sibling(&self, version: String) -> Self {
+        let channel = Rc::clone(&self.channel);
+        Self { channel, version }
+    }
 }
 
 impl Index for Release {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use specnix_fetch::{Download, PackageFormat};
+use specnix_fetch::{Download, Origin, PackageFormat};
 use specnix_spec::Requirement;
 
 use super::closure::{Edges, Stop, closure};
@@ -257,7 +257,9 @@ impl Lock {
         for (name, asked) in self.asked(root)? {
             let members = self.closure(&name, &asked)?;
             let packages = members.into_iter().map(|it| self.package(&name, it));
-            let packages = packages.collect();
+            // One wheel answers to several names.
+            let packages: BTreeMap<_, _> = packages.map(|it| (it.name.clone(), it)).collect();
+            let packages = packages.into_values().collect();
             match toolkit::release(&name) {
                 Some(release) => environment.toolkits.push(Toolkit {
                     version: release.to_owned(),
@@ -294,9 +296,24 @@ impl Lock {
             licence: pin.licence.clone(),
             source_version: (pin.source_version.clone())
                 .unwrap_or_else(|| super::debian::without_rebuild(&pin.version).to_owned()),
-            name,
+            name: wheels_project(&pin.path).map_or(name, |it| it.replace('_', "-")),
         }
     }
+}
+
+impl Package {
+    /// Whether it is a wheel that stands in for a toolkit's conda packages.
+    pub fn is_wheel(&self) -> bool {
+        matches!(&self.download.origin, Origin::Repository { path, .. } if wheels_project(path).is_some())
+    }
+}
+
+fn wheels_project(path: &str) -> Option<&str> {
+    path.strip_suffix(".whl")?
+        .rsplit('/')
+        .next()?
+        .split('-')
+        .next()
 }
 
 impl Environment {

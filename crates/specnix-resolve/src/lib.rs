@@ -20,6 +20,7 @@ mod index;
 mod lock;
 mod lock_update;
 mod names;
+mod pypi;
 mod repositories;
 mod resolver;
 mod rocm;
@@ -27,6 +28,7 @@ mod run_time;
 mod solver;
 pub mod sources;
 mod toolkit;
+mod toolkit_wheels;
 mod unresolved;
 
 pub use changes::Change;
@@ -39,5 +41,8 @@ pub use resolver::{Asked, Resolver, Update, Want};
 pub use rocm::Rocm;
 pub use unresolved::Unresolved;
 
-/// The base of a target that names none. CUDA 12's headers clash with newer C libraries.
+/// The bases that a target may get if it names none, oldest first. What is built on an older one
+/// runs on more machines, and CUDA 12's headers clash with newer C libraries.
+pub const BASES: [&str; 3] = [DEFAULT_BASE, "trixie", "sid-rocm"];
+/// The first of those, and that of the tools.
 pub const DEFAULT_BASE: &str = "bookworm";

@@ -26,6 +26,8 @@ pub const BUILTINS_VERSION: u32 = 2;
 pub struct Lock {
     /// The sources and patches that are not in the project.
     pub sources: SourcePins,
+    /// The base that was chosen for each target that names none, unless that is the default.
+    pub bases: BTreeMap<String, String>,
     /// What each target's `%generate_buildrequires` printed.
     pub generated: BTreeMap<String, Generated>,
     /// What each `%(…)` and its kin printed, by a hash of the command and of all that it could see.
@@ -141,6 +143,9 @@ pub(super) struct Set {
     pub repository: String,
     /// The indexes that it was resolved from. When the manifest names others, its pins are void.
     pub indexes: String,
+    /// One of those was past its date, and the manifest does not allow that.
+    #[serde(default)]
+    pub expired: bool,
     pub packages: BTreeMap<String, Pin>,
 }
 
@@ -183,6 +188,8 @@ struct Written {
     builtins: Option<u32>,
     #[serde(default)]
     sources: SourcePins,
+    #[serde(default)]
+    bases: BTreeMap<String, String>,
     #[serde(default)]
     generated: BTreeMap<String, Generated>,
     #[serde(default)]
@@ -229,6 +236,11 @@ impl Lock {
             .collect()
     }
 
+    /// The bases that were pinned from an index past its date, as apt on that machine allowed.
+    pub fn expired_bases(&self) -> impl Iterator<Item = &String> {
+        self.sets.iter().filter(|it| it.1.expired).map(|it| it.0)
+    }
+
     /// Reads a lock. `file` names it in errors.
     pub fn parse(file: &str, text: &str) -> Result<Self, LockError> {
         let syntax = LockError::Syntax;
@@ -254,6 +266,7 @@ impl Lock {
         }
         Ok(Self {
             sources: written.sources,
+            bases: written.bases,
             generated: written.generated,
             commands: written.commands,
             conditions: written.conditions,
@@ -280,6 +293,12 @@ impl Lock {
             text.push_str(&sources.expect("source pins are tables"));
         }
         let mut line = |line: String| writeln!(text, "{line}").expect("a string takes any text");
+        if !self.bases.is_empty() {
+            line("\n[bases]".to_owned());
+        }
+        for (target, base) in &self.bases {
+            line(format!("{} = {}", key(target), quoted(base)));
+        }
         for (target, generated) in &self.generated {
             line(format!("\n[generated.{}]", key(target)));
             line(format!("key = \"{}\"", generated.key));
@@ -309,6 +328,9 @@ impl Lock {
             line(format!("\n[pins.{}]\nformat = {format}", key(name)));
             line(format!("repository = {}", quoted(&set.repository)));
             line(format!("indexes = {}", quoted(&set.indexes)));
+            if set.expired {
+                line("expired = true".to_owned());
+            }
             line(format!("\n[pins.{}.packages]", key(name)));
             for (name, pin) in &set.packages {
                 line(format!("{} = {}", key(name), pin.to_text()));

@@ -91,7 +91,7 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
                     solver.solve(&groups)
                 } else {
                     let index = self.resolver.toolkit(&set)?;
-                    let mut solver = Solver::new(&set, &index, self.kept(&set)?);
+                    let mut solver = Solver::new(&set, &*index, self.kept(&set)?);
                     for (name, bounds) in bounds.iter().filter_map(|it| within(&set, it.clone())) {
                         if let Some(reason) = hold_to(&set, &mut solver, &name, &bounds)? {
                             outcome = Err(unresolved(base, text, text, reason));
@@ -240,7 +240,7 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
             return Ok(());
         }
         let index = self.resolver.toolkit(set)?;
-        let mut solver = Solver::new(set, &index, self.kept(set)?);
+        let mut solver = Solver::new(set, &*index, self.kept(set)?);
         for (base, text, (name, bounds)) in bounds {
             if let Some(reason) = hold_to(set, &mut solver, &name, &bounds)? {
                 let entry = unresolved(base, text, text, reason);
@@ -257,7 +257,9 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
         loop {
             match solver.solve(&groups) {
                 Ok(members) => {
-                    self.lock.sets.insert(set.to_owned(), solver.pin(&members));
+                    let mut pins = solver.pin(&members);
+                    pins.expired |= self.resolver.expired.borrow().contains(set);
+                    self.lock.sets.insert(set.to_owned(), pins);
                     return Ok(());
                 }
                 Err(Unsolved::Other(error)) => return Err(*error),

@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use specnix_fetch::{Download, Fetcher, PackageFormat};
-use specnix_manifest::{Manifest, Names};
+use specnix_manifest::{Manifest, Names, Remote};
 
 use super::debian::{Archive, Release};
 use super::environment::Root;
 use super::lock::{Builtins, Lock, Set};
 use super::lock_update::LockUpdate;
 use super::repositories::Repositories;
+use super::toolkit_wheels::ToolkitIndex;
 use super::unresolved::near_matches;
 use super::{Error, Unresolved, conda, names, toolkit};
 
@@ -54,8 +55,11 @@ pub struct Resolver<'a> {
     pub(super) repositories: Repositories,
     fetcher: &'a Fetcher,
     cache: PathBuf,
+    /// The bases with an index past its date, which was taken because apt here would.
+    pub(super) expired: RefCell<BTreeSet<String>>,
     archives: RefCell<BTreeMap<String, Rc<Archive<'a>>>>,
     channel: RefCell<Option<Rc<conda::Channel>>>,
+    toolkits: RefCell<BTreeMap<String, Rc<ToolkitIndex<'a>>>>,
 }
 
 impl<'a> Resolver<'a> {
@@ -66,8 +70,10 @@ impl<'a> Resolver<'a> {
             repositories: Repositories::new(&manifest.repositories),
             fetcher,
             cache: cache.into(),
+            expired: RefCell::default(),
             archives: RefCell::default(),
             channel: RefCell::default(),
+            toolkits: RefCell::default(),
         }
     }
 
@@ -111,7 +117,10 @@ impl<'a> Resolver<'a> {
     /// The files of the newest version of a Debian source package; none if there is no such one.
     pub fn source_files(&self, repository: &str, package: &str) -> Result<Vec<Download>, Error> {
         let repository = self.repositories.debian(repository)?;
-        Release::open(repository, self.fetcher, &self.cache)?.source_files(package)
+        let release = Release::open(repository, self.fetcher, &self.cache)?;
+        // Only a base's pins can say that their index was old.
+        release.check_date()?;
+        release.source_files(package)
     }
 
     pub(super) fn archive(&self, base: &str) -> Result<Rc<Archive<'a>>, Error> {
@@ -120,7 +129,14 @@ impl<'a> Resolver<'a> {
         }
         let mut suites = Vec::new();
         for (suite, rank) in self.repositories.suites(base)? {
-            suites.push((Release::open(suite, self.fetcher, &self.cache)?, rank));
+            let release = Release::open(suite, self.fetcher, &self.cache)?;
+            if let Err(expired) = release.check_date() {
+                if !self.fetcher.apt_takes_expired(suite.mirror()) {
+                    return Err(expired);
+                }
+                self.expired.borrow_mut().insert(base.to_owned());
+            }
+            suites.push((release, rank));
         }
         let described = self.repositories.debian(base)?;
         let archive = Rc::new(Archive::open(suites, described.sources_from_extras()?)?);
@@ -129,19 +145,39 @@ impl<'a> Resolver<'a> {
         Ok(archive)
     }
 
-    pub(super) fn toolkit(&self, set: &str) -> Result<conda::Release, Error> {
+    /// The files among which a source is chosen, if an index lists them with their hashes.
+    pub fn listed_files(&self, remote: &Remote) -> Result<Vec<Download>, Error> {
+        match remote {
+            Remote::Debian {
+                repository,
+                package,
+                ..
+            } => self.source_files(repository, package),
+            Remote::Conda { package, .. } => self.channel()?.files(package),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    fn channel(&self) -> Result<Rc<conda::Channel>, Error> {
         let mut known = self.channel.borrow_mut();
-        let channel = if let Some(channel) = &*known {
-            channel
-        } else {
-            let repository = self.repositories.toolkits()?;
-            let channel = conda::Channel::open(repository, self.fetcher, &self.cache)?;
-            known.insert(Rc::new(channel))
-        };
-        Ok(conda::Release {
-            channel: Rc::clone(channel),
+        if let Some(channel) = &*known {
+            return Ok(Rc::clone(channel));
+        }
+        let channel =
+            conda::Channel::open(self.repositories.toolkits()?, self.fetcher, &self.cache)?;
+        Ok(Rc::clone(known.insert(channel.into())))
+    }
+
+    pub(super) fn toolkit(&self, set: &str) -> Result<Rc<ToolkitIndex<'a>>, Error> {
+        let release = conda::Release {
+            channel: self.channel()?,
             version: toolkit::release(set).unwrap_or_default().to_owned(),
-        })
+        };
+        let mut toolkits = self.toolkits.borrow_mut();
+        let index = toolkits.entry(set.to_owned());
+        Ok(Rc::clone(index.or_insert_with(|| {
+            ToolkitIndex::new(release, self.fetcher).into()
+        })))
     }
 
     /// A set with no pins yet, as the manifest describes it now.
@@ -165,6 +201,7 @@ impl<'a> Resolver<'a> {
             format,
             repository: repository.to_owned(),
             indexes,
+            expired: false,
             packages: BTreeMap::new(),
         })
     }

@@ -25,6 +25,11 @@ pub struct Rocm<'a> {
 }
 
 impl Environment {
+    /// Whether it has bookworm's hipcc, which is too old to count as a [toolchain](Self::rocm).
+    pub fn has_old_rocm(&self) -> bool {
+        self.version_of("hipcc").is_some() && self.rocm().is_none()
+    }
+
     /// The ROCm toolchain, if the root can compile HIP.
     pub fn rocm(&self) -> Option<Rocm<'_>> {
         let packages = || self.packages.iter();

@@ -10,7 +10,9 @@ my $ELF = "\x7fELF";
 my $FATBIN = "\x50\xed\x55\xba";
 my $BUNDLE = '__CLANG_OFFLOAD_BUNDLE__';
 my $PACKED_BUNDLE = 'CCOB';
+my $OFFLOAD_BINARY = "\x10\xff\x10\xad";
 my ($EM_CUDA, $EM_AMDGPU, $SHT_NOBITS) = (190, 224, 8);
+my $JOINED = 0x100;
 my $LARGEST_IMAGE = 1 << 30;
 
 # AMD's processors, by the low byte of a code object's flags.
@@ -106,6 +108,7 @@ sub in_object {
         my $data = part($read, $section->{offset}, $size);
         return 1 if $name =~ /^(\.nv_fatbin|__nv_relfatbin)$/ && in_fatbins($data, $size, $visit);
         return 1 if $name eq '.hip_fatbin' && in_bundles($data, $size, $visit);
+        return 1 if $name eq '.llvm.offloading' && in_offload_binaries($data, $size, $visit);
         return 1 if $name =~ /^$BUNDLE(.*)/ && in_entry("$1", $data, $size, $visit);
     }
     return 0;
@@ -129,19 +132,61 @@ sub in_fatbins {
         die "a fat binary's header is damaged\n" if $magic ne $FATBIN || $header < 16;
         $at += $header;
         for (my $end = $at + $body; $at < $end;) {
-            my ($kind, $skip, $stored, $packed, $number, $flags, $unpacked) =
-                unpack 'v x2 V Q< V x8 V x8 Q< x8 Q<', $read->($at, 64);
+            my ($kind, $skip, $stored, $packed, $flags, $unpacked) = unpack 'v x2 V Q< V x20 Q< x8 Q<', $read->($at, 64);
             die "an image's header is damaged\n" if $skip < 64;
-            my $payload = part($read, $at + $skip, $stored);
+            my ($header, $payload) = (part($read, $at, $skip), part($read, $at + $skip, $stored));
             my $contents = sub {
                 return $payload->(0, $stored) unless $flags & 0xa000;
                 return unpacked($flags & 0x2000 ? 'lz4' : 'zstd', $payload->(0, $packed), $unpacked);
             };
-            my $suffix = $flags & 0x10_0000 ? 'a' : $flags & 0x20_0000 ? 'f' : '';
-            my $form = $kind == 1 ? 'ptx' : $kind == 2 ? 'machine' : 'unlinked';
-            return 1 if $visit->({ arch => "sm_$number$suffix", form => $form, contents => $contents });
+            return 1 if $kind == $JOINED ? in_joined($header, $contents, $visit) : $visit->(image($header->(0, 64), $contents));
             $at += $skip + $stored;
         }
+    }
+    return 0;
+}
+
+sub image {
+    my ($header, $contents) = @_;
+    my ($kind, $number, $flags) = unpack 'v x26 V x8 Q<', $header;
+    my $suffix = $flags & 0x10_0000 ? 'a' : $flags & 0x20_0000 ? 'f' : '';
+    my $form = $kind == 1 ? 'ptx' : $kind == 2 ? 'machine' : 'unlinked';
+    return { arch => "sm_$number$suffix", form => $form, contents => $contents };
+}
+
+# `nvcc --concat` compresses images together. Their headers follow that of the whole.
+sub in_joined {
+    my ($read, $contents, $visit) = @_;
+    my ($count, $at, $whole) = (unpack('V', $read->(64, 4)), 72);
+    while ($count--) {
+        my $header = $read->($at, 64);
+        my ($start, $size, $options, @name) = unpack 'x4 V Q< x4 V x8 V2', $header;
+        return 1 if $visit->(image($header, sub { reader_of_bytes(\($whole //= $contents->()))->($start, $size) }));
+        my $end = 64;
+        for my $text (\@name, $options ? [ unpack 'V2', $read->($at + $options, 8) ] : ()) {
+            $end = $text->[0] + $text->[1] + 1 if $text->[0] && $text->[0] + $text->[1] >= $end;
+        }
+        $at += $end + 7 & ~7;
+    }
+    return 0;
+}
+
+# The objects of clang's new driver hold each arch's bitcode behind a table of strings.
+sub in_offload_binaries {
+    my ($read, $size, $visit) = @_;
+    for (my $at = 0; ($at = after_padding($read, $size, $at)) < $size;) {
+        my ($magic, $version, $length, $entries, $count) = unpack 'a4 V Q<3', $read->($at, 32);
+        die "an offload binary's header is damaged\n" if $magic ne $OFFLOAD_BINARY || $length < 32;
+        my $binary = part($read, $at, $length);
+        my $text = sub { unpack 'Z*', start_of(part($binary, $_[0], $length - $_[0]), $length - $_[0], 64) };
+        # The first version has one entry, and gives its size in the count's place.
+        for (my $left = $version == 1 ? 1 : $count; $left--; $entries += 40) {
+            my ($table, $strings) = unpack 'x8 Q<2', $binary->($entries, 40);
+            my $width = $version == 1 ? 16 : 24;
+            my %string = map { $text->($_) } map { unpack 'Q<2' } unpack "(a$width)*", $binary->($table, $width * $strings);
+            return 1 if ($string{arch} // '') =~ /^gfx/ && $visit->({ arch => $string{arch}, form => 'unlinked' });
+        }
+        $at += $length;
     }
     return 0;
 }

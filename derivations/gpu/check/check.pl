@@ -2,10 +2,12 @@
 #
 # usage: check.pl PACKAGES [ARCHES GLOB]...
 # The files of each GLOB must hold real code for those ARCHES, or are exempt if ARCHES is `exempt`.
-# $ASKED lists what all the packages together must hold, and $PROCESSORS AMD's numbers and names.
+# $ASKED lists the machine code that all the packages together must hold, $ASKED_PTX the PTX, and
+# $PROCESSORS AMD's numbers and names. With $CUB_BY_ARCH, no file may export CUB's symbols.
 use strict;
 use warnings;
 use Containers;
+use Exports;
 use MachineCode;
 
 # What a file may have for an architecture, the least first.
@@ -22,7 +24,7 @@ my %SAID = (
 my $STUB_CURE = 'these kernels are compiled out for that architecture: build for one that they support '
     . "(Hopper's need `90a`, XDL kernels gfx9, and WMMA kernels gfx11 or later)";
 my %CURES = (
-    absent => 'make the spec pass the list of architectures on, and the project not set its own',
+    absent => 'make the spec pass the list of architectures on, or set `force-arches = true` in the target',
     ptx => 'ask nvcc for `code=sm_NN` (in CMake, `NN` or `NN-real`)',
     unlinked => '`-fgpu-rdc` and `-dlto` leave no machine code in objects: name the linked library or program',
     empty => 'select a kernel for each architecture, or name another file',
@@ -32,6 +34,7 @@ my %CURES = (
 
 %Containers::processors = split ' ', $ENV{PROCESSORS};
 my @asked = split ' ', $ENV{ASKED};
+my @asked_ptx = split ' ', $ENV{ASKED_PTX} // '';
 my ($packages, @rules) = @ARGV;
 my (%faults, %cures, %is_exempt, %surveys);
 
@@ -56,8 +59,9 @@ sub survey {
             my $level = $known eq 'real' ? $known : $form eq 'machine' ? MachineCode::classify($arch, $contents->()) : $form;
             $levels{$arch} = $level if $RANK{$level} > $RANK{$known};
             $found{bare} = $bare;
+            $found{ptx}{$arch} = 1 if $form eq 'ptx';
             $found{has_ptx_kernels} ||= $form eq 'ptx' && !grep({ $_ eq 'real' } values %levels) && $contents->() =~ /\.entry\s/;
-            return @asked && !@rules && !grep { ($levels{$_} // '') ne 'real' } @asked;
+            return @asked && !@asked_ptx && !@rules && !grep { ($levels{$_} // '') ne 'real' } @asked;
         };
         local $SIG{__WARN__} = sub { die "its structure is damaged\n" };
         eval { $found{is_binary} = Containers::each_image($path, $visit); 1 }
@@ -142,7 +146,7 @@ for my $index (grep { $_ % 2 == 0 } keys @rules) {
 }
 
 # What a file is expected to hold says more than the rules that need no setting.
-if (@asked && !%faults) {
+if ((@asked || @asked_ptx) && !%faults) {
     my @checked = grep { !$is_exempt{$_} } @files;
     unreadable($_, survey($_)->{error}) for grep { survey($_)->{error} } @checked;
     my @holders = grep {
@@ -158,6 +162,20 @@ if (@asked && !%faults) {
         lacking($path, map { $_ => best_for($_, \&is_for, $found) } @gaps) if @gaps;
     }
     $cures{'files that are rightly for other GPUs go under `expect.gpu-code-exempt`'} = 1 if %faults;
+    for my $arch (@holders ? @asked_ptx : ()) {
+        next if grep { is_for($_, $arch) } map { keys %{ survey($_)->{ptx} } } @holders;
+        $faults{ installed($_) . " has no PTX for $arch" } = 1 for @holders;
+        $cures{'have the spec ask nvcc for `code=compute_NN`, or set `force-arches = true` in the target'} = 1;
+    }
+}
+
+for my $path ($ENV{CUB_BY_ARCH} ? grep { installed($_) !~ m{^/usr/lib/debug/} } @files : ()) {
+    my $symbol = eval { Exports::first_of_cub($path) };
+    unreadable($path, $@ =~ s/\n//r) if $@;
+    next unless $symbol;
+    $faults{ installed($path) . " exports symbols of CUB or Thrust, such as $symbol" } = 1;
+    $cures{ 'with `cub-by-arch` they would clash with those of a library for other GPUs: make them local in the '
+        . "library's version script, package no static library that has them, or take the setting out" } = 1;
 }
 
 print STDERR "error: $_\n" for sort keys %faults;

@@ -32,10 +32,10 @@ sm() { for arch; do echo "-gencode=arch=compute_$arch,code=sm_$arch"; done; }
 mapfile -t two < <(sm 86 75)
 compare anonymous env NVVM_FLAGS=-generate-line-info OCG_FLAGS=-maxrregcount=40 \
 	"$nvcc" "${two[@]}" -isystem system -MD -MT target -MF out/deps -c anonymous.cu -o out/a.o
-compare debug "$nvcc" -keep-device-functions -arch=sm_86 -G -g -c internal.cu
+compare debug "$nvcc" -keep-device-functions "${two[@]}" -G -g -c internal.cu
 compare relocatable "$nvcc" --options-file options -t 2 '-gencode=arch=compute_80,code=[sm_80,sm_86,lto_80]' \
 	-c anonymous.cu -o out/a.o
-compare ptx "$nvcc" -gencode=arch=compute_52,code=compute_52 -Xcompiler -g3 -c 'dated unit.cu' -o out/a.o
+compare ptx "$nvcc" -gencode=arch=compute_75,code=compute_75 -Xcompiler -g3 -c 'dated unit.cu' -o out/a.o
 compare broken "$nvcc" -arch=sm_86 -c broken.cu -o out/a.o
 compare host "$nvcc" -c host.cpp -o out/a.o
 compare gcc g++ -g -O2 -flto -Wmissing-declarations -MD -c host.cpp -o out/a.o

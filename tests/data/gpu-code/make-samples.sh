@@ -7,10 +7,12 @@ set -eu
 toolkit=$1
 sources=$2
 shift 2
+# The oldest architecture that the toolkit has.
+old=$("$toolkit/bin/nvcc" --list-gpu-arch | grep -qx compute_52 && echo 52 || echo 75)
 nvcc() { "$toolkit/bin/nvcc" -Wno-deprecated-gpu-targets -Xcompiler=-fPIC "$@"; }
 
 nvcc -c "$sources/kernels.cu" -o plain.o -Xfatbin=-compress=false \
-    -gencode 'arch=compute_52,code=[sm_52,sm_80,compute_52]'
+    -gencode "arch=compute_$old,code=[sm_$old,sm_80,compute_$old]"
 nvcc -c "$sources/hopper.cu" -o packed.o -Xfatbin=-compress-all "$@" \
     -gencode 'arch=compute_90,code=[sm_90,compute_90]' -gencode arch=compute_90a,code=sm_90a
 nvcc -c "$sources/hopper.cu" -o relocatable.o -rdc=true -gencode arch=compute_90a,code=sm_90a
@@ -24,6 +26,20 @@ for file in *.o all.a all.so program; do
     mkdir "$file.dump"
     (cd "$file.dump" && "$toolkit/bin/cuobjdump" -all -xelf all -xptx all "../$file")
 done
+
+# The toolkit's own limits.
+"$toolkit/bin/ptxas" --help | grep -o "'sm_[0-9a-z]*'" | tr -d "'" >arches
+sed -n 's/^#if __GNUC__ > \([0-9]*\)$/\1/p' "$toolkit/include/crt/host_config.h" >newest-gcc
+
+if [ "$old" = 75 ]; then
+    # Headers of several lengths, for images that are compressed together.
+    nvcc -c "$sources/kernels.cu" -o blackwell.o -lineinfo -Xfatbin=-compress-all "$@" \
+        -gencode 'arch=compute_100f,code=[sm_100f,compute_100f]' -gencode arch=compute_100a,code=sm_100a \
+        -gencode 'arch=compute_120,code=[sm_120,compute_120]' -gencode arch=compute_107,code=sm_107
+    mkdir blackwell.o.dump
+    cd blackwell.o.dump
+    exec "$toolkit/bin/cuobjdump" -all -xelf all -xptx all ../blackwell.o
+fi
 
 # Each kernel alone, for each instruction set.
 mkdir kernels
@@ -41,7 +57,3 @@ sed -n 's/^KERNEL(\([a-z_]*\),.*/\1/p' "$sources/debug.cu" | while read -r kerne
         -gencode 'arch=compute_52,code=[sm_52,sm_61,sm_75,sm_86,sm_90]'
     rm one.cu
 done
-
-# The toolkit's own limits.
-"$toolkit/bin/ptxas" --help | grep -o "'sm_[0-9a-z]*'" | tr -d "'" >arches
-sed -n 's/^#if __GNUC__ > \([0-9]*\)$/\1/p' "$toolkit/include/crt/host_config.h" >newest-gcc

@@ -1,29 +1,102 @@
 //! The wrapper in front of clang, and HIP in the compile cache.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::{HEADER, NEW, OLD, kernel};
 use crate::support::case::Case;
 use crate::support::small_spec;
 
-fn split_and_cached_compiles_equal_whole_ones(base: &str) {
-    let cases = [HEADER, include_str!("../../data/compile/hip-cases.sh")].concat();
-    // The broken unit and the relocatable one run whole.
-    let whole = Case::hip(base).compare(&cases, 7, 2);
+/// Has every name of clang lead to clang 23, which takes the device libraries of 22.
+const CLANG_23: &str = "export HIP_CLANG_PATH=/usr/lib/llvm-23/bin HIP_DEVICE_LIB_PATH=/usr/lib/llvm-22/lib/clang/22/amdgcn/bitcode
+PATH=$HIP_CLANG_PATH:$PATH
+";
+
+fn on_clang_23() -> Case {
+    let mut case = Case::hip(NEW);
+    case.requires.push_str(" clang23 clang-tools-23 lld23");
+    case
+}
+
+fn split_and_cached_compiles_equal_whole_ones(case: &Case, first: &str) {
+    let cases = [
+        first,
+        HEADER,
+        include_str!("../../data/compile/hip-cases.sh"),
+    ]
+    .concat();
+    // The broken unit is the one that runs whole.
+    let whole = case.compare(&cases, 16, 1);
     assert!(whole["anonymous/stderr"].contains("1 warning generated when compiling for gfx90a"));
     assert!(whole["anonymous/deps"].contains("system/system.h"));
     assert!(whole["broken/stderr"].contains("undeclared identifier 'missing'"));
     assert!(whole["c/stderr"].contains("argument unused during compilation"));
     let objects = whole.keys().filter(|name| name.contains(".o.txt"));
-    assert_eq!(objects.count(), 9);
+    assert_eq!(objects.count(), 12);
 }
 
 #[test]
 fn split_and_cached_compiles_equal_whole_ones_on_clang_17() {
-    split_and_cached_compiles_equal_whole_ones(OLD);
+    split_and_cached_compiles_equal_whole_ones(&Case::hip(OLD), "");
 }
 
 #[test]
 fn split_and_cached_compiles_equal_whole_ones_on_clang_22() {
-    split_and_cached_compiles_equal_whole_ones(NEW);
+    split_and_cached_compiles_equal_whole_ones(&Case::hip(NEW), "");
+}
+
+#[test]
+fn split_and_cached_compiles_equal_whole_ones_on_clang_23() {
+    split_and_cached_compiles_equal_whole_ones(&on_clang_23(), CLANG_23);
+}
+
+#[test]
+fn with_either_driver_and_with_relocatable_code_a_new_arch_costs_only_itself() {
+    let case = on_clang_23();
+    let script = |arches: &str| {
+        format!(
+            "{CLANG_23}{}for options in -O1 -fgpu-rdc '-fgpu-rdc --no-offload-new-driver'; do
+               clang++ -nogpuinc $options --offload-arch={arches} -c k.hip
+             done",
+            kernel()
+        )
+    };
+    assert_eq!(case.build(&script("gfx1100")), [3, 0, 0]);
+    assert_eq!(case.build(&script("gfx1100,gfx1201")), [3, 3, 0]);
+}
+
+#[test]
+fn every_processor_of_the_newest_clang_is_told_from_its_code() {
+    let case = on_clang_23();
+    case.build(&format!(
+        "{CLANG_23}touch empty.s
+         for name in $(clang --target=amdgcn-amd-amdhsa --print-supported-cpus 2>&1 | grep -o 'gfx[0-9a-z-]*'); do
+           clang --target=amdgcn-amd-amdhsa -mcpu=$name -c empty.s; base64 -w0 empty.o >$out/$name
+         done"
+    ));
+    let mut files = case.results("");
+    files.remove("ran");
+    assert!(files.contains_key("gfx1310"));
+    for (name, text) in files {
+        let code = BASE64_STANDARD.decode(text).unwrap();
+        assert_eq!(
+            specnix_gpu::list_images(&code).unwrap()[0].arch.to_string(),
+            name
+        );
+    }
+}
+
+#[test]
+fn the_check_sees_the_code_in_the_new_drivers_relocatable_objects() {
+    for (case, first) in [(Case::hip(NEW), ""), (on_clang_23(), CLANG_23)] {
+        case.write(&format!(
+            "{first}{}: %{{amdgpu_targets}}
+             clang++ -nogpuinc --offload-new-driver -fgpu-rdc --offload-arch=gfx1100,gfx90a:xnack+ -c k.hip -o $out/k.o",
+            kernel()
+        ));
+        let build = |arches| case.project.run(&["build", &case.name, "--arch", arches]);
+        build("gfx1100,gfx90a:xnack+").succeeded();
+        build("gfx1201").failed_with(&["k.o has no real GPU code for gfx1201"]);
+    }
 }
 
 #[test]
@@ -156,7 +229,8 @@ fn cmakes_hip_language_goes_through_the_cache_and_guesses_no_arch() {
              export HIPFLAGS=-nogpuinc
              if cmake -GNinja -B guessed >log 2>&1; then exit 1; fi
              grep 'Failed to find a default HIP architecture' log
-             cmake -GNinja -B named '-DCMAKE_HIP_ARCHITECTURES=gfx1100;gfx90a:xnack-'
+             cmake -GNinja -B named -DCMAKE_HIP_COMPILER=%{{rocmllvm_bindir}}/clang++ \\
+               '-DCMAKE_HIP_ARCHITECTURES=gfx1100;gfx90a:xnack-'
              ninja -C named",
             kernel(),
         );

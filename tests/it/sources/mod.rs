@@ -133,7 +133,7 @@ impl World {
         let scratch = tempfile::tempdir().unwrap();
         let registries = Registries {
             fetcher: &self.fetcher(),
-            debian: &|_, _| Ok(self.debian_files.clone()),
+            listed: &|_| Ok(self.debian_files.clone()),
             store: &Store::open(scratch.path()).unwrap(),
         };
         let pins = old.renew(&[sources], &|name| name == update, &registries);

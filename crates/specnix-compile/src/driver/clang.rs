@@ -52,8 +52,8 @@ impl Driver for Clang {
             args: shlex::split(&script).expect("the plan quoted these words"),
             object: (step.stage == Stage::Join).then(|| plan.object.clone()),
             label: step.label(match step.stage {
-                Stage::Assemble => "lld",
-                Stage::Bundle => "clang-offload-bundler",
+                Stage::Assemble => "the linker",
+                Stage::Bundle => "the bundler",
                 _ => "clang",
             }),
             ..unit.action()

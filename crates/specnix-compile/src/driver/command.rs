@@ -44,7 +44,7 @@ pub(crate) struct Command {
     pub inputs: Vec<String>,
     /// The value of `-o`.
     pub output: Option<String>,
-    /// Whether nvcc is given CUDA source, or clang is to compile HIP source for a GPU.
+    /// Whether it compiles CUDA or HIP source for a GPU.
     pub has_device_code: bool,
     /// How nvcc is to write a depfile, if it writes one.
     pub depfile: DepfileStyle,
@@ -53,6 +53,7 @@ pub(crate) struct Command {
 const SOURCE_EXTENSIONS: [&str; 13] = [
     "c", "cc", "cp", "cpp", "cxx", "c++", "C", "cu", "hip", "i", "ii", "s", "S",
 ];
+const DEVICE_LANGUAGES: [&str; 3] = ["cu", "cuda", "hip"];
 const HEADER_EXTENSIONS: [&str; 5] = ["h", "hh", "hpp", "hxx", "H"];
 const PROBE_MARKS: [&str; 7] = [
     "CMakeFiles/CMakeScratch",
@@ -115,13 +116,8 @@ const REPORT_ON_THE_RUN: [&str; 21] = [
     "v",
     "verbose",
 ];
-/// clang's options with which a HIP compile does not end in the host's step.
-const NOT_SPLIT: [&str; 4] = [
-    "-fgpu-rdc",
-    "--cuda-device-only",
-    "--offload-device-only",
-    "--offload-new-driver",
-];
+/// clang's options with which a compile for a GPU has no step for the host.
+const NOT_SPLIT: [&str; 2] = ["--cuda-device-only", "--offload-device-only"];
 
 impl Command {
     /// Reads arguments whose response files have been expanded, for a compiler run in `cwd`.
@@ -138,8 +134,7 @@ impl Command {
         let mut obstacle = None;
         let (mut moves_output, mut writes_depfile) = (false, false);
         let nvcc = compiler == Compiler::Nvcc;
-        let device_language = if nvcc { "cu" } else { "hip" };
-        let (mut host_only, mut not_split) = (compiler == Compiler::Gcc, Vec::new());
+        let (mut host_only, mut not_split) = (compiler == Compiler::Gcc, None);
 
         let mut rest = args.iter();
         while let Some(arg) = rest.next() {
@@ -152,14 +147,12 @@ impl Command {
                 "-o" | "--output-file" => command.output = value().map(str::to_owned),
                 "-x" | "--x" => {
                     let language = value().unwrap_or_default();
-                    command.has_device_code |= language == device_language;
+                    command.has_device_code |= DEVICE_LANGUAGES.contains(&language);
                     is_header |= language.ends_with("-header");
                 }
-                "-xhip" => command.has_device_code = true,
+                "-xhip" | "-xcuda" => command.has_device_code = true,
                 "--cuda-host-only" | "--offload-host-only" => host_only = true,
-                "-fno-gpu-rdc" => not_split.retain(|it| *it != "-fgpu-rdc"),
-                "--no-offload-new-driver" => not_split.retain(|it| *it != "--offload-new-driver"),
-                _ if NOT_SPLIT.contains(&flag) => not_split.push(flag),
+                _ if NOT_SPLIT.contains(&flag) => not_split = Some(flag),
                 "-MT" | "--dependency-target-name" => {
                     command.depfile.target = value().map(str::to_owned);
                 }
@@ -180,7 +173,8 @@ impl Command {
                     command.inputs.push(arg.clone());
                     let extension = Path::new(arg).extension().unwrap_or_default();
                     if SOURCE_EXTENSIONS.iter().any(|known| extension == *known) {
-                        command.has_device_code |= extension == device_language;
+                        command.has_device_code |=
+                            DEVICE_LANGUAGES.iter().any(|it| extension == *it);
                         command.source.get_or_insert_with(|| arg.clone());
                     }
                     is_header |= HEADER_EXTENSIONS.iter().any(|known| extension == *known);
@@ -208,7 +202,7 @@ impl Command {
             uncacheable("it does not stop at an object file (-c)")
         } else if let Some(option) = obstacle {
             uncacheable(&format!("what `{option}` gives depends on the run"))
-        } else if let Some(option) = not_split.last().filter(|_| command.has_device_code) {
+        } else if let Some(option) = not_split.filter(|_| command.has_device_code) {
             uncacheable(&format!("a compile with `{option}` is not split by arch"))
         } else if moves_output && writes_depfile {
             uncacheable("it combines a depfile with `-odir`")
@@ -284,7 +278,7 @@ mod tests {
             (Gcc, "-E a.c", Purpose::Filter),
             (Gcc, "-c conftest.c", Purpose::Probe),
             (Nvcc, "-Xptxas -v -dc a.cu", Purpose::Compile),
-            (Clang, "-fgpu-rdc -fno-gpu-rdc -c k.hip", Purpose::Compile),
+            (Clang, "-fgpu-rdc -c k.hip", Purpose::Compile),
             (Clang, "--hip-link -fgpu-rdc k.o -o k", Purpose::Link),
             (Nvcc, "-dlink a.o -o link.o", Purpose::Link),
             (Nvcc, "--generate-dependencies a.cu", Purpose::Filter),
@@ -292,11 +286,6 @@ mod tests {
             (Nvcc, "-dlto -gen-opt-lto -dc a.cu", Purpose::Compile),
             (Gcc, "common.h -o common.h.gch", Purpose::Compile),
             (Gcc, "-x c++-header common -o common.gch", Purpose::Compile),
-            (
-                Clang,
-                "--offload-new-driver --no-offload-new-driver -c k.hip",
-                Purpose::Compile,
-            ),
         ] {
             assert_eq!(purpose(compiler, line), expected, "{line}");
         }
@@ -304,11 +293,7 @@ mod tests {
             (Gcc, "a.c -o a"),
             (Nvcc, "-fdevice-time-trace t -c a.cu"),
             (Gcc, "-time=t -c a.c"),
-            (
-                Clang,
-                "--offload-device-only -fgpu-rdc -fno-gpu-rdc -c k.hip",
-            ),
-            (Clang, "-fgpu-rdc -x hip -c k.cpp"),
+            (Clang, "--offload-device-only -x hip -c k.cpp"),
             (Clang, "-MJ a.json -c a.c"),
             (Nvcc, "--keep-dir=x -c a.cu"),
         ] {

@@ -7,6 +7,7 @@ mod clang_plan;
 mod command;
 mod depfile;
 mod gcc;
+mod linker_wrapper;
 mod nvcc;
 mod plan;
 mod shell;

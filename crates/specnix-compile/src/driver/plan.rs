@@ -24,9 +24,9 @@ pub enum Stage {
     Front,
     /// `cicc`, which compiles for one virtual arch, or clang for one of AMD's.
     Device,
-    /// `ptxas`, which assembles for one real arch, or `lld`, which makes a code object.
+    /// `ptxas`, which assembles for one real arch, or the link of an AMD code object.
     Assemble,
-    /// `clang-offload-bundler`, which puts the code objects into one file.
+    /// clang's bundler or packager, which puts each arch's code into one file.
     Bundle,
     /// The host compiler, which for nvcc follows `fatbinary`.
     Join,
@@ -279,9 +279,11 @@ mod tests {
     use super::*;
 
     /// Each is the dry run of `-MD -c k.cu` for `sm_75`, PTX of `compute_80` alone, and `sm_86`.
-    const RECORDED: [&str; 2] = [
+    const RECORDED: [&str; 4] = [
         include_str!("../../../../tests/data/compile/dryrun-12.6.txt"),
         include_str!("../../../../tests/data/compile/dryrun-12.9.txt"),
+        include_str!("../../../../tests/data/compile/dryrun-13.0.txt"),
+        include_str!("../../../../tests/data/compile/dryrun-13.5.txt"),
     ];
 
     fn arches(plan: &Plan) -> Vec<(String, usize)> {

@@ -1,12 +1,12 @@
 //! What came of each compile, as a line that its launcher adds to a file.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Compiles, Counts, Miss};
+use crate::{Compiles, Miss, Tally};
 
 /// One compile.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -24,14 +24,8 @@ pub struct LogLine {
 /// The sums of a log.
 #[derive(Debug, Default)]
 pub struct Statistics {
-    /// Units that went through the cache.
-    pub units: Counts,
-    /// Units that ran whole.
-    pub whole: usize,
-    /// Those of them that have device code.
-    pub whole_on_device: usize,
-    /// Device compiles, by arch.
-    pub arches: BTreeMap<String, Counts>,
+    /// The compiles, and how each was made.
+    pub tally: Tally,
     /// The processor time that the reused steps took when they ran.
     pub saved_milliseconds: u64,
     /// The units that were no hits.
@@ -58,16 +52,12 @@ impl LogLine {
 
 impl FromIterator<LogLine> for Statistics {
     fn from_iter<T: IntoIterator<Item = LogLine>>(lines: T) -> Self {
-        let mut sums = Self::default();
+        let (mut sums, now) = (Self::default(), Instant::now());
         for line in lines {
             if line.miss.as_ref().is_some_and(|it| it.whole) {
-                sums.whole += 1;
-                sums.whole_on_device += usize::from(line.has_device_code);
+                sums.tally.count_whole(line.has_device_code, now);
             } else {
-                sums.units.count(line.miss.is_some());
-            }
-            for (arch, ran) in line.arches {
-                sums.arches.entry(arch).or_default().count(ran);
+                sums.tally.count(line.miss.is_some(), &line.arches, now);
             }
             sums.saved_milliseconds = sums
                 .saved_milliseconds

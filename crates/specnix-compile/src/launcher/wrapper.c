@@ -2,12 +2,6 @@
  * under watch, so the files that it reads for a unit's id are among the action's. */
 #include "wrapper.h"
 
-static bool mentions(char **word, const char *option) {
-    while (*word && !strstr(*word, option))
-        word++;
-    return *word;
-}
-
 int main(int count, char **arguments) {
     const char *kind = getenv("SPECNIX_DRIVER"), *place = getenv("SPECNIX_PLACE");
     enum driver driver = starts(kind, "nvcc") ? NVCC : starts(kind, "clang") ? CLANG : GCC;
@@ -17,11 +11,11 @@ int main(int count, char **arguments) {
 
     /* An id leaves this folder out. A unit with device code has its place in the checkout instead. */
     setenv("RPM_BUILD_DIR", getcwd(NULL, 0), true);
-    char *unit = place ? format("%016" PRIx64, hash_text(unit_id(driver, options), place)) : NULL;
-    if (driver == NVCC && unit)
-        fprintf(stderr, "#$ SPECNIX_UNIT=%s\n", unit);
-    if (driver == CLANG && unit && !mentions(options, "-cuid="))
-        push(&command, format("-cuid=%s", unit));
+    uint64_t unit = place ? hash_text(unit_id(driver, options), place) : 0;
+    if (driver == NVCC && place)
+        fprintf(stderr, "#$ SPECNIX_UNIT=%016" PRIx64 "\n", unit);
+    if (driver == CLANG && place && !mentions(options, "-cuid="))
+        push_cuid(&command, options, unit);
     /* gcc draws a random number for these, also when nvcc runs it. */
     if (driver != CLANG && (mentions(options, "-flto") || mentions(options, "-coverage")) &&
         !mentions(options, "-frandom-seed"))

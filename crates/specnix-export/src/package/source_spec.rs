@@ -47,6 +47,8 @@ pub(super) fn not_carried(spec: &Evaluated) -> Vec<String> {
         ("cmake-args", !target.cmake_args.is_empty()),
         ("add-requires", !target.add_requires.is_empty()),
         ("drop-requires", !target.drop_requires.is_empty()),
+        ("force-arches", target.force_arches),
+        ("cub-by-arch", target.cub_by_arch),
         ("nocheck", target.nocheck),
         ("arches", narrows_modules),
     ];

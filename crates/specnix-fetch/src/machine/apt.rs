@@ -1,8 +1,10 @@
 //! The entries of apt's source lists that serve Debian itself.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use deb822_fast::Deb822;
+use specnix_base::best_effort::logged;
 use specnix_manifest::Address;
 
 use super::text_of;
@@ -46,6 +48,13 @@ pub(super) fn addresses(apt_folder: &Path, archive: Archive) -> Vec<Address> {
     // An entry that names Debian's keyring is certain; the others are only likely.
     entries.sort_by_key(|entry| entry.signed_by.is_none());
     entries.iter().flat_map(Entry::addresses).collect()
+}
+
+/// Whether this machine's owner has told apt to pass over `Valid-Until`, as for a snapshot.
+pub(crate) fn takes_expired() -> bool {
+    let mut command = Command::new("apt-config");
+    let asked = command.args(["shell", "CHECKS", "Acquire::Check-Valid-Until/b"]);
+    logged(asked.output()).is_some_and(|it| it.stdout.trim_ascii() == b"CHECKS='false'")
 }
 
 /// Reads `deb [options] uri suite components…`.

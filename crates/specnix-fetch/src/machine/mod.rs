@@ -2,7 +2,7 @@
 //!
 //! These files belong to other programs. One that is missing or not understood gives no address.
 
-mod apt;
+pub(super) mod apt;
 mod conda;
 mod pip;
 

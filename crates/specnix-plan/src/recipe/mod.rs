@@ -12,6 +12,7 @@ mod runtime;
 mod source_folder;
 mod step;
 mod working_copy;
+mod wrapper_settings;
 
 use std::collections::BTreeMap;
 
@@ -71,6 +72,7 @@ pub fn build_step(
     let mut payloads: Vec<_> = packaged.map(|it| it.name.clone()).collect();
 
     let mut step = Step::new(spec, sources)?;
+    wrapper_settings::add(&mut step, target);
     step.add_file("files", files::records(spec));
     for library in ["globs", "files-syntax", "files", "tidy", "checks"] {
         step.source(library);

@@ -26,6 +26,8 @@ pub(super) struct Step<'a> {
     /// Texts by their path in `/step`.
     files: BTreeMap<String, String>,
     script: Vec<String>,
+    /// Variables beside those of every step.
+    exported: BTreeMap<String, String>,
 }
 
 impl<'a> Step<'a> {
@@ -37,6 +39,7 @@ impl<'a> Step<'a> {
             sources,
             files: BTreeMap::new(),
             script: Vec::new(),
+            exported: BTreeMap::new(),
         };
         step.source("step");
         step.add_file("runtime/section.sh", runtime::library("section"));
@@ -46,6 +49,10 @@ impl<'a> Step<'a> {
 
     pub(super) fn add_file(&mut self, path: &str, text: impl Into<String>) {
         self.files.insert(path.to_owned(), text.into());
+    }
+
+    pub(super) fn export(&mut self, name: &str, value: &str) {
+        self.exported.insert(name.to_owned(), value.to_owned());
     }
 
     /// Makes the script read a library of the runtime.
@@ -206,6 +213,7 @@ impl<'a> Step<'a> {
         variables
             .into_iter()
             .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .chain(self.exported.clone())
             .collect()
     }
 }

@@ -29,13 +29,15 @@ const DEBIAN_KEYS: [&str; 6] = [
     include_str!("../../../../derivations/repositories/keys/trixie-security-automatic.asc"),
 ];
 
-/// A suite whose signature and date have been checked.
+/// A suite whose signature has been checked.
 pub(crate) struct Release<'a> {
     pub name: String,
     pub mirror: String,
     pub components: Vec<String>,
     folder: String,
     by_hash: bool,
+    /// Its `Valid-Until`, if that is past and the manifest does not allow it.
+    expired: Option<String>,
     /// Whether packages for every architecture may be listed in `binary-all` alone.
     lists_all_apart: bool,
     files: HashMap<String, (Digest, u64)>,
@@ -64,6 +66,7 @@ impl<'a> Release<'a> {
         let text = verify(repository, &signed)?;
         let fields = Stanza::parse(name, &text)?;
         check_identity(repository, &fields)?;
+        let expired = past_date(repository, &fields)?;
         if is_new {
             draft::write(&kept, &signed)?;
         }
@@ -75,6 +78,7 @@ impl<'a> Release<'a> {
             mirror: repository.mirror().to_owned(),
             components: components.map(str::to_owned).collect(),
             folder,
+            expired,
             by_hash: fields.get("Acquire-By-Hash") == Some("yes"),
             lists_all_apart: fields.has_word("Architectures", "all") != Some(false)
                 && fields.has_word("No-Support-for-Architecture-all", "Packages") != Some(true),
@@ -82,6 +86,12 @@ impl<'a> Release<'a> {
             fetcher,
             cache: cache.to_owned(),
         })
+    }
+
+    /// A mirror could serve an old index, with faults that have been mended since.
+    pub(crate) fn check_date(&self) -> Result<(), Error> {
+        let name = self.name.clone();
+        (self.expired.clone()).map_or(Ok(()), |until| Err(Error::Expired { name, until }))
     }
 
     /// The `Packages` files that hold a component's packages for amd64.
@@ -258,7 +268,7 @@ fn keys(repository: Described) -> Result<Vec<SignedPublicKey>, Error> {
     Ok(keys)
 }
 
-/// A good signature is not enough: a mirror could serve another suite's index, or an old one.
+/// A good signature is not enough: a mirror could serve another suite's index.
 fn check_identity(repository: Described, fields: &Stanza) -> Result<(), Error> {
     let (name, suite) = (repository.name.to_owned(), repository.suite().to_owned());
     let claims = [fields.get("Codename"), fields.get("Suite")];
@@ -269,15 +279,15 @@ fn check_identity(repository: Described, fields: &Stanza) -> Result<(), Error> {
         let found = found.to_owned();
         return Err(Error::OtherSuite { name, suite, found });
     }
+    Ok(())
+}
+
+fn past_date(repository: Described, fields: &Stanza) -> Result<Option<String>, Error> {
     let is_checked = repository.settings.allow_expired != Some(true);
     let Some(until) = fields.get("Valid-Until").filter(|_| is_checked) else {
-        return Ok(());
+        return Ok(None);
     };
     let end = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(until);
-    let end = end.map_err(|cause| Error::unreadable(&name, "`Valid-Until`", cause))?;
-    if end < jiff::Timestamp::now() {
-        let until = until.to_owned();
-        return Err(Error::Expired { name, until });
-    }
-    Ok(())
+    let end = end.map_err(|cause| Error::unreadable(repository.name, "`Valid-Until`", cause))?;
+    Ok((end < jiff::Timestamp::now()).then(|| until.to_owned()))
 }

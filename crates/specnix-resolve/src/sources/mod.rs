@@ -10,7 +10,6 @@ mod error;
 mod local;
 mod names;
 mod pins;
-mod pypi;
 mod shell;
 mod supply;
 

@@ -11,8 +11,8 @@ use specnix_manifest::{Remote, public_urls, without_credentials};
 use specnix_store::{Store, StorePath, store_name};
 
 use super::names::{last_segment, repository_name, url_file_name};
-use super::{NotPinned, PinError, Sources, pypi};
-use crate::Change;
+use super::{NotPinned, PinError, Sources};
+use crate::{Change, pypi};
 
 /// The pin of each remote source, by how a spec or a manifest asks for it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,15 +53,15 @@ pub enum Pin {
     File(Download),
 }
 
-/// Lists the files of a Debian source package, given its repository and its name.
-type DebianFiles<'a> = dyn Fn(&str, &str) -> Result<Vec<Download>, crate::Error> + 'a;
+/// Lists the files of a Debian source package or of a conda package.
+type ListedFiles<'a> = dyn Fn(&Remote) -> Result<Vec<Download>, crate::Error> + 'a;
 
 /// Where new pins come from.
 pub struct Registries<'a> {
     /// Downloads files and commits.
     pub fetcher: &'a Fetcher,
-    /// Answers from the signed index, with no files for a package that it does not have.
-    pub debian: &'a DebianFiles<'a>,
+    /// Answers from an index, with no files for a package that it does not have.
+    pub listed: &'a ListedFiles<'a>,
     /// Keeps what was downloaded to be hashed, so that a build need not download it again.
     pub store: &'a Store,
 }
@@ -186,21 +186,47 @@ impl Registries<'_> {
                 package,
                 file,
             } => {
-                let files = (self.debian)(repository, package).map_err(Box::new)?;
+                let files = (self.listed)(remote).map_err(Box::new)?;
                 let package = format!("source package {package} in {repository}");
                 Pin::File(only_match(files, file_name, file, package)?)
+            }
+            Remote::Conda { package, file } => {
+                let files = (self.listed)(remote).map_err(Box::new)?;
+                Pin::File(only_match(
+                    files,
+                    file_name,
+                    file,
+                    format!("conda package {package}"),
+                )?)
             }
             Remote::Pypi {
                 project,
                 version,
                 file,
             } => {
-                let files = pypi::release(self.fetcher, project, version)?;
+                let mut files = pypi::files(self.fetcher, project).map_err(Box::new)?;
+                files.retain(|it| it.version == *version);
                 let release = format!("release {version} of the Python project {project}");
                 let link = only_match(files, pypi::Link::name, file, release)?;
-                Pin::File(link.pin(self.fetcher, place)?)
+                Pin::File(self.pin_link(&link, place)?)
             }
         })
+    }
+
+    fn pin_link(&self, link: &pypi::Link, to: &Path) -> Result<Download, PinError> {
+        let file = link.name().to_owned();
+        if !link.within {
+            return Err(PinError::Elsewhere(file));
+        }
+        let pin = self.fetcher.pin_file(&link.origin(), to)?;
+        match link.sha256 {
+            Some(listed) if listed != pin.sha256 => Err(PinError::NotAsListed {
+                file,
+                listed,
+                actual: pin.sha256,
+            }),
+            _ => Ok(pin),
+        }
     }
 }
 

@@ -100,7 +100,7 @@ impl Supply {
         let own = match remote {
             Remote::Url(url) => url_file_name(url),
             Remote::Git { url, .. } => repository_name(url),
-            Remote::Debian { package, .. } => package,
+            Remote::Debian { package, .. } | Remote::Conda { package, .. } => package,
             Remote::Pypi { project, .. } => project,
         };
         [&self.name, own]
@@ -132,7 +132,11 @@ impl Content {
             Self::Local(local) => last_segment(&local.path),
             Self::Remote(Remote::Url(url)) => url_file_name(url),
             Self::Remote(Remote::Git { url, .. }) => repository_name(url),
-            Self::Remote(Remote::Debian { file, .. } | Remote::Pypi { file, .. }) => file,
+            Self::Remote(
+                Remote::Debian { file, .. }
+                | Remote::Conda { file, .. }
+                | Remote::Pypi { file, .. },
+            ) => file,
         }
     }
 }

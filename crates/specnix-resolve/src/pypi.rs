@@ -1,33 +1,29 @@
 //! Reads a project's page of a Python package index (the simple API of PEP 503).
 
-use std::path::Path;
-
 use percent_encoding::percent_decode_str;
 use regex::{Captures, Regex};
 use specnix_base::digest::Digest;
-use specnix_fetch::{Download, Fetcher, Origin};
+use specnix_fetch::{Fetcher, Origin};
 use url::Url;
 
-use super::PinError;
-use super::names::last_segment;
+use super::Error;
 
-const REPOSITORY: &str = "pypi";
+pub(super) const REPOSITORY: &str = "pypi";
 
 /// A file that the page lists.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Link {
     /// Its path from the repository's address, or from its host if it is not `within`.
-    path: String,
-    within: bool,
-    sha256: Option<Digest>,
+    pub path: String,
+    pub within: bool,
+    pub sha256: Option<Digest>,
+    /// The release that it belongs to.
+    pub version: String,
+    pub is_yanked: bool,
 }
 
-/// The files of one release: none if there is no such project or version.
-pub(super) fn release(
-    fetcher: &Fetcher,
-    project: &str,
-    version: &str,
-) -> Result<Vec<Link>, PinError> {
+/// A project's files: none if there is no such project.
+pub(super) fn files(fetcher: &Fetcher, project: &str) -> Result<Vec<Link>, Error> {
     let page = format!("simple/{}/", words(project).join("-"));
     let html = match fetcher.get(&origin(&page)) {
         Err(specnix_fetch::Error::NotFound { .. }) => return Ok(Vec::new()),
@@ -36,9 +32,9 @@ pub(super) fn release(
     let html = String::from_utf8_lossy(&html);
     if let Some(format) = major_version(&html).filter(|it| *it != "1") {
         let what = format!("{page}, which is in version {format} of the simple API,");
-        return Err(Box::new(crate::Error::malformed(REPOSITORY, what)).into());
+        return Err(Error::malformed(REPOSITORY, what));
     }
-    Ok(links(&html, &page, project, version))
+    Ok(links(&html, &page, project))
 }
 
 /// The version of the API that a page states.
@@ -58,25 +54,27 @@ fn words(project: &str) -> Vec<String> {
     words.map(str::to_lowercase).collect()
 }
 
-fn links(html: &str, page: &str, project: &str, version: &str) -> Vec<Link> {
-    let anchor = pattern(r#"(?i)<a\s(?:[^>]*?\s)?href\s*=\s*("[^"]*"|'[^']*'|[^\s>]+)"#);
+fn links(html: &str, page: &str, project: &str) -> Vec<Link> {
+    let anchor = pattern(r#"(?i)<a\s(?:"[^"]*"|'[^']*'|[^>"'])*"#);
+    let href = pattern(r#"(?i)\shref\s*=\s*("[^"]*"|'[^']*'|[^\s>]+)"#);
+    let yanked = pattern(r"(?i)\sdata-yanked\b");
     let escape = pattern("&(?:amp|#([0-9]+)|#[xX]([[:xdigit:]]+));");
-    let endings = ["-", ".tar.", ".tgz", ".zip"].map(|ending| format!("-{version}{ending}"));
-    // The version follows the name. A number in the name, or a wheel's build number, is not it.
-    let is_of_release = |link: &Link| {
-        let name = link.name();
-        name.match_indices('-').any(|(dash, _)| {
-            endings.iter().any(|it| name[dash..].starts_with(it))
-                && words(&name[..dash]) == words(project)
-        })
+    let link = |tag: &str| {
+        let found = href.captures(tag)?;
+        let href = escape.replace_all(found[1].trim_matches(['"', '\'']), unescaped);
+        Link::parse(&href, page, project, yanked.is_match(tag))
     };
-    let hrefs = anchor.captures_iter(html);
-    let hrefs = hrefs.map(|found| {
-        let href = found[1].trim_matches(['"', '\'']);
-        escape.replace_all(href, unescaped).into_owned()
-    });
-    let links = hrefs.filter_map(|href| Link::parse(&href, page));
-    links.filter(is_of_release).collect()
+    let tags = anchor.find_iter(html);
+    tags.filter_map(|tag| link(tag.as_str())).collect()
+}
+
+/// The version follows the name. A number in the name, or a wheel's build number, is not it.
+fn version_in<'a>(file: &'a str, project: &str) -> Option<&'a str> {
+    let mut dashes = file.match_indices('-');
+    let (dash, _) = dashes.find(|(at, _)| words(&file[..*at]) == words(project))?;
+    let rest = &file[dash + 1..];
+    let ends = ["-", ".tar.", ".tgz", ".zip"].map(|ending| rest.find(ending));
+    Some(&rest[..ends.into_iter().flatten().min()?])
 }
 
 /// The character that `&amp;`, `&#43;` or `&#x2B;` stands for.
@@ -91,7 +89,7 @@ fn unescaped(escape: &Captures<'_>) -> String {
 }
 
 impl Link {
-    fn parse(href: &str, page: &str) -> Option<Self> {
+    fn parse(href: &str, page: &str, project: &str, is_yanked: bool) -> Option<Self> {
         // The lock holds no host, so a relative link is resolved against an address with none.
         let base = Url::parse(&format!("file:///{page}")).ok()?;
         let url = base.join(href).ok()?;
@@ -103,28 +101,17 @@ impl Link {
             path: below.trim_start_matches('/').to_owned(),
             within: packages.is_some() || (url.scheme() == "file" && !url.has_host()),
             sha256: hash.and_then(|it| it.parse().ok()),
+            version: version_in(path.rsplit('/').next()?, project)?.to_owned(),
+            is_yanked,
         })
     }
 
     pub(super) fn name(&self) -> &str {
-        last_segment(&self.path)
+        self.path.rsplit('/').next().unwrap_or_default()
     }
 
-    /// The page gives no size, so the file is downloaded.
-    pub(super) fn pin(&self, fetcher: &Fetcher, to: &Path) -> Result<Download, PinError> {
-        let file = self.name().to_owned();
-        if !self.within {
-            return Err(PinError::Elsewhere(file));
-        }
-        let pin = fetcher.pin_file(&origin(&self.path), to)?;
-        match self.sha256 {
-            Some(listed) if listed != pin.sha256 => Err(PinError::NotAsListed {
-                file,
-                listed,
-                actual: pin.sha256,
-            }),
-            _ => Ok(pin),
-        }
+    pub(super) fn origin(&self) -> Origin {
+        origin(&self.path)
     }
 }
 
@@ -146,9 +133,10 @@ mod tests {
                     <a href=a_b-1.0-2&#43;y&#x2B;z-py3-none-any.whl>\n\
                     <a href=\"a_b-2.0-1.0-py3-none-any.whl\">\n\
                     <a href=\"a-b-1.0.1.tar.gz\"><a href=\"a-b-11.0.tar.gz\">";
-        let found = links(html, "simple/a-b/", "a-b", "1.0");
+        let found = links(html, "simple/a-b/", "a-b");
         let found: Vec<_> = found
             .iter()
+            .filter(|link| link.version == "1.0")
             .map(|link| (&*link.path, link.within))
             .collect();
         let expected = [
