@@ -15,6 +15,7 @@ enum Misfit {
     Unresolved(usize),
     TooOld,
     Unreadable,
+    OutOfReach,
 }
 
 /// The unit of `target` on its own base, or on the one that the lock has for it, or on a new choice.
@@ -69,6 +70,7 @@ pub(super) fn choose(
             Err(error) => match error.downcast_ref() {
                 Some(Error::Unresolved(all)) => (Misfit::Unresolved(all.len()), error),
                 _ if misfits.is_empty() => return Err(error),
+                Some(Error::Fetch(_)) => (Misfit::OutOfReach, error),
                 _ => (Misfit::Unreadable, error),
             },
         };
@@ -76,7 +78,12 @@ pub(super) fn choose(
         // A later plan starts at the pinned base, and must come to the same lock.
         *roots.learnt() = learnt;
         linker.units.retain(|_, (number, _)| *number < linked);
+        // A mirror that is down must not decide on a later base.
+        let is_last = misfit == Misfit::OutOfReach;
         misfits.push((misfit, misfits.len(), base, why));
+        if is_last {
+            break;
+        }
     }
 
     let lines = misfits
