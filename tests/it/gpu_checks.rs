@@ -21,7 +21,7 @@ fn hopper_project(expect: &str) -> Project {
 }
 
 /// The same, with other commands in the place of its compile. `NVCC` compiles its source.
-fn hopper_with(commands: &str) -> Project {
+pub(crate) fn hopper_with(commands: &str) -> Project {
     let project = hopper_project("");
     let nvcc = "/usr/local/cuda-12.6/bin/nvcc -c %{SOURCE0}";
     let own = format!("{nvcc} -o hopper.o -arch=sm_%{{gpu_target_arch}}");

@@ -40,7 +40,7 @@ fn samples(toolkit: &str) -> PathBuf {
     Path::new(BUILT["targets"][index]["path"].as_str().unwrap()).join("share/samples")
 }
 
-fn read(toolkit: &str, file: &str) -> Vec<u8> {
+pub(crate) fn read(toolkit: &str, file: &str) -> Vec<u8> {
     fs::read(samples(toolkit).join(file)).unwrap()
 }
 
@@ -60,6 +60,16 @@ fn folder(toolkit: &str, name: &str) -> Vec<(String, Vec<u8>)> {
 ///
 /// The error is its first complaint.
 pub(crate) fn check_bytes(name: &str, bytes: &[u8], arches: &str) -> Result<(), String> {
+    check_bytes_as(name, bytes, arches, "/*")
+}
+
+/// The same, where `glob` says what is expected to hold them.
+pub(crate) fn check_bytes_as(
+    name: &str,
+    bytes: &[u8],
+    arches: &str,
+    glob: &str,
+) -> Result<(), String> {
     static TOOLS: LazyLock<Ran> = LazyLock::new(|| {
         Ran::of(Command::new(repository("tests/tools/install.sh")).arg("zstd")).succeeded()
     });
@@ -73,7 +83,7 @@ pub(crate) fn check_bytes(name: &str, bytes: &[u8], arches: &str) -> Result<(), 
     let program = repository("derivations/gpu/check");
     let mut perl = Command::new("perl");
     perl.arg("-I").arg(&program).arg(program.join("check.pl"));
-    perl.args(["packages", &arches.join(" "), "/*"]);
+    perl.args(["packages", &arches.join(" "), glob]);
     perl.env("PROCESSORS", processors.collect::<String>());
     let ran = Ran::of(perl.env("ASKED", "").current_dir(folder.dir()));
     if ran.code == Some(0) && ran.stderr.is_empty() {

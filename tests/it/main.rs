@@ -42,4 +42,5 @@ mod store;
 mod support;
 mod terminal;
 mod unpack;
+mod wheels;
 mod wrapper;

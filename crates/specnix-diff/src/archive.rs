@@ -1,6 +1,6 @@
-//! Lists the members of ar and tar archives, without reading their contents.
+//! Lists the members of ar, tar and zip archives, without reading their contents.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
 use object::ReadCache;
 use object::read::archive::ArchiveFile;
@@ -20,6 +20,29 @@ pub(super) fn compare_ar(blobs: &[Blob; 2], scope: &Scope) -> Result<Vec<Finding
 
 pub(super) fn compare_tar(blobs: &[Blob; 2], scope: &Scope) -> Result<Vec<Finding>, Failure> {
     compare(&both(blobs.each_ref(), list_tar)?, scope)
+}
+
+pub(super) fn compare_zip(blobs: &[Blob; 2], scope: &Scope) -> Result<Vec<Finding>, Failure> {
+    compare(&both(blobs.each_ref(), list_zip)?, scope).map(fold_wheel_record)
+}
+
+/// A wheel lists the hashes of its files, so that list changes with any of them.
+fn fold_wheel_record(mut findings: Vec<Finding>) -> Vec<Finding> {
+    let is_record = |it: &Finding| {
+        let name = it.place.members.first();
+        it.cause == Cause::Unknown && name.is_some_and(|it| it.ends_with(".dist-info/RECORD"))
+    };
+    let changes_it = |it: &Finding| {
+        let is_of_header = matches!(it.cause, Cause::Mode | Cause::Compression);
+        !is_record(it) && !is_of_header && !it.place.members.is_empty()
+    };
+    if findings.iter().any(is_record)
+        && let Some(first) = findings.iter_mut().find(|it| changes_it(it))
+    {
+        first.also("the wheel's RECORD".to_owned());
+        findings.retain(|it| !is_record(it));
+    }
+    findings
 }
 
 fn compare(lists: &[Vec<Member>; 2], scope: &Scope) -> Result<Vec<Finding>, Failure> {
@@ -60,6 +83,35 @@ fn list_tar(blob: &Blob) -> Result<Vec<Member>, Damage> {
     for entry in archive.entries_with_seek().map_err(Damage::Stream)? {
         let member = tar_member(blob, entry.map_err(Damage::Stream)?)?;
         add(&mut members, member)?;
+    }
+    Ok(members)
+}
+
+fn list_zip(blob: &Blob) -> Result<Vec<Member>, Damage> {
+    let damaged = |error: zip::result::ZipError| Damage::Stream(error.into());
+    let mut archive = zip::ZipArchive::new(BufReader::new(blob.reader())).map_err(damaged)?;
+    let mut members = Vec::new();
+    for index in 0..archive.len() {
+        let entry = archive.by_index_raw(index).map_err(damaged)?;
+        let start = entry.data_start().expect("opening a member finds its data");
+        let stored = blob.part(start, entry.compressed_size())?;
+        let body = match entry.compression() {
+            _ if entry.is_dir() => Body::Folder,
+            zip::CompressionMethod::DEFLATE if !entry.encrypted() => {
+                Body::Deflated(stored, entry.size())
+            }
+            _ => Body::Stored(stored),
+        };
+        let name = entry.name_raw();
+        let listed = Member {
+            name: name.strip_suffix(b"/").unwrap_or(name).to_vec(),
+            body,
+            mode: entry.unix_mode().map(u64::from),
+            owner: None,
+            time: entry.last_modified().map(|time| time.to_string()),
+            attributes: None,
+        };
+        add(&mut members, listed)?;
     }
     Ok(members)
 }

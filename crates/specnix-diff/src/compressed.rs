@@ -1,7 +1,8 @@
-//! Files that gzip, xz, Zstandard or bzip2 wrote.
+//! Files that gzip, xz, Zstandard or bzip2 wrote, and the packed members of zip archives.
 
 use std::io::{self, Read, Write};
 
+use flate2::read::DeflateDecoder;
 use specnix_base::compression::decompress;
 
 use super::blob::Blob;
@@ -39,11 +40,34 @@ pub(super) fn compare(blobs: &[Blob; 2], scope: &Scope) -> Result<Vec<Finding>, 
         let finding = Finding::new(Cause::Date, "gzip recorded the file's time");
         findings.push(finding.showing([a, b].map(shown_time)));
     }
+    Ok(or_repacked(findings, blobs))
+}
+
+/// Compares two members of zip archives, of which at least one is deflated.
+pub(super) fn compare_deflated(
+    blobs: &[Blob; 2],
+    are_deflated: [bool; 2],
+    scope: &Scope,
+) -> Result<Vec<Finding>, Failure> {
+    if are_deflated == [true; 2] && blobs[0].equals(&blobs[1])? {
+        return Ok(Vec::new());
+    }
+    let unpacked = both([0, 1], |side| {
+        if are_deflated[side] {
+            collect(DeflateDecoder::new(blobs[side].reader()), scope)
+        } else {
+            Ok(blobs[side].clone())
+        }
+    })?;
+    Ok(or_repacked(contents::compare(&unpacked, scope)?, blobs))
+}
+
+fn or_repacked(mut findings: Vec<Finding>, blobs: &[Blob; 2]) -> Vec<Finding> {
     if findings.is_empty() {
         let sizes = blobs.each_ref().map(|it| format!("{} bytes", it.len()));
         findings.push(Finding::repacked().showing(sizes));
     }
-    Ok(findings)
+    findings
 }
 
 fn gzip_time(blob: &Blob) -> io::Result<Option<u64>> {
@@ -57,7 +81,11 @@ fn unpack(blob: &Blob, scope: &Scope) -> Result<Blob, Damage> {
     let Some(ending) = ending_of(&blob.read(0, HEAD)?) else {
         return Ok(blob.clone());
     };
-    let mut decoder = decompress(ending, blob.reader()).map_err(Damage::Stream)?;
+    let decoder = decompress(ending, blob.reader()).map_err(Damage::Stream)?;
+    collect(decoder, scope)
+}
+
+fn collect(mut decoder: impl Read, scope: &Scope) -> Result<Blob, Damage> {
     let mut next = |buffer: &mut Vec<u8>, most: usize| {
         buffer.clear();
         let read = decoder.by_ref().take(most as u64).read_to_end(buffer);

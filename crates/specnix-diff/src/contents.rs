@@ -15,6 +15,7 @@ enum Format {
     Compressed,
     Ar,
     Tar,
+    Zip,
     DeviceCode,
     Elf,
     Other,
@@ -26,6 +27,8 @@ impl Format {
             Self::Compressed
         } else if head.starts_with(&object::archive::MAGIC) {
             Self::Ar
+        } else if head.starts_with(b"PK\x03\x04") {
+            Self::Zip
         } else if specnix_gpu::is_container(head) {
             Self::DeviceCode
         } else if head.starts_with(&object::elf::ELFMAG) {
@@ -54,6 +57,7 @@ fn look_inside(blobs: &[Blob; 2], scope: &Scope) -> Result<Vec<Finding>, Failure
         [Format::Compressed, _] | [_, Format::Compressed] => compressed::compare(blobs, scope)?,
         [Format::Ar, Format::Ar] => archive::compare_ar(blobs, scope)?,
         [Format::Tar, Format::Tar] => archive::compare_tar(blobs, scope)?,
+        [Format::Zip, Format::Zip] => archive::compare_zip(blobs, scope)?,
         _ => Vec::new(),
     };
     if !in_archive.is_empty() {

@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 
 use super::blob::Blob;
-use super::limits::Scope;
+use super::limits::{Failure, Scope};
 use super::pairing::Pairing;
 use super::report::{fold, lossy};
-use super::{Cause, Finding, contents};
+use super::{Cause, Finding, compressed, contents};
 
 /// Larger files are opened one at a time, so that memory does not grow with the processors.
 const LARGEST_SIDE_BY_SIDE: u64 = 32 << 20;
@@ -28,6 +28,8 @@ pub(super) struct Member {
 pub(super) enum Body {
     /// A file in an archive.
     Stored(Blob),
+    /// A packed file in a zip archive, with its unpacked size.
+    Deflated(Blob, u64),
     /// A file on disk, with its size.
     OnDisk(PathBuf, u64),
     Folder,
@@ -39,7 +41,7 @@ pub(super) enum Body {
 impl Body {
     fn kind(&self) -> &'static str {
         match self {
-            Self::Stored(_) | Self::OnDisk(..) => "a file",
+            Self::Stored(_) | Self::Deflated(..) | Self::OnDisk(..) => "a file",
             Self::Folder => "a folder",
             Self::Link(_) => "a symbolic link",
             Self::HardLink(_) => "a hard link",
@@ -50,14 +52,14 @@ impl Body {
     fn len(&self) -> u64 {
         match self {
             Self::Stored(blob) => blob.len(),
-            Self::OnDisk(_, len) => *len,
+            Self::Deflated(_, len) | Self::OnDisk(_, len) => *len,
             _ => 0,
         }
     }
 
     fn open(&self) -> io::Result<Option<Blob>> {
         match self {
-            Self::Stored(blob) => Ok(Some(blob.clone())),
+            Self::Stored(blob) | Self::Deflated(blob, _) => Ok(Some(blob.clone())),
             Self::OnDisk(path, _) => Blob::open(path).map(Some),
             _ => Ok(None),
         }
@@ -120,7 +122,11 @@ fn bodies(bodies: [&Body; 2], scope: Option<&Scope>) -> io::Result<Vec<Finding>>
     };
     let blobs = [a, b];
     let scope = scope.cloned().unwrap_or_else(|| Scope::of_files(&blobs));
-    contents::compare(&blobs, &scope)
+    match bodies.map(|it| matches!(it, Body::Deflated(..))) {
+        [false, false] => contents::compare(&blobs, &scope),
+        are_deflated => compressed::compare_deflated(&blobs, are_deflated, &scope)
+            .or_else(Failure::into_findings),
+    }
 }
 
 /// A missing folder stands for all that is in it.

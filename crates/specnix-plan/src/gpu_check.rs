@@ -9,7 +9,7 @@ use specnix_resolve::Environment;
 use super::shell::command;
 use super::{Graph, NodeId, Recipe, Run, TargetSpec};
 
-const PROGRAM: [(&str, &str); 5] = embedded!("gpu/check": "check.pl", "Containers.pm", "DebugPtx.pm", "Exports.pm", "MachineCode.pm");
+const PROGRAM: [(&str, &str); 6] = embedded!("gpu/check": "check.pl", "Containers.pm", "DebugPtx.pm", "Exports.pm", "MachineCode.pm", "Wheels.pm");
 
 /// The check of one build.
 pub(super) struct GpuCheck {

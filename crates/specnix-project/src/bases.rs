@@ -59,7 +59,7 @@ pub(super) fn choose(
     };
     let mut misfits = Vec::new();
     for base in pinned.into_iter().chain(others) {
-        let (learnt, linked) = (roots.learnt().clone(), linker.units.len());
+        let (learnt, unit_count) = (roots.learnt().clone(), linker.units.len());
         let (misfit, why) = match on(linker, base).and_then(|it| Ok((misfit(linker, &it)?, it))) {
             Ok((None, unit)) => {
                 let chosen = unit.has_chosen_base.then(|| (key, base.to_owned()));
@@ -77,7 +77,7 @@ pub(super) fn choose(
         tracing::debug!(base, %why, "does not fit {name}");
         // A later plan starts at the pinned base, and must come to the same lock.
         *roots.learnt() = learnt;
-        linker.units.retain(|_, (number, _)| *number < linked);
+        linker.units.retain(|_, (number, _)| *number < unit_count);
         // A mirror that is down must not decide on a later base.
         let is_last = misfit == Misfit::OutOfReach;
         misfits.push((misfit, misfits.len(), base, why));

@@ -1,7 +1,8 @@
 //! Reads from a payload's bytes which GPU architectures it has machine code for.
 
 use std::collections::BTreeSet;
-use std::io::{self, Read};
+use std::fmt::Display;
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use specnix_base::draft;
@@ -11,7 +12,7 @@ use specnix_store::{Store, nar_hash};
 
 /// The architectures of a stored payload. It is read once, and the answer is kept.
 pub fn arches_in(store: &Store, payload: &Output) -> Result<BTreeSet<Arch>, specnix_store::Error> {
-    let kept = store.cache_dir("gpu-arches-1")?;
+    let kept = store.cache_dir("gpu-arches-2")?;
     let kept = kept.join(payload.path.basename());
     if let Ok(Some(arches)) = specnix_store::read_json(&kept) {
         return Ok(arches);
@@ -31,7 +32,24 @@ pub fn arches_in(store: &Store, payload: &Output) -> Result<BTreeSet<Arch>, spec
 }
 
 fn of_file(path: &Path) -> io::Result<BTreeSet<Arch>> {
-    let (mut file, mut bytes) = (fs_err::File::open(path)?, Vec::new());
+    let file = fs_err::File::open(path)?;
+    if path.extension().is_none_or(|it| it != "whl") {
+        return of_contents(file, path);
+    }
+    Ok(or_none(of_wheel(file, path), path))
+}
+
+fn of_wheel(file: fs_err::File, path: &Path) -> io::Result<BTreeSet<Arch>> {
+    let mut wheel = zip::ZipArchive::new(BufReader::new(file))?;
+    let mut arches = BTreeSet::new();
+    for index in 0..wheel.len() {
+        arches.extend(of_contents(wheel.by_index(index)?, path)?);
+    }
+    Ok(arches)
+}
+
+fn of_contents(mut file: impl Read, path: &Path) -> io::Result<BTreeSet<Arch>> {
+    let mut bytes = Vec::new();
     file.by_ref().take(64).read_to_end(&mut bytes)?;
     let is_binary = bytes.starts_with(&object::elf::ELFMAG)
         || bytes.starts_with(&object::archive::MAGIC)
@@ -40,9 +58,13 @@ fn of_file(path: &Path) -> io::Result<BTreeSet<Arch>> {
         return Ok(BTreeSet::new());
     }
     file.read_to_end(&mut bytes)?;
-    // Code that cannot be read is not claimed. Where architectures are asked for, it fails the build.
-    let unread =
-        |error: &_| tracing::debug!("no GPU code is read from {}: {error}", path.display());
-    let arches = specnix_gpu::compiled_arches(&bytes).inspect_err(unread);
-    Ok(arches.unwrap_or_default())
+    Ok(or_none(specnix_gpu::compiled_arches(&bytes), path))
+}
+
+/// Code that cannot be read is not claimed. Where architectures are asked for, it fails the build.
+fn or_none(read: Result<BTreeSet<Arch>, impl Display>, path: &Path) -> BTreeSet<Arch> {
+    read.inspect_err(|error| {
+        tracing::debug!("no GPU code is read from {}: {error}", path.display());
+    })
+    .unwrap_or_default()
 }

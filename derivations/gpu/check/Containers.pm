@@ -27,6 +27,18 @@ sub reader_of_bytes {
     };
 }
 
+# Also returns the file's size.
+sub reader_of_file {
+    open my $file, '<:raw', $_[0] or die "$!\n";
+    my $size = -s $file || 0;
+    my $read = sub {
+        my $bytes = '';
+        seek $file, $_[0], 0 and defined read $file, $bytes, $_[1] or die "$!\n";
+        return $bytes;
+    };
+    return (part($read, 0, $size), $size);
+}
+
 sub part {
     my ($read, $start, $size) = @_;
     return sub {
@@ -70,24 +82,26 @@ sub sections {
 # Returns whether the file is of a kind that can hold GPU code.
 sub each_image {
     my ($path, $visit) = @_;
-    open my $file, '<:raw', $path or die "$!\n";
-    my $size = -s $file || 0;
-    my $read = part(sub {
-        my $bytes = '';
-        seek $file, $_[0], 0 and defined read $file, $bytes, $_[1] or die "$!\n";
-        return $bytes;
-    }, 0, $size);
-    my ($start, $machine) = (start_of($read, $size, 32), machine_of($read, $size));
-    if ($machine == $EM_CUDA || $machine == $EM_AMDGPU) {
-        my $contents = sub { $read->(0, $size) };
-        $visit->({ arch => arch_of($read), form => 'machine', contents => $contents, bare => 1 });
-    }
-    elsif ($machine)                                { in_object($read, $visit) }
-    elsif ($start =~ /^!<arch>\n/)                  { in_archive($read, $size, $visit) }
-    elsif ($start =~ /^$FATBIN/)                    { in_fatbins($read, $size, $visit) }
-    elsif ($start =~ /^($BUNDLE|$PACKED_BUNDLE.\0)/s) { in_bundles($read, $size, $visit) }
-    else                                            { return 0 }
+    my ($read, $size) = reader_of_file($path);
+    my $search = kind_of($read, $size) or return 0;
+    $search->($read, $size, $visit);
     return 1;
+}
+
+# The function that searches such a file, if it can hold GPU code.
+sub kind_of {
+    my ($start, $machine) = (start_of(@_, 32), machine_of(@_));
+    return $machine == $EM_CUDA || $machine == $EM_AMDGPU ? \&in_bare_image
+        : $machine                                  ? \&in_object
+        : $start =~ /^!<arch>\n/                    ? \&in_archive
+        : $start =~ /^$FATBIN/                      ? \&in_fatbins
+        : $start =~ /^($BUNDLE|$PACKED_BUNDLE.\0)/s ? \&in_bundles
+        :                                             undef;
+}
+
+sub in_bare_image {
+    my ($read, $size, $visit) = @_;
+    return $visit->({ arch => arch_of($read), form => 'machine', contents => sub { $read->(0, $size) }, bare => 1 });
 }
 
 sub in_archive {
@@ -95,14 +109,14 @@ sub in_archive {
     for (my $at = 8; $at + 60 <= $size;) {
         my ($length) = $read->($at + 48, 10) =~ /^(\d+)/ or die "its archive structure is damaged\n";
         my $member = part($read, $at + 60, $length);
-        return 1 if machine_of($member, $length) && in_object($member, $visit);
+        return 1 if machine_of($member, $length) && in_object($member, $length, $visit);
         $at += 60 + $length + $length % 2;
     }
     return 0;
 }
 
 sub in_object {
-    my ($read, $visit) = @_;
+    my ($read, undef, $visit) = @_;
     for my $section (grep { $_->{size} } sections($read)) {
         my ($name, $size) = @$section{qw(name size)};
         my $data = part($read, $section->{offset}, $size);

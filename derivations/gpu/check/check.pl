@@ -9,6 +9,7 @@ use warnings;
 use Containers;
 use Exports;
 use MachineCode;
+use Wheels;
 
 # What a file may have for an architecture, the least first.
 my @LEVELS = qw(absent ptx empty unlinked inert stub real);
@@ -36,7 +37,7 @@ my %CURES = (
 my @asked = split ' ', $ENV{ASKED};
 my @asked_ptx = split ' ', $ENV{ASKED_PTX} // '';
 my ($packages, @rules) = @ARGV;
-my (%faults, %cures, %is_exempt, %surveys);
+my (%faults, %cures, %is_exempt, %surveys, %wheel_of, %member_name);
 
 sub pattern_of {
     my %wild = ('**/' => '(?:.*/)?', '**' => '.*', '*' => '[^/]*', '?' => '[^/]');
@@ -46,7 +47,17 @@ sub pattern_of {
     return qr/^$pattern\z/s;
 }
 
-sub installed { $_[0] =~ s{^\Q$packages\E/[^/]+}{}r }
+# A wheel counts as a folder.
+sub installed {
+    my ($path) = @_;
+    return $wheel_of{$path} ? installed($wheel_of{$path}) . "/$member_name{$path}" : $path =~ s{^\Q$packages\E/[^/]+}{}r;
+}
+
+# Runs a reader, and gives the reason if it fails.
+sub failure_of {
+    local $SIG{__WARN__} = sub { die "its structure is damaged\n" };
+    return eval { $_[0]->(); 1 } ? undef : $@ =~ s/ at \S+ line .*|\n//sr;
+}
 
 # The best that a file has for each architecture, and whether it is a binary, or one image alone.
 sub survey {
@@ -63,9 +74,7 @@ sub survey {
             $found{has_ptx_kernels} ||= $form eq 'ptx' && !grep({ $_ eq 'real' } values %levels) && $contents->() =~ /\.entry\s/;
             return @asked && !@asked_ptx && !@rules && !grep { ($levels{$_} // '') ne 'real' } @asked;
         };
-        local $SIG{__WARN__} = sub { die "its structure is damaged\n" };
-        eval { $found{is_binary} = Containers::each_image($path, $visit); 1 }
-            or $found{error} = $@ =~ s/ at \S+ line .*|\n//sr;
+        $found{error} = failure_of(sub { $found{is_binary} = Containers::each_image($path, $visit) });
         \%found;
     };
 }
@@ -116,6 +125,13 @@ sub best_for {
 
 # Links are left out, as their targets are listed or lie outside the packages.
 my @files = sort split /\0/, do { local $/; open my $list, '-|', 'find', $packages, qw(-type f -print0) or die "$!\n"; <$list> // '' };
+for my $index (grep { $files[$_] =~ /\.whl\z/ } keys @files) {
+    my %names;
+    my $error = failure_of(sub { %names = Wheels::binaries($files[$index], "member-$index-") });
+    $surveys{ $files[$index] } = { levels => {}, error => $error };
+    ($wheel_of{$_}, $member_name{$_}) = ($files[$index], $names{$_}) for keys %names;
+    push @files, sort keys %names;
+}
 
 for my $index (grep { $_ % 2 == 0 } keys @rules) {
     my ($arches, $glob) = @rules[ $index, $index + 1 ];
@@ -147,7 +163,7 @@ for my $index (grep { $_ % 2 == 0 } keys @rules) {
 
 # What a file is expected to hold says more than the rules that need no setting.
 if ((@asked || @asked_ptx) && !%faults) {
-    my @checked = grep { !$is_exempt{$_} } @files;
+    my @checked = grep { !$is_exempt{$_} && !$is_exempt{ $wheel_of{$_} // '' } } @files;
     unreadable($_, survey($_)->{error}) for grep { survey($_)->{error} } @checked;
     my @holders = grep {
         survey($_)->{has_ptx_kernels} || grep { $RANK{$_} >= $RANK{unlinked} } values %{ survey($_)->{levels} }

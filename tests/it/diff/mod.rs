@@ -12,7 +12,7 @@ use specnix_diff::Report;
 use crate::support::Project;
 
 /// The two sides of a pair such as `cuda/constant`, which `tests/data/diff/cuda.sh` makes.
-fn pair(name: &str) -> [PathBuf; 2] {
+pub(crate) fn pair(name: &str) -> [PathBuf; 2] {
     const TOOLS: [&str; 3] = ["host", "cuda", "hip"];
     static BUILT: [OnceLock<PathBuf>; 3] = [const { OnceLock::new() }; 3];
     let (tools, name) = name.split_once('/').unwrap();
