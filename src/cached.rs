@@ -180,12 +180,9 @@ fn described(statistics: &Statistics) -> Value {
         whole_on_device,
         ..
     } = &statistics.tally;
+    let on_device = statistics.tally.on_device();
     json!({
-        "device_compiles": {
-            "run": arches.values().map(|it| it.run).sum::<usize>(),
-            "reused": arches.values().map(|it| it.reused).sum::<usize>(),
-            "whole": whole_on_device,
-        },
+        "device_compiles": {"run": on_device.run, "reused": on_device.reused, "whole": whole_on_device},
         "compiles": {"run": units.run, "reused": units.reused, "whole": whole},
         "arches": arches,
         "saved_seconds": Duration::from_millis(statistics.saved_milliseconds).as_secs_f64(),

@@ -91,13 +91,7 @@ pub(crate) fn run(command: &[OsString], store: Option<PathBuf>) -> ExitCode {
                 slot = held;
                 trouble
             }
-            Err(error) => Some(
-                error
-                    .chain()
-                    .map(ToString::to_string)
-                    .collect::<Vec<_>>()
-                    .join(": "),
-            ),
+            Err(error) => Some(specnix_base::with_causes(error.as_ref())),
         };
         if let Some(trouble) = trouble {
             Marks::of(&settings).say_once(&format!("compiling without the cache: {trouble}"));

@@ -92,10 +92,9 @@ impl<'a> BuildRun<'a> {
     pub(super) fn count_compiles(&self, key: Digest, tally: &Tally) {
         let mut counts = lock(&self.counts);
         counts.device_compiles.whole += tally.whole_on_device;
-        for of_arch in tally.arches.values() {
-            counts.device_compiles.run += of_arch.run;
-            counts.device_compiles.reused += of_arch.reused;
-        }
+        let on_device = tally.on_device();
+        counts.device_compiles.run += on_device.run;
+        counts.device_compiles.reused += on_device.reused;
         if tally.whole_on_device == 0 && tally.arches.is_empty() {
             counts.without_device_compiles.insert(key);
         }

@@ -50,11 +50,6 @@ impl Declined {
         Self::Needs { action, path }
     }
 
-    pub(super) fn with_causes(&self) -> String {
-        let causes = std::iter::successors(std::error::Error::source(self), |it| it.source());
-        causes.fold(self.to_string(), |text, cause| format!("{text}: {cause}"))
-    }
-
     /// Whether the cause lies in the machine and not in the command, so that the log must show it.
     pub(super) fn is_trouble(&self) -> bool {
         matches!(

@@ -224,7 +224,7 @@ impl<'a> Server<'a> {
             tracing::debug!(%why, "runs whole");
             if why.is_trouble() {
                 let how = if alone { "whole and alone" } else { "whole" };
-                let why = why.with_causes();
+                let why = specnix_base::with_causes(&why);
                 writeln!(
                     whole.stderr,
                     "specnix: {why}; compiling {} {how}",

@@ -52,6 +52,14 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// The device compiles of all arches together.
+    pub fn on_device(&self) -> Counts {
+        Counts {
+            run: self.arches.values().map(|it| it.run).sum(),
+            reused: self.arches.values().map(|it| it.reused).sum(),
+        }
+    }
+
     pub(super) fn new(remembered: Option<usize>) -> Self {
         Self {
             remembered,
@@ -105,7 +113,7 @@ impl Tally {
 }
 
 impl Counts {
-    pub(super) fn count(&mut self, ran: bool) {
+    fn count(&mut self, ran: bool) {
         self.run += usize::from(ran);
         self.reused += usize::from(!ran);
     }

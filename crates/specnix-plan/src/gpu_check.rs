@@ -37,18 +37,18 @@ impl GpuCheck {
         let has_toolchain = !root.toolkits.is_empty() || root.rocm().is_some();
         // `--arch` is for the whole result, and so also for a spec that reads no list.
         let is_asked = has_toolchain && !asked.is_empty();
-        let arches = if is_asked { asked } else { arches };
+        let compiled = if is_asked { asked } else { arches }.with_machine_code();
         let asked_ptx = asked.with_ptx();
-        let mut asked = arches.with_machine_code();
+        let mut asked = compiled.clone();
         asked.retain(|_| is_asked || !source.lists_only_ptx());
 
         let mut rules = Vec::new();
         let mut add = |subject: String, globs: &[String]| {
             rules.extend(globs.iter().flat_map(|it| [subject.clone(), it.clone()]));
         };
-        add(names(&arches.with_machine_code()), &expect.gpu_code);
+        add(names(&compiled), &expect.gpu_code);
         for (arch, globs) in &expect.gpu_code_for {
-            if arches.with_machine_code().contains(arch) {
+            if compiled.contains(arch) {
                 add(arch.to_string(), globs);
             }
         }

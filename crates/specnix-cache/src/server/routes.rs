@@ -95,10 +95,8 @@ fn refuse(refusal: &Refusal) -> Response {
 }
 
 fn with_causes(refusal: &Refusal) -> String {
-    let chain = std::iter::successors(Some(refusal as &dyn std::error::Error), |it| it.source());
-    let causes: Vec<_> = chain.map(ToString::to_string).collect();
     // It may quote an upload, which must not drive the operator's terminal.
-    causes.join(": ").replace(char::is_control, " ")
+    specnix_base::with_causes(refusal).replace(char::is_control, " ")
 }
 
 impl Server {

@@ -23,6 +23,7 @@ use runner::HostRunner;
 pub(crate) use runner::{LIBRARY, tool_path};
 use slots::MachineSlots;
 use specnix_base::digest::Digest;
+use specnix_base::with_causes;
 use specnix_cache::Caches;
 use specnix_store::Store;
 pub use stand_ins::{stand_in_for, with_stand_ins};
@@ -89,7 +90,7 @@ impl Launcher<'_> {
         if let Err(Some(why)) = &compiled {
             tracing::debug!(%why, "runs whole");
             let name = invocation.command.source.as_deref().unwrap_or_default();
-            line.miss = Some(Miss::whole(name, why.with_causes()));
+            line.miss = Some(Miss::whole(name, with_causes(why)));
         }
         if !matches!(compiled, Err(None)) {
             dropping("write the log", line.append_to(self.log));
@@ -106,7 +107,7 @@ impl Launcher<'_> {
                 let slot = (invocation.compiler.as_ref()).map(|_| slots.take(memory, || false));
                 Outcome::RunWhole {
                     slot: slot.and_then(|it| dropping("take a job slot", it)),
-                    trouble: why.filter(Declined::is_trouble).map(|it| it.with_causes()),
+                    trouble: why.filter(Declined::is_trouble).map(|it| with_causes(&it)),
                 }
             }
         })
@@ -207,9 +208,7 @@ impl Launcher<'_> {
         if local.written() == 0 {
             return Ok(());
         }
-        let mut options = File::options();
-        let options = options.read(true).write(true).create(true).truncate(false);
-        let counter = options.open(self.store.cache_dir("jobs-1")?.join("added"))?;
+        let counter = slots::open_number(&self.store.cache_dir(slots::FOLDER)?.join("added"))?;
         counter.lock()?;
         let (added, step) = (
             slots::read_number(&counter) + local.written(),

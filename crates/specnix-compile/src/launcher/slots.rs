@@ -4,7 +4,7 @@
 use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use specnix_store::Store;
@@ -13,6 +13,7 @@ use crate::Declined;
 use crate::files::boot_id;
 use crate::pool::available_memory;
 
+pub(super) const FOLDER: &str = "jobs-1";
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 #[derive(Debug)]
@@ -30,10 +31,7 @@ impl MachineSlots<'_> {
         is_stopped: impl Fn() -> bool,
     ) -> Result<File, Declined> {
         let folder = self.folder()?;
-        let open = |name: &str| {
-            let mut options = File::options();
-            (options.read(true).write(true).create(true).truncate(false)).open(folder.join(name))
-        };
+        let open = |name: &str| open_number(&folder.join(name));
         // Whoever holds this is next. It also records the memory that was free when nothing ran.
         let queue = open("queue")?;
         queue.lock()?;
@@ -63,8 +61,14 @@ impl MachineSlots<'_> {
     /// The machines of a cluster may share one store.
     fn folder(&self) -> Result<PathBuf, Declined> {
         let boot = boot_id().unwrap_or_default();
-        Ok(self.store.cache_dir(&format!("jobs-1/{boot}"))?)
+        Ok(self.store.cache_dir(&format!("{FOLDER}/{boot}"))?)
     }
+}
+
+/// A file that holds one number, which is 0 while it is new.
+pub(super) fn open_number(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    (options.read(true).write(true).create(true).truncate(false)).open(path)
 }
 
 pub(super) fn read_number(file: &File) -> u64 {
