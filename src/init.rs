@@ -15,9 +15,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
+    init(context, &args.specs, "")
+}
+
+/// Makes the current folder a project of these specs, whose manifest gains `tables`.
+pub(crate) fn init(context: &Context, specs: &[PathBuf], tables: &str) -> Result<()> {
     let printer = &context.printer;
     let here = std::env::current_dir().into_diagnostic()?;
-    let started = specnix_project::init(&here, &args.specs)?;
+    let started = specnix_project::init(&here, specs, tables)?;
     for target in &started.added {
         printer.status(format_args!("added target {target} to {MANIFEST_FILE}"));
     }

@@ -5,6 +5,7 @@
 mod audit;
 mod build;
 mod builders;
+mod building;
 mod built_in;
 mod bundle;
 mod cache;
@@ -17,6 +18,7 @@ mod debug;
 mod diff;
 mod disk;
 mod doctor;
+mod dry_run;
 mod eval;
 mod export;
 mod fetch;
@@ -46,6 +48,9 @@ mod serve;
 mod shell;
 mod store;
 mod verify;
+mod wheel;
+mod wheel_board;
+mod wheel_matrix;
 mod why;
 
 use std::path::PathBuf;
@@ -74,6 +79,11 @@ enum Command {
         after_help = "Examples:\n  specnix build kineto-cu126\n  specnix build cutlass-cu126 --arch 90a -o cutlass\n  specnix build hello.spec --with tests"
     )]
     Build(build::Args),
+    /// Build a Python package's wheels, for several Pythons, torches and CUDAs
+    #[command(
+        after_help = "Examples:\n  specnix wheel .\n  specnix wheel causal-conv1d==1.7.0 --python 3.12,3.13 --torch 2.11,2.12 --arch 90"
+    )]
+    Wheel(wheel::Args),
     /// Run any build with its compilers behind the compile cache
     Cached(cached::Args),
     /// Run one compile through the cache, as a compiler launcher
@@ -169,6 +179,13 @@ impl Context {
         let dir = self.store_dir.clone().map_or_else(Store::default_dir, Ok)?;
         Ok(Store::open(dir)?)
     }
+
+    /// Whether the command was given an option, or one of a group.
+    fn has_option(&self, id: &str) -> bool {
+        self.matches
+            .subcommand()
+            .is_some_and(|(_, given)| given.contains_id(id))
+    }
 }
 
 fn main() -> ExitCode {
@@ -216,6 +233,7 @@ fn run(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Cached(args) => return cached::run(&args, context),
         Command::Cc(args) => return Ok(cc::run(&args.command, context.store_dir.clone())),
         Command::Build(args) => build::run(&args, context),
+        Command::Wheel(args) => wheel::run(&args, context),
         Command::Eval(args) => eval::run(args, &context.printer),
         Command::Init(args) => init::run(&args, context),
         Command::Lock(args) => lock::run(&args, context),

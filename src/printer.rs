@@ -8,6 +8,7 @@ use humansize::{DECIMAL, format_size};
 use indicatif::{MultiProgress, ProgressDrawTarget};
 use miette::{Diagnostic, GraphicalReportHandler, IntoDiagnostic};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use specnix_manifest::public_urls;
 
 /// Prints for one run of the program. Lines do not tangle with progress bars, and no URL in
@@ -61,6 +62,18 @@ impl Printer {
     /// Prints a value as one line of JSON.
     pub(crate) fn data_json(&self, value: &impl Serialize) -> miette::Result<()> {
         self.data(serde_json::to_string(value).into_diagnostic()?)
+    }
+
+    /// Prints the keys of two objects as one line of JSON.
+    pub(crate) fn data_json_with(
+        &self,
+        mut more: Map<String, Value>,
+        object: Value,
+    ) -> miette::Result<()> {
+        if let Value::Object(keys) = object {
+            more.extend(keys);
+        }
+        self.data_json(&more)
     }
 
     /// Says what is going on, unless asked to be quiet.

@@ -60,6 +60,15 @@ impl ProvenanceArgs {
             key: chosen.or_else(|| pusher.map(|it| it.key().clone())),
         })
     }
+
+    /// Writes the file that the user has named, if any.
+    pub(crate) fn write(&self, statements: &[SignedStatement]) -> Result<()> {
+        let Some(file) = &self.provenance else {
+            return Ok(());
+        };
+        let lines: String = statements.iter().map(|it| it.line.as_str()).collect();
+        draft::write_output(file, MARK, lines).into_diagnostic()
+    }
 }
 
 impl Pending<'_> {
@@ -86,18 +95,13 @@ impl Pending<'_> {
             each.map(|it| self.statements.sign(it, outputs, &key))
                 .collect()
         });
-        let statements: Vec<SignedStatement> = match signed {
+        match signed {
             Err(error) if !is_asked_for => {
                 printer.warning(format_args!("the result has no provenance: {error}"));
-                return Ok(Vec::new());
+                Ok(Vec::new())
             }
-            signed => signed?,
-        };
-        if let Some(file) = &self.args.provenance {
-            let lines: String = statements.iter().map(|it| it.line.as_str()).collect();
-            draft::write_output(file, MARK, lines).into_diagnostic()?;
+            signed => Ok(signed?),
         }
-        Ok(statements)
     }
 }
 

@@ -6,8 +6,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 use miette::{IntoDiagnostic, Result};
+use specnix_manifest::Choice;
 use specnix_plan::{NodeId, Plan, PlannedTarget};
-use specnix_project::{Adjustments, LOCK_FILE, Options, Project, ProjectEngine, ProjectPlanner};
+use specnix_project::{
+    Adjustments, LOCK_FILE, Options, Planned, Project, ProjectEngine, ProjectPlanner,
+};
 use specnix_resolve::{BUILTINS_VERSION, Lock};
 
 use super::builders::BuilderArgs;
@@ -42,14 +45,14 @@ pub(crate) struct WorkArgs {
 pub(crate) struct TargetArgs {
     /// Build for these GPU architectures, such as 80,90a or "8.6;9.0"; `native` is this machine's
     #[arg(long, value_name = "LIST")]
-    arch: Option<ArchArg>,
+    pub(crate) arch: Option<ArchArg>,
     /// Skip %check
     #[arg(long)]
     nocheck: bool,
     #[command(flatten)]
     macros: MacroArgs,
     #[command(flatten)]
-    work: WorkArgs,
+    pub(crate) work: WorkArgs,
 }
 
 /// One target, and what to change in it.
@@ -73,7 +76,49 @@ pub(crate) struct Request<'a> {
     pub(crate) names: Vec<String>,
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    /// Says what is amiss with a plan's pins.
+    pub(crate) fn new(
+        printer: &Printer,
+        engine: ProjectEngine<'a>,
+        planned: Planned,
+        choices: Vec<Choice>,
+    ) -> Self {
+        if let Some(version) = planned.other_builtins {
+            printer.warning(format_args!(
+                "{LOCK_FILE} was made with version {version} of specnix's macros and wrappers, and \
+                 this specnix has version {BUILTINS_VERSION}, so it can reuse nothing that was built \
+                 with that lock; use your team's specnix, or move everyone on with `specnix lock`"
+            ));
+        }
+        if engine.project.is_saved && !planned.unlocked.is_empty() {
+            printer.warning(format_args!(
+                "{} pins that this needs are not in {LOCK_FILE}, so another machine may get \
+                 other versions; put the settings in specnix.toml and run `specnix lock`",
+                planned.unlocked.len()
+            ));
+        }
+        let is_new = |base: &&String| planned.unlocked.iter().any(|it| it.set == **base);
+        for base in planned.lock.expired_bases().filter(is_new) {
+            printer.warning(format_args!(
+                "{base} is pinned from an index that is past its date, which this machine's apt allows"
+            ));
+        }
+        for warning in &planned.warnings {
+            printer.warning(warning);
+        }
+        for change in &planned.unlocked {
+            printer.detail(change);
+        }
+        Self {
+            engine,
+            plan: planned.plan,
+            lock: planned.lock,
+            spec_files: planned.spec_files,
+            names: choices.into_iter().map(|choice| choice.name).collect(),
+        }
+    }
+
     /// The first target, which for most commands is the only one.
     pub(crate) fn target(&self) -> &PlannedTarget {
         &self.plan.targets[&self.names[0]]
@@ -113,16 +158,20 @@ impl TargetArgs {
         self.work.caches.choose(project, self.work.offline)
     }
 
-    pub(crate) fn plan<'a>(&self, context: &'a Context, targets: &[String]) -> Result<Request<'a>> {
-        let printer = &context.printer;
-        let mut adjustments = Adjustments {
+    /// The changes to the targets, but for the architectures.
+    pub(crate) fn adjustments(&self) -> Adjustments {
+        Adjustments {
             with: self.macros.with.clone(),
             without: self.macros.without.clone(),
             define: self.macros.define.clone(),
             undefine: self.macros.undefine.clone(),
             nocheck: self.nocheck,
             arches: None,
-        };
+        }
+    }
+
+    pub(crate) fn plan<'a>(&self, context: &'a Context, targets: &[String]) -> Result<Request<'a>> {
+        let (printer, mut adjustments) = (&context.printer, self.adjustments());
         let built_in = || crate::built_in::open(&context.store()?);
         let choose = |adjustments: &_| Project::choose_or(Some(&built_in), targets, adjustments);
         if let Some(arch) = &self.arch {
@@ -131,39 +180,7 @@ impl TargetArgs {
         let (project, choices) = choose(&adjustments)?;
         let engine = self.work.engine(context, project)?;
         let planned = ProjectPlanner::new(&engine).plan(&choices)?;
-        if let Some(version) = planned.other_builtins {
-            printer.warning(format_args!(
-                "{LOCK_FILE} was made with version {version} of specnix's macros and wrappers, and \
-                 this specnix has version {BUILTINS_VERSION}, so it can reuse nothing that was built \
-                 with that lock; use your team's specnix, or move everyone on with `specnix lock`"
-            ));
-        }
-        if engine.project.is_saved && !planned.unlocked.is_empty() {
-            printer.warning(format_args!(
-                "{} pins that this needs are not in {LOCK_FILE}, so another machine may get \
-                 other versions; put the settings in specnix.toml and run `specnix lock`",
-                planned.unlocked.len()
-            ));
-        }
-        let is_new = |base: &&String| planned.unlocked.iter().any(|it| it.set == **base);
-        for base in planned.lock.expired_bases().filter(is_new) {
-            printer.warning(format_args!(
-                "{base} is pinned from an index that is past its date, which this machine's apt allows"
-            ));
-        }
-        for warning in &planned.warnings {
-            printer.warning(warning);
-        }
-        for change in &planned.unlocked {
-            printer.detail(change);
-        }
-        Ok(Request {
-            engine,
-            plan: planned.plan,
-            lock: planned.lock,
-            spec_files: planned.spec_files,
-            names: choices.into_iter().map(|choice| choice.name).collect(),
-        })
+        Ok(Request::new(printer, engine, planned, choices))
     }
 }
 

@@ -114,7 +114,8 @@ let
       else if node.format == "deb" then
         toolStep id { archive = nodes.${node.archive}; } ./unpack-deb.sh
       else
-        rootStep id { root = plan.tools; inputs.archive = node.archive; } ./unpack-conda.sh;
+        rootStep id { root = plan.tools; inputs.archive = node.archive; }
+          (if node.format == "conda" then ./unpack-conda.sh else ./unpack-whl.sh);
 
     run = id: node:
       let script = toFile "script" node.script;

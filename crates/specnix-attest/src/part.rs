@@ -134,12 +134,7 @@ impl<'a> Part<'a> {
                 let purl = purl(&base.purl_kind(), name, Some(version), &qualifiers);
                 (purl, signed)
             }
-            PackageFormat::Conda if package.is_wheel() => {
-                let file = path.rsplit('/').next().unwrap_or_default();
-                let purl = purl("pypi", name, Some(version), &[("file_name", file)]);
-                (purl, Authentication::UnsignedIndex)
-            }
-            PackageFormat::Conda => {
+            PackageFormat::Conda if !package.is_wheel() => {
                 let qualifiers = [
                     ("build", last('-')),
                     ("channel", repository),
@@ -147,6 +142,11 @@ impl<'a> Part<'a> {
                     ("type", "conda"),
                 ];
                 let purl = purl("conda", name, Some(version), &qualifiers);
+                (purl, Authentication::UnsignedIndex)
+            }
+            PackageFormat::Conda | PackageFormat::Wheel => {
+                let file = path.rsplit('/').next().unwrap_or_default();
+                let purl = purl("pypi", name, Some(version), &[("file_name", file)]);
                 (purl, Authentication::UnsignedIndex)
             }
         };

@@ -1,6 +1,7 @@
 //! What a build gave, or would give.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::AddAssign;
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -43,6 +44,15 @@ pub struct FromCache {
     pub compile_steps: usize,
 }
 
+impl AddAssign for FromCache {
+    fn add_assign(&mut self, more: Self) {
+        self.steps += more.steps;
+        self.downloads += more.downloads;
+        self.bytes += more.bytes;
+        self.compile_steps += more.compile_steps;
+    }
+}
+
 /// A node's content.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Output {
@@ -63,6 +73,14 @@ pub struct DeviceCompiles {
     pub reused: usize,
     /// Commands that ran unsplit.
     pub whole: usize,
+}
+
+impl AddAssign for DeviceCompiles {
+    fn add_assign(&mut self, more: Self) {
+        self.run += more.run;
+        self.reused += more.reused;
+        self.whole += more.whole;
+    }
 }
 
 /// What a build would do at most: a step is skipped if its inputs come out as they were.

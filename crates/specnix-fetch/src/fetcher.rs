@@ -9,6 +9,7 @@ use specnix_base::digest::{Digest, Hasher};
 use specnix_base::lock;
 use specnix_manifest::{Address, Credentials, Readable, Remote, without_credentials};
 
+use super::ranges::{self, Seekable};
 use super::transfer::{FailedTry, Transport, is_local};
 use super::{
     Addresses, Download, Error, Failure, GitCommit, GitTree, Origin, RetryPolicy, git, machine,
@@ -18,7 +19,7 @@ const GIB: u64 = 1 << 30;
 /// The longest file that is read into memory.
 const LONGEST_INDEX: u64 = GIB;
 /// The longest file that can be pinned.
-const LONGEST_SOURCE: u64 = 32 * GIB;
+pub(super) const LONGEST_SOURCE: u64 = 32 * GIB;
 /// A file that outgrows its pin is read this much further, so that its hash can be shown.
 const OVERRUN: u64 = 16 << 20;
 /// A server that sends less than this, in the time that it may stay silent, has stalled as well.
@@ -116,19 +117,17 @@ impl Fetcher {
         self.save(&Order::unpinned(origin, LONGEST_SOURCE), to)
     }
 
-    /// The pin of a file whose hash an index may have listed. It is downloaded only if it must be.
-    pub fn describe(&self, origin: &Origin, listed: Option<Digest>) -> Result<Download, Error> {
-        let size = self.transport.size(&self.candidates(origin)?[0]);
-        match listed.zip(size) {
-            Some((sha256, size)) => Ok(Download {
-                origin: origin.clone(),
-                size,
-                sha256,
-            }),
-            None => Ok(self
-                .fetch(&Order::unpinned(origin, LONGEST_SOURCE), || Ok(io::sink()))?
-                .1),
+    /// Opens a file that no hash vouches for, to read parts of it.
+    pub fn open(&self, origin: &Origin) -> Result<Box<dyn Seekable + '_>, Error> {
+        let mut given_up = Vec::new();
+        for address in self.candidates(origin)? {
+            let transport = &self.transport;
+            match transport.persist(|| ranges::open(transport, &address)) {
+                Ok(file) => return Ok(file),
+                Err(failure) => given_up.push((address, failure)),
+            }
         }
+        Err(Error::after(origin, given_up))
     }
 
     /// Whether a repository's address comes from apt, and apt is set to take expired indexes.

@@ -11,6 +11,7 @@ mod folder;
 mod git;
 mod machine;
 mod pin;
+mod ranges;
 mod transfer;
 mod unpack;
 
@@ -21,5 +22,6 @@ pub use fetcher::Fetcher;
 pub use folder::SourceFolder;
 pub use git::{GitCommit, GitError, RAW_BYTES};
 pub use pin::{Download, GitTree, Origin, PackageFormat};
+pub use ranges::Seekable;
 pub use transfer::RetryPolicy;
-pub use unpack::{UnpackError, UnpackProblem, under_usr, unpack};
+pub use unpack::{PYTHON_PREFIX, UnpackError, UnpackProblem, under_usr, unpack};

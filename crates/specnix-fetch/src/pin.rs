@@ -72,4 +72,6 @@ pub enum PackageFormat {
     Deb,
     /// conda's `.conda`.
     Conda,
+    /// Python's `.whl`.
+    Wheel,
 }

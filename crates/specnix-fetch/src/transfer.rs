@@ -1,12 +1,13 @@
 //! Opens one address, and knows which failures are worth another try.
 
+use std::convert::identity;
 use std::io::{self, Read};
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::StatusCode;
-use reqwest::blocking::{Client, Response};
-use reqwest::header::{CONTENT_LENGTH, ETAG, LAST_MODIFIED, RETRY_AFTER};
+use reqwest::blocking::{Client, RequestBuilder, Response};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_RANGE, ETAG, LAST_MODIFIED, RANGE, RETRY_AFTER};
 use specnix_manifest::Address;
 
 use super::Failure;
@@ -50,6 +51,13 @@ impl From<Failure> for FailedTry {
     }
 }
 
+/// The answer to a request for a part of a file.
+pub(super) struct Part {
+    pub(super) body: Response,
+    /// The length of the whole file, unless the body is that.
+    pub(super) size: Option<u64>,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Transport {
     pub(super) retry: RetryPolicy,
@@ -62,25 +70,42 @@ impl Transport {
         if is_local(address) {
             return Ok(Box::new(open_file(address)?));
         }
-        let response = self.get(address)?;
+        let response = self.get(address, identity)?;
         match response.status() {
             StatusCode::OK => Ok(Box::new(response)),
-            StatusCode::NOT_FOUND | StatusCode::GONE => Err(Failure::Missing.into()),
-            status => {
-                let asked = response.headers().get(RETRY_AFTER);
-                let seconds = asked.and_then(|value| value.to_str().ok()?.parse().ok());
-                Err(FailedTry {
-                    failure: Failure::Status(status),
-                    asked_pause: Duration::from_secs(seconds.unwrap_or(0)),
-                })
-            }
+            _ => Err(refusal(&response)),
+        }
+    }
+
+    pub(super) fn part(&self, address: &Address, start: u64, most: u64) -> Result<Part, FailedTry> {
+        let range = format!("bytes={start}-{}", start + most - 1);
+        let body = self.get(address, |it| it.header(RANGE, range))?;
+        let stated = body.headers().get(CONTENT_RANGE);
+        let size = stated.and_then(|it| it.to_str().ok()?.rsplit_once('/')?.1.parse().ok());
+        match (body.status(), size) {
+            (StatusCode::OK, _) => Ok(Part { body, size: None }),
+            (StatusCode::PARTIAL_CONTENT, Some(_)) => Ok(Part { body, size }),
+            _ => Err(refusal(&body)),
+        }
+    }
+
+    /// Tries something at one address, for as long as that may help.
+    pub(super) fn persist<T>(&self, once: impl Fn() -> Result<T, FailedTry>) -> Result<T, Failure> {
+        let mut failed = 0;
+        loop {
+            let failure = match once() {
+                Ok(done) => return Ok(done),
+                Err(failure) => failure,
+            };
+            failed += 1;
+            std::thread::sleep(self.pause(&failure, failed).ok_or(failure.failure)?);
         }
     }
 
     /// The headers by which a server tells one content of an address from the next, if it sends any.
     pub(super) fn validators(&self, address: &Address) -> Result<Option<String>, Failure> {
         // A signed address takes no HEAD. The body is dropped unread.
-        let response = self.get(address)?;
+        let response = self.get(address, identity)?;
         if response.status() != StatusCode::OK {
             return Err(Failure::Status(response.status()));
         }
@@ -88,17 +113,13 @@ impl Transport {
         Ok(values[0].or(values[1]).map(|_| format!("{values:?}")))
     }
 
-    /// The length that a server states for an address. The body is dropped unread.
-    pub(super) fn size(&self, address: &Address) -> Option<u64> {
-        let response = self.get(address).ok();
-        response
-            .filter(|it| it.status() == StatusCode::OK)?
-            .content_length()
-    }
-
-    fn get(&self, address: &Address) -> Result<Response, Failure> {
+    fn get(
+        &self,
+        address: &Address,
+        amend: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response, Failure> {
         let client = self.client();
-        let sent = client.and_then(|client| client.get(address.url().clone()).send());
+        let sent = client.and_then(|client| amend(client.get(address.url().clone())).send());
         sent.map_err(|error| Failure::Connection(io::Error::other(error.without_url())))
     }
 
@@ -133,11 +154,23 @@ impl Transport {
     }
 }
 
+fn refusal(response: &Response) -> FailedTry {
+    let asked = response.headers().get(RETRY_AFTER);
+    let seconds = asked.and_then(|value| value.to_str().ok()?.parse().ok());
+    FailedTry {
+        failure: match response.status() {
+            StatusCode::NOT_FOUND | StatusCode::GONE => Failure::Missing,
+            status => Failure::Status(status),
+        },
+        asked_pause: Duration::from_secs(seconds.unwrap_or(0)),
+    }
+}
+
 pub(super) fn is_local(address: &Address) -> bool {
     address.url().scheme() == "file"
 }
 
-fn open_file(address: &Address) -> Result<fs_err::File, Failure> {
+pub(super) fn open_file(address: &Address) -> Result<fs_err::File, Failure> {
     let path = address.url().to_file_path();
     let mut path = path.map_err(|()| Failure::Missing)?;
     // As a web server would, for a mirror's copy of a Python index.

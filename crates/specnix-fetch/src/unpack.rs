@@ -1,9 +1,11 @@
-//! Unpacks `.deb` and `.conda` packages.
+//! Unpacks `.deb`, `.conda` and `.whl` packages.
 
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::fs::Permissions;
 use std::io::{self, BufReader, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -12,6 +14,16 @@ use tar::EntryType;
 
 use super::{PackageFormat, conda_prefix};
 
+/// Where a root has `CPython` and its wheels. It names no version, since it reaches compilers.
+pub const PYTHON_PREFIX: &str = "usr/lib/cpython";
+/// The parts of a wheel's `.data` folder, and their places in that prefix.
+const WHEEL_DATA: [(&str, &str); 5] = [
+    ("data", ""),
+    ("headers", "include/python"),
+    ("platlib", "site-packages"),
+    ("purelib", "site-packages"),
+    ("scripts", "bin"),
+];
 /// The top-level folders of a `.deb` that move under `usr`.
 const MERGED: [&str; 6] = ["bin", "sbin", "lib", "lib32", "lib64", "libx32"];
 /// A package may unpack to this many bytes, and [`EXPANSION`] times its own size on top.
@@ -78,6 +90,8 @@ pub enum UnpackProblem {
 ///    only whether its owner may run it is kept.
 /// 4. In the files that a `.conda`'s `info/paths.json` marks, [`CONDA_PREFIX`] takes the place of
 ///    the placeholder.
+/// 5. A wheel's files go to `site-packages` in [`PYTHON_PREFIX`], and those of its `.data` folder
+///    to their own places there. It gives no links and no empty folders.
 ///
 /// [`CONDA_PREFIX`]: super::CONDA_PREFIX
 ///
@@ -100,6 +114,7 @@ pub fn unpack(format: PackageFormat, archive: &Path, into: &Path) -> Result<(), 
         match format {
             PackageFormat::Deb => unpack_deb(file, tree),
             PackageFormat::Conda => unpack_conda(file, tree),
+            PackageFormat::Wheel => unpack_wheel(file, tree),
         }
     };
     unpack().map_err(|problem| UnpackError {
@@ -138,6 +153,37 @@ fn unpack_conda(file: fs_err::File, mut tree: Tree<'_>) -> Result<(), UnpackProb
         if let Some(Some(_)) = tree.leaves.get(&marked.path) {
             marked.relocate(tree.root)?;
         }
+    }
+    Ok(())
+}
+
+fn unpack_wheel(file: fs_err::File, mut tree: Tree<'_>) -> Result<(), UnpackProblem> {
+    let mut members = zip::ZipArchive::new(BufReader::new(file)).map_err(io::Error::from)?;
+    for index in 0..members.len() {
+        let mut member = members.by_index(index).map_err(io::Error::from)?;
+        let name = normalised(Path::new(OsStr::from_bytes(member.name_raw())))?;
+        if member.is_dir() || member.is_symlink() {
+            continue;
+        }
+        let mut parts = name.components();
+        let top = parts.next().map(|it| Path::new(it.as_os_str()));
+        let is_data = top.and_then(Path::extension) == Some("data".as_ref());
+        let kind = parts.next().filter(|_| is_data);
+        let moved = WHEEL_DATA
+            .iter()
+            .find(|it| kind.is_some_and(|kind| kind.as_os_str() == it.0));
+        let (folder, rest) = moved.map_or(("site-packages", &*name), |it| (it.1, parts.as_path()));
+        let runs = member.unix_mode().is_some_and(|mode| mode & 0o100 != 0);
+        let mode = if runs || folder == "bin" {
+            0o755
+        } else {
+            0o644
+        };
+        let (place, size) = (
+            Path::new(PYTHON_PREFIX).join(folder).join(rest),
+            member.size(),
+        );
+        tree.write(place, mode, size, &mut member.by_ref().take(size))?;
     }
     Ok(())
 }

@@ -23,4 +23,4 @@ pub use mirrors::*;
 pub use readable::{HOW_TO_ALLOW_READING, Readable, Unreadable};
 pub use repositories::*;
 pub use sources::*;
-pub use target::{Choice, Expect, Target};
+pub use target::{Choice, Expect, Glibc, Target};

@@ -22,6 +22,8 @@ pub struct Target {
     pub caveat: Option<String>,
     /// The repository that the build root comes from.
     pub base: Option<String>,
+    /// The oldest C library that the output must run with.
+    pub glibc: Option<Glibc>,
     /// The macro profile: `fedora` unless it says `none`.
     pub profile: Option<String>,
     /// As rpm's `--with`.
@@ -63,6 +65,14 @@ pub struct Target {
     pub expect: Expect,
     /// Whether `specnix lock --results` records it. If no target says so, all are recorded.
     pub record: bool,
+}
+
+/// A C library that is older than any base's.
+#[derive(Debug, Clone, Copy, Deserialize)]
+pub enum Glibc {
+    /// That of RHEL 8, and of `manylinux_2_28`.
+    #[serde(rename = "2.28")]
+    Rhel8,
 }
 
 impl Target {

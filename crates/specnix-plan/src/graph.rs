@@ -58,6 +58,7 @@ impl Graph {
         let extension = match format {
             PackageFormat::Deb => "deb",
             PackageFormat::Conda => "conda",
+            PackageFormat::Wheel => "whl",
         };
         let archive = self.add(&format!("{name}.{extension}"), Recipe::Download(file));
         self.add(name, Recipe::Unpack { format, archive })

@@ -18,6 +18,7 @@ mod gpu_check;
 mod graph;
 mod node;
 mod planner;
+mod prefixes;
 pub mod recipe;
 mod results;
 mod rocm;

@@ -3,7 +3,7 @@
 use specnix_resolve::{Environment, Package, Toolkit};
 
 use super::shell::{ToolStep, quote};
-use super::{Graph, NodeId, Recipe, compilers, rocm};
+use super::{Graph, NodeId, Recipe, compilers, prefixes, rocm};
 
 const TOP_LAYER: &str = include_str!("../../../derivations/steps/top-layer.sh");
 const UNPACK_WHEEL: &str = include_str!("../../../derivations/steps/unpack-wheel.sh");
@@ -30,7 +30,15 @@ pub(super) fn for_building(
     };
     let unwrapped = graph.add(&format!("{base}-packages"), unwrapped);
     let wrappers = compilers::layer(graph, &unwrapped);
-    layers.splice(1..1, std::iter::once(wrappers).chain(payloads));
+    layers.insert(1, wrappers);
+    let compiler = environment.old_glibc.iter();
+    let above: Vec<_> = compiler
+        .flat_map(|it| prefixes::old_glibc(graph, it, &layers))
+        .collect();
+    // Python comes last, so that the steps above are the same for every Python and every wheel.
+    let python = prefixes::python(graph, environment);
+    layers.splice(2..2, payloads.into_iter().chain(python));
+    layers.splice(1..1, above);
     graph.add(&format!("{base}-root"), Recipe::Root { layers })
 }
 

@@ -7,7 +7,7 @@ use specnix_resolve::{Environment, Lock, NotLocked, is_toolkit_requirement};
 use specnix_spec::{Requirement, without_cpu};
 
 use super::unit::texts;
-use super::{Goal, Graph, NodeId, Recipe, Unit, root};
+use super::{Goal, Graph, NodeId, Recipe, Unit, prefixes, root};
 
 /// A root with a target's packages installed. All its pins are among those that it was built with.
 #[derive(Debug, Clone, Serialize)]
@@ -89,6 +89,7 @@ pub(super) fn add(
         let links = root::top_layer(graph, environment);
         let toolkits = environment.toolkits.iter();
         let mut vendor: Vec<_> = toolkits.map(|it| root::toolkit(graph, it)).collect();
+        vendor.extend(prefixes::python(graph, environment));
         let mut of_base = Vec::new();
         for package in &environment.packages {
             let layer = root::package(graph, package);

@@ -9,7 +9,7 @@ use specnix_base::digest::Digest;
 use specnix_gpu::Toolchains;
 use specnix_manifest::without_credentials;
 use specnix_plan::{NodeId, Plan, Planner, Unit, with_providers};
-use specnix_resolve::sources::{Registries, SourcePins};
+use specnix_resolve::sources::SourcePins;
 use specnix_resolve::{
     CommandResult, Environment, Generated, Lock, Presence, Resolver, Toolkit, Update, Want,
 };
@@ -185,11 +185,7 @@ impl<'a, 'w> DraftRoots<'a, 'w> {
         for unit in units {
             fetcher.add_credentials(&unit.source.credentials);
         }
-        let registries = Registries {
-            fetcher,
-            listed: &|remote| self.resolver.listed_files(remote),
-            store: &self.engine.store,
-        };
+        let registries = self.resolver.registries(&self.engine.store);
         let moves = |name: &str| match self.update {
             Update::None => false,
             Update::All => true,

@@ -11,6 +11,7 @@ use specnix_fetch::{Addresses, Fetcher};
 use specnix_manifest::Config;
 use specnix_plan::{NodeId, Plan, Results};
 use specnix_remote::{BuilderUsage, Builders};
+use specnix_resolve::Resolver;
 use specnix_store::Store;
 
 use super::{Project, RESULTS_FILE, failure, files};
@@ -101,6 +102,12 @@ impl<'a> ProjectEngine<'a> {
     /// What each builder has done.
     pub fn builder_usage(&self) -> Vec<BuilderUsage> {
         self.builders.iter().flat_map(|it| it.usage()).collect()
+    }
+
+    /// A resolver for its project, which has read no index yet.
+    pub fn resolver(&self) -> Result<Resolver<'_>> {
+        let cache = self.store.cache_dir("indexes")?;
+        Ok(Resolver::new(&self.project.manifest, &self.fetcher, cache))
     }
 
     /// An executor that holds steps to the recorded results.

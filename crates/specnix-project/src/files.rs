@@ -20,7 +20,7 @@ macro_rules! carried {
 }
 
 /// The Nix that loads a plan. Each project holds a copy, so that its flake needs no input.
-pub(super) const NIX_LOADER: [(&str, &str); 15] = carried![
+pub(super) const NIX_LOADER: [(&str, &str); 16] = carried![
     "derivations/nix/bash.sh",
     "derivations/nix/checked-plan.nix",
     "derivations/nix/default.nix",
@@ -35,6 +35,7 @@ pub(super) const NIX_LOADER: [(&str, &str); 15] = carried![
     "derivations/nix/tool-step.sh",
     "derivations/nix/unpack-conda.sh",
     "derivations/nix/unpack-deb.sh",
+    "derivations/nix/unpack-whl.sh",
     "derivations/nix/use.nix",
 ];
 

@@ -42,7 +42,8 @@ pub struct Initialised {
 /// Gives `dir` a flake and a manifest with a target for each spec, or for each one found there.
 ///
 /// A manifest that exists keeps all its text, and gains the specs that it lacks.
-pub fn init(dir: &Path, specs: &[PathBuf]) -> Result<Initialised> {
+/// `tables` are added to it first.
+pub fn init(dir: &Path, specs: &[PathBuf], tables: &str) -> Result<Initialised> {
     let specs = if specs.is_empty() {
         find_specs(dir)?
     } else {
@@ -53,12 +54,14 @@ pub fn init(dir: &Path, specs: &[PathBuf]) -> Result<Initialised> {
     let before = files::read_if_present(&manifest_path)?;
     let mut text = before.clone().unwrap_or_else(|| "version = 1\n".to_owned());
     project.manifest = Manifest::parse(MANIFEST_FILE, &text)?;
+    let known: Vec<_> = project.manifest.targets.keys().cloned().collect();
+    text += tables;
+    project.manifest = Manifest::parse(MANIFEST_FILE, &text)?;
     // Locking would refuse these too, but only after the manifest was written.
     for (path, text) in NIX_LOADER.into_iter().chain([(PLAN_FILE, "")]) {
         check_replaceable(dir, path, text)?;
     }
 
-    let mut added = Vec::new();
     for spec in specs {
         let spec = fs_err::canonicalize(spec).into_diagnostic()?;
         if !spec.starts_with(dir) {
@@ -68,7 +71,6 @@ pub fn init(dir: &Path, specs: &[PathBuf]) -> Result<Initialised> {
             let name = project.add_spec(&spec);
             let path = toml::Value::from(project.manifest.targets[&name].spec.as_str());
             write!(text, "\n[targets.{name}]\nspec = {path}\n").into_diagnostic()?;
-            added.push(name);
         }
     }
     // Parsing first keeps the user's manifest whole if its layout cannot take the new tables.
@@ -88,9 +90,10 @@ pub fn init(dir: &Path, specs: &[PathBuf]) -> Result<Initialised> {
     if flake.is_none() {
         files::write(&flake_path, FLAKE)?;
     }
+    let targets = project.manifest.targets.keys();
     Ok(Initialised {
+        added: targets.filter(|it| !known.contains(it)).cloned().collect(),
         project,
-        added,
         kept_flake: flake.is_some_and(|it| !it.contains("./derivations/nix")),
     })
 }

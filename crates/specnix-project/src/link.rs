@@ -7,7 +7,7 @@ use miette::{Diagnostic, Result};
 use specnix_gpu::{ArchList, Vendor};
 use specnix_manifest::{Choice, MANIFEST_FILE, Manifest, Target};
 use specnix_plan::{Goal, TargetSpec, Unit, expanded, units_in_order};
-use specnix_resolve::Asked;
+use specnix_resolve::{Asked, OLD_GLIBC};
 use specnix_spec::Requirement;
 
 use super::draft_roots::DraftRoots;
@@ -327,6 +327,9 @@ fn build_requirements(source: &TargetSpec, generated: &[String]) -> Vec<Asked> {
     all.retain(|asked| !is_dropped(source, &asked.text));
     let place = format!("{MANIFEST_FILE}: add-requires of {}", source.name);
     all.extend(source.target.add_requires.iter().map(at(place)));
+    let old_glibc = source.target.glibc.map(|_| OLD_GLIBC.to_owned());
+    let place = format!("{MANIFEST_FILE}: glibc of {}", source.name);
+    all.extend(old_glibc.iter().map(at(place)));
     all
 }
 

@@ -21,6 +21,7 @@ const TOOL_STEP: &str = include_str!("../../../derivations/nix/tool-step.sh");
 const ROOT_STEP: &str = include_str!("../../../derivations/nix/root-step.sh");
 const UNPACK_DEB: &str = include_str!("../../../derivations/nix/unpack-deb.sh");
 const UNPACK_CONDA: &str = include_str!("../../../derivations/nix/unpack-conda.sh");
+const UNPACK_WHEEL: &str = include_str!("../../../derivations/nix/unpack-whl.sh");
 /// The text in which `first-programs.nix` spells out `copy-deb-data`.
 const FIRST_PROGRAM: &str = "63z9is8wj5c18mk8s1y60iavssjmpkzl-copy-deb-data.b64";
 const UNPACK_CHANNEL: &str = "builtin:unpack-channel";
@@ -51,10 +52,11 @@ pub(super) fn nix_paths(
         root_step: source("root-step.sh", ROOT_STEP)?,
         unpack_deb: source("unpack-deb.sh", UNPACK_DEB)?,
         unpack_conda: source("unpack-conda.sh", UNPACK_CONDA)?,
+        unpack_wheel: source("unpack-whl.sh", UNPACK_WHEEL)?,
         values: BTreeMap::new(),
     };
     let graph = &plan.graph;
-    // Nix needs busybox for every step, and the tools for every conda package.
+    // Nix needs busybox for every step, and the tools for every package but Debian's.
     let first = graph.closure([graph.busybox()]).into_iter();
     for id in (first.chain(graph.closure([&plan.tools]))).chain(graph.closure(goals)) {
         if !evaluation.values.contains_key(id) && !matches!(graph[id].recipe, Recipe::Root { .. }) {
@@ -120,6 +122,7 @@ struct Evaluation<'a> {
     root_step: Value,
     unpack_deb: Value,
     unpack_conda: Value,
+    unpack_wheel: Value,
     values: BTreeMap<&'a NodeId, Value>,
 }
 
@@ -221,6 +224,7 @@ impl Evaluation<'_> {
                 let (root, script) = match format {
                     PackageFormat::Deb => (None, &self.unpack_deb),
                     PackageFormat::Conda => (Some(self.plan.tools.clone()), &self.unpack_conda),
+                    PackageFormat::Wheel => (Some(self.plan.tools.clone()), &self.unpack_wheel),
                 };
                 let run = Run {
                     root,

@@ -121,16 +121,25 @@ impl Project {
 
         let mut choices = Vec::new();
         for (name, spec) in names.iter().zip(specs) {
-            let mut choice = match spec {
+            let choice = match spec {
                 Some(spec) => project.choice_for_spec(&spec)?,
                 None => project.choice_named(name)?,
             };
-            choice.arches = adjustments.arches.clone().or(choice.arches);
-            let targets = &mut project.manifest.targets;
-            adjustments.apply(targets.get_mut(&choice.target).expect("it was just found"));
-            choices.push(choice);
+            choices.push(project.adjust(choice, adjustments));
         }
         Ok((project, choices))
+    }
+
+    /// Applies the command line to one of its choices, and to that one's target.
+    pub fn adjust(&mut self, mut choice: Choice, adjustments: &Adjustments) -> Choice {
+        choice.arches = adjustments.arches.clone().or(choice.arches);
+        let targets = &mut self.manifest.targets;
+        adjustments.apply(
+            targets
+                .get_mut(&choice.target)
+                .expect("a choice has a target"),
+        );
+        choice
     }
 
     /// The target or variant of this name.
@@ -211,7 +220,7 @@ impl Project {
     }
 
     /// Loose specs and their `../SOURCES` may lie anywhere, so their paths start from the root.
-    fn loose() -> Result<Self> {
+    pub fn loose() -> Result<Self> {
         Ok(Self {
             dir: "/".into(),
             manifest: Manifest::default(),

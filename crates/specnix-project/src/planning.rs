@@ -8,7 +8,7 @@ use miette::{Diagnostic, Result};
 use specnix_base::digest::Digest;
 use specnix_manifest::Choice;
 use specnix_plan::{Goal, Plan, units_in_order};
-use specnix_resolve::{Change, Lock, Resolver, Update};
+use specnix_resolve::{Change, Lock, Update};
 use specnix_store::SPARE_LOCKS;
 
 use super::draft_roots::DraftRoots;
@@ -116,7 +116,7 @@ impl<'a, 'e> ProjectPlanner<'a, 'e> {
     ) -> Result<Planned> {
         let ProjectEngine { project, store, .. } = self.engine;
         let manifest = &project.manifest;
-        let resolver = Resolver::new(manifest, &self.engine.fetcher, store.cache_dir("indexes")?);
+        let resolver = self.engine.resolver()?;
         let offers = Offers::open(store, &project.dir)?;
         let mut evaluator = Evaluator::new(project, self.engine.options.exact_sources, offers);
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use miette::{Diagnostic, Result};
 use specnix_gpu::ArchList;
 use specnix_plan::{TargetSpec, Unit};
-use specnix_resolve::{Asked, Presence};
+use specnix_resolve::{Asked, OLD_GLIBC, Presence};
 use specnix_spec::{Package, Requirement};
 
 use super::link::{Linker, is_dropped};
@@ -229,7 +229,7 @@ impl<'l, 'a, 'e> RootFiller<'l, 'a, 'e> {
         for (provider, name) in &unit.providers {
             self.contents.provide(provider, name);
         }
-        for asked in &unit.requirements {
+        for asked in unit.requirements.iter().filter(|it| it.text != OLD_GLIBC) {
             self.contents.require(asked.clone());
         }
         self.add_requires(unit, package)

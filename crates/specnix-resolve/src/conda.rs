@@ -1,4 +1,4 @@
-//! A conda channel, read for the packages of one CUDA release.
+//! A conda channel, and those of its packages that go with one CUDA release.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,7 +32,7 @@ const PACKAGE: &str = "package";
 pub(super) struct Channel {
     name: String,
     mirror: String,
-    omit: Vec<String>,
+    pub omit: Vec<String>,
     /// One for each of [`SUBDIRS`].
     catalogs: Vec<Catalog>,
 }
@@ -56,9 +56,12 @@ struct PackageRecord {
 }
 
 /// The packages of a channel that belong to one CUDA release.
+#[derive(Clone)]
 pub(super) struct Release {
     pub channel: Rc<Channel>,
     pub version: String,
+    /// The dependencies that are not followed.
+    pub omit: Vec<String>,
 }
 
 impl Channel {
@@ -168,8 +171,10 @@ fn after(mark: char, text: &str) -> Option<&str> {
 impl Release {
     /// Another release in the same channel.
     pub(super) fn sibling(&self, version: String) -> Self {
-        let channel = Rc::clone(&self.channel);
-        Self { channel, version }
+        Self {
+            version,
+            ..self.clone()
+        }
     }
 }
 
@@ -191,7 +196,7 @@ impl Index for Release {
             }
             // Names such as `__glibc` describe the machine, and are not packages.
             let is_followed = |Relation { name, .. }: &Relation| {
-                name != RELEASE_MARKER && !name.starts_with("__") && !channel.omit.contains(name)
+                name != RELEASE_MARKER && !name.starts_with("__") && !self.omit.contains(name)
             };
             depends.retain(is_followed);
             constrains.retain(is_followed);

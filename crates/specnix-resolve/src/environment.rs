@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use specnix_fetch::{Download, Origin, PackageFormat};
+use specnix_fetch::{Download, Origin, PYTHON_PREFIX, PackageFormat};
 use specnix_spec::Requirement;
 
 use super::closure::{Edges, Stop, closure};
 use super::debian::upstream_version;
 use super::lock::{Answer, Lock};
 use super::names::Provider;
+use super::prefixes::{Prefix, WheelSet};
 use super::{DEFAULT_BASE, Want, toolkit};
 
 /// Stands for the packages that the base marks Essential.
@@ -37,6 +38,12 @@ pub struct Environment {
     pub packages: Vec<Package>,
     /// The CUDA toolkits.
     pub toolkits: Vec<Toolkit>,
+    /// The `CPython` that was asked for by its release.
+    pub python: Option<Toolkit>,
+    /// The wheels for that, sorted by name.
+    pub wheels: Vec<Package>,
+    /// The compiler for an old C library.
+    pub old_glibc: Option<Toolkit>,
     /// Symbolic links, by their path from the root. They stand in for maintainer scripts.
     pub links: BTreeMap<String, String>,
 }
@@ -102,6 +109,9 @@ pub enum NotLocked {
         first: String,
         second: String,
     },
+    #[error("{0} and {1} are asked for in one root, which holds one Python")]
+    #[diagnostic(help("make a target for each"))]
+    TwoPythons(String, String),
 }
 
 /// The requirements of one root, with the implied ones spelled out.
@@ -225,7 +235,9 @@ impl Lock {
     ) -> Result<BTreeMap<String, BTreeSet<String>>, NotLocked> {
         let answers = self.answers(root)?;
         let references = answers.iter().flat_map(|answer| &answer.packages);
-        Ok(toolkit::by_set(&root.base, references))
+        let mut sets = toolkit::by_set(&root.base, references);
+        sets.extend(WheelSet::of(root).map(|it| (it.name.clone(), it.projects())));
+        Ok(sets)
     }
 
     /// Some packages of a set, and all that they need.
@@ -260,14 +272,25 @@ impl Lock {
             // One wheel answers to several names.
             let packages: BTreeMap<_, _> = packages.map(|it| (it.name.clone(), it)).collect();
             let packages = packages.into_values().collect();
-            match toolkit::release(&name) {
-                Some(release) => environment.toolkits.push(Toolkit {
-                    version: release.to_owned(),
-                    prefix: format!("usr/local/{name}"),
-                    name,
-                    packages,
-                }),
-                None => environment.packages = packages,
+            let below = |prefix: &str, packages| Toolkit {
+                name: name.clone(),
+                version: name.rsplit('-').next().unwrap_or_default().to_owned(),
+                prefix: prefix.to_owned(),
+                packages,
+            };
+            match Prefix::of_set(&name) {
+                Some(Prefix::Python(_)) => {
+                    if let Some(first) = environment.python.replace(below(PYTHON_PREFIX, packages))
+                    {
+                        return Err(NotLocked::TwoPythons(first.name, name));
+                    }
+                }
+                Some(Prefix::OldGlibc) => {
+                    environment.old_glibc = Some(below("usr/lib/old-glibc", packages));
+                }
+                None if WheelSet::is_name(&name) => environment.wheels = packages,
+                None if name == root.base => environment.packages = packages,
+                None => (environment.toolkits).push(below(&format!("usr/local/{name}"), packages)),
             }
         }
         environment.links = environment.alternatives();
@@ -296,7 +319,8 @@ impl Lock {
             licence: pin.licence.clone(),
             source_version: (pin.source_version.clone())
                 .unwrap_or_else(|| super::debian::without_rebuild(&pin.version).to_owned()),
-            name: wheels_project(&pin.path).map_or(name, |it| it.replace('_', "-")),
+            name: (wheels_project(&pin.path).filter(|_| set.format == PackageFormat::Conda))
+                .map_or(name, |it| it.replace('_', "-")),
         }
     }
 }
@@ -304,7 +328,8 @@ impl Lock {
 impl Package {
     /// Whether it is a wheel that stands in for a toolkit's conda packages.
     pub fn is_wheel(&self) -> bool {
-        matches!(&self.download.origin, Origin::Repository { path, .. } if wheels_project(path).is_some())
+        self.format == PackageFormat::Conda
+            && matches!(&self.download.origin, Origin::Repository { path, .. } if wheels_project(path).is_some())
     }
 }
 
@@ -323,13 +348,18 @@ impl Environment {
         Some(upstream_version(&package.version))
     }
 
-    /// The version of the C library.
+    /// The version of the C library that its compiler builds for.
     pub fn libc_version(&self) -> Option<&str> {
-        self.version_of("libc6")
+        let old = self.old_glibc.as_ref().map(|it| it.version.as_str());
+        old.or_else(|| self.version_of("libc6"))
     }
 
     /// The version of the compiler that nvcc is given: `cuda-g++` if asked for, else `gcc`.
     pub fn cuda_host_compiler_version(&self) -> Option<&str> {
+        let mut old = self.old_glibc.iter().flat_map(|it| &it.packages);
+        if let Some(compiler) = old.find(|it| it.name.starts_with("gxx_")) {
+            return Some(&compiler.version);
+        }
         let asked = self.links.get("usr/bin/cuda-g++");
         self.version_of(asked.map_or("gcc", String::as_str))
     }

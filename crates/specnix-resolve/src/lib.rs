@@ -4,8 +4,8 @@
 //! repository's index (`solver`), and writes both into a [`Lock`]. From then on
 //! [`Lock::environment`] gives any target's packages with no index and no network.
 //!
-//! A *set* is a group of pins with one version of each package: a base such as `bookworm`, or a
-//! toolkit such as `cuda-12.6`.
+//! A *set* is a group of pins with one version of each package: a base such as `bookworm`, a
+//! toolkit such as `cuda-12.6`, or one of `prefixes`.
 //!
 //! Downloading is left to `specnix-fetch`, and roots to `specnix-plan`.
 
@@ -20,6 +20,7 @@ mod index;
 mod lock;
 mod lock_update;
 mod names;
+mod prefixes;
 mod pypi;
 mod repositories;
 mod resolver;
@@ -36,6 +37,8 @@ pub use environment::{Environment, NotLocked, Package, Presence, Toolkit};
 pub use error::Error;
 pub use lock::{BUILTINS_VERSION, CommandResult, Generated, Lock, LockError};
 pub use names::{is_toolkit_requirement, is_within};
+pub use prefixes::OLD_GLIBC;
+pub use pypi::{Interpreter, Metadata, PyPi};
 pub use repositories::taking_expired_indexes;
 pub use resolver::{Asked, Resolver, Update, Want};
 pub use rocm::Rocm;

@@ -230,8 +230,12 @@ impl Lock {
     /// The licence of each package whose index should state one, by the hash of its file.
     pub fn licences(&self) -> BTreeMap<Digest, Option<&str>> {
         let sets = self.sets.values();
-        let stating = sets.filter(|set| set.format == PackageFormat::Conda);
-        let pins = stating.flat_map(|set| set.packages.values());
+        let stating = sets.filter(|set| set.format != PackageFormat::Deb);
+        // Many wheels name theirs only in a classifier.
+        let pins = stating.flat_map(|set| {
+            let pins = set.packages.values();
+            pins.filter(|pin| set.format == PackageFormat::Conda || pin.licence.is_some())
+        });
         pins.map(|pin| (pin.sha256, pin.licence.as_deref()))
             .collect()
     }

@@ -2,11 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use specnix_base::digest::Digest;
+use specnix_fetch::PackageFormat;
+
 use super::debian::Archive;
 use super::environment::Root;
 use super::index::Index;
 use super::lock::{Lock, Set};
 use super::names::{self, Bounds, Mapper, Miss};
+use super::prefixes::{self, Prefix, WheelSet};
+use super::pypi::{self, Conflict, Interpreter};
 use super::solver::{Solver, Unsolved};
 use super::unresolved::near_matches;
 use super::{Error, Resolver, Unresolved, Want, toolkit};
@@ -55,7 +60,28 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
         for (set, groups) in self.groups() {
             if toolkit::release(&set).is_some() {
                 self.lock_toolkit(&set, groups)?;
+            } else if let Some(prefix) = Prefix::of_set(&set)
+                && !self.is_solved(&set, &groups)
+            {
+                let index = self.resolver.prefix(prefix)?;
+                self.solve(
+                    &set,
+                    &mut Solver::new(&set, &index, self.kept(&set)?),
+                    groups,
+                )?;
             }
+        }
+        let sets = self
+            .lock
+            .sets
+            .values()
+            .filter(|it| it.format == PackageFormat::Wheel);
+        let pinned = sets
+            .flat_map(|it| it.packages.values())
+            .map(|it| it.sha256)
+            .collect();
+        for root in self.roots {
+            self.lock_wheels(root, &pinned)?;
         }
         if self.unresolved.is_empty() {
             return Ok(self.lock);
@@ -89,6 +115,9 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
                 let groups = Groups::from([asked]);
                 let members = if set == base {
                     solver.solve(&groups)
+                } else if let Some(prefix) = Prefix::of_set(&set) {
+                    let index = self.resolver.prefix(prefix)?;
+                    Solver::new(&set, &index, self.kept(&set)?).solve(&groups)
                 } else {
                     let index = self.resolver.toolkit(&set)?;
                     let mut solver = Solver::new(&set, &*index, self.kept(&set)?);
@@ -252,6 +281,43 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
         self.solve(set, &mut solver, groups)
     }
 
+    /// Solves a root's wheels, unless they are pinned. Any that were pinned before are preferred.
+    fn lock_wheels(&mut self, root: &Root, pinned: &BTreeSet<Digest>) -> Result<(), Error> {
+        let Some(set) = WheelSet::of(root) else {
+            return Ok(());
+        };
+        if self.is_solved(&set.name, &Groups::from([set.projects()])) {
+            return Ok(());
+        }
+        let outcome = if let [release] = set.pythons[..] {
+            let own = self.lock.sets.get(&format!("cpython-{release}"));
+            let pin = own.and_then(|it| it.packages.get("python"));
+            // Without a pin, it has been noted as unresolved.
+            let Some(python) = pin.and_then(|it| Interpreter::new(release, Some(&it.version)))
+            else {
+                return Ok(());
+            };
+            pypi::solve(&self.resolver.pypi, &python, &set.requirements, pinned)?
+        } else {
+            let reason = "it needs one Python beside it, such as `cpython(3.12)`".to_owned();
+            Err(Conflict { index: 0, reason })
+        };
+        match outcome {
+            Ok(packages) => {
+                let empty = self.resolver.empty_set(&set.name)?;
+                self.moving.remove(&set.name);
+                self.lock.sets.insert(set.name, Set { packages, ..empty });
+            }
+            Err(Conflict { index, reason }) => {
+                let entry = unresolved(&root.base, set.texts[index], "", reason);
+                if !self.unresolved.contains(&entry) {
+                    self.unresolved.push(entry);
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Solves a set. A package that cannot be had is noted and left out, so that all are found.
     fn solve(&mut self, set: &str, solver: &mut Solver, mut groups: Groups) -> Result<(), Error> {
         loop {
@@ -276,7 +342,9 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
     fn blame(&mut self, set: &str, package: &str, reason: &str) {
         for (base, answers) in &self.lock.requirements {
             let is_it = |reference: &String| match reference.split_once('/') {
-                Some((family, name)) => name == package && toolkit::is_of(set, family),
+                Some((family, name)) => {
+                    name == package && (set == family || toolkit::is_of(set, family))
+                }
                 None => reference == package && set == base,
             };
             for (text, answer) in answers {
@@ -314,6 +382,10 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
             entry.places.push("built in".to_owned());
         }
 
+        if prefixes::answer(&entry.requirement).is_some() {
+            entry.key.clear();
+            return;
+        }
         // This is only a hint: a base that cannot be read gives none, and hides no error.
         let base = self.resolver.repositories.debian(&entry.base);
         let newer = base.ok().and_then(|base| base.settings.newer.clone());

@@ -7,12 +7,16 @@ use std::rc::Rc;
 
 use specnix_fetch::{Download, Fetcher, PackageFormat};
 use specnix_manifest::{Manifest, Names, Remote};
+use specnix_store::Store;
 
 use super::debian::{Archive, Release};
 use super::environment::Root;
 use super::lock::{Builtins, Lock, Set};
 use super::lock_update::LockUpdate;
+use super::prefixes::{Prefix, PrefixIndex, WheelSet};
+use super::pypi::{self, PyPi};
 use super::repositories::Repositories;
+use super::sources::Registries;
 use super::toolkit_wheels::ToolkitIndex;
 use super::unresolved::near_matches;
 use super::{Error, Unresolved, conda, names, toolkit};
@@ -55,6 +59,7 @@ pub struct Resolver<'a> {
     pub(super) repositories: Repositories,
     fetcher: &'a Fetcher,
     cache: PathBuf,
+    pub(super) pypi: Rc<PyPi<'a>>,
     /// The bases with an index past its date, which was taken because apt here would.
     pub(super) expired: RefCell<BTreeSet<String>>,
     archives: RefCell<BTreeMap<String, Rc<Archive<'a>>>>,
@@ -65,11 +70,13 @@ pub struct Resolver<'a> {
 impl<'a> Resolver<'a> {
     /// Does no work yet. `cache` is a folder to keep indexes in.
     pub fn new(manifest: &'a Manifest, fetcher: &'a Fetcher, cache: impl Into<PathBuf>) -> Self {
+        let cache = cache.into();
         Self {
+            pypi: PyPi::new(fetcher, &cache).into(),
             names: &manifest.names,
             repositories: Repositories::new(&manifest.repositories),
             fetcher,
-            cache: cache.into(),
+            cache,
             expired: RefCell::default(),
             archives: RefCell::default(),
             channel: RefCell::default(),
@@ -145,8 +152,23 @@ impl<'a> Resolver<'a> {
         Ok(archive)
     }
 
+    /// Pins sources, and keeps what it downloads for that in `store`.
+    pub fn registries<'s>(&'s self, store: &'s Store) -> Registries<'s> {
+        Registries {
+            fetcher: self.fetcher,
+            listed: Box::new(|remote| self.listed_files(remote)),
+            pypi: &self.pypi,
+            store,
+        }
+    }
+
+    /// The Python package index.
+    pub fn pypi(&self) -> &PyPi<'a> {
+        &self.pypi
+    }
+
     /// The files among which a source is chosen, if an index lists them with their hashes.
-    pub fn listed_files(&self, remote: &Remote) -> Result<Vec<Download>, Error> {
+    fn listed_files(&self, remote: &Remote) -> Result<Vec<Download>, Error> {
         match remote {
             Remote::Debian {
                 repository,
@@ -169,20 +191,33 @@ impl<'a> Resolver<'a> {
     }
 
     pub(super) fn toolkit(&self, set: &str) -> Result<Rc<ToolkitIndex<'a>>, Error> {
+        let channel = self.channel()?;
         let release = conda::Release {
-            channel: self.channel()?,
+            omit: channel.omit.clone(),
+            channel,
             version: toolkit::release(set).unwrap_or_default().to_owned(),
         };
         let mut toolkits = self.toolkits.borrow_mut();
         let index = toolkits.entry(set.to_owned());
         Ok(Rc::clone(index.or_insert_with(|| {
-            ToolkitIndex::new(release, self.fetcher).into()
+            ToolkitIndex::new(release, Rc::clone(&self.pypi)).into()
         })))
+    }
+
+    pub(super) fn prefix<'p>(&self, prefix: Prefix<'p>) -> Result<PrefixIndex<'p>, Error> {
+        let packages = conda::Release {
+            channel: self.channel()?,
+            version: String::new(),
+            omit: prefix.omitted(),
+        };
+        Ok(PrefixIndex(prefix, packages))
     }
 
     /// A set with no pins yet, as the manifest describes it now.
     pub(super) fn empty_set(&self, name: &str) -> Result<Set, Error> {
-        let (format, repository, indexes) = if toolkit::release(name).is_some() {
+        let (format, repository, indexes) = if WheelSet::is_name(name) {
+            (PackageFormat::Wheel, pypi::REPOSITORY, "simple".to_owned())
+        } else if toolkit::release(name).is_some() || Prefix::of_set(name).is_some() {
             let mirror = self.repositories.toolkits()?.mirror();
             (PackageFormat::Conda, mirror, conda::SUBDIRS.join(", "))
         } else {

@@ -36,7 +36,8 @@ impl Lock {
     /// The packages of `built_in` that its results need to run. It has no toolkits.
     ///
     /// They are the essential ones, the shared libraries behind the requirements `linked` and
-    /// behind each -dev package, and all that the requirements `needed` stand for.
+    /// behind each -dev package, and all that the requirements `needed` stand for. Its Python and
+    /// its wheels stay too.
     pub fn run_time_part(
         &self,
         base: &str,
@@ -52,7 +53,11 @@ impl Lock {
             .filter(|name| is_library(name));
         let whole = needed.iter().map(String::as_str).chain([ESSENTIAL]);
         let whole = whole.flat_map(|text| self.answer(base, text));
-        self.part(base, built_in, libraries.chain(whole).collect())
+        Environment {
+            python: built_in.python.clone(),
+            wheels: built_in.wheels.clone(),
+            ..self.part(base, built_in, libraries.chain(whole).collect())
+        }
     }
 
     fn answer<'a>(&'a self, base: &str, text: &str) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -106,6 +111,9 @@ impl Environment {
                 Some(ours) => join(&mut ours.packages, toolkit.packages),
                 None => self.toolkits.push(toolkit),
             }
+        }
+        if self.python.is_none() {
+            (self.python, self.wheels) = (other.python, other.wheels);
         }
         for (path, target) in other.links {
             self.links.entry(path).or_insert(target);

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::prefixes::Prefix;
+
 /// The repository that toolkits come from.
 pub(super) const REPOSITORY: &str = "conda-forge";
 
@@ -25,7 +27,7 @@ pub(super) fn by_set<'a>(
     let mut floating = BTreeSet::new();
     for reference in references {
         let (set, name) = reference.split_once('/').unwrap_or((base, reference));
-        if set == base || release(set).is_some() {
+        if set == base || release(set).is_some() || Prefix::of_set(set).is_some() {
             let names = sets.entry(set.to_owned()).or_default();
             names.insert(name.to_owned());
         } else {

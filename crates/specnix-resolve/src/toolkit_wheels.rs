@@ -5,14 +5,13 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
-use std::io::{self, Cursor};
+use std::rc::Rc;
 
 use rattler_conda_types::Version;
 use regex::Regex;
-use specnix_fetch::Fetcher;
 
 use super::index::{Candidate, Index, Relation};
-use super::pypi::{self, Link};
+use super::pypi::{self, Link, PyPi};
 use super::{Error, conda};
 
 const FIRST_MAJOR: u32 = 13;
@@ -34,7 +33,7 @@ const HEADERS: (&str, &str) = ("nvidia-cuda-runtime", "nvidia-cuda-cccl");
 
 pub(super) struct ToolkitIndex<'a> {
     channel: conda::Release,
-    fetcher: &'a Fetcher,
+    pypi: Rc<PyPi<'a>>,
     listing: OnceCell<Vec<Listed>>,
     wheels: RefCell<BTreeMap<String, Option<Candidate>>>,
 }
@@ -47,10 +46,10 @@ struct Listed {
 }
 
 impl<'a> ToolkitIndex<'a> {
-    pub(super) fn new(channel: conda::Release, fetcher: &'a Fetcher) -> Self {
+    pub(super) fn new(channel: conda::Release, pypi: Rc<PyPi<'a>>) -> Self {
         Self {
             channel,
-            fetcher,
+            pypi,
             listing: OnceCell::new(),
             wheels: RefCell::default(),
         }
@@ -65,7 +64,8 @@ impl<'a> ToolkitIndex<'a> {
             let is_offered = link.within && !link.is_yanked;
             runs && is_final && is_offered && version.starts_with(&format!("{start}."))
         };
-        let files = pypi::files(self.fetcher, project)?.into_iter().filter(fits);
+        let files = self.pypi.files(project)?;
+        let files = files.iter().filter(|it| fits(it)).cloned();
         Ok(files.max_by_key(|link| link.version.parse::<Version>().ok()))
     }
 
@@ -75,11 +75,9 @@ impl<'a> ToolkitIndex<'a> {
         }
         let mut text = String::new();
         if let Some(link) = self.newest(LISTING, &self.channel.version)? {
-            text = metadata(self.fetcher.get(&link.origin())?)
-                .map_err(|cause| Error::unreadable(pypi::REPOSITORY, link.name(), cause))?;
+            text = self.pypi.wheel(&link)?.metadata.requires.join("\n");
         }
-        let line =
-            r#"(?m)^Requires-Dist: ([\w-]+)[^;\n]*[=>]=([0-9.]*[0-9])[^\n]*extra == ['"](\w+)"#;
+        let line = r#"(?m)^([\w-]+)[^;\n]*[=>]=([0-9.]*[0-9])[^\n]*extra == ['"](\w+)"#;
         let line = Regex::new(line).expect("the pattern is valid");
         let listed = line.captures_iter(&text).map(|found| {
             let [project, version, extra] = found.extract().1.map(str::to_owned);
@@ -113,7 +111,7 @@ impl<'a> ToolkitIndex<'a> {
         };
         let mut wheel = None;
         if let Some(link) = self.newest(&own.project, &own.version)? {
-            let file = self.fetcher.describe(&link.origin(), link.sha256)?;
+            let file = self.pypi.wheel(&link)?;
             wheel = Some(Candidate {
                 version: link.version,
                 build: None,
@@ -191,15 +189,4 @@ fn extra_of(package: &str) -> &str {
         .filter_map(|it| name.strip_suffix(it));
     let stem = stems.next().unwrap_or(name);
     (stem.strip_prefix("cuda-").or(stem.strip_prefix("lib"))).unwrap_or_default()
-}
-
-fn metadata(wheel: Vec<u8>) -> io::Result<String> {
-    let mut members = zip::ZipArchive::new(Cursor::new(wheel))?;
-    let is_it = |name: &[u8]| name.ends_with(b".dist-info/METADATA");
-    let index = members.file_names_raw().position(is_it);
-    let member = members.by_index(index.ok_or(io::ErrorKind::NotFound)?)?;
-    Ok(specnix_base::text::decode(specnix_base::read_at_most(
-        member,
-        1 << 20,
-    )?))
 }

@@ -18,7 +18,7 @@ pub struct Unresolved {
     pub places: Vec<String>,
     /// What is wrong, in a phrase.
     pub reason: String,
-    /// The key under `[names]` that would settle it.
+    /// The key under `[names]` that would settle it, if any would.
     pub key: String,
     /// Packages with a like name.
     pub near: Vec<String>,
@@ -37,7 +37,11 @@ impl Unresolved {
     }
 
     pub(super) fn cure(all: &[Self]) -> String {
-        let keys: BTreeSet<_> = all.iter().map(|it| key(&it.key)).collect();
+        let named = all.iter().filter(|it| !it.key.is_empty());
+        let keys: BTreeSet<_> = named.map(|it| key(&it.key)).collect();
+        if keys.is_empty() {
+            return "ask for another version, or for another Python".to_owned();
+        }
         let lines: Vec<_> = keys.into_iter().map(|it| it + " = [\"PACKAGE\"]").collect();
         format!(
             "name the packages in specnix.toml, or write [] where none is needed:\n[names]\n{}",

@@ -131,9 +131,11 @@ impl World {
         update: &str,
     ) -> Result<SourcePins, PinError> {
         let scratch = tempfile::tempdir().unwrap();
+        let fetcher = self.fetcher();
         let registries = Registries {
-            fetcher: &self.fetcher(),
-            listed: &|_| Ok(self.debian_files.clone()),
+            fetcher: &fetcher,
+            listed: Box::new(|_| Ok(self.debian_files.clone())),
+            pypi: &specnix_resolve::PyPi::new(&fetcher, scratch.path().join("cache")),
             store: &Store::open(scratch.path()).unwrap(),
         };
         let pins = old.renew(&[sources], &|name| name == update, &registries);

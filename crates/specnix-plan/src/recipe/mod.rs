@@ -90,6 +90,10 @@ pub fn build_step(
     step.call(["enter_buildroot"]);
     step.call(["classify_files"]);
     step.call(["refuse_stub_driver"]);
+    if target.glibc.is_some() {
+        step.source("old-glibc");
+        step.call(["refuse_newer_symbols"]);
+    }
     for (glob, libraries) in &target.expect.links {
         if !glob.starts_with('/') {
             return Err(Error::RelativeExpectation { glob: glob.clone() });

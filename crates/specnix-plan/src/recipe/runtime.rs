@@ -1,19 +1,20 @@
 //! The scripts that run inside a build, from `derivations/runtime`.
 
 /// The files that scripts source from `/step/runtime`.
-const LIBRARIES: [(&str, &str); 8] = embedded!("runtime":
+const LIBRARIES: [(&str, &str); 9] = embedded!("runtime":
     "checks.sh", "files.sh", "files-syntax.sh", "globs.sh",
-    "modules.sh", "section.sh", "step.sh", "tidy.sh"
+    "modules.sh", "old-glibc.sh", "section.sh", "step.sh", "tidy.sh"
 );
 
 /// The commands that macros expand to. A step gets only those that its sections name, so that a
 /// change to one rebuilds only its users.
-pub(super) const COMMANDS: [(&str, &str); 5] = [
+pub(super) const COMMANDS: [(&str, &str); 6] = [
     ("specnix-find-lang", embedded!("runtime" / "find-lang.sh")),
     ("specnix-gpgverify", embedded!("runtime" / "gpgverify.sh")),
     ("specnix-patch", embedded!("runtime" / "patch.sh")),
     ("specnix-python", embedded!("runtime" / "python.py")),
     ("specnix-unpack", embedded!("runtime" / "unpack.sh")),
+    ("specnix-wheel", embedded!("wheel" / "finish.py")),
 ];
 
 /// A library, by its name less `.sh`.

@@ -41,12 +41,12 @@ enum NixError {
 pub fn downloads_of(plan: &Plan, target: &PlannedTarget) -> Vec<NodeId> {
     let graph = &plan.graph;
     let mut needed = graph.closure([&target.view]);
-    let is_conda = |id: &&NodeId| match graph[id].recipe {
-        Recipe::Unpack { format, .. } => format == PackageFormat::Conda,
+    let needs_tools = |id: &&NodeId| match graph[id].recipe {
+        Recipe::Unpack { format, .. } => format != PackageFormat::Deb,
         _ => false,
     };
-    // Nix unpacks conda packages in the tools root.
-    if needed.iter().any(is_conda) {
+    // Nix unpacks conda packages and wheels in the tools root.
+    if needed.iter().any(needs_tools) {
         needed = graph.closure([&target.view, &plan.tools]);
     }
     needed.retain(|id| matches!(graph[id].recipe, Recipe::Download(_) | Recipe::Git(_)));

@@ -1,6 +1,7 @@
 //! What a push did.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::AddAssign;
 
 use serde::Serialize;
 
@@ -38,4 +39,18 @@ pub struct LinkedIn {
     pub file: String,
     /// The library.
     pub library: String,
+}
+
+impl AddAssign for Pushed {
+    fn add_assign(&mut self, later: Self) {
+        self.uploaded += later.uploaded;
+        self.present += later.present;
+        self.compile_steps += later.compile_steps;
+        self.bytes += later.bytes;
+        self.withheld.extend(later.withheld);
+        self.unchecked.extend(later.unchecked);
+        self.linked_in.extend(later.linked_in);
+        self.conflicts.extend(later.conflicts);
+        self.complete &= later.complete;
+    }
 }

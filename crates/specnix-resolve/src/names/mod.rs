@@ -26,7 +26,7 @@ use super::index::{Candidate, Index as _};
 use super::lock::Answer;
 use super::solver::Solver;
 use super::unresolved::near_matches;
-use super::{Error, toolkit};
+use super::{Error, prefixes, toolkit};
 
 /// Says whether a toolkit has a package.
 pub(super) type ToolkitLookup<'a> = &'a dyn Fn(&str, &str) -> Result<bool, Error>;
@@ -80,6 +80,8 @@ impl Mapper<'_, '_> {
         mapped.answer.names = entries_for(self.manifest, text);
         if let Some(terms) = self.manifest.get(text) {
             self.add_terms(text, &terms.join(" "), &Bounds::default(), &mut mapped)?;
+        } else if let Some(packages) = prefixes::answer(text) {
+            mapped.answer.packages = packages.map_err(Miss::Unmet)?;
         } else if text == ESSENTIAL {
             let own = self.settings.essential.iter().flatten();
             let all = self.archive.essential().into_iter().chain(own.cloned());

@@ -3,7 +3,7 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use specnix_fetch::{Download, Fetcher, GitCommit, GitTree, Origin};
@@ -12,7 +12,7 @@ use specnix_store::{Store, StorePath, store_name};
 
 use super::names::{last_segment, repository_name, url_file_name};
 use super::{NotPinned, PinError, Sources};
-use crate::{Change, pypi};
+use crate::{Change, PyPi, pypi};
 
 /// The pin of each remote source, by how a spec or a manifest asks for it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,7 +61,9 @@ pub struct Registries<'a> {
     /// Downloads files and commits.
     pub fetcher: &'a Fetcher,
     /// Answers from an index, with no files for a package that it does not have.
-    pub listed: &'a ListedFiles<'a>,
+    pub listed: Box<ListedFiles<'a>>,
+    /// Lists the files of Python projects.
+    pub pypi: &'a PyPi<'a>,
     /// Keeps what was downloaded to be hashed, so that a build need not download it again.
     pub store: &'a Store,
 }
@@ -145,6 +147,14 @@ impl Pin {
             Self::File(file) => file_name(file),
         }
     }
+
+    fn path(&self) -> StorePath {
+        let name = store_name(self.name());
+        match self {
+            Self::Commit(commit) => StorePath::nar(&name, &commit.tree.sha256),
+            Self::File(file) => StorePath::flat(&name, &file.sha256),
+        }
+    }
 }
 
 impl fmt::Display for Pin {
@@ -157,19 +167,19 @@ impl fmt::Display for Pin {
 }
 
 impl Registries<'_> {
+    /// Where the store has a source that is one file, after downloading it if need be.
+    pub fn file(&self, remote: &Remote) -> Result<PathBuf, PinError> {
+        Ok(self.store.real_path(&self.pin(remote)?.path()))
+    }
+
     fn pin(&self, remote: &Remote) -> Result<Pin, PinError> {
         let scratch = self.store.scratch()?;
         let place = scratch.path().join("source");
         let pin = self.look_up(remote, &place)?;
         // A signed index gives the hash with no download.
         if place.exists() {
-            let name = store_name(pin.name());
-            let path = match &pin {
-                Pin::Commit(commit) => StorePath::nar(&name, &commit.tree.sha256),
-                Pin::File(file) => StorePath::flat(&name, &file.sha256),
-            };
             specnix_store::normalise(&place)?;
-            self.store.insert(&place, &path)?;
+            self.store.insert(&place, &pin.path())?;
         }
         Ok(pin)
     }
@@ -204,7 +214,7 @@ impl Registries<'_> {
                 version,
                 file,
             } => {
-                let mut files = pypi::files(self.fetcher, project).map_err(Box::new)?;
+                let mut files = self.pypi.files(project).map_err(Box::new)?.to_vec();
                 files.retain(|it| it.version == *version);
                 let release = format!("release {version} of the Python project {project}");
                 let link = only_match(files, pypi::Link::name, file, release)?;
@@ -217,6 +227,20 @@ impl Registries<'_> {
         let file = link.name().to_owned();
         if !link.within {
             return Err(PinError::Elsewhere(file));
+        }
+        if let Some(sha256) = link.sha256
+            && let path = StorePath::flat(&store_name(&file), &sha256)
+            && self.store.contains(&path)
+        {
+            let size = fs_err::metadata(self.store.real_path(&path))
+                .map_err(specnix_store::Error::from)?
+                .len();
+            let origin = link.origin();
+            return Ok(Download {
+                origin,
+                size,
+                sha256,
+            });
         }
         let pin = self.fetcher.pin_file(&link.origin(), to)?;
         match link.sha256 {

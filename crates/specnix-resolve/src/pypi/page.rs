@@ -3,16 +3,15 @@
 use percent_encoding::percent_decode_str;
 use regex::{Captures, Regex};
 use specnix_base::digest::Digest;
-use specnix_fetch::{Fetcher, Origin};
+use specnix_fetch::Origin;
 use url::Url;
 
-use super::Error;
-
-pub(super) const REPOSITORY: &str = "pypi";
+use super::REPOSITORY;
+use crate::Error;
 
 /// A file that the page lists.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Link {
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Link {
     /// Its path from the repository's address, or from its host if it is not `within`.
     pub path: String,
     pub within: bool,
@@ -20,16 +19,17 @@ pub(super) struct Link {
     /// The release that it belongs to.
     pub version: String,
     pub is_yanked: bool,
+    /// The Pythons that it is for, as in `>=3.10`.
+    pub requires_python: Option<String>,
 }
 
-/// A project's files: none if there is no such project.
-pub(super) fn files(fetcher: &Fetcher, project: &str) -> Result<Vec<Link>, Error> {
-    let page = format!("simple/{}/", words(project).join("-"));
-    let html = match fetcher.get(&origin(&page)) {
-        Err(specnix_fetch::Error::NotFound { .. }) => return Ok(Vec::new()),
-        html => html?,
-    };
-    let html = String::from_utf8_lossy(&html);
+/// The path of a project's page.
+pub(super) fn path_of(project: &str) -> String {
+    format!("simple/{}/", words(project).join("-"))
+}
+
+pub(super) fn parse(html: &[u8], project: &str) -> Result<Vec<Link>, Error> {
+    let (html, page) = (String::from_utf8_lossy(html), path_of(project));
     if let Some(format) = major_version(&html).filter(|it| *it != "1") {
         let what = format!("{page}, which is in version {format} of the simple API,");
         return Err(Error::malformed(REPOSITORY, what));
@@ -56,13 +56,21 @@ fn words(project: &str) -> Vec<String> {
 
 fn links(html: &str, page: &str, project: &str) -> Vec<Link> {
     let anchor = pattern(r#"(?i)<a\s(?:"[^"]*"|'[^']*'|[^>"'])*"#);
-    let href = pattern(r#"(?i)\shref\s*=\s*("[^"]*"|'[^']*'|[^\s>]+)"#);
+    let [href, pythons] = ["href", "data-requires-python"]
+        .map(|name| pattern(&format!(r#"(?i)\s{name}\s*=\s*("[^"]*"|'[^']*'|[^\s>]+)"#)));
     let yanked = pattern(r"(?i)\sdata-yanked\b");
-    let escape = pattern("&(?:amp|#([0-9]+)|#[xX]([[:xdigit:]]+));");
+    let escape = pattern("&(?:amp|gt|lt|#([0-9]+)|#[xX]([[:xdigit:]]+));");
     let link = |tag: &str| {
-        let found = href.captures(tag)?;
-        let href = escape.replace_all(found[1].trim_matches(['"', '\'']), unescaped);
-        Link::parse(&href, page, project, yanked.is_match(tag))
+        let value = |attribute: &Regex| {
+            let found = attribute.captures(tag)?;
+            let text = escape.replace_all(found[1].trim_matches(['"', '\'']), unescaped);
+            Some(text.into_owned())
+        };
+        Some(Link {
+            is_yanked: yanked.is_match(tag),
+            requires_python: value(&pythons),
+            ..Link::parse(&value(&href)?, page, project)?
+        })
     };
     let tags = anchor.find_iter(html);
     tags.filter_map(|tag| link(tag.as_str())).collect()
@@ -77,11 +85,13 @@ fn version_in<'a>(file: &'a str, project: &str) -> Option<&'a str> {
     Some(&rest[..ends.into_iter().flatten().min()?])
 }
 
-/// The character that `&amp;`, `&#43;` or `&#x2B;` stands for.
+/// The character that `&gt;`, `&#43;` or `&#x2B;` stands for.
 fn unescaped(escape: &Captures<'_>) -> String {
     let code = match (escape.get(1), escape.get(2)) {
         (Some(decimal), _) => decimal.as_str().parse().ok(),
         (_, Some(hex)) => u32::from_str_radix(hex.as_str(), 16).ok(),
+        _ if &escape[0] == "&gt;" => Some('>'.into()),
+        _ if &escape[0] == "&lt;" => Some('<'.into()),
         _ => Some('&'.into()),
     };
     let plain = code.and_then(char::from_u32);
@@ -89,7 +99,7 @@ fn unescaped(escape: &Captures<'_>) -> String {
 }
 
 impl Link {
-    fn parse(href: &str, page: &str, project: &str, is_yanked: bool) -> Option<Self> {
+    fn parse(href: &str, page: &str, project: &str) -> Option<Self> {
         // The lock holds no host, so a relative link is resolved against an address with none.
         let base = Url::parse(&format!("file:///{page}")).ok()?;
         let url = base.join(href).ok()?;
@@ -102,21 +112,18 @@ impl Link {
             within: packages.is_some() || (url.scheme() == "file" && !url.has_host()),
             sha256: hash.and_then(|it| it.parse().ok()),
             version: version_in(path.rsplit('/').next()?, project)?.to_owned(),
-            is_yanked,
+            is_yanked: false,
+            requires_python: None,
         })
     }
 
-    pub(super) fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
-    pub(super) fn origin(&self) -> Origin {
-        origin(&self.path)
+    pub(crate) fn origin(&self) -> Origin {
+        Origin::in_repository(REPOSITORY, &self.path)
     }
-}
-
-fn origin(path: &str) -> Origin {
-    Origin::in_repository(REPOSITORY, path)
 }
 
 #[cfg(test)]

@@ -1,0 +1,72 @@
+//! The layers of a `CPython` with its wheels, and of the compiler for an old C library.
+
+use std::collections::BTreeMap;
+
+use specnix_resolve::{Environment, Toolkit};
+
+use super::shell::ToolStep;
+use super::{Graph, NodeId, Recipe, Run, root};
+
+const PREFIX: &str = embedded!("steps" / "prefix.sh");
+const PYTHON: &str = embedded!("python" / "layout.sh");
+const CUSTOMISED: [(&str, &str); 2] = embedded!("python": "sitecustomize.py", "sysconfigdata.py");
+const PROGRAMS: &str = embedded!("python" / "programs.sh");
+const OLD_GLIBC: &str = embedded!("old-glibc" / "layer.sh");
+const CHECK: &str = embedded!("old-glibc" / "check-symbols.sh");
+
+/// Adds an environment's Python and wheels, the topmost layer first.
+pub(super) fn python(graph: &mut Graph, environment: &Environment) -> Vec<NodeId> {
+    let Some(python) = &environment.python else {
+        return Vec::new();
+    };
+    let mut layout = merging(graph, python);
+    for (name, text) in [("layout.sh", PYTHON)].into_iter().chain(CUSTOMISED) {
+        let variable = name.split('.').next().unwrap_or(name).to_owned();
+        layout.0.inputs.insert(variable, graph.add_text(name, text));
+    }
+    layout.line(". \"$layout\"");
+
+    let wheels = environment.wheels.iter().map(|it| root::package(graph, it));
+    let wheels: Vec<_> = wheels.collect();
+    let mut programs = ToolStep::new(graph, "programs.sh", PROGRAMS);
+    programs
+        .0
+        .env
+        .insert("prefix".into(), python.prefix.clone());
+    for wheel in &wheels {
+        programs.call_on("add_programs", wheel);
+    }
+    let own = [
+        layout.add_to(graph, &python.name),
+        programs.add_to(graph, "python-programs"),
+    ];
+    own.into_iter().chain(wheels).collect()
+}
+
+/// Adds the layers that put this compiler in the place of the one in `wrapped`, the topmost first.
+pub(super) fn old_glibc(graph: &mut Graph, compiler: &Toolkit, wrapped: &[NodeId]) -> [NodeId; 2] {
+    let packages = merging(graph, compiler).add_to(graph, &compiler.name);
+    let layers = wrapped.iter().chain([&packages]).cloned().collect();
+    let check = graph.add_text("check-symbols.sh", CHECK);
+    let run = Run {
+        root: Some(graph.add("wrapped-compilers", Recipe::Root { layers })),
+        inputs: BTreeMap::from([("check-symbols".into(), check)]),
+        env: [
+            ("PATH", "/usr/bin".to_owned()),
+            ("prefix", format!("/{}", compiler.prefix)),
+        ]
+        .map(|(name, value)| (name.to_owned(), value))
+        .into(),
+        script: OLD_GLIBC.into(),
+    };
+    [graph.add("old-glibc-compiler", Recipe::Run(run)), packages]
+}
+
+fn merging(graph: &mut Graph, set: &Toolkit) -> ToolStep {
+    let mut step = ToolStep::new(graph, "prefix.sh", PREFIX);
+    step.0.env.insert("prefix".into(), set.prefix.clone());
+    for member in &set.packages {
+        step.call_on("add_package", &root::package(graph, member));
+    }
+    step
+}

@@ -1,0 +1,221 @@
+//! `specnix wheel`
+
+use std::path::{Path, PathBuf};
+
+use miette::{IntoDiagnostic, Result, miette};
+use specnix_build::Outcome;
+use specnix_manifest::{Choice, MANIFEST_FILE, Manifest};
+use specnix_project::{Planned, Project, ProjectEngine, ProjectPlanner};
+
+use super::building::{BuildArgs, Summary};
+use super::request::Request;
+use super::wheel_board::{Board, State};
+use super::wheel_matrix::{MatrixArgs, Targets};
+use super::{Context, Printer};
+
+/// Where a package holds its wheels.
+const IN_PAYLOAD: &str = "usr/share/wheels";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// NAME==VERSION on PyPI, an sdist or a folder; in a project, also a target or a source's name
+    #[expect(clippy::doc_markdown, reason = "this is help for a terminal")]
+    #[arg(required = true, value_name = "SOURCE")]
+    sources: Vec<String>,
+    /// The folder for the wheels and their index
+    #[arg(short, long, value_name = "DIR", default_value = "dist")]
+    out_dir: PathBuf,
+    /// Build nothing, and write the spec, a manifest with the matrix, a lock and a flake here
+    #[arg(long, conflicts_with_all = ["dry_run", "push", "to_nix"])]
+    init: bool,
+    #[command(flatten)]
+    matrix: MatrixArgs,
+    #[command(flatten)]
+    build: BuildArgs,
+}
+
+pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
+    let (printer, settings) = (&context.printer, &args.build.settings);
+    let here = std::env::current_dir().into_diagnostic()?;
+    let around = Project::around(&here)?;
+    let arch = settings.arch.as_ref();
+    let arches = arch.map(|it| it.resolve(printer, || Ok((Project::loose()?, Vec::new()))));
+    let (arches, mut adjustments) = (arches.transpose()?, settings.adjustments());
+
+    let is_plain = !args.init && !context.has_option("matrix");
+    let own = around.as_ref().filter(|_| is_plain);
+    let (mut engine, mut board);
+    if let Some(names) = own.and_then(|it| targets_in(&it.manifest, &args.sources)) {
+        engine = settings
+            .work
+            .engine(context, around.expect("it has those targets"))?;
+        board = Board::new(printer, names.into_iter().map(|it| (it, None)));
+        adjustments.arches = arches;
+    } else {
+        let project = around.filter(|it| args.init && it.dir == here);
+        engine = settings
+            .work
+            .engine(context, project.map_or_else(Project::loose, Ok)?)?;
+        let folder = args.init.then_some(&*here);
+        let targets = args
+            .matrix
+            .targets(printer, &engine, &args.sources, arches, folder)?;
+        board = Board::new(printer, targets.cells.clone());
+        if args.init {
+            board.require_all()?;
+            targets.write_specs(false)?;
+            let specs: Vec<_> = targets.specs.into_iter().map(|it| it.0).collect();
+            return super::init::init(context, &specs, &targets.tables);
+        }
+        adopt(&mut engine.project, &targets)?;
+    }
+
+    let mut choices = Vec::new();
+    for name in board.waiting() {
+        let choice = engine.project.choice_named(&name)?;
+        choices.push(engine.project.adjust(choice, &adjustments));
+    }
+    let Some(planned) = plan(printer, &engine, &mut choices, &mut board)? else {
+        printer
+            .json
+            .then(|| printer.data_json(&board.to_json()))
+            .transpose()?;
+        return board.require_all();
+    };
+    let mut request = Request::new(printer, engine, planned, choices);
+    let mut destination = args.build.prepare(printer, &mut request)?;
+    if args.build.dry_run {
+        super::dry_run::show(printer, &request, board.to_json())?;
+        return board.require_all();
+    }
+    check_writable(&args.out_dir)?;
+
+    // One after another, so that each finds the kernels of those before it.
+    let (mut summary, names) = (Summary::default(), board.waiting());
+    for (index, name) in names.iter().enumerate() {
+        printer.status(format_args!(
+            "wheel {} of {}: {name}",
+            index + 1,
+            names.len()
+        ));
+        request.names = vec![name.clone()];
+        if index > 0 {
+            destination = args.build.destination(printer, &mut request)?;
+        }
+        let deliver = |outcome: &Outcome| {
+            let wheels = publish(&request, outcome, &args.out_dir)?;
+            Ok(State::Built(wheels, outcome.device_compiles))
+        };
+        match args
+            .build
+            .build(printer, &request, destination.take(), &mut summary, deliver)
+        {
+            Ok(state) => board.set(name, state),
+            Err(error) => board.fail(printer, name, &error, State::Failed),
+        }
+    }
+    summary.show(printer, &request.engine, board.to_json())?;
+    board.show(printer)?;
+    board.require_all().and(summary.finish())
+}
+
+/// The targets that these names stand for, if each is a target or the source of some.
+fn targets_in(manifest: &Manifest, names: &[String]) -> Option<Vec<String>> {
+    let of = |name: &String| {
+        let is_it = |it: &Choice| {
+            let mut sources = manifest.targets[&it.target].sources.values();
+            it.name == *name || (it.arches.is_none() && sources.any(|source| source == name))
+        };
+        let found: Vec<_> = manifest.choices().filter(is_it).map(|it| it.name).collect();
+        (!found.is_empty()).then_some(found)
+    };
+    Some(names.iter().map(of).collect::<Option<Vec<_>>>()?.concat())
+}
+
+/// Gives a project that exists only in memory these targets.
+fn adopt(project: &mut Project, targets: &Targets) -> Result<()> {
+    targets.write_specs(true)?;
+    project.manifest = Manifest::parse(MANIFEST_FILE, &targets.tables)?;
+    for path in targets
+        .specs
+        .iter()
+        .map(|it| &it.0)
+        .chain(&targets.own_sources)
+    {
+        project.readable = std::mem::take(&mut project.readable).with_project(path);
+    }
+    Ok(())
+}
+
+/// Plans those of the cells that can be planned, if any can.
+fn plan(
+    printer: &Printer,
+    engine: &ProjectEngine,
+    choices: &mut Vec<Choice>,
+    board: &mut Board,
+) -> Result<Option<Planned>> {
+    let plan = |choices: &[Choice]| ProjectPlanner::new(engine).plan(choices);
+    if choices.len() > 1
+        && let Ok(planned) = plan(choices)
+    {
+        return Ok(Some(planned));
+    }
+    let mut last = None;
+    choices.retain(|choice| match plan(std::slice::from_ref(choice)) {
+        Ok(planned) => {
+            last = Some(planned);
+            true
+        }
+        Err(error) => {
+            board.fail(printer, &choice.name, &error, State::Impossible);
+            false
+        }
+    });
+    if choices.len() > 1 {
+        plan(choices).map(Some)
+    } else {
+        Ok(last)
+    }
+}
+
+/// Better to refuse now than after an hour of compiling.
+fn check_writable(folder: &Path) -> Result<()> {
+    let folder = std::path::absolute(folder).into_diagnostic()?;
+    let nearest = folder.ancestors().find(|it| it.exists()).unwrap_or(&folder);
+    if nearest.is_dir() && rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK).is_ok() {
+        return Ok(());
+    }
+    let help = "name another folder with -o";
+    Err(miette!(
+        help = help,
+        "{} is no folder that can be written",
+        nearest.display()
+    ))
+}
+
+fn publish(request: &Request, outcome: &Outcome, folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut wheels = Vec::new();
+    for payload in request.target().payloads.values() {
+        let top = request
+            .engine
+            .store
+            .real_path(&outcome.outputs[payload].path);
+        // A link would have this copy a file of the machine on the build's behalf.
+        let is_own = |path: &PathBuf| path.canonicalize().is_ok_and(|it| it.starts_with(&top));
+        let files = fs_err::read_dir(top.join(IN_PAYLOAD)).into_iter().flatten();
+        let files = files
+            .filter_map(|entry| Some(entry.ok()?.path()))
+            .filter(is_own);
+        wheels.extend(files.filter(|it| it.extension() == Some("whl".as_ref())));
+    }
+    if wheels.is_empty() {
+        let help = "`specnix build` builds other targets";
+        return Err(miette!(
+            help = help,
+            "its packages have no wheel in /{IN_PAYLOAD}"
+        ));
+    }
+    wheels.sort();
+    let copies = wheels.iter().map(|it| specnix_wheel::publish(it, folder));
+    copies.collect::<Result<_, _>>().into_diagnostic()
+}
