@@ -24,6 +24,7 @@ BuildRequires:  pypi(torch==%{torch_release}.*) pypi(numpy)
 %if %{defined cuda_release}
 %global cuda_suffix %{gsub %{cuda_release} [.] -}
 BuildRequires:  @CUDA@
+Requires:       cuda-cudart-%{cuda_suffix}
 %endif
 
 %description

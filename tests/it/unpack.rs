@@ -60,6 +60,24 @@ pub(crate) fn conda(files: &[u8], paths: &str) -> Vec<u8> {
     package.finish().unwrap().into_inner()
 }
 
+/// A zip file of these entries.
+pub(crate) fn wheel(entries: &[Entry<'_>]) -> Vec<u8> {
+    let mut wheel = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for &(kind, path, mode, text) in entries {
+        let options = zip::write::SimpleFileOptions::default().unix_permissions(mode);
+        let options = options.last_modified_time(zip::DateTime::default());
+        match kind {
+            Directory => wheel.add_directory(path, options).unwrap(),
+            Symlink => wheel.add_symlink(path, text, options).unwrap(),
+            _ => {
+                wheel.start_file(path, options).unwrap();
+                wheel.write_all(text.as_bytes()).unwrap();
+            }
+        }
+    }
+    wheel.finish().unwrap().into_inner()
+}
+
 /// One line for each file, link and empty folder that a package unpacks to.
 fn unpacked(format: PackageFormat, package: &[u8]) -> Result<Vec<String>, UnpackProblem> {
     let folder = tempfile::tempdir().unwrap();
@@ -148,6 +166,25 @@ fn a_conda_package_gives_its_files_unmoved_and_not_its_metadata() {
         unpacked(PackageFormat::Conda, &package).unwrap(),
         ["bin/nvcc 755 x"]
     );
+}
+
+#[test]
+fn a_wheel_writes_nothing_outside_its_prefix_and_nothing_twice() {
+    let problem = |names: &[&str]| {
+        let entries: Vec<_> = names
+            .iter()
+            .map(|name| (Regular, *name, 0o644, "x"))
+            .collect();
+        unpacked(PackageFormat::Wheel, &wheel(&entries)).unwrap_err()
+    };
+    for name in ["../a", "/a", "a-1.data/data/../../../b"] {
+        assert!(
+            matches!(problem(&[name]), UnpackProblem::Climbs(_)),
+            "{name}"
+        );
+    }
+    let twice = problem(&["a.py", "a-1.data/purelib/a.py"]);
+    assert!(matches!(twice, UnpackProblem::Collides(_)));
 }
 
 #[test]

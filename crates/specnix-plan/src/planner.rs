@@ -103,7 +103,10 @@ impl<'a> Planner<'a> {
         for unit in goal.units_in_view() {
             let requirements = texts(&unit.vendor_requirements());
             let environment = self.lock.environment(unit.source.base(), &requirements)?;
-            let packages = environment.toolkits.iter().flat_map(|it| &it.packages);
+            let all = || environment.toolkits.iter().flat_map(|it| &it.packages);
+            // Beside its twin for the platform, a package holds only links to that one's files.
+            let has_twin = |name: &str| all().any(|it| it.name == format!("{name}_linux-64"));
+            let packages = all().filter(|it| !has_twin(&it.name));
             vendor_packages.extend(packages.map(|it| root::package(&mut self.plan.graph, it)));
         }
         let mut built_with = BTreeSet::new();

@@ -177,6 +177,7 @@ impl Archive {
         let (names, settings) = (&self.names, &self.settings);
         format!(
             "[mirrors]\ndebian = 'file://{top}/debian'\nconda-forge = 'file://{top}/conda'\n\
+             pypi = 'file://{top}/pypi'\n\
              [names]\n'specnix(builder)' = []\n'specnix(tools)' = []\n{names}\n\
              [repositories.trixie]\nkeys = ['''{key}''']\n\
              [repositories.bookworm]\nkeys = ['''{key}''']\nessential = []\n{settings}"
@@ -186,7 +187,8 @@ impl Archive {
     /// Locks one root afresh, offline, as if this archive's addresses were a server's.
     pub(super) fn lock_offline(&self, root: &str) -> Result<Lock, Error> {
         let manifest = self.manifest();
-        let text = "debian = 'http://127.0.0.1:1'\nconda-forge = 'http://127.0.0.1:1'";
+        let text = "debian = 'http://127.0.0.1:1'\nconda-forge = 'http://127.0.0.1:1'\n\
+                    pypi = 'http://127.0.0.1:1'";
         let fetcher = Fetcher::new(Addresses::only(&toml::from_str(text).unwrap()), true);
         let resolver = Resolver::new(&manifest, &fetcher, self.path("cache"));
         resolver.lock(&Lock::default(), &wants(&[root]), &Update::None)

@@ -9,3 +9,4 @@ mod pins;
 mod project_mirrors;
 mod rich;
 mod toolkits;
+mod wheels;
