@@ -24,6 +24,9 @@ for name in ar nm ranlib; do
     ln -s "$prefix/bin/$target-gcc-$name" "/out/usr/bin/gcc-$name"
 done
 
+# conda keeps this name in a package that chooses among OpenMP libraries.
+ln -s libgomp.so "/out$prefix/lib/libgomp.so.1"
+
 # Build systems that look for these by name must not find the base's, which are newer.
 for library in "$sysroot"/usr/lib64/lib{anl,c,dl,m,pthread,resolv,rt,util}.so; do
     ln -s "$library" "/out$base_libraries/"
@@ -31,6 +34,8 @@ done
 
 # This takes the place of conda's own, which gives every program a RUNPATH.
 cat >"/out$own/specs" <<EOF
+$("$prefix/bin/$target-gcc" -dumpspecs)
+
 *cpp:
 + -idirafter /usr/include
 

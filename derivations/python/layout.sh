@@ -15,7 +15,7 @@ done
 rm -f "$library"/__pycache__/_sysconfigdata_*
 # Unpacking has put a toolkit's prefix in the place of conda's placeholder.
 for file in "$library"/_sysconfigdata_*.py "$top"/lib/pkgconfig/python*.pc "$top/bin/$name-config"; do
-    [ -L "$file" ] || [ ! -e "$file" ] || sed -i "s|/usr/local/cuda|/$prefix|g" "$file"
+    [ -L "$file" ] || [ ! -e "$file" ] || sed -i "s|/usr/local/cuda|/$prefix|g; /^Cflags:/s|/$name|/python|" "$file"
 done
 
 for program in python python3 "$name"; do

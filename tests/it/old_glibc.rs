@@ -39,7 +39,7 @@ fn modern_code_runs_on_the_old_c_library_and_its_compiles_are_cached() {
          $old/ld-linux-x86-64.so.2 --library-path $old:/usr/lib/old-glibc/lib $out/a >$out/said
          objdump -p $out/a >$out/needs"
     ));
-    assert_eq!(case.result("said"), "caught 2\n");
+    assert_eq!(case.result("said"), "caught 2");
     let needs = case.result("needs");
     assert!(
         needs.contains("GLIBCXX_3.4.22") && needs.contains("libpthread.so.0"),

@@ -60,6 +60,7 @@ fn a_matrix_in_a_manifest_rebuilds_to_the_same_wheel_in_an_audit_and_under_nix()
     project
         .run(&["audit", target, "--no-compile-cache"])
         .succeeded();
+    project.run(&["lock", "--results", target]).succeeded();
     let nix = Nix::new();
     nix.around(project.command(&["fetch", "--nix", target]))
         .succeeded();

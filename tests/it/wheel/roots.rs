@@ -44,7 +44,7 @@ fn wheels_are_installed_alike_under_both_executors() {
     let manifest = project.read("specnix.toml") + &format!("[mirrors]\npypi = '{index}'\n");
     project.write("specnix.toml", manifest);
 
-    project.run(&["lock"]).succeeded();
+    project.run(&["lock", "--results"]).succeeded();
     let report = project.build(&["a"]);
     assert_eq!(
         project.read("result/share/a/said"),
