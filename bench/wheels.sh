@@ -4,7 +4,7 @@
 #
 # usage: bench/wheels.sh SPECNIX
 #
-# SPECNIX is a release build. It needs micromamba and pip. All three run the same spec in the same
+# SPECNIX is a release build. It needs micromamba. All three run the same spec in the same
 # roots, where no path names a version, which is the best case for sccache. An empty module stands
 # in for flash_api.cpp, which is one unit in 73. Toolchains are unpacked before the clock starts.
 # shellcheck source=bench/lib.sh
@@ -19,7 +19,7 @@ store=$("$specnix" store info --json | sed 's/.*"dir":"\([^"]*\)".*/\1/')
 mkdir source
 tar -xf "$(find "$store/paths" -maxdepth 1 -name '*-flash_attn-2.8.3.post2.tar.gz')" -C source --strip-components=1
 sed -i '/"csrc\/flash_attn\/src\/flash_.*\.cu"/{/flash_fwd_hdim64_/!d}' source/setup.py
-[ "$(grep -c 'src/flash_.*\.cu"' source/setup.py)" = 4 ]
+[ "$(grep -c 'flash_attn/src/flash_.*\.cu"' source/setup.py)" = 4 ]
 echo '#include <Python.h>' >source/csrc/flash_attn/flash_api.cpp
 # This makes our cache cold.
 echo "enum { run_$SRANDOM };" >>source/csrc/flash_attn/src/flash.h
@@ -27,7 +27,7 @@ mkdir flash-attn
 mv source flash-attn
 tar -czf flash_attn-2.8.3.post2.tar.gz -C flash-attn source
 
-micromamba create -qy -p peers -c conda-forge sccache >/dev/null
+micromamba create -qy -p "$work/peers" -c conda-forge sccache >/dev/null
 peers/bin/sccache --version >&2
 
 for tool in plain sccache specnix; do

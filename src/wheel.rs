@@ -167,7 +167,13 @@ fn plan(
             true
         }
         Err(error) => {
-            board.fail(printer, &choice.name, &error, State::Impossible);
+            let is_outage = matches!(error.downcast_ref(), Some(specnix_resolve::Error::Fetch(_)));
+            let state = if is_outage {
+                State::Failed
+            } else {
+                State::Impossible
+            };
+            board.fail(printer, &choice.name, &error, state);
             false
         }
     });

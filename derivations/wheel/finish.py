@@ -103,7 +103,9 @@ def finish(options: argparse.Namespace, work: Path) -> None:
     output_of("wheel", "unpack", "--dest", work, options.wheel)
     (tree,) = work.iterdir()
     binaries = [Binary(it) for it in sorted(tree.rglob("*")) if it.is_file() and is_elf(it)]
-    if options.gpu_code and not any(it.has_gpu_code for it in binaries):
+    # Some projects ship their kernels as sources, and compile them on first use.
+    compiles_later = not binaries and any(tree.rglob("*.cu"))
+    if options.gpu_code and not compiles_later and not any(it.has_gpu_code for it in binaries):
         sys.exit(
             "error: the sources have CUDA files, and the wheel has no GPU code. Turn the project's"
             " CUDA on with --env or --config-setting, or build for the CPU with `--cuda none`"

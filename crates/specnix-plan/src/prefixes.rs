@@ -11,11 +11,21 @@ const PREFIX: &str = embedded!("steps" / "prefix.sh");
 const PYTHON: &str = embedded!("python" / "layout.sh");
 const CUSTOMISED: [(&str, &str); 2] = embedded!("python": "sitecustomize.py", "sysconfigdata.py");
 const PROGRAMS: &str = embedded!("python" / "programs.sh");
+const BYTECODE: &str = embedded!("python" / "bytecode.py");
 const OLD_GLIBC: &str = embedded!("old-glibc" / "layer.sh");
 const CHECK: &str = embedded!("old-glibc" / "check-symbols.sh");
 
+/// Every build of an extension imports these, which without bytecode takes seconds.
+const PRECOMPILED: [&str; 3] = ["numpy", "setuptools", "torch"];
+
 /// Adds an environment's Python and wheels, the topmost layer first.
-pub(super) fn python(graph: &mut Graph, environment: &Environment) -> Vec<NodeId> {
+///
+/// If there is a `base` to run that Python on, some wheels get their bytecode.
+pub(super) fn python(
+    graph: &mut Graph,
+    environment: &Environment,
+    base: Option<&[NodeId]>,
+) -> Vec<NodeId> {
     let Some(python) = &environment.python else {
         return Vec::new();
     };
@@ -36,11 +46,27 @@ pub(super) fn python(graph: &mut Graph, environment: &Environment) -> Vec<NodeId
     for wheel in &wheels {
         programs.call_on("add_programs", wheel);
     }
-    let own = [
-        layout.add_to(graph, &python.name),
-        programs.add_to(graph, "python-programs"),
-    ];
-    own.into_iter().chain(wheels).collect()
+    let layout = layout.add_to(graph, &python.name);
+    let mut layers = vec![layout.clone(), programs.add_to(graph, "python-programs")];
+    for (package, wheel) in environment.wheels.iter().zip(wheels) {
+        if let Some(base) = base.filter(|_| PRECOMPILED.contains(&&*package.name)) {
+            let root = [base, &[layout.clone(), wheel.clone()]].concat();
+            let run = Run {
+                root: Some(graph.add("one-wheel", Recipe::Root { layers: root })),
+                inputs: [(
+                    "bytecode.py".into(),
+                    graph.add_text("bytecode.py", BYTECODE),
+                )]
+                .into(),
+                env: [("PYTHONHASHSEED".into(), "0".into())].into(),
+                script: format!("/{}/bin/python3 /step/bytecode.py\n", python.prefix),
+            };
+            let name = format!("{}-bytecode", graph[&wheel].name);
+            layers.push(graph.add(&name, Recipe::Run(run)));
+        }
+        layers.push(wheel);
+    }
+    layers
 }
 
 /// Adds the layers that put this compiler in the place of the one in `wrapped`, the topmost first.

@@ -36,7 +36,7 @@ pub(super) fn for_building(
         .flat_map(|it| prefixes::old_glibc(graph, it, &layers))
         .collect();
     // Python comes last, so that the steps above are the same for every Python and every wheel.
-    let python = prefixes::python(graph, environment);
+    let python = prefixes::python(graph, environment, Some(&layers));
     layers.splice(2..2, payloads.into_iter().chain(python));
     layers.splice(1..1, above);
     graph.add(&format!("{base}-root"), Recipe::Root { layers })

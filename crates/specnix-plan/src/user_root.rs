@@ -89,7 +89,7 @@ pub(super) fn add(
         let links = root::top_layer(graph, environment);
         let toolkits = environment.toolkits.iter();
         let mut vendor: Vec<_> = toolkits.map(|it| root::toolkit(graph, it)).collect();
-        vendor.extend(prefixes::python(graph, environment));
+        vendor.extend(prefixes::python(graph, environment, None));
         let mut of_base = Vec::new();
         for package in &environment.packages {
             let layer = root::package(graph, package);

@@ -107,7 +107,10 @@ impl Package {
             .unwrap_or_default()
             .to_string_lossy();
         let names = [&*metadata.name, &file_name, "project"];
-        let name = names.iter().filter(|it| !it.is_empty()).find_map(|it| it.parse::<PackageName>().ok());
+        let name = names
+            .iter()
+            .filter(|it| !it.is_empty())
+            .find_map(|it| it.parse::<PackageName>().ok());
         metadata.name = name.map(|it| it.to_string()).unwrap_or_default();
 
         let backend = build_system

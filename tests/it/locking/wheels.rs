@@ -47,7 +47,11 @@ fn publish(archive: &Archive, description: &str) {
     );
     let (attributes, fields): (Vec<_>, Vec<_>) = parts.partition(|it| it.starts_with("data-"));
     let field = |it: &&str| {
-        let name = if it.starts_with("Requires-") { "" } else { "Requires-Dist: " };
+        let name = if it.starts_with("Requires-") {
+            ""
+        } else {
+            "Requires-Dist: "
+        };
         format!("{name}{it}\r\n")
     };
     let fields: String = fields.iter().map(field).collect();

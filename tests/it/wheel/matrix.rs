@@ -82,6 +82,7 @@ fn an_sdist_builds_however_it_was_saved() {
             .json();
         assert_eq!(report["wheels"], json!(["dist/pure-1-py3-none-any.whl"]));
     }
+    wheel(&project, "pure-1.zip --python 3.13 --init").succeeded();
     let page = project.read("dist/simple/pure/index.html");
     assert_eq!(
         page.matches("../../pure-1-py3-none-any.whl#sha256=")

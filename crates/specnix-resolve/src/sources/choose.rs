@@ -281,8 +281,11 @@ impl Slot<'_> {
         let Some(name) = self.file().map(Source::file_name) else {
             return Ok(false);
         };
-        if self.named.contains("://") || local::beside_spec(request, name)?.is_some() {
+        if self.named.contains("://") {
             return Ok(false);
+        }
+        if let Some(beside) = local::beside_spec(request, name)? {
+            return Ok(*parts == [Content::Local(beside).into()]);
         }
         Ok(match parts {
             [part] if part.take.is_empty() && part.from.is_none() && !part.content.is_tree() => {
