@@ -89,6 +89,12 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
         return board.require_all();
     }
     check_writable(&args.out_dir)?;
+    // A program that reads the paths need not know where this ran.
+    let folder = if printer.json {
+        here.join(&args.out_dir)
+    } else {
+        args.out_dir.clone()
+    };
 
     // One after another, so that each finds the kernels of those before it.
     let (mut summary, names) = (Summary::default(), board.waiting());
@@ -103,7 +109,7 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
             destination = args.build.destination(printer, &mut request)?;
         }
         let deliver = |outcome: &Outcome| {
-            let wheels = publish(&request, outcome, &args.out_dir)?;
+            let wheels = publish(&request, outcome, &folder)?;
             Ok(State::Built(wheels, outcome.device_compiles))
         };
         match args

@@ -117,7 +117,9 @@ impl Board {
             return Ok(());
         }
         let all = counted(self.0.len(), "cell");
+        let help = "the reasons are above. To patch or debug a build, `--init` writes its spec";
         Err(miette!(
+            help = help,
             "{} of {all} cannot be built: {}",
             lost.len(),
             lost.join(", ")

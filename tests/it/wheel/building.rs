@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{compiles, example, shell, wheel, with_script};
+use super::{compiles, example, shell, wheel, wheels, with_script};
 use crate::support::nix::Nix;
 
 #[test]
@@ -10,7 +10,7 @@ fn another_python_compiles_no_kernel_and_a_new_arch_only_itself() {
     let project = example();
     let report = wheel(&project, "source --python 3.11,3.13 --cuda 13.0 --arch 90").json();
     let file = |tag| format!("dist/gpu_sum-1.0+cu130-{tag}-{tag}-manylinux_2_28_x86_64.whl");
-    assert_eq!(report["wheels"], json!([file("cp311"), file("cp313")]));
+    assert_eq!(wheels(&project, &report), [file("cp311"), file("cp313")]);
     assert_eq!(compiles(&report), ["1 0 0", "0 1 0"]);
     assert_eq!(
         report["device_compiles"],
@@ -124,7 +124,7 @@ setup(name='twice', version='2.0+own', cmdclass={'build_ext': BuildExtension},
     project.write("source/twice.cu", kernel);
     let report = wheel(&project, "source --python 3.12 --torch 2.11 --arch 90").json();
     let file = "dist/twice-2.0+own.cu130torch2.11-cp312-cp312-manylinux_2_28_x86_64.whl";
-    assert_eq!(report["wheels"], json!([file]));
+    assert_eq!(wheels(&project, &report), [file]);
     assert_eq!(
         report["targets"][0]["builds"][0]["arches"],
         json!(["sm_90"])
@@ -138,4 +138,27 @@ setup(name='twice', version='2.0+own', cmdclass={'build_ext': BuildExtension},
         facts.contains("libc10_cuda.so") && !facts.contains(".libs") && !facts.contains("PATH"),
         "{facts}"
     );
+}
+
+#[test]
+fn a_teammate_gets_the_wheel_from_a_cache_with_its_provenance() {
+    let mut project = example();
+    project.run(&["cache", "keygen", "team"]).succeeded();
+    let matrix = "source --python 3.11,3.13 --cuda 13.0 --arch 90 --cache ./cache";
+    let push = "--push --results-only --key team.secret --provenance signed";
+    let report = wheel(&project, &format!("{matrix} {push} -o first")).json();
+    assert_eq!(report["push"]["complete"], true);
+    assert_eq!(project.read("signed").lines().count(), 2);
+
+    project.store = project.path("other store");
+    let key = project.read("team.public");
+    let report = wheel(&project, &format!("{matrix} --trust {}", key.trim())).json();
+    assert_eq!(compiles(&report), ["0 0 0"; 2]);
+    shell(&project, "diff -r first dist");
+    let paths = project.stored("paths");
+    assert!(
+        !paths.iter().any(|it| it.to_string_lossy().contains("gcc")),
+        "{paths:?}"
+    );
+    specnix_store::remove_tree(&project.store).unwrap();
 }

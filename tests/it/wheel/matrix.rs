@@ -1,8 +1,8 @@
 //! Sources, options, and cells that cannot be built.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{example, shell, wheel, with_script};
+use super::{example, shell, wheel, wheels, with_script};
 use crate::support::Ran;
 
 const PURE: &str = "from setuptools import setup\nsetup(name='pure', version='1', py_modules=[], description=said)";
@@ -80,7 +80,7 @@ fn an_sdist_builds_however_it_was_saved() {
         let report = project
             .run(&["wheel", "--json", file, "--python", "3.13"])
             .json();
-        assert_eq!(report["wheels"], json!(["dist/pure-1-py3-none-any.whl"]));
+        assert_eq!(wheels(&project, &report), ["dist/pure-1-py3-none-any.whl"]);
     }
     wheel(&project, "pure-1.zip --python 3.13 --init").succeeded();
     let page = project.read("dist/simple/pure/index.html");

@@ -51,3 +51,11 @@ fn shell(project: &Project, script: &str) -> String {
     bash.args(["-ec", script]).current_dir(project.dir());
     Ran::of(&mut bash).succeeded().stdout
 }
+
+/// The wheels that a report lists, by their paths from the project's folder.
+fn wheels(project: &Project, report: &Value) -> Vec<String> {
+    let folder = format!("{}/", project.dir().display());
+    let paths = report["wheels"].as_array().unwrap().iter();
+    let inner = paths.map(|it| it.as_str().unwrap().strip_prefix(&folder).unwrap());
+    inner.map(str::to_owned).collect()
+}
