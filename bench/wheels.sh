@@ -7,6 +7,7 @@
 # SPECNIX is a release build. It needs micromamba. All three run the same spec in the same
 # roots, where no path names a version, which is the best case for sccache. An empty module stands
 # in for flash_api.cpp, which is one unit in 73. Toolchains are unpacked before the clock starts.
+# Plain builds share nothing, so they run for one Python and count three times.
 # shellcheck source=bench/lib.sh
 . "$(dirname "$0")/lib.sh"
 specnix=$(realpath "${1:?usage: bench/wheels.sh SPECNIX}")
@@ -23,25 +24,22 @@ sed -i '/"csrc\/flash_attn\/src\/flash_.*\.cu"/{/flash_fwd_hdim64_/!d}' source/s
 echo '#include <Python.h>' >source/csrc/flash_attn/flash_api.cpp
 # This makes our cache cold.
 echo "enum { run_$SRANDOM };" >>source/csrc/flash_attn/src/flash.h
-mkdir flash-attn
-mv source flash-attn
-tar -czf flash_attn-2.8.3.post2.tar.gz -C flash-attn source
+tar -czf four-units.tar.gz source
 
 micromamba create -qy -p "$work/peers" -c conda-forge sccache >/dev/null
 peers/bin/sccache --version >&2
 
 for tool in plain sccache specnix; do
     mkdir "$tool"
-    ln flash_attn-*.tar.gz "$tool"
+    ln four-units.tar.gz "$tool"
     cp whole/specnix.lock "$tool"
-    "$specnix" -C "$tool" wheel -q flash_attn-*.tar.gz "${matrix[@]}" --init
+    "$specnix" -C "$tool" wheel -q four-units.tar.gz "${matrix[@]}" --init
 done
 mapfile -t cells < <(sed -n 's/^\[targets.\(.*\)\]/\1/p' specnix/specnix.toml)
 
 # A build that stops at once leaves its root ready.
 sed -i 's/^%build$/&\nexit 1/' whole/flash-attn.spec
 "$specnix" -C whole wheel flash-attn >/dev/null 2>&1 || true
-sed -i "s/^%build\$/&\n# plain/" plain/flash-attn.spec
 
 # sccache's folder goes from each cell's result to the next one's sources.
 tar -cf sccache/peers.tar peers/bin/sccache peers/lib/*.so*
@@ -58,11 +56,11 @@ END
 sed -i -e 's/^Source0:.*/&\nSource1: peers.tar\nSource2: cache.tar/' -e '/^%build$/r start' \
     -e 's|^%files$|tar -cf %{buildroot}/usr/share/cache.tar -C /build sccache\n&\n/usr/share/cache.tar|' sccache/flash-attn.spec
 
-# cells_of TOOL OPTION...: leaves each cell's CPU seconds in TOOL.times.
+# cells_of TOOL OPTION CELL...: leaves each cell's CPU seconds in TOOL.times.
 cells_of() {
     local tool=$1 cell
-    for cell in "${cells[@]}"; do
-        work=$work/$tool timed "$specnix" -C "$tool" build "$cell" -j1 "${@:2}"
+    for cell in "${@:3}"; do
+        work=$work/$tool timed "$specnix" -C "$tool" build "$cell" -j1 "$2"
         echo "$cpu" >>"$tool.times"
         echo "$tool $cell: $cpu s" >&2
         [ "$tool" != sccache ] || install -m 644 sccache/result/share/cache.tar sccache
@@ -70,10 +68,12 @@ cells_of() {
 }
 
 # At the same time, since a machine's speed drifts.
-cells_of plain --no-compile-cache &
-plain=$!
-(cells_of specnix && cells_of sccache --no-compile-cache)
-wait $plain
+cells_of plain --no-compile-cache "${cells[0]}" "${cells[3]}" &
+jobs=($!)
+cells_of sccache --no-compile-cache "${cells[@]}" &
+jobs+=($!)
+(cells_of specnix --json "${cells[@]}")
+for job in "${jobs[@]}"; do wait "$job"; done
 
 # sum TOOL FIRST LAST
 sum() {
@@ -83,5 +83,5 @@ name='Four flash-attn units'
 row "$name, one cell, CPU" 'a plain build' "$(sum specnix 1 1)" "$(sum plain 1 1)" s
 row "$name, 3 Pythons, CPU" 'itself, one cell' "$(sum specnix 1 3)" "$(sum specnix 1 1)" s
 row "$name, 3 Pythons × 2 torches, CPU" 'itself, one cell' "$(sum specnix 1 6)" "$(sum specnix 1 1)" s '≤ 1.3'
-row "$name, 3 Pythons × 2 torches, CPU" 'plain builds' "$(sum specnix 1 6)" "$(sum plain 1 6)" s
+row "$name, 3 Pythons × 2 torches, CPU" '3 × the plain builds for one Python' "$(sum specnix 1 6)" "$(sum plain 1 2 | awk '{ print 3 * $1 }')" s
 row "$name, 3 Pythons × 2 torches, CPU" sccache "$(sum specnix 1 6)" "$(sum sccache 1 6)" s

@@ -39,7 +39,7 @@ impl Board {
         for (name, state) in &board.0 {
             match state {
                 State::Impossible(why) => {
-                    printer.to_stderr(format_args!("  {name} is impossible: {why}"))
+                    printer.to_stderr(format_args!("  {name} is impossible: {why}"));
                 }
                 _ => printer.status(format_args!("  {name}")),
             }

@@ -101,10 +101,10 @@ impl MatrixArgs {
             let possible: Vec<_> = cells.iter().filter(|it| it.impossible.is_none()).collect();
             targets.tables +=
                 &generated.tables(&possible, &spec, folder.unwrap_or("/".as_ref()))?;
-            let named = cells
+            let states = cells
                 .iter()
                 .map(|it| (generated.target_of(it), it.impossible.clone()));
-            targets.cells.extend(named);
+            targets.cells.extend(states);
             targets
                 .own_sources
                 .extend(package.source.own_path().map(Path::to_owned));

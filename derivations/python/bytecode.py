@@ -6,7 +6,9 @@ import re
 import sysconfig
 from pathlib import Path
 
-UNUSED = re.compile(r"/(tests?|_dynamo|_inductor|onnx|testing/_internal|distributed/\w+)/")
+UNUSED = re.compile(
+    r"/(tests?|_dynamo|_inductor|onnx|testing/_internal|distributed/\w+)/"
+)
 
 for source in map(str, sorted(Path(sysconfig.get_path("purelib")).rglob("*.py"))):
     if not UNUSED.search(source):

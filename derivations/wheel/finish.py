@@ -51,7 +51,9 @@ class Binary:
         facts = output_of("readelf", "--dynamic", "--sections", "--wide", file)
         self.needed: list[str] = re.findall(r"\(NEEDED\).*\[(.*)\]", facts)
         paths = re.findall(r"\((?:RPATH|RUNPATH)\).*\[(.*)\]", facts)
-        self.search_path: list[str] = [folder for path in paths for folder in path.split(":")]
+        self.search_path: list[str] = [
+            folder for path in paths for folder in path.split(":")
+        ]
         self.has_gpu_code = " .nv_fatbin " in facts
 
     def search_only(self, more: list[str]) -> None:
@@ -59,7 +61,9 @@ class Binary:
         own = [it for it in self.search_path if it.startswith(("$ORIGIN", "${ORIGIN}"))]
         folders = list(dict.fromkeys(own + more))
         if folders != self.search_path:
-            change = ["--set-rpath", ":".join(folders)] if folders else ["--remove-rpath"]
+            change = (
+                ["--set-rpath", ":".join(folders)] if folders else ["--remove-rpath"]
+            )
             output_of("patchelf", *change, self.file)
 
 
@@ -68,7 +72,9 @@ def cuda_wheels(sonames: list[str], cuda: str) -> dict[str, str]:
     major, found = cuda.partition(".")[0], {}
     for soname in sonames:
         for pattern, project in CUDA_PROJECTS.items():
-            if match := re.fullmatch(rf"lib(?:{pattern})\.so\.(?P<version>\d+)", soname):
+            if match := re.fullmatch(
+                rf"lib(?:{pattern})\.so\.(?P<version>\d+)", soname
+            ):
                 # Since CUDA 13 the projects' names have no release, and they share a folder.
                 is_old = int(major) < 13
                 name = f"nvidia-{project}-cu{major}" if is_old else f"nvidia-{project}"
@@ -86,7 +92,9 @@ def restate(tree: Path, local: str, requirements: list[str]) -> None:
     addition = local and ("." if "+" in lines[at] else "+") + local
     lines[at] = lines[at].rstrip() + addition
     lines += [f"Requires-Dist: {it}" for it in requirements]
-    (info / "METADATA").write_bytes("\n".join(lines).encode() + (gap or b"\n") + description)
+    (info / "METADATA").write_bytes(
+        "\n".join(lines).encode() + (gap or b"\n") + description
+    )
     for folder in (info, info.with_suffix(".data")):
         if folder.exists():
             folder.rename(tree / f"{folder.stem}{addition}{folder.suffix}")
@@ -102,10 +110,16 @@ def outside(sonames: set[str]) -> list[str]:
 def finish(options: argparse.Namespace, work: Path) -> None:
     output_of("wheel", "unpack", "--dest", work, options.wheel)
     (tree,) = work.iterdir()
-    binaries = [Binary(it) for it in sorted(tree.rglob("*")) if it.is_file() and is_elf(it)]
+    binaries = [
+        Binary(it) for it in sorted(tree.rglob("*")) if it.is_file() and is_elf(it)
+    ]
     # Some projects ship their kernels as sources, and compile them on first use.
     compiles_later = not binaries and any(tree.rglob("*.cu"))
-    if options.gpu_code and not compiles_later and not any(it.has_gpu_code for it in binaries):
+    if (
+        options.gpu_code
+        and not compiles_later
+        and not any(it.has_gpu_code for it in binaries)
+    ):
         sys.exit(
             "error: the sources have CUDA files, and the wheel has no GPU code. Turn the project's"
             " CUDA on with --env or --config-setting, or build for the CPU with `--cuda none`"
@@ -120,7 +134,11 @@ def finish(options: argparse.Namespace, work: Path) -> None:
         up = [os.path.relpath(tree / it, binary.file.parent) for it in folders]
         binary.search_only([f"$ORIGIN/{it}" for it in up])
     local = f"cu{options.cuda.replace('.', '')}" if options.cuda else ""
-    restate(tree, local + (f"torch{options.torch}" if options.torch else ""), sorted(requirements))
+    restate(
+        tree,
+        local + (f"torch{options.torch}" if options.torch else ""),
+        sorted(requirements),
+    )
 
     output_of("wheel", "pack", "--dest-dir", work, tree)
     (packed,) = work.glob("*.whl")
@@ -129,7 +147,15 @@ def finish(options: argparse.Namespace, work: Path) -> None:
         shutil.copy(packed, options.folder)
         return
     left_out = outside({soname for it in binaries for soname in it.needed})
-    command = ["auditwheel", "repair", "--plat", PLATFORM, "--only-plat", "-w", options.folder]
+    command = [
+        "auditwheel",
+        "repair",
+        "--plat",
+        PLATFORM,
+        "--only-plat",
+        "-w",
+        options.folder,
+    ]
     command += [f"--exclude={it}" for it in left_out]
     variables = {**os.environ, "LD_LIBRARY_PATH": COMPILER_LIBRARIES}
     sys.exit(subprocess.run([*command, packed], check=False, env=variables).returncode)

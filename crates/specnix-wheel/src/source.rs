@@ -95,7 +95,8 @@ impl Source {
         };
         for entry in tar::Archive::new(decompress(&ending, file)?).entries()? {
             let mut entry = entry?;
-            below_top(&entry.path()?.into_owned(), &mut entry)?;
+            let name = entry.path()?.into_owned();
+            below_top(&name, &mut entry)?;
         }
         Ok(())
     }

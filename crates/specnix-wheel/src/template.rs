@@ -217,13 +217,11 @@ fn spec(package: &Package, options: &BuildOptions) -> Result<String, Error> {
             .map(|Variable(name, value)| export(name, value)),
     );
 
-    let mut settings = String::new();
-    for setting in rules().flat_map(|it| &it.settings) {
-        settings += &format!(" -C{}", setting.replace("@BUILD@", "%{work}/build"));
-    }
-    for setting in &options.settings {
-        settings += &format!(" -C{}", word(setting)?);
-    }
+    let built_in = rules().flat_map(|it| &it.settings);
+    let built_in = built_in.map(|it| Ok(it.replace("@BUILD@", "%{work}/build")));
+    let settings = built_in.chain(options.settings.iter().map(|it| word(it)));
+    let settings = settings.map(|it| Ok(format!(" -C{}", it?)));
+    let settings = settings.collect::<Result<String, Error>>()?;
 
     let has_libraries = package.uses_torch || package.cuda.names_libraries;
     let cuda = COMPILER

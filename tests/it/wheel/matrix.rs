@@ -7,7 +7,7 @@ use crate::support::Ran;
 
 const PURE: &str = "from setuptools import setup\nsetup(name='pure', version='1', py_modules=[], description=said)";
 
-fn states(ran: Ran) -> Vec<String> {
+fn states(ran: &Ran) -> Vec<String> {
     let report: Value = serde_json::from_str(&ran.stdout).unwrap();
     let cells = report["cells"].as_array().unwrap().iter();
     cells
@@ -34,7 +34,7 @@ fn impossible_cells_are_named_before_any_large_download() {
         "sm_70",
         "6 of 6 cells cannot be built",
     ]);
-    assert_eq!(states(ran), ["impossible"; 6]);
+    assert_eq!(states(&ran), ["impossible"; 6]);
     assert_eq!(project.stored("paths").len(), 0);
     assert!(!project.path("dist").exists());
 }
@@ -56,7 +56,7 @@ fn a_failed_cell_stops_no_other_and_text_stays_text() {
         &variable,
     ]);
     let ran = ran.failed_with(&["not this one", "1 of 2 cells cannot be built: source-py311"]);
-    assert_eq!(states(ran), ["failed", "built"]);
+    assert_eq!(states(&ran), ["failed", "built"]);
     let metadata = shell(
         &project,
         "python3 -m zipfile -e dist/pure-1-py3-none-any.whl w; cat w/*/METADATA",
