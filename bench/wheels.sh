@@ -41,6 +41,9 @@ mapfile -t cells < <(sed -n 's/^\[targets.\(.*\)\]/\1/p' specnix/specnix.toml)
 sed -i 's/^%build$/&\nexit 1/' whole/flash-attn.spec
 "$specnix" -C whole wheel flash-attn >/dev/null 2>&1 || true
 
+# With the same text, one of two builds would take the other's result.
+sed -i 's/^%build$/&\n# plain/' plain/flash-attn.spec
+
 # sccache's folder goes from each cell's result to the next one's sources.
 tar -cf sccache/peers.tar peers/bin/sccache peers/lib/*.so*
 tar -cf sccache/cache.tar -T /dev/null
