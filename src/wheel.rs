@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use miette::{IntoDiagnostic, Result, miette};
 use specnix_build::Outcome;
 use specnix_manifest::{Choice, MANIFEST_FILE, Manifest};
-use specnix_project::{Planned, Project, ProjectEngine, ProjectPlanner};
+use specnix_project::{Adjustments, Planned, Project, ProjectEngine, ProjectPlanner};
 
 use super::building::{BuildArgs, Summary};
 use super::request::Request;
@@ -37,49 +37,58 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
     let (printer, settings) = (&context.printer, &args.build.settings);
     let here = std::env::current_dir().into_diagnostic()?;
-    let around = Project::around(&here)?;
     let arch = settings.arch.as_ref();
     let arches = arch.map(|it| it.resolve(printer, || Ok((Project::loose()?, Vec::new()))));
     let (arches, mut adjustments) = (arches.transpose()?, settings.adjustments());
-
-    let is_plain = !args.init && !context.has_option("matrix");
-    let own = around.as_ref().filter(|_| is_plain);
-    let (mut engine, mut board);
-    if let Some(names) = own.and_then(|it| targets_in(&it.manifest, &args.sources)) {
-        engine = settings
-            .work
-            .engine(context, around.expect("it has those targets"))?;
-        board = Board::new(printer, names.into_iter().map(|it| (it, None)));
-        adjustments.arches = arches;
-    } else {
-        let project = around.filter(|it| args.init && it.dir == here);
-        engine = settings
-            .work
-            .engine(context, project.map_or_else(Project::loose, Ok)?)?;
-        let folder = args.init.then_some(&*here);
-        let targets = args
-            .matrix
-            .targets(printer, &engine, &args.sources, arches, folder)?;
-        board = Board::new(printer, targets.cells.clone());
-        if args.init {
-            board.require_all()?;
-            targets.write_specs(false)?;
-            let specs: Vec<_> = targets.specs.into_iter().map(|it| it.0).collect();
-            return super::init::init(context, &specs, &targets.tables);
-        }
-        adopt(&mut engine.project, &targets)?;
+    let open = |project| settings.work.engine(context, project);
+    let around = Project::around(&here)?;
+    if args.init {
+        let engine = open(
+            around
+                .filter(|it| it.dir == here)
+                .map_or_else(Project::loose, Ok)?,
+        )?;
+        let targets =
+            (args.matrix).targets(printer, &engine, &args.sources, arches, Some(&here))?;
+        Board::new(printer, targets.cells.clone()).require_all()?;
+        return super::init::init(context, &targets.write_specs(false)?, &targets.tables);
     }
 
+    let around = around.filter(|_| !context.has_option("matrix"));
+    let own = around.and_then(|it| Some((targets_in(&it.manifest, &args.sources)?, it)));
+    if let Some((names, project)) = own {
+        adjustments.arches = arches;
+        let board = Board::new(printer, names.into_iter().map(|it| (it, None)));
+        return build(args, printer, open(project)?, board, &adjustments);
+    }
+    let mut engine = open(Project::loose()?)?;
+    let targets = (args.matrix).targets(printer, &engine, &args.sources, arches, None)?;
+    adopt(&mut engine.project, &targets)?;
+    build(
+        args,
+        printer,
+        engine,
+        Board::new(printer, targets.cells),
+        &adjustments,
+    )
+}
+
+fn build(
+    args: &Args,
+    printer: &Printer,
+    mut engine: ProjectEngine,
+    mut board: Board,
+    adjustments: &Adjustments,
+) -> Result<()> {
     let mut choices = Vec::new();
     for name in board.waiting() {
         let choice = engine.project.choice_named(&name)?;
-        choices.push(engine.project.adjust(choice, &adjustments));
+        choices.push(engine.project.adjust(choice, adjustments));
     }
     let Some(planned) = plan(printer, &engine, &mut choices, &mut board)? else {
-        printer
-            .json
-            .then(|| printer.data_json(&board.to_json()))
-            .transpose()?;
+        if printer.json {
+            printer.data_json(&board.to_json())?;
+        }
         return board.require_all();
     };
     let mut request = Request::new(printer, engine, planned, choices);
@@ -91,7 +100,7 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
     check_writable(&args.out_dir)?;
     // A program that reads the paths need not know where this ran.
     let folder = if printer.json {
-        here.join(&args.out_dir)
+        std::path::absolute(&args.out_dir).into_diagnostic()?
     } else {
         args.out_dir.clone()
     };
@@ -140,14 +149,9 @@ fn targets_in(manifest: &Manifest, names: &[String]) -> Option<Vec<String>> {
 
 /// Gives a project that exists only in memory these targets.
 fn adopt(project: &mut Project, targets: &Targets) -> Result<()> {
-    targets.write_specs(true)?;
+    let specs = targets.write_specs(true)?;
     project.manifest = Manifest::parse(MANIFEST_FILE, &targets.tables)?;
-    for path in targets
-        .specs
-        .iter()
-        .map(|it| &it.0)
-        .chain(&targets.own_sources)
-    {
+    for path in specs.iter().chain(&targets.own_sources) {
         project.readable = std::mem::take(&mut project.readable).with_project(path);
     }
     Ok(())

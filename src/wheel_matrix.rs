@@ -45,7 +45,7 @@ pub(crate) struct MatrixArgs {
 #[derive(Default)]
 pub(crate) struct Targets {
     /// Each spec's place and text.
-    pub(crate) specs: Vec<(PathBuf, String)>,
+    specs: Vec<(PathBuf, String)>,
     pub(crate) tables: String,
     /// The user's own sdists and folders.
     pub(crate) own_sources: Vec<PathBuf>,
@@ -116,8 +116,8 @@ impl MatrixArgs {
 }
 
 impl Targets {
-    /// Writes the specs. A file with another text is the user's, and stays.
-    pub(crate) fn write_specs(&self, is_in_store: bool) -> Result<()> {
+    /// Writes the specs, and returns their places. A file with another text is the user's, and stays.
+    pub(crate) fn write_specs(&self, is_in_store: bool) -> Result<Vec<PathBuf>> {
         for (place, text) in &self.specs {
             match fs_err::read(place) {
                 Ok(old) if old == text.as_bytes() => {}
@@ -128,7 +128,7 @@ impl Targets {
                 _ => draft::write(place, text).into_diagnostic()?,
             }
         }
-        Ok(())
+        Ok(self.specs.iter().map(|it| it.0.clone()).collect())
     }
 }
 
