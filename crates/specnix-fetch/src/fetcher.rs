@@ -119,8 +119,9 @@ impl Fetcher {
 
     /// Opens a file that no hash vouches for, to read parts of it.
     pub fn open(&self, origin: &Origin) -> Result<Box<dyn Seekable + '_>, Error> {
-        let mut given_up = Vec::new();
-        for address in self.candidates(origin)? {
+        let mut open = self.candidates(origin)?;
+        let mut given_up = self.unfit_to_pin(origin, &mut open);
+        for address in open {
             let transport = &self.transport;
             match transport.persist(|| ranges::open(transport, &address)) {
                 Ok(file) => return Ok(file),
@@ -191,12 +192,8 @@ impl Fetcher {
     ) -> Result<(W, Download), Error> {
         let mut open = self.candidates(order.origin)?;
         let mut given_up = Vec::new();
-        if let (Origin::Repository { repository, path }, LONGEST_SOURCE) =
-            (order.origin, order.longest)
-        {
-            let refused = open.extract_if(.., |it| !self.addresses.may_pin(repository, path, it));
-            let why = "a folder that a project names gives a new pin only as its one address, and through no link";
-            given_up.extend(refused.map(|it| (it, Failure::Unreadable(io::Error::other(why)))));
+        if order.longest == LONGEST_SOURCE {
+            given_up = self.unfit_to_pin(order.origin, &mut open);
         }
         // Every address has a try before any has its next, so that one that is down costs no pause.
         for round in 1.. {
@@ -218,6 +215,18 @@ impl Fetcher {
             std::thread::sleep(pause);
         }
         Err(Error::after(order.origin, given_up))
+    }
+
+    /// Takes out the addresses that may not give a file which no hash vouches for.
+    fn unfit_to_pin(&self, origin: &Origin, open: &mut Vec<Address>) -> Vec<(Address, Failure)> {
+        let Origin::Repository { repository, path } = origin else {
+            return Vec::new();
+        };
+        let unfit = open.extract_if(.., |it| !self.addresses.may_pin(repository, path, it));
+        let why = "a folder that a project names gives a new pin only as its one address, and through no link";
+        unfit
+            .map(|it| (it, Failure::Unreadable(io::Error::other(why))))
+            .collect()
     }
 
     fn candidates(&self, origin: &Origin) -> Result<Vec<Address>, Error> {

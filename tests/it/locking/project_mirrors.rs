@@ -36,11 +36,8 @@ fn a_projects_folder_mirror_gives_no_file_from_outside_it() {
         let project =
             archive.project(&[("a", &small_spec("a", "Source0: x-1.tar.gz", "touch file"))]);
         let source = "sources = { Source0 = 'x' }\n[sources.x]\npypi = 'x'\nversion = '1'\nfile = 'x-1.tar.gz'";
-        project.edit(
-            "specnix.toml",
-            "[mirrors]",
-            &format!("{source}\n[mirrors]\npypi = [{addresses}]"),
-        );
+        project.edit("specnix.toml", "[mirrors]", &format!("{source}\n[mirrors]"));
+        project.edit("specnix.toml", &index, &format!("[{addresses}]"));
         project.run(&["lock"])
     };
     lock(&format!("{home}, {index}")).failed_with(&["its one address"]);
@@ -50,4 +47,21 @@ fn a_projects_folder_mirror_gives_no_file_from_outside_it() {
     fs_err::remove_file(archive.path("pypi/packages")).unwrap();
     archive.write("pypi/packages/x-1.tar.gz", b"public");
     lock(&index).succeeded();
+}
+
+#[test]
+fn nor_does_it_give_a_wheels_metadata_through_a_link() {
+    let archive = Archive::with(&[]);
+    archive.publish_conda(&["python 3.13.1 h0_0_cp313"]);
+    let file = "packages/x-1-py3-none-any.whl";
+    archive.write(
+        "pypi/simple/x/index.html",
+        format!("<a href='../../{file}'>").as_bytes(),
+    );
+    archive.write(&format!("home/{file}"), b"private");
+    std::os::unix::fs::symlink(archive.path("home/packages"), archive.path("pypi/packages"))
+        .unwrap();
+    let spec = small_spec("a", "BuildRequires: cpython(3.13) pypi(x)", "touch file");
+    let locked = archive.project(&[("a", &spec)]).run(&["lock"]);
+    locked.failed_with(&["through no link"]);
 }
