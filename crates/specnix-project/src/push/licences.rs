@@ -197,6 +197,10 @@ mod tests {
         assert!(is_withheld("pool/non-free/n/a.deb", None));
         assert!(!is_withheld("pool/main/n/a.deb", None));
         assert!(is_withheld("a/nvidia_cublas_cu12-1-py3-none-any.whl", None));
+        assert!(is_withheld(
+            "a/nvidia_cublas-13-py3-none-manylinux_2_27_x86_64.whl",
+            None
+        ));
         assert!(!is_withheld("a/nvidia_cutlass-3-py3-none-any.whl", None));
     }
 
