@@ -52,7 +52,7 @@ pub(crate) struct Summary {
     built: usize,
     reused: usize,
     downloaded: usize,
-    pub(crate) device_compiles: DeviceCompiles,
+    device_compiles: DeviceCompiles,
     from_cache: FromCache,
     pushed: Option<Pushed>,
     pub(crate) statements: Vec<SignedStatement>,

@@ -86,6 +86,17 @@ impl Target {
     pub fn name_for(text: &str) -> String {
         text.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-")
     }
+
+    /// That name, with `-2`, `-3`… after it while it is taken.
+    pub fn free_name_for(text: &str, is_taken: impl Fn(&str) -> bool) -> String {
+        let stem = Self::name_for(text);
+        let (mut name, mut copies) = (stem.clone(), 1);
+        while is_taken(&name) {
+            copies += 1;
+            name = format!("{stem}-{copies}");
+        }
+        name
+    }
 }
 
 /// Something to build: a target, maybe for other architectures than its own.

@@ -7,7 +7,7 @@ use specnix_resolve::{Environment, Toolkit};
 use super::shell::ToolStep;
 use super::{Graph, NodeId, Recipe, Run, root};
 
-const PREFIX: &str = embedded!("steps" / "prefix.sh");
+const PREFIX: (&str, &str) = ("prefix.sh", embedded!("steps" / "prefix.sh"));
 const PYTHON: &str = embedded!("python" / "layout.sh");
 const CUSTOMISED: [(&str, &str); 2] = embedded!("python": "sitecustomize.py", "sysconfigdata.py");
 const PROGRAMS: &str = embedded!("python" / "programs.sh");
@@ -29,7 +29,7 @@ pub(super) fn python(
     let Some(python) = &environment.python else {
         return Vec::new();
     };
-    let mut layout = merging(graph, python);
+    let mut layout = root::merging(graph, PREFIX, python);
     for (name, text) in [("layout.sh", PYTHON)].into_iter().chain(CUSTOMISED) {
         let variable = name.split('.').next().unwrap_or(name).to_owned();
         layout.0.inputs.insert(variable, graph.add_text(name, text));
@@ -71,7 +71,7 @@ pub(super) fn python(
 
 /// Adds the layers that put this compiler in the place of the one in `wrapped`, the topmost first.
 pub(super) fn old_glibc(graph: &mut Graph, compiler: &Toolkit, wrapped: &[NodeId]) -> [NodeId; 2] {
-    let packages = merging(graph, compiler).add_to(graph, &compiler.name);
+    let packages = root::merging(graph, PREFIX, compiler).add_to(graph, &compiler.name);
     let layers = wrapped.iter().chain([&packages]).cloned().collect();
     let check = graph.add_text("check-symbols.sh", CHECK);
     let run = Run {
@@ -86,13 +86,4 @@ pub(super) fn old_glibc(graph: &mut Graph, compiler: &Toolkit, wrapped: &[NodeId
         script: OLD_GLIBC.into(),
     };
     [graph.add("old-glibc-compiler", Recipe::Run(run)), packages]
-}
-
-fn merging(graph: &mut Graph, set: &Toolkit) -> ToolStep {
-    let mut step = ToolStep::new(graph, "prefix.sh", PREFIX);
-    step.0.env.insert("prefix".into(), set.prefix.clone());
-    for member in &set.packages {
-        step.call_on("add_package", &root::package(graph, member));
-    }
-    step
 }

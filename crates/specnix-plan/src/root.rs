@@ -80,11 +80,17 @@ pub(super) fn top_layer(graph: &mut Graph, environment: &Environment) -> NodeId 
 }
 
 pub(super) fn toolkit(graph: &mut Graph, toolkit: &Toolkit) -> NodeId {
-    let mut step = ToolStep::new(graph, "toolkit.sh", TOOLKIT);
-    step.0.env.insert("prefix".into(), toolkit.prefix.clone());
-    for member in &toolkit.packages {
-        step.call_on("add_package", &package(graph, member));
-    }
+    let mut step = merging(graph, ("toolkit.sh", TOOLKIT), toolkit);
     step.line("finish");
     step.add_to(graph, &toolkit.name)
+}
+
+/// A step that passes each package of a set to a library's `add_package`.
+pub(super) fn merging(graph: &mut Graph, (name, library): (&str, &str), set: &Toolkit) -> ToolStep {
+    let mut step = ToolStep::new(graph, name, library);
+    step.0.env.insert("prefix".into(), set.prefix.clone());
+    for member in &set.packages {
+        step.call_on("add_package", &package(graph, member));
+    }
+    step
 }

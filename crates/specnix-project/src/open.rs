@@ -190,13 +190,8 @@ impl Project {
 
     /// Adds a target for the spec at this canonical path, named after its file.
     pub(super) fn add_spec(&mut self, spec: &Path) -> String {
-        let stem = Target::name_for(&spec.file_stem().unwrap_or_default().to_string_lossy());
-        let mut name = stem.clone();
-        let mut copies = 1;
-        while self.manifest.targets.contains_key(&name) {
-            copies += 1;
-            name = format!("{stem}-{copies}");
-        }
+        let stem = spec.file_stem().unwrap_or_default().to_string_lossy();
+        let name = Target::free_name_for(&stem, |it| self.manifest.targets.contains_key(it));
         let path = spec.strip_prefix(&self.dir).unwrap_or(spec);
         let target = Target {
             spec: path.display().to_string(),

@@ -272,10 +272,7 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
         let mut solver = Solver::new(set, &*index, self.kept(set)?);
         for (base, text, (name, bounds)) in bounds {
             if let Some(reason) = hold_to(set, &mut solver, &name, &bounds)? {
-                let entry = unresolved(base, text, text, reason);
-                if !self.unresolved.contains(&entry) {
-                    self.unresolved.push(entry);
-                }
+                self.note_once(unresolved(base, text, text, reason));
             }
         }
         self.solve(set, &mut solver, groups)
@@ -309,13 +306,17 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
                 self.lock.sets.insert(set.name, Set { packages, ..empty });
             }
             Err(Conflict { index, reason }) => {
-                let entry = unresolved(&root.base, set.texts[index], "", reason);
-                if !self.unresolved.contains(&entry) {
-                    self.unresolved.push(entry);
-                }
+                self.note_once(unresolved(&root.base, set.texts[index], "", reason));
             }
         }
         Ok(())
+    }
+
+    /// Several roots may have one fault.
+    fn note_once(&mut self, entry: Unresolved) {
+        if !self.unresolved.contains(&entry) {
+            self.unresolved.push(entry);
+        }
     }
 
     /// Solves a set. A package that cannot be had is noted and left out, so that all are found.

@@ -88,12 +88,8 @@ impl<'a> Generated<'a> {
         options: &'a BuildOptions,
         is_taken: impl Fn(&str) -> bool,
     ) -> Result<Self, Error> {
-        let own = Target::name_for(package.name());
-        let mut names = std::iter::once(own.clone()).chain((2..).map(|it| format!("{own}-{it}")));
         Ok(Self {
-            name: names
-                .find(|it| !is_taken(it))
-                .expect("the names have no end"),
+            name: Target::free_name_for(package.name(), is_taken),
             spec: spec(package, options)?,
             package,
             options,

@@ -5,6 +5,7 @@ mod metadata;
 mod page;
 mod solver;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Seek as _};
 use std::path::PathBuf;
@@ -56,7 +57,7 @@ impl<'a> PyPi<'a> {
             let mut endings = [".tar.gz", ".zip"].iter();
             endings
                 .position(|it| link.name().ends_with(it))
-                .map(|it| !it)
+                .map(Reverse)
         };
         let files = self.ranked(wanted.name.as_ref(), is_sdist)?;
         let found = solver::admitted(&files, &[wanted]).next();
@@ -71,7 +72,7 @@ impl<'a> PyPi<'a> {
         wanted: &pep508_rs::Requirement,
         python: &Interpreter,
     ) -> Result<impl Iterator<Item = Result<Metadata, Error>>, Error> {
-        let files = self.ranked(wanted.name.as_ref(), |link| python.rank(link))?;
+        let files = self.wheels(wanted.name.as_ref(), python)?;
         let mut found: Vec<_> = solver::admitted(&files, &[wanted]).cloned().collect();
         found.dedup_by(|later, earlier| later.0 == earlier.0);
         Ok((found.into_iter()).map(|(_, link)| Ok(self.wheel(&link)?.metadata)))
@@ -91,7 +92,6 @@ impl<'a> PyPi<'a> {
             }
             html => html?,
         };
-        draft::make_folder(&self.cache)?;
         draft::write_unsynced(&kept, &html)?;
         let links = Arc::new(page::parse(&html, project)?);
         lock(&self.pages).insert(page, Arc::clone(&links));
@@ -122,6 +122,11 @@ impl<'a> PyPi<'a> {
             draft::write_unsynced(&kept, serde_json::to_vec(&wheel).map_err(io::Error::from)?)?;
         }
         Ok(wheel)
+    }
+
+    /// The wheels that a Python can use, best first.
+    fn wheels(&self, project: &str, python: &Interpreter) -> Result<Vec<(Version, Link)>, Error> {
+        self.ranked(project, |link| python.rank(link))
     }
 
     /// The files that `rank` takes, by version and then by rank, highest first.

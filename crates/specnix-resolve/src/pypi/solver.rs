@@ -188,14 +188,10 @@ impl Solver<'_> {
         Ok(needs)
     }
 
-    fn wheels(&self, project: &str) -> Result<Vec<(Version, Link)>, Error> {
-        self.pypi.ranked(project, |link| self.python.rank(link))
-    }
-
     /// The best wheel for some needs of one project.
     fn best(&self, needs: &[Need]) -> Result<Option<(Version, Link)>, Error> {
         let project = needs[0].project();
-        let mut files = self.wheels(project)?;
+        let mut files = self.pypi.wheels(project, self.python)?;
         files.retain(|(version, _)| !self.struck.contains(&(project.to_owned(), version.clone())));
         let requirements: Vec<_> = needs.iter().map(|it| &*it.requirement).collect();
         let pinned = files.iter().find(|(version, link)| {
@@ -217,7 +213,7 @@ impl Solver<'_> {
         });
         let wanted = wanted.collect::<BTreeSet<_>>().into_iter();
         let wanted = wanted.collect::<Vec<_>>().join(" and ");
-        let reason = match &self.wheels(project)?[..] {
+        let reason = match &self.pypi.wheels(project, self.python)?[..] {
             [] if self.pypi.files(project)?.is_empty() => {
                 format!("the index has no project for {wanted}")
             }
@@ -274,7 +270,7 @@ fn admits(requirement: &Requirement, version: &Version) -> bool {
 
 /// Each is a few requests, which mostly wait.
 fn side_by_side<I: Sync, T: Send>(
-    items: impl IntoIterator<Item = I, IntoIter: ExactSizeIterator>,
+    items: impl IntoIterator<Item = I>,
     work: impl Fn(&I) -> Result<T, Error> + Sync,
 ) -> Result<Vec<T>, Error> {
     const AT_ONCE: usize = 16;
