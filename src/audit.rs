@@ -33,6 +33,9 @@ pub(crate) struct Args {
     /// Draw the units that this number drew before [default: a random one]
     #[arg(long, requires = "sample", value_name = "NUMBER")]
     seed: Option<u64>,
+    /// Draw only units of which a builder or a cluster ran a step
+    #[arg(long, requires = "sample")]
+    remote: bool,
     /// Also rebuild all that the target rests on, down to the downloads
     #[arg(long)]
     deep: bool,
@@ -117,6 +120,7 @@ impl Args {
                 count,
                 // Small enough to be read out, and to survive any reader of JSON.
                 seed: self.seed.unwrap_or_else(|| fastrand::u32(..).into()),
+                remote: self.remote,
             },
             None if self.strict => Method::Strict,
             None if self.with_nix => Method::Nix,

@@ -15,13 +15,14 @@ use specnix_compile::launcher::{LogLine, Statistics, last_log};
 use specnix_manifest::Config;
 use specnix_store::Store;
 
+use super::builders::{job_slots, machines, show_usage};
 use super::cache_options::{CacheArgs, KEY_VARIABLE};
 use super::cc::{BuildSettings, size_limit};
 use super::log_push::LogPush;
 use super::printer::counted;
 use super::progress::span;
 use super::why::show_compiles;
-use super::{Context, Printer, launcher_variables};
+use super::{Context, Printer, cached_builders, launcher_variables};
 
 /// What every report holds.
 const REPORT_MARK: &str = "\"device_compiles\"";
@@ -36,11 +37,14 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
     /// Run nothing; show the counts and misses of the last build, and of each `specnix cc` since
-    #[arg(long, conflicts_with_all = ["command", "push", "report"])]
+    #[arg(long, conflicts_with_all = ["command", "push", "report", "builders"])]
     stats: bool,
     /// Run at most N compiles at once on this machine [default: one for each processor]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// Also run compiles on a Remote Execution cluster, such as `grpcs://host?slots=200`
+    #[arg(long, value_name = "LIST")]
+    builders: Option<String>,
     #[command(flatten)]
     caches: CacheArgs,
     /// Send this build's compiles to the first cache while it runs
@@ -66,6 +70,8 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     // Mistakes in the settings are told now, and not by every compile.
     let config = Config::load()?;
     size_limit(&config)?;
+    let machines = machines(args.builders.as_deref())?;
+    cached_builders::check(&machines)?;
     let mut settings = BuildSettings {
         folder: None,
         caches: args.caches.for_any_folder()?,
@@ -95,6 +101,8 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         let scratch = store.scratch()?;
         settings.folder = Some(scratch.path().to_owned());
         command.envs(launcher_variables::of(&store, &settings).into_diagnostic()?);
+        let jobs = cached_builders::announce(scratch.path(), &machines, job_slots(args.jobs));
+        command.envs(jobs.into_diagnostic()?);
         Ok((settings.log(&store)?, scratch, store))
     });
     let warn = |error: &miette::Report| {
@@ -116,8 +124,9 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let status = (status.into_diagnostic())
         .wrap_err_with(|| format!("cannot run {}", args.command[0].display()))?;
 
-    let mut statistics = Statistics::default();
-    if let Some((log, _, store)) = &prepared {
+    let (mut statistics, mut usage) = (Statistics::default(), Vec::new());
+    if let Some((log, scratch, store)) = &prepared {
+        usage = cached_builders::usage(scratch.path(), &machines);
         statistics = LogLine::read_all(log).into_iter().collect();
         let text = fs_err::read(log).unwrap_or_default();
         if let Err(error) = last_log(store).and_then(|last| draft::write_unsynced(&last, text)) {
@@ -125,8 +134,11 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
         }
     }
     printer.status(format_args!("specnix: {}", summary(&statistics)));
+    show_usage(printer, &usage);
     if let Some(file) = &args.report {
-        let text = described(&statistics).to_string() + "\n";
+        let mut report = described(&statistics);
+        report["builders"] = json!(usage);
+        let text = report.to_string() + "\n";
         draft::write_output(file, REPORT_MARK, text).into_diagnostic()?;
     }
     let code = status.code().or(status.signal().map(|signal| 128 + signal));

@@ -20,9 +20,10 @@ use specnix_compile::protocol::Reply;
 use specnix_manifest::{Config, public_urls};
 use specnix_store::Store;
 
+use super::builders::job_slots;
 use super::cache_options::CacheArgs;
 use super::launcher_variables::torch_compiler;
-use super::{logging, quantity};
+use super::{cached_builders, logging, quantity};
 
 /// Holds the [`BuildSettings`] of the `specnix cached` that a compile runs under.
 pub(crate) const BUILD_VARIABLE: &str = "SPECNIX_CACHED";
@@ -156,13 +157,15 @@ impl BuildSettings {
         let is_resting = age(&down).is_some_and(|age| age < REST);
         let caches = self.caches.choose_own(config, is_resting)?;
         let caches = caches.open_with(move |text| marks.say_once(text))?;
-        let slots = self
-            .jobs
-            .or_else(|| std::thread::available_parallelism().ok());
+        let (slots, marks) = (job_slots(self.jobs), Marks::of(self));
+        let warn = move |text: &str| marks.say_once(text);
+        let open = |folder| cached_builders::open(folder, slots, &store, warn);
+        let builders = self.folder.as_deref().map(open).transpose()?.flatten();
         let launcher = Launcher {
             store: &store,
             caches: &caches,
-            slots: slots.map_or(1, NonZeroUsize::get),
+            slots,
+            remote: builders.as_ref().map(|it| it as _),
             size_limit,
             log: &self.log(&store)?,
             pushes: self.pushes,
@@ -170,6 +173,9 @@ impl BuildSettings {
                 .is_some_and(|it| !it.is_empty() && it != "0"),
         };
         let outcome = launcher.run(invocation)?;
+        if let (Some(folder), Some(builders)) = (&self.folder, &builders) {
+            cached_builders::add_usage(folder, builders).ok();
+        }
         if caches.has_given_up() {
             write_unsynced(&down, "").ok();
         }

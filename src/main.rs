@@ -11,6 +11,7 @@ mod bundle;
 mod cache;
 mod cache_options;
 mod cached;
+mod cached_builders;
 mod cc;
 mod compile_client;
 mod completions;

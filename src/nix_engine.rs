@@ -7,16 +7,13 @@ use std::num::NonZeroUsize;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use miette::{IntoDiagnostic, Result, miette};
 use rustix::fs::Mode;
 use specnix_base::digest::Digest;
 use specnix_base::draft;
 use specnix_cache::Caches;
-use specnix_compile::{
-    Client, Compiles, PackageStep, Pool, SandboxRunner, Server, Service, ServiceSettings,
-};
+use specnix_compile::{Client, Compiles, PackageStep, Server, Service, ServiceSettings};
 use specnix_sandbox::{JOBS_VARIABLE, Mount, Request, Root, Streams, for_each_line};
 use specnix_store::{STORE_DIR, Store};
 
@@ -126,13 +123,12 @@ fn run_step(args: &[String], printer: &Printer, has_started: &mut bool) -> Resul
     rustix::process::umask(Mode::RWXO);
     let store = Store::open(Path::new(INSIDE).join("store"))?;
     store.sweep()?;
-    let pool = Arc::new(Pool::of_this_machine(slots));
-    let runner = Some(Box::new(SandboxRunner(Arc::clone(&pool))) as _);
     let client = Client::in_folder(&Path::new(INSIDE).join("engine")).into_diagnostic()?;
     let settings = ServiceSettings {
-        pool,
+        jobs: slots,
         slots,
-        runner,
+        splits: true,
+        remote: None,
     };
     let service = Service::new(&store, client, settings, &Caches::default(), None)?;
     let step = PackageStep {

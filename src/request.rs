@@ -148,7 +148,7 @@ impl WorkArgs {
         let caches = self.caches.choose(&project, self.offline)?;
         let mut engine = ProjectEngine::new(project, context.store()?, options, &context.progress)?;
         engine.set_caches(caches.open_all(&context.printer)?);
-        self.remote.add_to(engine, context)
+        self.remote.add_to(engine, self.jobs, context)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use specnix_base::PLATFORM;
 use specnix_build::Output;
-use specnix_cache::Ledger;
+use specnix_cache::{Ledger, RemoteWork};
 use specnix_plan::NodeId;
 use specnix_store::Store;
 
@@ -134,7 +134,7 @@ fn step(build: &Build<'_>, outputs: &Outputs, store: &Store) -> Result<Value, Er
         let agreeing = records.filter(|it| it.output_of(key) == Some(*hash));
         ("fetched", agreeing.map(|it| it.signer).collect())
     };
-    Ok(json!({
+    let mut step = json!({
         "name": path.to_string(),
         "digest": Hash::NarSha256(*hash),
         "annotations": {
@@ -143,5 +143,10 @@ fn step(build: &Build<'_>, outputs: &Outputs, store: &Store) -> Result<Value, Er
             "origin": origin,
             "vouchedBy": vouchers,
         },
-    }))
+    });
+    let work = ledger.remote_work(key)?;
+    if origin == "built" && work != RemoteWork::default() {
+        step["annotations"]["ranOn"] = json!(work);
+    }
+    Ok(step)
 }

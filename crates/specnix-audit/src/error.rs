@@ -27,6 +27,12 @@ pub enum Error {
         help("audit it without --sample")
     )]
     NothingCached(String),
+    #[error("this store has no compile of {0} that a builder ran, so there is none to draw")]
+    #[diagnostic(
+        code(specnix::audit::nothing_remote),
+        help("leave out --remote, or audit where it was built with --builders")
+    )]
+    NothingRemote(String),
     #[error("{target} did not pass the audit")]
     #[diagnostic(code(specnix::audit::differs))]
     Failed {

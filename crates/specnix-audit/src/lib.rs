@@ -50,6 +50,8 @@ pub enum Method {
         count: NonZeroUsize,
         /// Decides which.
         seed: u64,
+        /// Whether only units count of which a builder ran a step.
+        remote: bool,
     },
 }
 
@@ -89,8 +91,13 @@ impl Audit<'_> {
         let given = self.gather(&scope)?;
         let claims = self.claims(&mut scope)?;
         let mut report = Report::new(self, builder);
-        if let Method::Sample { count, seed } = self.method {
-            self.sample(&scope, &claims, count.get(), seed, &mut report)?;
+        if let Method::Sample {
+            count,
+            seed,
+            remote,
+        } = self.method
+        {
+            self.sample(&scope, &claims, (count.get(), seed), remote, &mut report)?;
         } else {
             self.rebuild(&scope, &given, &claims, &mut report)?;
         }

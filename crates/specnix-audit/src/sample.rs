@@ -22,8 +22,8 @@ impl Audit<'_> {
         &self,
         scope: &Scope,
         claims: &Claims,
-        count: usize,
-        seed: u64,
+        (count, seed): (usize, u64),
+        remote: bool,
         report: &mut Report,
     ) -> Result<()> {
         let mut builds = scope.steps.clone();
@@ -31,8 +31,10 @@ impl Audit<'_> {
         (self.announce)("building from the compile cache, to list its units");
         let lister = Sampler::default();
         let rebuilt = self.build_from_cache(&builds, &lister)?;
-        let cached = lister.cached();
-        if cached.is_empty() {
+        let cached = lister.cached(remote);
+        if cached.is_empty() && remote {
+            return Err(Error::NothingRemote(self.target.to_owned()).into());
+        } else if cached.is_empty() {
             return Err(Error::NothingCached(self.target.to_owned()).into());
         }
 

@@ -11,12 +11,9 @@ use std::time::Instant;
 
 use specnix_base::digest::Digest;
 use specnix_base::lock;
-use specnix_cache::{Ledger, Vouchers};
-use specnix_compile::{
-    Client, Compiles, Pool, Runner, SandboxRunner, Service, ServiceSettings, Tally,
-};
+use specnix_cache::{Ledger, RemoteWork, Vouchers};
+use specnix_compile::{Client, Compiles, Service, ServiceSettings, Tally};
 use specnix_plan::{Graph, Local, NodeId, Recipe};
-use specnix_remote::NixRunner;
 use specnix_sandbox::Usage;
 use specnix_store::StorePath;
 
@@ -44,8 +41,9 @@ pub(super) struct BuildRun<'a> {
     known: Mutex<Known>,
     /// What has been built, reused and downloaded so far.
     counts: Mutex<Outcome>,
-    /// Who vouched for the fetched compile steps of each script that has ended, by key.
-    vouchers: Mutex<BTreeMap<Digest, Vouchers>>,
+    /// For each script that has ended, by key: who vouched for its fetched compile steps, and what
+    /// builders did.
+    helpers: Mutex<BTreeMap<Digest, (Vouchers, RemoteWork)>>,
 }
 
 impl<'a> BuildRun<'a> {
@@ -62,7 +60,7 @@ impl<'a> BuildRun<'a> {
                 reused: survey.steps,
                 ..Outcome::default()
             }),
-            vouchers: Mutex::default(),
+            helpers: Mutex::default(),
         }
     }
 
@@ -99,7 +97,16 @@ impl<'a> BuildRun<'a> {
             counts.without_device_compiles.insert(key);
         }
         counts.from_cache.compile_steps += tally.fetched;
-        lock(&self.vouchers).insert(key, tally.vouchers.clone());
+        let work = RemoteWork {
+            package: None,
+            compiles: tally.ran_on.clone(),
+        };
+        lock(&self.helpers).insert(key, (tally.vouchers.clone(), work));
+    }
+
+    /// Notes that the script of this key ran whole on a builder.
+    pub(super) fn note_builder(&self, key: Digest, address: &str) {
+        lock(&self.helpers).entry(key).or_default().1.package = Some(address.to_owned());
     }
 
     /// The content of a node that the running step needs.
@@ -135,16 +142,11 @@ impl<'a> BuildRun<'a> {
         let (store, settings) = (self.executor.store, &self.executor.settings);
         let mut service = lock(&self.compiles);
         if let (None, Some(client)) = (&*service, &settings.compile_client) {
-            let pool = Arc::new(Pool::of_this_machine(settings.jobs.get()));
-            let local = SandboxRunner(Arc::clone(&pool));
-            let runner: Box<dyn Runner> = match self.executor.builders.clone() {
-                Some(builders) => Box::new(NixRunner { builders, local }),
-                None => Box::new(local),
-            };
             let running = ServiceSettings {
-                pool,
+                jobs: settings.jobs.get(),
                 slots: self.executor.placement().all_slots().get(),
-                runner: settings.compile_cache.then_some(runner),
+                splits: settings.compile_cache,
+                remote: self.executor.builders.clone().map(|it| it as _),
             };
             let listener = (self.executor.outbox.clone()).map(|outbox| {
                 Box::new(move |it: &Compiles| announce(&outbox, Made::Compiles(it.clone()))) as _
@@ -332,8 +334,9 @@ impl<'a> BuildRun<'a> {
                 kept: store.real_path(&output.path),
             });
         }
-        let vouchers = lock(&self.vouchers).remove(&key).unwrap_or_default();
+        let (vouchers, work) = lock(&self.helpers).remove(&key).unwrap_or_default();
         Ledger(store).set_vouchers(&key, &vouchers)?;
+        Ledger(store).set_remote_work(&key, &work)?;
         Ok(store.record(&key, &node.name, output.hash, inputs)?)
     }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use specnix_remote::{InputArchive, LOG, RemoteRequest};
+use specnix_remote::{InputArchive, LOG};
 use specnix_sandbox::{Finished, Request};
 
 use super::script::Script;
@@ -22,21 +22,16 @@ impl Script<'_> {
         let Some(builders) = placement.builders_for(build.graph, self.id) else {
             return Ok(None);
         };
-        let mut order = RemoteRequest {
-            request: request.clone(),
-            watched: false,
-            discarded: Vec::new(),
-        };
-        let mut own = Vec::new();
-        for mount in &mut order.request.mounts {
+        let (mut request, mut own) = (request.clone(), Vec::new());
+        for mount in &mut request.mounts {
             if let Ok(name) = mount.source.strip_prefix(self.scratch) {
                 own.push(name.to_owned());
                 mount.source = name.to_owned();
             }
         }
         let discarded = own.iter().filter(|name| *name != Path::new(OUT));
-        order.discarded.extend(discarded.cloned());
-        let mut pack = |archive: &mut InputArchive| {
+        let order = (request, discarded.cloned().collect());
+        let pack = |archive: &mut InputArchive| {
             let mut names = own.iter();
             names.try_for_each(|name| archive.add_tree(name, &self.scratch.join(name)))
         };
@@ -44,10 +39,10 @@ impl Script<'_> {
         let stopped = || build.sandboxes.are_stopping();
 
         while let Some(remote) = builders.wait_for_slot(&stopped) {
-            let Some(output) = remote.run(order.clone(), &mut pack, &line, &stopped)? else {
+            let Some(output) = remote.run(order.clone(), &pack, &line, &stopped)? else {
                 continue;
             };
-            remote.count(|usage| usage.packages += 1);
+            build.note_builder(self.key, remote.address());
             let name = &build.graph[self.id].name;
             let mut log = build.executor.store.create_log(&self.key, name)?;
             io::copy(&mut fs_err::File::open(output.part(LOG)?)?, &mut log)?;
@@ -55,7 +50,7 @@ impl Script<'_> {
             let made = made.ok_or_else(|| Error::NoOutput { step: name.clone() })?;
             fs_err::remove_dir(self.scratch.join(OUT))?;
             specnix_store::copy_tree(&made, &self.scratch.join(OUT))?;
-            return Ok(Some(output.report.finished));
+            return Ok(Some(output.finished()?));
         }
         Ok(None)
     }

@@ -30,7 +30,7 @@ impl<'a> Placement<'a> {
         };
         let mut layers = run.root.iter().flat_map(|root| graph.needs(root));
         let is_toolkit = |id: &NodeId| TOOLKITS.iter().any(|it| graph[id].name.starts_with(it));
-        let is_sent = match builders.sending {
+        let is_sent = match builders.sending() {
             // On a builder there is no compile cache, and one machine would do all of the arches.
             Sending::Auto => !layers.any(is_toolkit),
             Sending::Compiles => false,

@@ -3,9 +3,11 @@
 //! A fetched result never enters the store's own records. Its signed records are kept here, and
 //! are judged again by each build.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
 use specnix_base::digest::Digest;
 use specnix_base::draft;
 use specnix_store::{Error, Store, unless_gone};
@@ -18,6 +20,16 @@ const FOLDER: &str = "signed-1";
 /// One store's borrowed results.
 #[derive(Debug)]
 pub struct Ledger<'a>(pub &'a Store);
+
+/// What other machines did for one step.
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RemoteWork {
+    /// The builder that ran it whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub package: Option<String>,
+    /// For each builder, the units of which it ran compile steps, and the labels of those.
+    pub compiles: BTreeMap<String, BTreeMap<String, BTreeSet<String>>>,
+}
 
 impl Ledger<'_> {
     /// The records that were fetched for a step. Their signatures were checked then.
@@ -50,6 +62,22 @@ impl Ledger<'_> {
         }
         let json = serde_json::to_vec(vouchers).map_err(io::Error::from)?;
         self.write(&format!("{key}.compiles"), &json)
+    }
+
+    /// What builders did for a step when this store last made it.
+    pub fn remote_work(&self, key: &Digest) -> Result<RemoteWork, Error> {
+        let json = self.read(&format!("{key}.builders"))?;
+        let work = json.map(|json| serde_json::from_slice(&json)).transpose();
+        Ok(work.map_err(io::Error::from)?.unwrap_or_default())
+    }
+
+    /// Replaces a step's [`remote_work`](Self::remote_work).
+    pub fn set_remote_work(&self, key: &Digest, work: &RemoteWork) -> Result<(), Error> {
+        if self.remote_work(key).is_ok_and(|it| it == *work) {
+            return Ok(());
+        }
+        let json = serde_json::to_vec(work).map_err(io::Error::from)?;
+        self.write(&format!("{key}.builders"), &json)
     }
 
     fn folder(&self) -> PathBuf {

@@ -22,7 +22,7 @@ mod trust;
 pub use caches::{Caches, Offer};
 pub use error::Error;
 pub use keys::{KeyError, PublicKey, SecretKey, Signature, ignore_in_git};
-pub use ledger::Ledger;
+pub use ledger::{Ledger, RemoteWork};
 pub use narinfo::{Compression, NarInfo, nix_base32};
 pub use object::{Object, Topic};
 pub use packer::content_bytes;

@@ -9,7 +9,8 @@ use serde_json::json;
 use specnix_base::digest::Digest;
 use specnix_sandbox::{HOST_TEMPORARY_FOLDER, WORKING_FOLDER};
 
-use super::{Compiler, Stage, TEMPORARY_FOLDER};
+use super::files::TEMPORARY_FOLDER;
+use super::{Compiler, Stage};
 
 /// Raise it when a result that is stored under a key could be wrong for that key.
 pub(super) const KEY_VERSION: u32 = 2;
@@ -108,8 +109,13 @@ impl Action {
     }
 
     /// Whether it runs outside a sandbox. The key holds that, so no sandbox takes its results.
-    pub(super) fn is_on_host(&self) -> bool {
+    pub fn is_on_host(&self) -> bool {
         self.cwd == WORKING_FOLDER
+    }
+
+    /// Its label without the arch.
+    pub fn program(&self) -> &str {
+        self.label.split(" for ").next().unwrap_or_default()
     }
 
     /// Where it keeps temporary files.

@@ -1,43 +1,37 @@
 //! Finds an action's result, or has it run and keeps what it leaves.
 
-use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
-use specnix_base::digest::Digest;
 use specnix_sandbox::{Exit, Finished};
 
 use super::action::TRAP;
 use super::action_cache::{ActionCache, ActionResult, Completed, Cost, Temporary};
-use super::driver::entered_files;
-use super::files::{FOLDER_VARIABLE, Lookups};
-use super::graph::STAND_IN;
-use super::protocol::Reply;
+use super::files::{FOLDER_VARIABLE, names_folder};
 use super::schedule::QueuePlace;
+use super::shipping::Guesser;
+use super::temporary::Input;
 use super::unit::DATE_VARIABLE;
-use super::{Action, Compiler, Declined, Job, Kind, Runner, Snapshot, Stage, mentions};
+use super::{
+    Action, Compiler, Declined, Execution, Job, Kind, RemoteRunner, Runner, Snapshot, mentions,
+};
 
-/// Puts an action's inputs into a folder.
-pub(super) type Supply<'a> = &'a dyn Fn(&Path) -> Result<(), Declined>;
+/// How often an action's inputs are made again, if a cluster's storage loses them.
+const MOST_LOSSES: usize = 3;
+
+/// Gives an action's inputs. If told that one was lost, it makes sure of each.
+pub(super) type Supply<'a> = &'a dyn Fn(bool) -> Result<Vec<Input>, Declined>;
+pub(super) const NO_INPUTS: Supply<'static> = &|_| Ok(Vec::new());
 
 /// A runner behind the cache, for the actions of one unit.
 pub(super) struct CachedRunner<'a> {
     pub(super) cache: &'a ActionCache<'a>,
     pub(super) runner: &'a dyn Runner,
+    pub(super) remote: Option<&'a dyn RemoteRunner>,
+    pub(super) guesser: &'a Guesser,
     pub(super) snapshot: &'a Snapshot<'a>,
     pub(super) ticket: &'a QueuePlace<'a>,
     /// Whether one of the unit's texts has turned out to use `__CUDA_ARCH_LIST__`.
     pub(super) needs_arch_list: AtomicBool,
-}
-
-/// What an action has just left.
-pub(super) struct NewOutputs {
-    pub(super) reply: Reply,
-    lookups: Lookups,
-    needs_arch_list: bool,
-    cpu: Duration,
-    /// Holds its temporary files.
-    folder: PathBuf,
 }
 
 impl CachedRunner<'_> {
@@ -79,12 +73,12 @@ impl CachedRunner<'_> {
 
     /// Runs an action, and keeps what it gave unless it failed.
     pub(super) fn run(&self, action: &Action, supply: Supply<'_>) -> Result<Completed, Declined> {
-        let NewOutputs {
-            reply,
+        let Execution {
+            finished,
             mut lookups,
-            needs_arch_list,
-            cpu,
-            folder,
+            reply,
+            temporaries: outputs,
+            builder,
         } = self.run_uncached(action, supply)?;
         if lookups.clock {
             self.check_date(action)?;
@@ -94,35 +88,34 @@ impl CachedRunner<'_> {
             // clang's `__TIMESTAMP__` is the date too, where gcc's is the time of the file.
             lookups.clock = action.compiler != Compiler::Clang;
         }
-        let host = self.snapshot.host();
-        let names_folder = |bytes: &[u8]| host.is_some_and(|it| it.is_named_in(bytes));
-        let mut is_bound = reply.texts().any(names_folder);
-        let (local, mut shows_trap) = (self.cache.local(), false);
-        let (mut entered, mut temporaries) = (Vec::new(), Vec::new());
-        for name in action.outputs.iter().filter(|_| !needs_arch_list) {
-            let bytes = read_output(&folder.join(name), action)?;
-            is_bound |= names_folder(&bytes);
-            let digest = if action.kind == Kind::Step(Stage::Preprocess) {
-                // With `-g3` the text lists every macro, and so shows the trap.
-                shows_trap |= action.lacks_arch_list() && mentions(&bytes, TRAP);
-                entered = entered_files(&bytes);
-                Digest::of(&bytes)
-            } else {
-                local.add_blob(&bytes)?
-            };
-            let has_stand_ins = mentions(&bytes, STAND_IN);
+        let (host, local) = (self.snapshot.host(), self.cache.local());
+        let names_checkout = |text| host.is_some_and(|it| names_folder(text, it.checkout()));
+        let mut is_bound = reply.texts().any(names_checkout);
+        // Any other failure was an error.
+        let mut needs_arch_list = !finished.exit.success();
+        let (mut entered, mut temporaries, mut made) = (Vec::new(), Vec::new(), Vec::new());
+        for (output, file) in outputs {
+            is_bound |= output.names_checkout;
+            needs_arch_list |= output.shows_trap && action.lacks_arch_list();
+            if let Some(bytes) = &output.bytes {
+                local.add_hashed(&output.digest, bytes)?;
+            }
+            entered = output.entered;
             temporaries.push(Temporary {
-                digest,
-                has_stand_ins,
+                digest: output.digest,
+                has_stand_ins: output.has_stand_ins,
             });
+            made.push(file);
         }
         (lookups.variables).extend(is_bound.then(|| FOLDER_VARIABLE.into()));
         let reads = self.cache.reads(lookups, self.snapshot)?;
+        let cpu = finished.usage.cpu.as_millis();
         let result = ActionResult {
-            needs_arch_list: needs_arch_list || shows_trap,
+            needs_arch_list,
             temporaries,
             entered: local.add_blob(&entered)?,
-            cost: Cost(host.map_or(0, |_| cpu.as_millis().try_into().unwrap_or(u64::MAX))),
+            cost: Cost(host.map_or(0, |_| cpu.try_into().unwrap_or(u64::MAX))),
+            ran_on: Vec::from_iter(builder.map(|it| (it, action.label.clone()))),
             ..ActionResult::new(local, &reads, &reply)?
         };
         self.cache.keep(action, &result)?;
@@ -131,71 +124,48 @@ impl CachedRunner<'_> {
             reads,
             reply,
             entered,
-            ran_in: Some(folder),
+            made: Some(made),
             is_borrowed: false,
         })
     }
 
+    /// It is an error if the action fails, unless for want of the arch list.
     pub(super) fn run_uncached(
         &self,
         action: &Action,
         supply: Supply<'_>,
-    ) -> Result<NewOutputs, Declined> {
+    ) -> Result<Execution, Declined> {
         let _span = tracing::debug_span!("action", label = action.label).entered();
-        let home = tempfile::tempdir_in(self.snapshot.scratch()?)?.keep();
-        let folder = home.join("tmp").join(&action.folder);
-        fs_err::create_dir_all(&folder)?;
-        supply(&folder)?;
-        let execution = self.runner.run(&Job {
-            action,
-            snapshot: self.snapshot,
-            home: &home,
-            rank: self.ticket.rank(action.turn),
-            memory: self.ticket.memory(action),
-            is_stopped: &|| self.ticket.is_stopped(),
-        })?;
-        let Finished { exit, usage } = execution.finished;
-        tracing::debug!(?exit, cpu = ?usage.cpu, "ran");
-        self.ticket.note_usage(action, usage);
-
-        let mut reply = Reply {
-            stdout: fs_err::read(home.join("stdout"))?,
-            stderr: fs_err::read(home.join("stderr"))?,
-            ..Reply::default()
+        let mut losses = 0;
+        let mut execution = loop {
+            let job = Job {
+                action,
+                rank: self.ticket.rank(action.turn),
+                is_stopped: &|| self.ticket.is_stopped(),
+                snapshot: self.snapshot,
+                inputs: &supply(losses > 0)?,
+                memory: self.ticket.memory(action),
+                guesser: self.guesser,
+            };
+            let ran = match self.remote {
+                Some(remote) => remote.run(&job, self.runner),
+                None => self.runner.run(&job, None),
+            };
+            match ran {
+                Err(Declined::Lost) if losses < MOST_LOSSES => losses += 1,
+                ran => break ran?,
+            }
         };
+        let Finished { exit, usage } = execution.finished;
+        tracing::debug!(?exit, cpu = ?usage.cpu, builder = execution.builder, "ran");
+        self.ticket.note_usage(action, usage);
+        let stderr = &mut execution.reply.stderr;
         if action.kind == Kind::DryRun {
-            let printed = String::from_utf8_lossy(&reply.stderr);
-            reply.stderr = action
-                .compiler
-                .driver()
-                .steady(action, &printed)
-                .into_bytes();
+            let printed = String::from_utf8_lossy(stderr);
+            *stderr = action.compiler.driver().steady(action, &printed).into();
         }
-        // A compiler may pass over a file that it cannot write, and only the last action can write.
-        let may_write = action.is_last() || action.kind == Kind::DryRun;
-        if let Some(path) = execution.outputs.first().filter(|_| !may_write) {
-            return Err(Declined::needs("has a device compile write", path));
-        }
-        for path in execution.outputs {
-            let taken = self
-                .snapshot
-                .at(&path, |place| take_output(place, action))?;
-            reply.files.extend(taken.map(|bytes| (path, bytes)));
-        }
-        // The action may have put a link in its folder's place.
-        if !folder.symlink_metadata()?.is_dir() {
-            return Err(Declined::Unsteady(action.label.clone()));
-        }
-        for (name, _) in &action.inputs {
-            fs_err::remove_file(folder.join(name))?;
-        }
-        Ok(NewOutputs {
-            needs_arch_list: verdict(action, &execution.finished, &reply.stderr)?,
-            reply,
-            lookups: execution.lookups,
-            cpu: usage.cpu,
-            folder,
-        })
+        verdict(action, &execution.finished, stderr)?;
+        Ok(execution)
     }
 
     /// An action that spelled a date gave what the caller would get only for a fixed one, in UTC.
@@ -211,8 +181,8 @@ impl CachedRunner<'_> {
     }
 }
 
-/// Says whether an action failed for want of the arch list. Any other failure is an error.
-fn verdict(action: &Action, finished: &Finished, stderr: &[u8]) -> Result<bool, Declined> {
+/// Tells why an action failed, unless it was for want of the arch list.
+pub(super) fn verdict(action: &Action, finished: &Finished, stderr: &[u8]) -> Result<(), Declined> {
     const NO_MEMORY: [&str; 5] = [
         "Killed signal terminated program",
         "virtual memory exhausted",
@@ -222,8 +192,8 @@ fn verdict(action: &Action, finished: &Finished, stderr: &[u8]) -> Result<bool, 
     ];
     let says = |text| mentions(stderr, text);
     match finished.exit {
-        Exit::Code(0) => Ok(false),
-        _ if action.lacks_arch_list() && says(TRAP) => Ok(true),
+        Exit::Code(0) => Ok(()),
+        _ if action.lacks_arch_list() && says(TRAP) => Ok(()),
         _ if says("No space left on device") => Err(Declined::OutOfDisk),
         _ if finished.exit.is_kill() || NO_MEMORY.into_iter().any(says) => {
             Err(Declined::OutOfMemory {
@@ -233,23 +203,6 @@ fn verdict(action: &Action, finished: &Finished, stderr: &[u8]) -> Result<bool, 
         }
         _ => Err(Declined::Failed(action.label.clone())),
     }
-}
-
-/// Reads what an action wrote, which must be a plain file and not a link to one of the host's.
-fn read_output(file: &Path, action: &Action) -> Result<Vec<u8>, Declined> {
-    if !file.symlink_metadata().is_ok_and(|status| status.is_file()) {
-        return Err(Declined::Unsteady(action.label.clone()));
-    }
-    Ok(fs_err::read(file)?)
-}
-
-fn take_output(file: &Path, action: &Action) -> Result<Option<Vec<u8>>, Declined> {
-    if file.symlink_metadata().is_err() {
-        return Ok(None);
-    }
-    let bytes = read_output(file, action)?;
-    fs_err::remove_file(file)?;
-    Ok(Some(bytes))
 }
 
 #[cfg(test)]

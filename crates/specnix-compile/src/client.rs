@@ -56,6 +56,11 @@ impl Client {
         vec![loader, "--library-path".into(), folder.into(), program]
     }
 
+    /// Its files, each with its name.
+    pub fn files(&self) -> &[(String, PathBuf)] {
+        &self.0
+    }
+
     /// Puts all its files into a new folder.
     pub fn copy_to(&self, folder: &Path) -> io::Result<()> {
         fs_err::create_dir(folder)?;

@@ -24,6 +24,8 @@ pub enum Declined {
     Failed(String),
     #[error("{0} gave a result that cannot be used again")]
     Unsteady(String),
+    #[error("a file of an earlier step went missing again and again")]
+    Lost,
     #[error("out of memory: {step} was killed after taking {}", size(*peak))]
     OutOfMemory { step: String, peak: u64 },
     #[error("out of disk space on the store's file system")]
@@ -56,6 +58,7 @@ impl Declined {
             self,
             Self::OutOfMemory { .. }
                 | Self::OutOfDisk
+                | Self::Lost
                 | Self::Unwatchable(_)
                 | Self::Sandbox(_)
                 | Self::Store(_)

@@ -3,24 +3,20 @@
 //! nvcc and clang number and name their temporary files by the arch list. So each step but the join runs
 //! with stand-in names, and the true ones are put back where a step has copied them into a text.
 
-use std::path::Path;
 use std::sync::atomic::Ordering;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 
-use regex::bytes::{NoExpand, Regex};
 use specnix_base::digest::Digest;
 
 use super::action_cache::{ActionResult, Completed, Cost, Part};
-use super::cached_runner::CachedRunner;
+use super::cached_runner::{CachedRunner, NO_INPUTS};
 use super::driver::{Plan, Step};
 use super::files::{Reads, below};
 use super::protocol::Reply;
+use super::temporary::{Input, Renames, STAND_IN, TemporaryFile, with_true_names};
 use super::unit::Unit;
-use super::{Action, Declined, Stage, lock, mentions};
-
-/// Begins the names that temporary files have while an action runs.
-pub(super) const STAND_IN: &str = "specnix_7fffffff_file";
+use super::{Action, Declined, Stage, lock};
 
 /// A compile that went through the cache.
 #[derive(Debug)]
@@ -36,6 +32,8 @@ pub(super) struct Compiled {
     pub(super) needs_arch_list: bool,
     /// What its reused actions took when they ran.
     pub(super) saved: Cost,
+    /// The address and the label for each of its steps that a builder ran, now or earlier.
+    pub(super) ran_on: Vec<(String, String)>,
 }
 
 /// Gives what a unit's command would, from as many kept results as still hold.
@@ -45,14 +43,14 @@ pub(super) fn compile(unit: &Unit<'_>, runner: &CachedRunner<'_>) -> Result<Comp
         let action = unit
             .driver
             .action(unit, &plan, &plan.steps[0], String::new());
-        return Ok(runner.find_or_run(action, &|_| Ok(()))?.1.into());
+        return Ok(runner.find_or_run(action, NO_INPUTS)?.1.into());
     };
     let whole = unit.action();
     if let Some(found) = runner.cache.find(&whole, runner.snapshot) {
         return Ok(found.into());
     }
 
-    let dry_run = runner.find_or_run(dry_run, &|_| Ok(()))?;
+    let dry_run = runner.find_or_run(dry_run, NO_INPUTS)?;
     let plan = (unit.driver).plan(unit, &String::from_utf8_lossy(&dry_run.1.reply.stderr))?;
     let graph = ActionGraph {
         unit,
@@ -79,6 +77,7 @@ pub(super) fn compile(unit: &Unit<'_>, runner: &CachedRunner<'_>) -> Result<Comp
         let result = ActionResult {
             arches: compiled.arches.iter().map(|it| it.0.clone()).collect(),
             cost: steps.iter().map(|(_, it)| it.result.cost).sum(),
+            ran_on: compiled.ran_on.clone(),
             parts: steps
                 .iter()
                 .map(|(action, it)| Part::new(action, &it.result))
@@ -97,9 +96,10 @@ impl From<Completed> for Compiled {
         Self {
             reply: completed.reply,
             reads: Some(completed.reads),
-            ran: completed.ran_in.is_some(),
+            ran: completed.made.is_some(),
             arches: arches.map(|arch| (arch, false)).collect(),
             needs_arch_list: false,
+            ran_on: completed.result.ran_on,
             saved,
         }
     }
@@ -158,13 +158,18 @@ impl ActionGraph<'_> {
         };
         let saved = steps.iter().map(|(_, it)| it.saved()).sum();
         let (mut entered, mut ran) = (Vec::new(), Vec::new());
+        let mut ran_on = dry_run.result.ran_on.clone();
         for (step, (action, completed)) in self.plan.steps.iter().zip(steps) {
-            let named = |text| self.with_true_names(step, action, text);
+            let named = |text: &Vec<u8>| {
+                let named = with_true_names(text.clone(), &self.renames(step));
+                named.ok_or_else(|| Declined::Unsteady(action.label.clone()))
+            };
             reply.stdout.extend(named(&completed.reply.stdout)?);
             reply.stderr.extend(named(&completed.reply.stderr)?);
+            ran_on.extend_from_slice(&completed.result.ran_on);
             reply.files.append(&mut completed.reply.files);
             entered.append(&mut completed.entered);
-            ran.push(completed.ran_in.is_some() && step.stage != Stage::Preprocess);
+            ran.push(completed.made.is_some() && step.stage != Stage::Preprocess);
         }
         if let Some(path) = &self.plan.depfile {
             let style = &self.unit.command.depfile;
@@ -184,12 +189,13 @@ impl ActionGraph<'_> {
             ran: ran.contains(&true),
             needs_arch_list: self.runner.needs_arch_list.load(Ordering::Relaxed),
             saved,
+            ran_on,
         })
     }
 
     fn ready(&self, index: usize) -> Result<&Ready, Declined> {
         let result = self.results[index].get_or_init(|| {
-            let supply = |folder: &Path| self.supply(index, folder);
+            let supply = |after_loss| self.supply(index, after_loss);
             let (action, completed) = self.runner.find_or_run(self.action(index)?, &supply)?;
             let completed = Mutex::new(completed);
             Ok(Ready { action, completed })
@@ -253,39 +259,44 @@ impl ActionGraph<'_> {
         })
     }
 
-    /// Puts a step's inputs into its folder: from a step that ran, or from the cache, or by
-    /// running the step that wrote them again.
-    fn supply(&self, index: usize, folder: &Path) -> Result<(), Declined> {
-        let step = &self.plan.steps[index];
+    /// A step's inputs: from a step that ran, or from the cache, or by running their writer again.
+    fn supply(&self, index: usize, after_loss: bool) -> Result<Vec<Input>, Declined> {
+        let (step, mut inputs) = (&self.plan.steps[index], Vec::new());
         for (name, writer) in &step.inputs {
             let (written, ready) = (&self.plan.steps[*writer], self.ready(*writer)?);
-            let mut completed = lock(&ready.completed);
-            let file = completed.result.temporaries[place(written, name)].clone();
-            let stored = (completed.ran_in.is_none()).then(|| self.runner.cache.blob(&file.digest));
-            if stored == Some(None) {
-                let again = self
-                    .runner
-                    .run(&ready.action, &|folder| self.supply(*writer, folder))?;
+            let (mut completed, place) = (lock(&ready.completed), place(written, name));
+            let kept = completed.result.temporaries[place].clone();
+            let at_hand = match &completed.made {
+                Some(made) => Some(made[place].clone()),
+                None => (self.runner.cache.blob(&kept.digest)).map(|bytes| TemporaryFile {
+                    digest: kept.digest,
+                    size: bytes.len() as u64,
+                    read: Arc::new(move || Some(bytes.clone())),
+                }),
+            };
+            let file = if let Some(file) = at_hand.filter(|it| !after_loss || it.bytes().is_ok()) {
+                file
+            } else {
+                let supply = |after_loss| self.supply(*writer, after_loss);
+                let again = self.runner.run(&ready.action, &supply)?;
                 if again.result.temporaries != completed.result.temporaries {
                     return Err(Declined::Unsteady(ready.action.label.clone()));
                 }
                 *completed = again;
-            }
-            // A copy, since a link would let one reader change the file under another.
-            let mut bytes = match &completed.ran_in {
-                Some(from) => fs_err::read(from.join(name_in(written, name)))?,
-                None => stored.flatten().unwrap_or_default(),
+                completed.made.as_ref().expect("it has just run")[place].clone()
             };
-            if file.has_stand_ins {
-                bytes = self.with_true_names(written, &ready.action, &bytes)?;
-            }
-            fs_err::write(folder.join(name_in(step, name)), bytes)?;
+            let renames = kept.has_stand_ins.then(|| self.renames(written));
+            inputs.push(Input {
+                name: name_in(step, name),
+                file,
+                renames: renames.unwrap_or_default(),
+            });
         }
-        Ok(())
+        Ok(inputs)
     }
 
-    /// Pairs of a stand-in and the true name, for the files of a step and then for their folder.
-    fn renames(&self, step: &Step) -> Vec<(String, String)> {
+    /// Those for the files of a step, and then for their folder.
+    fn renames(&self, step: &Step) -> Renames {
         if step.stage == Stage::Join {
             return Vec::new();
         }
@@ -300,31 +311,6 @@ impl ActionGraph<'_> {
         let stand_in = format!("{}/{STAND_IN}/", self.temporary_folder);
         renames.extend((folder != "/").then_some((stand_in, folder)));
         renames
-    }
-
-    fn with_true_names(
-        &self,
-        step: &Step,
-        action: &Action,
-        text: &[u8],
-    ) -> Result<Vec<u8>, Declined> {
-        let mut text = text.to_vec();
-        if !mentions(&text, STAND_IN) {
-            return Ok(text);
-        }
-        for (stand_in, name) in self.renames(step) {
-            let stand_in = Regex::new(&regex::escape(&stand_in)).expect("it is escaped");
-            if let std::borrow::Cow::Owned(new) =
-                stand_in.replace_all(&text, NoExpand(name.as_bytes()))
-            {
-                text = new;
-            }
-        }
-        // In a binary file, a name of another length would move all that follows.
-        if mentions(&text, STAND_IN) || mentions(&text, "\0") {
-            return Err(Declined::Unsteady(action.label.clone()));
-        }
-        Ok(text)
     }
 }
 

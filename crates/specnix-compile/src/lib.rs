@@ -3,7 +3,8 @@
 //! A compiler's wrapper calls a [`Server`] with its command, and no key or result is taken from
 //! there. A `Driver` turns the command into [`Action`]s. Each is looked up in the `ActionCache`,
 //! or else given to a [`Runner`], which tells every file that it read or missed. A result holds
-//! while its action and those files are unchanged.
+//! while its action and those files are unchanged. For a [`RemoteRunner`], [`shipping`] packs an
+//! action with the files that it will need.
 //!
 //! Outside a sandbox, the [`launcher`] does the same for one command, among the machine's own files.
 //!
@@ -20,6 +21,7 @@ mod files;
 mod graph;
 mod history;
 pub mod launcher;
+mod line;
 mod link_size;
 mod pool;
 pub mod protocol;
@@ -27,7 +29,9 @@ mod runner;
 mod sample;
 mod schedule;
 mod server;
+pub mod shipping;
 mod tally;
+mod temporary;
 #[cfg(test)]
 mod tests;
 mod unit;
@@ -40,14 +44,16 @@ pub use action_cache::{ActionPush, Compiles, Content, PushListener};
 pub use client::Client;
 pub use declined::Declined;
 pub use driver::{Compiler, PlanError, Stage};
-pub use files::{Entry, Lookups, Snapshot, TEMPORARY_FOLDER, Trace};
+use files::Snapshot;
 pub use history::{Miss, misses};
-pub use pool::{Pool, Rank};
-pub use runner::{Execution, Job, Runner, SandboxRunner};
+pub use line::{Line, Place, Rank};
+use pool::Pool;
+pub use runner::{Elsewhere, Execution, Job, RemoteRunner, Runner};
 pub use sample::{Recompiled, Sampler, UnitName};
 pub use server::{PackageStep, Server, Service, ServiceSettings};
 use specnix_base::lock;
-pub use tally::{Counts, Tally};
+pub use tally::{Counts, RanOn, Tally};
+pub use temporary::Output;
 
 /// A path that leads to exactly what a descriptor is open on.
 fn by_descriptor(file: &impl AsFd) -> PathBuf {

@@ -1,14 +1,9 @@
 //! The job slots and the memory that the compiles of all sandboxes share.
 
-use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::{Condvar, Mutex};
-use std::time::Duration;
+use std::sync::Mutex;
 
-use super::lock;
-
-/// How often a waiter asks whether it is still wanted.
-const POLL_INTERVAL: Duration = Duration::from_millis(250);
+use super::{Line, Rank, lock};
 
 /// For control groups of version 2 and 1: the controller's name, its mount, and the limit's file.
 const CGROUPS: [(&str, &str, &str); 2] = [
@@ -16,35 +11,31 @@ const CGROUPS: [(&str, &str, &str); 2] = [
     ("memory", "/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
 ];
 
-/// A place in the queue. Lower goes first, so that older units finish before newer ones start.
-pub type Rank = (u64, usize);
-
 /// Admits jobs while slots and memory last.
 #[derive(Debug)]
-pub struct Pool {
+pub(super) struct Pool {
     slots: usize,
     memory: u64,
     state: Mutex<State>,
-    changed: Condvar,
+    line: Line,
 }
 
 #[derive(Debug, Default)]
 struct State {
     running: usize,
     memory: u64,
-    waiting: BTreeSet<Rank>,
 }
 
 /// A slot and its share of the memory, given back when dropped.
 #[derive(Debug)]
-pub struct Slot<'a> {
+pub(super) struct Slot<'a> {
     pool: &'a Pool,
     memory: u64,
 }
 
 impl Pool {
     /// A pool with the memory that is free now.
-    pub fn of_this_machine(slots: usize) -> Self {
+    pub(super) fn of_this_machine(slots: usize) -> Self {
         Self::new(slots, available_memory())
     }
 
@@ -53,7 +44,7 @@ impl Pool {
             slots: slots.max(1),
             memory,
             state: Mutex::default(),
-            changed: Condvar::new(),
+            line: Line::default(),
         }
     }
 
@@ -67,26 +58,21 @@ impl Pool {
         stopped: impl Fn() -> bool,
     ) -> Option<Slot<'_>> {
         let memory = memory.min(self.memory);
-        let mut state = lock(&self.state);
-        state.waiting.insert(rank);
-        let admitted = loop {
+        let place = self.line.join(rank);
+        loop {
+            let mut state = lock(&self.state);
             let fits = state.running < self.slots && memory <= self.memory - state.memory;
-            if fits && state.waiting.first() == Some(&rank) {
-                break true;
+            if fits && place.is_first() {
+                state.running += 1;
+                state.memory += memory;
+                return Some(Slot { pool: self, memory });
             }
-            (state, _) =
-                (self.changed.wait_timeout(state, POLL_INTERVAL)).expect("no holder panics");
+            drop(state);
+            Line::wait();
             if stopped() {
-                break false;
+                return None;
             }
-        };
-        state.waiting.remove(&rank);
-        self.changed.notify_all();
-        admitted.then(|| {
-            state.running += 1;
-            state.memory += memory;
-            Slot { pool: self, memory }
-        })
+        }
     }
 }
 
@@ -95,7 +81,7 @@ impl Drop for Slot<'_> {
         let mut state = lock(&self.pool.state);
         state.running -= 1;
         state.memory -= self.memory;
-        self.pool.changed.notify_all();
+        self.pool.line.wake_first();
     }
 }
 
@@ -128,6 +114,7 @@ mod tests {
     use std::sync::atomic::AtomicUsize;
     use std::sync::atomic::Ordering::SeqCst;
     use std::thread;
+    use std::time::Duration;
 
     use super::*;
 

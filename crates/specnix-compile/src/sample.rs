@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use serde::Serialize;
 
-use super::cached_runner::CachedRunner;
+use super::cached_runner::{CachedRunner, NO_INPUTS};
 use super::graph::Compiled;
 use super::unit::Unit;
 use super::{Compiler, Declined, lock};
@@ -44,7 +44,8 @@ pub enum Recompiled {
 #[derive(Debug, Default)]
 pub struct Sampler {
     drawn: BTreeSet<UnitName>,
-    cached: Mutex<BTreeSet<UnitName>>,
+    /// Each with whether a builder had a part in it.
+    cached: Mutex<BTreeMap<UnitName, bool>>,
     recompiled: Mutex<BTreeMap<UnitName, Recompiled>>,
 }
 
@@ -57,9 +58,14 @@ impl Sampler {
         }
     }
 
-    /// The units that came from the cache, wholly or for some arches.
-    pub fn cached(&self) -> BTreeSet<UnitName> {
-        lock(&self.cached).clone()
+    /// The units that came from the cache, wholly or for some arches. With `remote`, only those
+    /// of which a builder has run a step.
+    pub fn cached(&self, remote: bool) -> BTreeSet<UnitName> {
+        let cached = lock(&self.cached);
+        let chosen = cached
+            .iter()
+            .filter(|(_, ran_there)| **ran_there || !remote);
+        chosen.map(|(name, _)| name.clone()).collect()
     }
 
     /// Takes what came of each drawn unit that the build has reached.
@@ -99,7 +105,7 @@ impl Sampler {
                 recompiled.insert(name, found);
             }
         } else if !compiled.ran || compiled.arches.iter().any(|(_, ran)| !ran) {
-            lock(&self.cached).insert(name);
+            lock(&self.cached).insert(name, !compiled.ran_on.is_empty());
         }
     }
 }
@@ -115,7 +121,7 @@ fn recompile(
         // Or it would write the object under a random name, and an action may rename nothing.
         action.args.push("-fno-temp-file".into());
     }
-    let fresh = runner.run_uncached(&action, &|_| Ok(()))?.reply.files;
+    let fresh = runner.run_uncached(&action, NO_INPUTS)?.reply.files;
     for (path, cached) in &compiled.reply.files {
         // A depfile's path is as the command spells it, and the others are resolved.
         let name = Path::new(path).file_name();

@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use specnix_sandbox::Usage;
 
-use super::pool::Rank;
-use super::{Action, lock};
+use super::{Action, Rank, lock};
 
 /// For a kind of action that has never been measured.
 const UNKNOWN_MEMORY: u64 = 500_000_000;

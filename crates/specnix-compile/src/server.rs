@@ -17,11 +17,13 @@ use super::cached_runner::CachedRunner;
 use super::driver::Purpose;
 use super::files::{RootFiles, Workspace};
 use super::protocol::{Call, Reply};
+use super::runner::SandboxRunner;
 use super::schedule::{Queue, QueuePlace};
+use super::shipping::Guesser;
 use super::unit::Unit;
 use super::{
-    Client, Compiles, Declined, Miss, Pool, PushListener, Runner, Sampler, Snapshot, Tally,
-    by_descriptor, dropping, history, link_size, lock,
+    Client, Compiles, Declined, Miss, Pool, PushListener, RanOn, RemoteRunner, Sampler, Snapshot,
+    Tally, by_descriptor, dropping, history, link_size, lock,
 };
 
 /// Further callers wait to be accepted, so that an unbounded `make -j` cannot use up our threads
@@ -31,17 +33,20 @@ const MOST_CALLERS: usize = 256;
 /// How the compiles of one build are to run.
 pub struct ServiceSettings {
     /// This machine's job slots. Commands that run whole take them too.
-    pub pool: Arc<Pool>,
+    pub jobs: usize,
     /// How many actions can run at once, here or elsewhere.
     pub slots: usize,
-    /// Where actions run. With none, every command runs whole, though still in its turn.
-    pub runner: Option<Box<dyn Runner>>,
+    /// Whether commands are split and cached. If not, each runs whole, though still in its turn.
+    pub splits: bool,
+    /// The other machines.
+    pub remote: Option<Arc<dyn RemoteRunner>>,
 }
 
 /// What the package steps of one build share.
 pub struct Service {
     store: Store,
     settings: ServiceSettings,
+    runner: SandboxRunner,
     client: Client,
     results: ResultStore,
     queue: Queue,
@@ -67,11 +72,13 @@ pub struct Server<'a> {
     service: &'a Service,
     root: RootFiles,
     workspace: Workspace,
+    guesser: Guesser,
     cache: ActionCache<'a>,
     mounts: Vec<Mount>,
     listener: UnixListener,
     sampler: Option<&'a Sampler>,
     tally: Mutex<Tally>,
+    ran_on: Mutex<RanOn>,
     report: Mutex<fs_err::File>,
     progress: &'a (dyn Fn(&Tally) + Sync),
 }
@@ -87,6 +94,10 @@ impl Service {
     ) -> Result<Self, specnix_store::Error> {
         Ok(Self {
             store: store.clone(),
+            runner: SandboxRunner {
+                pool: Pool::of_this_machine(settings.jobs),
+                dry_runs: (settings.remote.as_ref()).map(|_| Pool::new(settings.jobs, 0)),
+            },
             settings,
             client,
             results: ResultStore::new(LocalCache::open(store)?, caches, listener),
@@ -109,9 +120,12 @@ impl<'a> Server<'a> {
         let local = &service.results.local;
         let report = local.report_of(&step.compiles.name);
         fs_err::create_dir_all(report.parent().unwrap_or(&report))?;
+        let root = RootFiles::new(step.layers, local)?;
         Ok(Self {
             service,
-            root: RootFiles::new(step.layers, local)?,
+            guesser: Guesser::new(local, root.identity),
+            root,
+            ran_on: Mutex::default(),
             workspace: Workspace::open(step.mounts)?,
             mounts: service.client.install(step.folder)?,
             listener,
@@ -169,6 +183,7 @@ impl<'a> Server<'a> {
     pub fn finish(self) -> io::Result<Tally> {
         let mut tally = lock(&self.tally).clone();
         tally.vouchers.clone_from(&lock(&self.cache.borrowed).1);
+        tally.ran_on = std::mem::take(&mut lock(&self.ran_on));
         if tally.done() > 0 {
             (self.cache.local()).add_note(&self.cache.compiles.name, &tally.done())?;
         }
@@ -214,7 +229,7 @@ impl<'a> Server<'a> {
         };
         let slot = self
             .service
-            .settings
+            .runner
             .pool
             .take(ticket.rank(0), memory, has_gone);
         let Some(_slot) = slot.filter(|_| !has_gone()) else {
@@ -247,11 +262,15 @@ impl<'a> Server<'a> {
         ticket: &QueuePlace<'_>,
         began: Instant,
     ) -> Result<Reply, Declined> {
-        let cache = &self.cache;
-        let runner = self.service.settings.runner.as_deref();
+        let (cache, settings) = (&self.cache, &self.service.settings);
+        if !settings.splits {
+            return Err(Declined::TurnedOff);
+        }
         let runner = CachedRunner {
             cache,
-            runner: runner.ok_or(Declined::TurnedOff)?,
+            runner: &self.service.runner,
+            remote: settings.remote.as_deref(),
+            guesser: &self.guesser,
             snapshot,
             ticket,
             needs_arch_list: false.into(),
@@ -262,6 +281,11 @@ impl<'a> Server<'a> {
         }
         if let Some(miss) = &miss {
             self.add_to_report(miss);
+        }
+        for (address, label) in compiled.ran_on {
+            let mut ran_on = lock(&self.ran_on);
+            let units = ran_on.entry(address).or_default();
+            units.entry(unit.name().into()).or_default().insert(label);
         }
         self.update(ticket, |tally| {
             tally.count(compiled.ran, &compiled.arches, began);

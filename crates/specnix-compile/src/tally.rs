@@ -1,6 +1,6 @@
 //! Counts one package step's compiles, and estimates what is left.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -14,6 +14,9 @@ static SHARE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Units differ a thousandfold in cost, so a few say nothing of more than this many times as many.
 const MOST_EXTRAPOLATED: u32 = 200;
+
+/// For each builder's address, the units of which it ran steps, and the labels of those.
+pub type RanOn = BTreeMap<String, BTreeMap<String, BTreeSet<String>>>;
 
 /// How many things were compiled, and how many came from the cache.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
@@ -43,6 +46,8 @@ pub struct Tally {
     pub fetched: usize,
     /// Who vouched for those, once the package step has ended.
     pub vouchers: Vouchers,
+    /// What builders did for it, now or in an earlier build, once the package step has ended.
+    pub ran_on: RanOn,
     /// The build tool's own measure, as a part and a whole.
     share: Option<(usize, usize)>,
     /// How many units the step had when it last succeeded.

@@ -6,14 +6,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use specnix_base::digest::Digest;
 use specnix_cache::Caches;
-use specnix_sandbox::{Access, Exit, Finished, Mount, Usage};
+use specnix_sandbox::{Access, Exit, Finished, Mount, Seen, Usage};
 use specnix_store::Store;
 
 use super::action_cache::{ActionCache, LocalCache, ResultStore};
-use super::cached_runner::CachedRunner;
+use super::cached_runner::{CachedRunner, NO_INPUTS};
 use super::files::{CLOCK_MARKER, RootFiles, Workspace};
 use super::schedule::Queue;
-use super::{Action, Compiler, Compiles, Declined, Execution, Job, Kind, Runner, Snapshot, Stage};
+use super::shipping::Guesser;
+use super::{
+    Action, Compiler, Compiles, Declined, Elsewhere, Execution, Job, Kind, Runner, Snapshot, Stage,
+};
 
 /// A store, a folder that is seen as `/build`, and layers for roots.
 pub(super) struct Machine {
@@ -27,20 +30,21 @@ pub(super) struct Machine {
 struct FakeRunner(AtomicUsize);
 
 impl Runner for FakeRunner {
-    fn run(&self, job: &Job<'_>) -> Result<Execution, Declined> {
+    fn run(&self, job: &Job<'_>, _: Option<&dyn Elsewhere>) -> Result<Execution, Declined> {
         self.0.fetch_add(1, Ordering::Relaxed);
-        let (_, mut trace) = job.request()?;
-        for path in &job.action.args[1..] {
-            trace.prepare(Access::Read, path)?;
-        }
-        trace.prepare(Access::Write, "/build/a.o")?;
-        for stream in ["stdout", "stderr"] {
-            fs_err::write(job.home.join(stream), "")?;
-        }
-        job.snapshot
-            .at("/build/a.o", |place| Ok(fs_err::write(place, "object")?))?;
-        let (exit, usage) = (Exit::Code(0), Usage::default());
-        Ok(Execution::new(Finished { exit, usage }, trace))
+        job.watch(|home, see| {
+            for path in &job.action.args[1..] {
+                see(Seen::Path(Access::Read, path.into()))?;
+            }
+            see(Seen::Path(Access::Write, "/build/a.o".into()))?;
+            for stream in ["stdout", "stderr"] {
+                fs_err::write(home.join(stream), "")?;
+            }
+            job.snapshot
+                .at("/build/a.o", |place| Ok(fs_err::write(place, "object")?))?;
+            let (exit, usage) = (Exit::Code(0), Usage::default());
+            Ok(Finished { exit, usage })
+        })
     }
 }
 
@@ -104,11 +108,13 @@ impl Machine {
             let runner = CachedRunner {
                 cache: &ActionCache::open(&results, compiles).unwrap(),
                 runner: &fake,
+                remote: None,
+                guesser: &Guesser::new(&results.local, Digest::of("")),
                 snapshot,
                 ticket: &queue.ticket(&|| false),
                 needs_arch_list: false.into(),
             };
-            runner.find_or_run(action.clone(), &|_| Ok(()))
+            runner.find_or_run(action.clone(), NO_INPUTS)
         })?;
         assert_eq!(
             completed.reply.files,

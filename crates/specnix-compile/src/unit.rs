@@ -14,7 +14,7 @@ pub(super) const DATE_VARIABLE: &str = "SOURCE_DATE_EPOCH";
 /// The last second of the year 9999. Compilers refuse a later date.
 const LATEST_DATE: u64 = 253_402_300_799;
 /// gcc gives up at the same count, which ends a response file that names itself.
-const MOST_RESPONSE_FILES: usize = 2000;
+pub(super) const MOST_RESPONSE_FILES: usize = 2000;
 
 #[derive(Debug)]
 pub(super) struct Unit<'a> {

@@ -1,22 +1,25 @@
-//! Reads Nix's list of build machines, as in its `builders` setting and `/etc/nix/machines`.
+//! Reads a list of builders. Its form is that of Nix's `builders` setting and `/etc/nix/machines`.
 
 use std::io;
 use std::path::Path;
 
 use miette::Diagnostic;
+use serde::{Deserialize, Serialize};
 use specnix_base::PLATFORM;
+
+use super::cluster::ClusterSettings;
 
 /// `@FILE` may name further files, but not for ever.
 const DEEPEST_INCLUDE: usize = 8;
 /// Address, systems, key, slots, speed, features, mandatory features, host key.
 const MOST_FIELDS: usize = 8;
-/// Each slot may hold a `nix`, its hook and an `ssh` on this machine.
-const MOST_SLOTS: usize = 1024;
+/// Each slot holds a compiler's caller on this machine, and several threads.
+const MOST_SLOTS: usize = 4096;
 
 /// One builder.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
-    /// Its store's address, without the settings after `?`.
+    /// Its address, without the settings after `?`.
     pub address: String,
     /// How many steps it runs at once.
     pub slots: usize,
@@ -24,6 +27,8 @@ pub struct Machine {
     pub speed: f64,
     /// Its entry, as Nix takes it.
     pub(super) entry: String,
+    /// Set if it speaks the Remote Execution API.
+    pub(super) cluster: Option<ClusterSettings>,
 }
 
 /// A list of builders that cannot be used.
@@ -37,7 +42,8 @@ pub enum MachinesError {
     #[error("{origin}, line {line}: {problem}")]
     #[diagnostic(help(
         "a builder is `ADDRESS [SYSTEMS [SSH-KEY [SLOTS [SPEED]]]]`, with `-` for a default, such \
-         as `ssh-ng://me@host x86_64-linux - 16`"
+         as `ssh-ng://me@host x86_64-linux - 16`. A cluster is `grpcs://HOST[:PORT][/INSTANCE]`, \
+         with settings such as `?slots=200&property.OSFamily=linux&headers=FILE`"
     ))]
     Invalid {
         /// The option or the file.
@@ -64,6 +70,11 @@ impl Machine {
         Ok(machines)
     }
 
+    /// Whether it speaks the Remote Execution API.
+    pub fn is_cluster(&self) -> bool {
+        self.cluster.is_some()
+    }
+
     /// `None` for a builder that is meant for other work.
     fn parse(entry: &str) -> Result<Option<Self>, String> {
         let fields: Vec<_> = entry.split_whitespace().collect();
@@ -73,10 +84,14 @@ impl Machine {
         }
         let address = field(0).filter(|address| !address.starts_with('-'));
         let address = address.ok_or("an address cannot begin with `-`")?;
-        let slots = field(3).map_or(Ok(1), |text| {
-            let slots = text.parse().ok().filter(|slots| *slots <= MOST_SLOTS);
-            slots.ok_or(format!("`{text}` is no number of slots up to {MOST_SLOTS}"))
-        })?;
+        let cluster = ClusterSettings::parse(address)?;
+        let (address, default_slots) = match &cluster {
+            Some(cluster) => (cluster.address(), cluster.slots.as_str()),
+            None => (address.split('?').next().unwrap_or(address).into(), "1"),
+        };
+        let text = field(3).unwrap_or(default_slots);
+        let slots = text.parse().ok().filter(|slots| *slots <= MOST_SLOTS);
+        let slots = slots.ok_or(format!("`{text}` is no number of slots up to {MOST_SLOTS}"))?;
         let speed = field(4).map_or(Ok(1.0), |text| {
             let speed = text.parse().ok().filter(|speed| *speed >= 0.0);
             let speed = speed.map(|speed| if speed > 0.0 { speed } else { 1.0 });
@@ -85,10 +100,11 @@ impl Machine {
         let has_platform = field(1).is_none_or(|all| all.split(',').any(|one| one == PLATFORM));
         let fits = has_platform && slots > 0 && field(6).is_none();
         Ok(fits.then(|| Self {
-            address: address.split('?').next().unwrap_or(address).to_owned(),
+            address,
             slots,
             speed,
             entry: fields.join(" "),
+            cluster,
         }))
     }
 
@@ -186,6 +202,20 @@ mod tests {
     }
 
     #[test]
+    fn a_cluster_shows_no_setting_and_reads_its_headers_however_they_were_saved() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs_err::write(file.path(), "\u{feff}# ours\r\n\r\nX-Key: a+b=\r\n").unwrap();
+        let list = format!(
+            "GRPCS://a/x/y/?headers={};grpc://b:1 - - 7",
+            file.path().display()
+        );
+        let expected = [("grpcs://a:443/x/y".into(), 128), ("grpc://b:1".into(), 7)];
+        assert_eq!(slots(&list), expected);
+        let first = |list| Machine::list(list).unwrap().remove(0).cluster;
+        assert_eq!(first(&list), first("grpcs://a/x/y?header.x-key=a+b="));
+    }
+
+    #[test]
     fn a_mistake_names_its_line() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let itself = format!("@{}", file.path().display());
@@ -195,9 +225,18 @@ mod tests {
             ("a - - 1 fast", "line 1: the speed `fast`"),
             ("-oProxyCommand=x", "cannot begin with `-`"),
             (&itself, "includes itself"),
+            ("grpc://a?slot=2", "`slot` is no setting"),
+            ("grpc://a?slots=many", "`many` is no number of slots"),
+            ("grpc://me:secret@a", "takes no password"),
+            ("grpc://a?ca=/dev/null", "only grpcs://"),
+            ("grpcs://a?cert=/dev/null", "both `cert` and `key`"),
+            ("grpcs://a?headers=/absent", "/absent"),
+            ("grpcs://a?header.a%20b=secret", "`a b` is no header"),
+            ("grpc://", "no host"),
         ] {
             let message = Machine::list(list).unwrap_err().to_string();
             assert!(message.contains(expected), "{message}");
+            assert!(!message.contains("secret"), "{message}");
         }
     }
 }

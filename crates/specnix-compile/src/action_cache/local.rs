@@ -89,11 +89,14 @@ impl LocalCache {
     /// Writes a blob even if it is there, which mends a damaged one.
     pub(crate) fn add_blob(&self, bytes: &[u8]) -> io::Result<Digest> {
         let digest = Digest::of(bytes);
-        if !bytes.is_empty() {
-            let packed = zstd::bulk::compress(bytes, ZSTD_LEVEL)?;
-            self.add_packed(&digest, &packed)?;
+        self.add_hashed(&digest, bytes).map(|()| digest)
+    }
+
+    pub(crate) fn add_hashed(&self, digest: &Digest, bytes: &[u8]) -> io::Result<()> {
+        if bytes.is_empty() {
+            return Ok(());
         }
-        Ok(digest)
+        self.add_packed(digest, &zstd::bulk::compress(bytes, ZSTD_LEVEL)?)
     }
 
     pub(crate) fn has_blob(&self, digest: &Digest) -> bool {

@@ -99,9 +99,10 @@ impl ActionPush {
             .cache
             .blob(&part.reads)
             .and_then(|it| serde_json::from_slice(&it).ok());
-        let (Some(result), Some::<Reads>(reads)) = (result, reads) else {
+        let (Some(mut result), Some::<Reads>(reads)) = (result, reads) else {
             return Ok(None);
         };
+        result.ran_on.clear();
         let mut blobs = Vec::new();
         let own = [
             result.reads,

@@ -1,7 +1,6 @@
 //! What an action gave.
 
 use std::io;
-use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use specnix_base::digest::Digest;
@@ -9,6 +8,7 @@ use specnix_base::digest::Digest;
 use super::{LocalCache, Part};
 use crate::files::Reads;
 use crate::protocol::Reply;
+use crate::temporary::TemporaryFile;
 
 /// A result as it is kept. Each hash is that of a blob.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,7 +21,7 @@ pub(crate) struct ActionResult {
     pub stderr: Digest,
     /// The files for the caller, by path.
     pub files: Vec<(String, Digest)>,
-    /// The files for later actions. A preprocessed text has no blob: it is large and cheap.
+    /// The files for later actions. A large and cheap text may have no blob.
     pub temporaries: Vec<Temporary>,
     /// A preprocessor's line markers, for the depfile.
     pub entered: Digest,
@@ -32,6 +32,9 @@ pub(crate) struct ActionResult {
     /// Noted only outside a sandbox, where it is shown.
     #[serde(default)]
     pub cost: Cost,
+    /// The address and the label for each of its steps that ran on a builder. It is never pushed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ran_on: Vec<(String, String)>,
 }
 
 /// Milliseconds of processor time. Two runs that differ only in this gave the same result.
@@ -68,15 +71,15 @@ pub(crate) struct Completed {
     /// What it printed, and the files for the caller.
     pub reply: Reply,
     pub entered: Vec<u8>,
-    /// The folder with its temporary files, if it ran just now.
-    pub ran_in: Option<PathBuf>,
+    /// Its temporary files, if it ran just now.
+    pub made: Option<Vec<TemporaryFile>>,
     /// Whether it came from a shared cache.
     pub is_borrowed: bool,
 }
 
 impl Completed {
     pub(crate) fn saved(&self) -> Cost {
-        Cost(self.ran_in.as_ref().map_or(self.result.cost.0, |_| 0))
+        Cost(self.made.as_ref().map_or(self.result.cost.0, |_| 0))
     }
 }
 
@@ -96,6 +99,7 @@ impl ActionResult {
             arches: Vec::new(),
             parts: Vec::new(),
             cost: Cost::default(),
+            ran_on: Vec::new(),
         })
     }
 
@@ -118,7 +122,7 @@ impl ActionResult {
             result: self,
             reads,
             reply,
-            ran_in: None,
+            made: None,
             is_borrowed: false,
         })
     }

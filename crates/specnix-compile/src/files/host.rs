@@ -19,7 +19,7 @@ use super::root::hash_with_note;
 use super::workspace::{Found, identity, is_settled};
 use super::{Entry, Lookups, below};
 use crate::action_cache::LocalCache;
-use crate::{Declined, dropping, lock, mentions};
+use crate::{Declined, dropping, lock};
 
 /// Holds the true working folder. A result that names the checkout counts as having read it.
 pub(crate) const FOLDER_VARIABLE: &str = "SPECNIX_FOLDER";
@@ -29,9 +29,8 @@ const LOADER_CACHE: &str = "/etc/ld.so.cache";
 
 #[derive(Debug)]
 pub(crate) struct HostFiles {
-    /// The checkout, with a slash at its end.
     top: String,
-    /// The same for the folder that holds the actions' own.
+    /// The folder that holds the actions' own, with a slash at its end.
     scratch: String,
     notes: LocalCache,
     /// Each file as it was first seen, and whether a later write is sure to show in its times.
@@ -56,13 +55,9 @@ impl HostFiles {
         }
     }
 
-    /// Whether a text names a file of the checkout from `/`.
-    pub(crate) fn is_named_in(&self, text: &[u8]) -> bool {
-        let is_start = |at: usize| {
-            let before = text[..at].last().copied().unwrap_or_default();
-            !(before.is_ascii_lowercase() || before.is_ascii_digit() || b"._-".contains(&before))
-        };
-        mentions(text, &self.top) && memchr::memmem::find_iter(text, &self.top).any(is_start)
+    /// The checkout, with a slash at its end.
+    pub(crate) fn checkout(&self) -> &str {
+        &self.top
     }
 
     /// Whether `realpath` passes here for a file that the compiler opens by another name.
@@ -110,6 +105,7 @@ impl HostFiles {
             entry: Entry::file(digest, &status),
             modified: status.mtime(),
             inode: (status.dev(), status.ino()),
+            size: status.len(),
             hazard: None,
         })
     }
@@ -230,6 +226,14 @@ impl HostFiles {
         names.sort();
         Ok(Some(names))
     }
+}
+
+/// Whether a text names, from `/`, a file below a folder that ends in a slash.
+pub(crate) fn names_folder(text: &[u8], folder: &str) -> bool {
+    memchr::memmem::find_iter(text, folder).any(|at| {
+        let before = text[..at].last().copied().unwrap_or_default();
+        !(before.is_ascii_lowercase() || before.is_ascii_digit() || b"._-".contains(&before))
+    })
 }
 
 /// Names the verdict on files with these stamps, if each has one.

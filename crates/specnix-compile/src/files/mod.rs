@@ -7,16 +7,15 @@ mod snapshot;
 mod trace;
 mod workspace;
 
-pub(super) use host::{FOLDER_VARIABLE, HostFiles, boot_id};
-pub use reads::{Entry, Lookups};
-pub(super) use reads::{Reads, RootReads, variable_change};
+pub(super) use host::{FOLDER_VARIABLE, HostFiles, boot_id, names_folder};
+pub(super) use reads::{Entry, Lookups, Reads, RootReads, STORE_TIME, variable_change};
 pub(super) use root::RootFiles;
-pub use snapshot::Snapshot;
-pub use trace::Trace;
+pub(super) use snapshot::Snapshot;
+pub(super) use trace::Trace;
 pub(super) use workspace::{Workspace, below};
 
 /// Where the wrapper keeps nvcc's temporary files. Each action has a folder of its own there.
-pub const TEMPORARY_FOLDER: &str = "/tmp/specnix-compile";
+pub(super) const TEMPORARY_FOLDER: &str = "/tmp/specnix-compile";
 /// An action's time zone, which does not exist and so means UTC. The C library looks for it when
 /// it first spells a date, as for `__DATE__` or `__TIMESTAMP__`, however the macro came to be used.
 pub(super) const CLOCK_MARKER: &str = "/specnix-time-zone";

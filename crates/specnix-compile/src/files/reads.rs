@@ -12,12 +12,12 @@ use super::{FOLDER_VARIABLE, Snapshot, below};
 use crate::Declined;
 
 /// The time of every file of the store, and so of the root.
-const STORE_TIME: i64 = 1;
+pub(crate) const STORE_TIME: i64 = 1;
 
 /// What is at a path, as far as a compiler can tell.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Entry {
+pub(crate) enum Entry {
     /// Nothing.
     Absent,
     /// A folder, whatever it holds.
@@ -34,7 +34,7 @@ pub enum Entry {
 
 /// What one or more actions have looked at, the absent paths too.
 #[derive(Debug, Clone, Default)]
-pub struct Lookups {
+pub(crate) struct Lookups {
     /// The caller's own files.
     pub workspace: BTreeMap<String, Entry>,
     pub(crate) root: BTreeMap<String, Entry>,
@@ -98,6 +98,12 @@ impl Entry {
 }
 
 impl Lookups {
+    /// The paths at which something was found, in the root or not.
+    pub(crate) fn found(&self) -> impl Iterator<Item = (&String, &Entry)> {
+        let all = self.workspace.iter().chain(&self.root);
+        all.filter(|(_, entry)| **entry != Entry::Absent)
+    }
+
     pub(crate) fn add(&mut self, reads: &Reads, root: RootReads) {
         self.workspace.extend(reads.workspace.iter().cloned());
         self.root.extend(root);

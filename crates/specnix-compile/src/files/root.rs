@@ -25,7 +25,7 @@ pub(crate) struct RootFiles {
     /// The topmost first.
     pub layers: Vec<PathBuf>,
     /// Stands for those layers. A layer that was damaged and made again is another.
-    identity: Digest,
+    pub identity: Digest,
     notes: LocalCache,
     /// The folders that have been listed, by path.
     folders: Mutex<HashMap<String, Arc<BTreeMap<String, Node>>>>,
@@ -41,6 +41,7 @@ struct Node {
     /// Whether a layer has a file there, which hides the layers below it.
     is_closed: bool,
     entry: OnceLock<Entry>,
+    size: OnceLock<u64>,
     interpreter: OnceLock<Option<String>>,
 }
 
@@ -106,6 +107,7 @@ impl RootFiles {
         }
         let place = self.place(node.layers[0], path);
         let status = fs_err::symlink_metadata(&place)?;
+        node.size.get_or_init(|| status.len());
         let entry = if status.is_symlink() {
             Entry::Link(fs_err::read_link(place)?.display().to_string())
         } else {
@@ -125,6 +127,14 @@ impl RootFiles {
         }
         let named = interpreter_of(&self.place(node.layers[0], path))?;
         Ok(node.interpreter.get_or_init(|| named).clone())
+    }
+
+    /// Where a file that has been looked at lies on this machine, and its size.
+    pub(super) fn file(&self, path: &str) -> io::Result<(PathBuf, u64)> {
+        let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+        let node = &self.folder(folder)?[name];
+        let size = *node.size.get().expect("it has been looked at");
+        Ok((self.place(node.layers[0], path), size))
     }
 
     fn place(&self, layer: usize, path: &str) -> PathBuf {

@@ -16,21 +16,32 @@ use specnix_sandbox::Mount;
 use specnix_store::{Scratch, Store};
 
 use super::workspace::Found;
-use super::{Entry, HostFiles, Reads, RootFiles, RootReads, TEMPORARY_FOLDER, Workspace};
+use super::{
+    Entry, HostFiles, Reads, RootFiles, RootReads, STORE_TIME, TEMPORARY_FOLDER, Workspace,
+};
 use crate::{Declined, by_descriptor, lock};
 
 const COPY: &str = "copy";
 
 /// What one compile sees: the root, the caller's variables, and a copy of the caller's files.
 #[derive(Debug)]
-pub struct Snapshot<'a> {
+pub(crate) struct Snapshot<'a> {
     files: Files<'a>,
     env: &'a BTreeMap<String, String>,
     store: &'a Store,
     /// Made when first needed, which a hit never does.
     scratch: Mutex<Option<Scratch>>,
-    /// The answers, and whether each has been copied.
-    answers: Mutex<HashMap<String, (Found, bool)>>,
+    answers: Mutex<HashMap<String, (Found, Use)>>,
+}
+
+/// What has been done with an answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Use {
+    /// No action has been shown it.
+    None,
+    /// An action has read the file elsewhere than in the copy.
+    Read,
+    Copied,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -69,7 +80,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// The caller's value of a variable.
-    pub fn variable(&self, name: &str) -> Option<&str> {
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
         self.env.get(name).map(String::as_str)
     }
 
@@ -87,7 +98,8 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    fn tops(&self) -> &[String] {
+    /// The names in `/` below which a sandbox's workspace lies.
+    pub(crate) fn tops(&self) -> &[String] {
         match self.files {
             Files::Sandbox(_, workspace) => workspace.tops(),
             Files::Host(_) => &[],
@@ -95,7 +107,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// The root, if a path lies there and not in the workspace. The host is all workspace.
-    pub(super) fn root_of(&self, path: &str) -> Option<&'a RootFiles> {
+    pub(crate) fn root_of(&self, path: &str) -> Option<&'a RootFiles> {
         let top = path.split('/').nth(1).unwrap_or_default();
         match self.files {
             Files::Sandbox(root, _) if self.tops().iter().all(|it| it != top) => Some(root),
@@ -127,7 +139,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// A folder for the compile's own use. It goes with the snapshot.
-    pub fn scratch(&self) -> Result<PathBuf, Declined> {
+    pub(crate) fn scratch(&self) -> Result<PathBuf, Declined> {
         let mut scratch = lock(&self.scratch);
         if let Some(scratch) = &*scratch {
             return Ok(scratch.path().to_owned());
@@ -141,23 +153,9 @@ impl<'a> Snapshot<'a> {
         Ok(scratch.insert(new).path().to_owned())
     }
 
-    /// Where the copy of a path lies within the [scratch](Self::scratch) folder.
-    pub fn place(path: &str) -> PathBuf {
-        format!("{COPY}{path}").into()
-    }
-
-    /// The answers so far, each folder before what it holds.
-    pub fn answers(&self) -> BTreeMap<String, Found> {
-        let answers = lock(&self.answers);
-        let found = answers
-            .iter()
-            .map(|(path, (found, _))| (path.clone(), found.clone()));
-        found.collect()
-    }
-
     /// Gives `act` a way to a path's place in the copy. It passes through no link that a step may
     /// have put there, so it stays inside as long as `act` does not follow the last name.
-    pub fn at<T>(
+    pub(crate) fn at<T>(
         &self,
         path: &str,
         act: impl FnOnce(&Path) -> Result<T, Declined>,
@@ -167,14 +165,14 @@ impl<'a> Snapshot<'a> {
         }
         let (folder, name) = path.rsplit_once('/').unwrap_or_default();
         // The store's own path has no links in it.
-        let folder = self.scratch()?.join(Self::place(folder));
+        let folder = self.scratch()?.join(format!("{COPY}{folder}"));
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let folder = openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
         act(&by_descriptor(&folder.map_err(io::Error::from)?).join(name))
     }
 
     /// The mounts that put the copy in the workspace's place.
-    pub fn mounts(&self, writable: bool) -> Result<Vec<Mount>, Declined> {
+    pub(crate) fn mounts(&self, writable: bool) -> Result<Vec<Mount>, Declined> {
         let copy = self.scratch()?.join(COPY);
         let mount = |top: &String| Mount {
             source: copy.join(top),
@@ -185,7 +183,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// The answer for a path whose folder has been answered.
-    pub(super) fn look(&self, path: &str) -> Result<Found, Declined> {
+    pub(crate) fn look(&self, path: &str) -> Result<Found, Declined> {
         let mut answers = lock(&self.answers);
         if let Some((found, _)) = answers.get(path) {
             return Ok(found.clone());
@@ -194,23 +192,23 @@ impl<'a> Snapshot<'a> {
             Files::Sandbox(_, workspace) => workspace.look(path)?,
             Files::Host(files) => files.look(path)?,
         };
-        answers.insert(path.to_owned(), (found.clone(), false));
+        answers.insert(path.to_owned(), (found.clone(), Use::None));
         Ok(found)
     }
 
-    /// The answer for a path whose folder has been copied, after copying it too.
-    pub(super) fn copy(&self, path: &str) -> Result<Entry, Declined> {
+    /// The answer that an action gets. If it is to be copied, its folder must have been.
+    pub(super) fn show(&self, path: &str, how: Use) -> Result<Entry, Declined> {
         let found = self.look(path)?;
         if let Some(hazard) = found.hazard {
             return Err(Declined::needs(hazard, path));
         }
         let mut answers = lock(&self.answers);
-        let (_, copied) = answers.get_mut(path).expect("it was just looked at");
-        if !*copied && found.entry != Entry::Absent {
-            if self.host().is_none() {
+        let (_, used) = answers.get_mut(path).expect("it was just looked at");
+        if *used < how && found.entry != Entry::Absent {
+            if how == Use::Copied && self.host().is_none() {
                 self.at(path, |place| self.create(place, path, &found))?;
             }
-            *copied = true;
+            *used = how;
         }
         Ok(found.entry)
     }
@@ -235,15 +233,38 @@ impl<'a> Snapshot<'a> {
         Ok(copy.file().set_modified(UNIX_EPOCH + modified)?)
     }
 
-    /// Whether something has been copied to a path.
+    /// Whether an action has been shown something at a path.
     pub(super) fn holds(&self, path: &str) -> bool {
         lock(&self.answers)
             .get(path)
-            .is_some_and(|(_, copied)| *copied)
+            .is_some_and(|(_, used)| *used != Use::None)
+    }
+
+    /// Where a file that has been answered can be opened, unless it is in a sandbox's workspace.
+    pub(crate) fn place(&self, path: &str) -> Option<PathBuf> {
+        match self.root_of(path) {
+            Some(root) => Some(root.file(path).ok()?.0),
+            None => self.host().map(|_| path.into()),
+        }
+    }
+
+    /// All that is known of a path that has been answered with `entry`, in the root or not.
+    pub(crate) fn describe(&self, path: &str, entry: &Entry) -> Result<Found, Declined> {
+        let Some(root) = self.root_of(path) else {
+            return self.look(path);
+        };
+        Ok(Found {
+            modified: STORE_TIME,
+            size: root.file(path)?.1,
+            ..Found::plain(entry.clone())
+        })
     }
 
     /// The bytes of a file that was answered with `found`.
-    pub fn read(&self, path: &str, found: &Found) -> Result<Vec<u8>, Declined> {
+    pub(crate) fn read(&self, path: &str, found: &Found) -> Result<Vec<u8>, Declined> {
+        if let Some(root) = self.root_of(path) {
+            return Ok(fs_err::read(root.file(path)?.0)?);
+        }
         let now = match self.files {
             Files::Sandbox(_, workspace) => workspace.read(path)?,
             Files::Host(files) => {

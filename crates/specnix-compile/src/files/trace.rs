@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use specnix_sandbox::{Access, WORKING_FOLDER};
 
 use super::root::interpreter_of;
+use super::snapshot::Use;
 use super::{CLOCK_MARKER, Entry, Lookups, Snapshot, TEMPORARY_FOLDER};
 use crate::{Compiler, Declined};
 
@@ -33,10 +34,10 @@ enum End {
 
 /// What one action has looked at so far.
 #[derive(Debug)]
-pub struct Trace<'a> {
+pub(crate) struct Trace<'a> {
     snapshot: &'a Snapshot<'a>,
     /// The compiler that is to find the files. With none, they are only looked at.
-    reader: Option<Compiler>,
+    reader: Option<(Compiler, Use)>,
     /// Compilers read a header again for each `#include`.
     prepared: HashSet<String>,
     /// Its outputs, and the object that it is yet to write.
@@ -51,9 +52,17 @@ pub struct Trace<'a> {
 
 impl<'a> Trace<'a> {
     /// A trace that copies each file into the snapshot, for an action of this compiler.
-    pub fn copying(snapshot: &'a Snapshot<'a>, compiler: Compiler) -> Self {
+    pub(crate) fn copying(snapshot: &'a Snapshot<'a>, compiler: Compiler) -> Self {
         Self {
-            reader: Some(compiler),
+            reader: Some((compiler, Use::Copied)),
+            ..Self::looking(snapshot)
+        }
+    }
+
+    /// The same for an action that has run on another machine, and so needs no copies.
+    pub(crate) fn replaying(snapshot: &'a Snapshot<'a>, compiler: Compiler) -> Self {
+        Self {
+            reader: Some((compiler, Use::Read)),
             ..Self::looking(snapshot)
         }
     }
@@ -71,9 +80,9 @@ impl<'a> Trace<'a> {
     }
 
     /// Prepares for an access to an absolute path, or says why the action cannot be cached.
-    pub fn prepare(&mut self, access: Access, path: &str) -> Result<(), Declined> {
+    pub(crate) fn prepare(&mut self, access: Access, path: &str) -> Result<(), Declined> {
         // LLVM's programs list a folder to find device libraries, and ask for an open file's name.
-        let is_llvm = self.reader == Some(Compiler::Clang);
+        let is_llvm = matches!(self.reader, Some((Compiler::Clang, _)));
         self.lookups.clock |= path == CLOCK_MARKER;
         let host = self.snapshot.host();
         match access {
@@ -127,7 +136,7 @@ impl<'a> Trace<'a> {
     }
 
     /// The text of a file in the workspace.
-    pub fn read(&mut self, path: &str) -> Result<String, Declined> {
+    pub(crate) fn read(&mut self, path: &str) -> Result<String, Declined> {
         let End::Workspace(path, Entry::File(_) | Entry::Executable(_)) = self.follow(path)? else {
             return Err(Declined::needs("takes options from", path));
         };
@@ -135,12 +144,26 @@ impl<'a> Trace<'a> {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
+    /// What a path leads to, if that is anything of the root or the workspace.
+    pub(crate) fn find(&mut self, path: &str) -> Option<(String, Entry)> {
+        match self.follow(path).ok()? {
+            End::Elsewhere | End::Root(_, Entry::Absent) | End::Workspace(_, Entry::Absent) => None,
+            End::Root(path, entry) | End::Workspace(path, entry) => Some((path, entry)),
+        }
+    }
+
     /// An action that lists a folder depends on the names in it, and must find them all.
     fn list(&mut self, folder: &str) -> Result<(), Declined> {
-        let Entry::Names(names) = self.answer(&format!("{folder}/"))? else {
-            return Err(Declined::Changed(folder.to_owned()));
-        };
+        let names = self.names(folder)?;
         (names.iter()).try_for_each(|name| self.answer(&format!("{folder}/{name}")).map(drop))
+    }
+
+    /// What a folder holds, whose path has no link on the way.
+    pub(crate) fn names(&mut self, folder: &str) -> Result<Vec<String>, Declined> {
+        match self.answer(&format!("{folder}/"))? {
+            Entry::Names(names) => Ok(names),
+            _ => Err(Declined::Changed(folder.to_owned())),
+        }
     }
 
     /// What was at an output's path before does not matter, so it is not looked at.
@@ -227,7 +250,7 @@ impl<'a> Trace<'a> {
         }
         let entry = match (root, self.reader) {
             (Some(root), _) => root.look(path)?,
-            (None, Some(_)) => snapshot.copy(path)?,
+            (None, Some((_, how))) => snapshot.show(path, how)?,
             (None, None) => snapshot.look(path)?.entry,
         };
         known.insert(path.to_owned(), entry.clone());

@@ -20,12 +20,13 @@ const MOST_NAMES: usize = 1000;
 
 /// An entry, and what else matters about a file.
 #[derive(Debug, Clone)]
-pub struct Found {
+pub(crate) struct Found {
     pub entry: Entry,
     /// Its time in seconds.
     pub modified: i64,
     /// Its device and inode, which its hard links share.
-    pub(super) inode: (u64, u64),
+    pub inode: (u64, u64),
+    pub size: u64,
     /// Why no action that looks at it can be cached.
     pub hazard: Option<&'static str>,
 }
@@ -181,6 +182,7 @@ impl Found {
             entry,
             modified: 0,
             inode: (0, 0),
+            size: 0,
             hazard: None,
         }
     }
@@ -195,6 +197,7 @@ impl Found {
             entry: Entry::file(Digest::of(bytes), status),
             modified: status.mtime(),
             inode: (status.dev(), status.ino()),
+            size: bytes.len() as u64,
             hazard,
         }
     }

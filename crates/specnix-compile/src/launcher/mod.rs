@@ -19,8 +19,9 @@ use checkout::Checkout;
 pub use invocation::{Invocation, find_program};
 use invocation::{refuse_native, unit_of};
 pub use log::{LogLine, Statistics};
+pub(crate) use programs::check_program;
 use runner::HostRunner;
-pub(crate) use runner::{LIBRARY, tool_path};
+pub(crate) use runner::{LIBRARY, tool_path, write_tools};
 use slots::MachineSlots;
 use specnix_base::digest::Digest;
 use specnix_base::with_causes;
@@ -35,7 +36,8 @@ use crate::files::HostFiles;
 use crate::graph::Compiled;
 use crate::protocol::Reply;
 use crate::schedule::{Peaks, Queue, QueuePlace};
-use crate::{Compiles, Declined, Miss, Snapshot, dropping, history, lock};
+use crate::shipping::Guesser;
+use crate::{Compiles, Declined, Miss, RemoteRunner, Snapshot, dropping, history, lock};
 
 /// The cache is measured each time that this part of its limit has been added.
 const TRIM_EVERY: u64 = 10;
@@ -48,6 +50,8 @@ pub struct Launcher<'a> {
     pub caches: &'a Caches,
     /// How many compiles the machine runs at once.
     pub slots: usize,
+    /// The other machines.
+    pub remote: Option<&'a dyn RemoteRunner>,
     /// The most bytes that the results take.
     pub size_limit: u64,
     /// Gets a line for each compile.
@@ -168,6 +172,8 @@ impl Launcher<'_> {
         let runner = CachedRunner {
             cache: &cache,
             runner: &HostRunner::new(slots),
+            remote: self.remote,
+            guesser: &Guesser::new(local, Digest::of(files.checkout())),
             snapshot: &snapshot,
             ticket,
             needs_arch_list: false.into(),

@@ -124,7 +124,7 @@ pub(super) fn compiler_path(path: &str) -> String {
 
 /// Refuses a program whose result could depend on a variable that the action is not given. For a
 /// script, it returns the variables that must stay unset.
-pub(super) fn check_program(
+pub(crate) fn check_program(
     path: &str,
     action: &Action,
     snapshot: &Snapshot<'_>,

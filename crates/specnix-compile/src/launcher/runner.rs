@@ -8,9 +8,8 @@ use fs_err::os::unix::fs::{OpenOptionsExt, symlink};
 use specnix_base::digest::Digest;
 use specnix_sandbox::{HOST_TEMPORARY_FOLDER, HostProcess};
 
-use super::programs::check_program;
 use super::slots::MachineSlots;
-use crate::{Declined, Execution, Job, Pool, Runner};
+use crate::{Declined, Elsewhere, Execution, Job, Pool, Runner};
 
 pub(super) const WRAPPER: &str = "wrapper";
 pub(crate) const LIBRARY: &str = "libsteady.so";
@@ -62,30 +61,26 @@ impl<'a> HostRunner<'a> {
 }
 
 impl Runner for HostRunner<'_> {
-    fn run(&self, job: &Job<'_>) -> Result<Execution, Declined> {
+    fn run(&self, job: &Job<'_>, other: Option<&dyn Elsewhere>) -> Result<Execution, Declined> {
         // No child may be forked while a program is open for writing.
         let tools = (self.tools).get_or_init(|| Ok(write_tools(&job.snapshot.scratch()?)?));
-        let temporary = job.home.join("tmp");
-        symlink(tools.clone()?, temporary.join(TOOLS_FOLDER))?;
-        let _turn = (self.turns.take(job.rank, 0, job.is_stopped)).ok_or(Declined::Stopped)?;
-        let slot = self.slots.take(job.memory, job.is_stopped)?;
-
-        let (mut trace, (args, env)) = (job.trace()?, job.command());
-        let process = HostProcess {
-            args,
-            env,
-            temporary,
-        };
-        let finished = process.run_watched(job.home, |seen| {
-            job.see(&mut trace, seen)?;
-            for program in std::mem::take(&mut trace.programs) {
-                let unset = check_program(&program, job.action, job.snapshot)?;
-                trace.lookups.variables.extend(unset);
-            }
-            Ok(())
+        let has_no_use = || (job.is_stopped)() || other.is_some_and(Elsewhere::is_over);
+        let _turn = (self.turns.take(job.rank, 0, has_no_use)).ok_or(Declined::Stopped)?;
+        let slot = self.slots.take(job.memory, has_no_use)?;
+        other.inspect(|it| it.give_up());
+        let ran = job.watch(|home, see| {
+            let ((args, env), temporary) = (job.command(), home.join("tmp"));
+            symlink(tools.clone()?, temporary.join(TOOLS_FOLDER))?;
+            let process = HostProcess {
+                args,
+                env,
+                temporary,
+            };
+            let finished = process.run_watched(home, see);
+            drop(slot);
+            finished
         });
-        drop(slot);
-        let finished = finished.map_err(|why| match why {
+        ran.map_err(|why| match why {
             Declined::Sandbox(error) if error.refusal().is_some() => {
                 Declined::Unwatchable(format!("seccomp: {}", error.refusal().expect("it has one")))
             }
@@ -98,20 +93,12 @@ impl Runner for HostRunner<'_> {
                 Declined::Unwatchable(error.to_string())
             }
             why => why,
-        })?;
-
-        let files = job
-            .snapshot
-            .host()
-            .expect("the launcher's snapshot is the host's");
-        (trace.lookups.workspace).retain(|path, _| !trace.outputs.contains(path));
-        files.check(&trace.lookups)?;
-        files.narrow_loader_cache(&mut trace.lookups)?;
-        Ok(Execution::new(finished, trace))
+        })
     }
 }
 
-fn write_tools(scratch: &Path) -> io::Result<PathBuf> {
+/// Puts our tools where [`tool_path`] has them, if this is the temporary folder.
+pub(crate) fn write_tools(scratch: &Path) -> io::Result<PathBuf> {
     let folder = scratch.join(TOOLS_FOLDER);
     fs_err::create_dir(&folder)?;
     for (name, bytes) in TOOLS {

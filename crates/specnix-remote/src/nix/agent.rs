@@ -2,19 +2,19 @@
 //!
 //! It succeeds whatever the step does, so a derivation that fails means a builder that failed.
 
-use std::collections::HashSet;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use specnix_sandbox::{JOBS_VARIABLE, Request, Seen, Streams, for_each_line};
+use specnix_compile::shipping::{REPORT, WorkerError, run_order};
+use specnix_sandbox::{Finished, JOBS_VARIABLE, Request, Streams, for_each_line};
 
-use super::request::{FILES, InputArchive, REPORT, Report};
+use super::request::{FILES, FINISHED, InputArchive, RemoteRequest};
 
 /// The first argument that makes the program act as the agent.
 pub const AGENT_COMMAND: &str = "__agent";
 /// Tells a step's lines from Nix's own.
 pub(super) const LINE_MARK: &str = "specnix| ";
-/// The file of an output that holds all that an unwatched step printed.
+/// The file of an output that holds all that a package printed.
 pub const LOG: &str = "log";
 
 /// The builder could not run a request.
@@ -27,6 +27,9 @@ pub enum AgentError {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Sandbox(#[from] specnix_sandbox::Error),
+    /// Either, for a compile step.
+    #[error(transparent)]
+    Step(#[from] WorkerError),
 }
 
 /// Runs the request in an archive, and fills the new folder `out`. `live` gets the log as it comes.
@@ -39,23 +42,22 @@ pub fn run_agent(
     live: &mut dyn Write,
 ) -> Result<(), AgentError> {
     let files = out.join(FILES);
-    let mut order = InputArchive::open(archive, &files)?;
+    let (mut request, discarded) = match InputArchive::open(archive, &files)? {
+        RemoteRequest::Package { request, discarded } => (request, discarded),
+        RemoteRequest::Steps { layers, count } => return run_steps(&layers, count, out),
+    };
     let sent = files_below(&files)?;
-    for mount in &mut order.request.mounts {
+    for mount in &mut request.mounts {
         mount.source = files.join(&mount.source);
     }
-    if let Some(jobs) = order.request.env.get_mut(JOBS_VARIABLE) {
+    if let Some(jobs) = request.env.get_mut(JOBS_VARIABLE) {
         let cores = cores.map_or_else(|| std::thread::available_parallelism().map(Into::into), Ok);
         *jobs = cores?.to_string();
     }
 
-    let report = if order.watched {
-        run_watched(&order.request, out)?
-    } else {
-        run_logged(&order.request, out, live)?
-    };
+    let finished = run_logged(&request, out, live)?;
 
-    for folder in &order.discarded {
+    for folder in discarded {
         specnix_store::remove_tree(files.join(folder))?;
     }
     for file in sent {
@@ -64,8 +66,8 @@ pub fn run_agent(
             removed => removed?,
         }
     }
-    let report = serde_json::to_vec(&report).map_err(io::Error::from)?;
-    Ok(fs_err::write(out.join(REPORT), report)?)
+    let finished = serde_json::to_vec(&finished).map_err(io::Error::from)?;
+    Ok(fs_err::write(out.join(FINISHED), finished)?)
 }
 
 fn files_below(folder: &Path) -> io::Result<Vec<PathBuf>> {
@@ -77,19 +79,22 @@ fn files_below(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn run_watched(request: &Request, out: &Path) -> Result<Report, AgentError> {
-    let (mut calls, mut known) = (Vec::new(), HashSet::new());
-    let finished = request.run_watched::<AgentError>(out, |seen| {
-        if let Seen::Path(access, path) = seen {
-            let call = (access, path.display().to_string());
-            calls.extend(known.insert(call.clone()).then_some(call));
-        }
-        Ok(())
+/// Runs them side by side, and leaves each one's report under its number.
+fn run_steps(layers: &[PathBuf], count: usize, out: &Path) -> Result<(), AgentError> {
+    let run = |number: usize| {
+        let parcel = out.join(FILES).join(number.to_string());
+        run_order(&parcel, layers)?;
+        fs_err::rename(parcel.join(REPORT), out.join(number.to_string()))?;
+        Ok::<_, AgentError>(())
+    };
+    std::thread::scope(|scope| {
+        let steps: Vec<_> = (0..count).map(|it| scope.spawn(move || run(it))).collect();
+        (steps.into_iter()).try_for_each(|it| it.join().expect("no step panics"))
     })?;
-    Ok(Report { finished, calls })
+    Ok(specnix_store::remove_tree(out.join(FILES))?)
 }
 
-fn run_logged(request: &Request, out: &Path, live: &mut dyn Write) -> Result<Report, AgentError> {
+fn run_logged(request: &Request, out: &Path, live: &mut dyn Write) -> Result<Finished, AgentError> {
     let mut log = fs_err::File::create(out.join(LOG))?;
     let (streams, output) = Streams::with_one_pipe()?;
     let running = request.spawn(streams)?;
@@ -97,8 +102,5 @@ fn run_logged(request: &Request, out: &Path, live: &mut dyn Write) -> Result<Rep
         log.write_all(line)?;
         writeln!(live, "{LINE_MARK}{text}")
     })?;
-    Ok(Report {
-        finished: running.wait()?,
-        calls: Vec::new(),
-    })
+    Ok(running.wait()?)
 }

@@ -9,26 +9,27 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use specnix_base::PLATFORM;
-use specnix_compile::Client;
-use specnix_sandbox::{Root, for_each_line};
+use specnix_compile::{Client, Declined};
+use specnix_sandbox::{Finished, for_each_line};
 use specnix_store::{Scratch, Store, StorePath};
 
 use super::agent::{AGENT_COMMAND, LINE_MARK};
-use super::request::{FILES, InputArchive, REPORT, RemoteRequest, Report};
-use super::{Machine, POLL_INTERVAL};
+use super::request::{FILES, FINISHED, InputArchive, RemoteRequest};
+use crate::{Machine, SendError};
 
 const EXPRESSIONS: [(&str, &str); 2] = [
     (
         "inputs.nix",
-        include_str!("../../../derivations/builders/inputs.nix"),
+        include_str!("../../../../derivations/builders/inputs.nix"),
     ),
     (
         "order.nix",
-        include_str!("../../../derivations/builders/order.nix"),
+        include_str!("../../../../derivations/builders/order.nix"),
     ),
 ];
 /// The user's own settings hold, except for these.
@@ -45,28 +46,10 @@ const SETTINGS: [(&str, &str); 7] = [
 const SSH_OPTIONS: &str = "-oBatchMode=yes -oConnectTimeout=20 -oServerAliveInterval=20";
 /// How many of Nix's own lines a warning shows.
 const MOST_LINES: usize = 8;
+/// How often a waiter asks whether it is still wanted.
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// There is no Nix to reach the builders with.
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("builders are reached through `nix`, which cannot be run")]
-#[diagnostic(help("put Nix 2.8 or later on PATH (it needs no daemon), or leave out --builders"))]
-pub struct NixMissing(#[source] io::Error);
-
-/// Why there is no output.
-#[derive(Debug)]
-pub(super) enum SendError {
-    Here(io::Error),
-    There(String),
-    Stopped,
-}
-
-impl From<io::Error> for SendError {
-    fn from(error: io::Error) -> Self {
-        Self::Here(error)
-    }
-}
-
-pub(super) struct NixClient {
+pub(crate) struct NixClient {
     store: Store,
     program: PathBuf,
     /// Opened by the first request, so that a build with nothing to do pays nothing.
@@ -83,16 +66,13 @@ struct PrivateStore {
 
 /// What a builder sent back. It is removed when this is dropped.
 pub struct RemoteOutput {
-    /// How the request went.
-    pub report: Report,
     folder: PathBuf,
     _private: Arc<PrivateStore>,
 }
 
 impl NixClient {
-    pub(super) fn new(store: &Store, program: &Path) -> Result<Self, NixMissing> {
-        let version = Command::new("nix").arg("--version").output();
-        version.map_err(NixMissing)?;
+    pub(crate) fn new(store: &Store, program: &Path) -> io::Result<Self> {
+        Command::new("nix").arg("--version").output()?;
         Ok(Self {
             store: store.clone(),
             program: program.to_owned(),
@@ -100,36 +80,33 @@ impl NixClient {
         })
     }
 
-    pub(super) fn send(
+    pub(crate) fn archive(&self) -> io::Result<InputArchive> {
+        InputArchive::create(self.private()?.folder())
+    }
+
+    pub(crate) fn send(
         &self,
         machine: &Machine,
-        mut order: RemoteRequest,
-        pack: &mut dyn FnMut(&mut InputArchive) -> io::Result<()>,
+        mut request: RemoteRequest,
+        archive: InputArchive,
         line: &dyn Fn(&str),
         stopped: &dyn Fn() -> bool,
     ) -> Result<RemoteOutput, SendError> {
         let private = self.private()?;
         let mut program = private.folder().join("specnix");
-        let layers = match &mut order.request.root {
-            Root::Layers(layers) => &mut layers[..],
-            _ => &mut [],
-        };
-        let mounts = order.request.mounts.iter_mut().map(|it| &mut it.source);
-        let paths = layers.iter_mut().chain(mounts).chain([&mut program]);
-        let inputs = private.add(paths.filter(|path| path.is_absolute()).collect())?;
+        let mut paths = request.inputs();
+        paths.push(&mut program);
+        let inputs = private.add(paths)?;
 
         let work = tempfile::tempdir_in(private.folder())?;
-        let [archive_file, description] = ["archive", "order"].map(|name| work.path().join(name));
-        let mut archive = InputArchive::create(&archive_file)?;
-        pack(&mut archive)?;
-        archive.seal(&order)?;
+        let (archive, description) = (archive.seal(&request)?, work.path().join("order"));
         let mut command = private.client.command_in(&program.display().to_string());
         command.push(AGENT_COMMAND.to_owned());
         // No name comes twice, or a builder would answer with an old failure that it has kept.
         let name = format!("specnix-{:016x}", fastrand::u64(..));
         let text = json!({
             "name": name, "system": PLATFORM, "command": command, "inputs": inputs,
-            "archive": archive_file,
+            "archive": archive.path(),
         });
         fs_err::write(&description, text.to_string())?;
 
@@ -142,12 +119,8 @@ impl NixClient {
         private.remove_inputs_of(&name)?;
         built?;
 
-        let folder = private.real(&fs_err::read_link(result)?);
-        let report = beneath(&folder, Path::new(REPORT)).and_then(fs_err::read);
-        let report = report.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
         Ok(RemoteOutput {
-            report: report.map_err(|error| SendError::There(format!("no report: {error}")))?,
-            folder,
+            folder: private.real(&fs_err::read_link(result)?),
             _private: private,
         })
     }
@@ -281,14 +254,14 @@ fn follow(
             // Unlike a kill, this lets it end the build at the other end.
             kill_process(Pid::from_child(&nix), Signal::TERM).map_err(io::Error::from)?;
             nix.wait()?;
-            return Err(SendError::Stopped);
+            return Err(Declined::Stopped.into());
         }
     }
     if nix.wait()?.success() {
         return Ok(());
     }
     said.truncate(MOST_LINES);
-    Err(SendError::There(said.join("\n  ")))
+    Err(SendError::Down(said.join("\n  ")))
 }
 
 /// Whether a line of Nix's says more than what it is about to do.
@@ -307,7 +280,14 @@ fn is_telling(line: &str) -> bool {
 }
 
 impl RemoteOutput {
-    /// A file or folder beside the report.
+    /// How a package ended.
+    pub fn finished(&self) -> io::Result<Finished> {
+        Ok(serde_json::from_slice(&fs_err::read(
+            self.part(FINISHED)?,
+        )?)?)
+    }
+
+    /// One of its files or folders.
     pub fn part(&self, name: &str) -> io::Result<PathBuf> {
         beneath(&self.folder, Path::new(name))
     }

@@ -1,0 +1,289 @@
+//! Guesses the files that an action will look at, without running a preprocessor.
+//!
+//! A guess starts from the files that the command names, and from those that earlier guesses for
+//! its program lacked. It then follows what each of them [needs](super::needs).
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use specnix_base::digest::Digest;
+use specnix_sandbox::Access;
+
+use super::needs::{self, Need};
+use crate::action_cache::LocalCache;
+use crate::files::{Entry, Lookups, Trace};
+use crate::unit::MOST_RESPONSE_FILES;
+use crate::{Declined, Job, Rank, dropping, lock};
+
+const SEARCH_OPTIONS: [&str; 8] = [
+    "-I",
+    "-isystem",
+    "-iquote",
+    "-idirafter",
+    "-internal-isystem",
+    "-internal-externc-isystem",
+    "--include-path",
+    "--system-include",
+];
+const OUTPUT_OPTIONS: [&str; 5] = ["-o", "-MF", "-MT", "-MQ", "-dependency-file"];
+const LIBRARY_FOLDERS: &str = "/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64";
+/// No call shows that the launcher's wrapper needs these.
+const LOADER: [&str; 3] = [
+    "/lib64/ld-linux-x86-64.so.2",
+    "/lib/x86_64-linux-gnu/libc.so.6",
+    "/etc/ld.so.cache",
+];
+const LARGEST_HEADER: u64 = 8 << 20;
+/// Each action is sent with all that its program's lesson holds, so that starts afresh at this size.
+const MOST_LEARNT: usize = 4000;
+/// A wrong guess fails at once, as a rule. One that has lasted so long is worth following.
+const HEAD_START: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// What the guesses for one root, or one checkout, have in common.
+#[derive(Debug)]
+pub(crate) struct Guesser {
+    pub(super) cache: LocalCache,
+    scope: Digest,
+    /// By program. They are kept between builds.
+    lessons: Mutex<BTreeMap<String, Lesson>>,
+    /// For each program, the action that tries first, and since when.
+    pioneers: Mutex<HashMap<String, (Rank, Instant)>>,
+    scans: Mutex<Scans>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Lesson {
+    paths: BTreeSet<String>,
+    /// The folders in which the compiler looks for headers without being told.
+    search: BTreeSet<String>,
+    has_held: bool,
+}
+
+/// One that has gone stale costs a second try, and no more.
+#[derive(Debug, Default)]
+struct Scans {
+    needs: HashMap<Digest, Arc<[Need]>>,
+    /// The paths that those led to, by the folders that were searched and then by file.
+    edges: HashMap<Digest, HashMap<String, (Digest, Arc<[String]>)>>,
+}
+
+/// One guess in the making.
+struct Walk<'a> {
+    job: &'a Job<'a>,
+    trace: Trace<'a>,
+    search: Vec<String>,
+    libraries: String,
+    found: HashMap<Need, Vec<String>>,
+}
+
+impl Guesser {
+    pub(crate) fn new(cache: &LocalCache, scope: Digest) -> Self {
+        Self {
+            cache: cache.clone(),
+            scope,
+            lessons: Mutex::default(),
+            pioneers: Mutex::default(),
+            scans: Mutex::default(),
+        }
+    }
+
+    /// Returns the paths, and the folders in which it looked for headers.
+    pub(super) fn guess(&self, job: &Job<'_>) -> Result<(Lookups, Vec<String>), Declined> {
+        let (action, lesson) = (job.action, self.lesson(job.action.program()));
+        let variable = |name| action.env.get(name).map_or("", String::as_str);
+        let mut walk = Walk {
+            job,
+            trace: job.start(Trace::looking(job.snapshot))?,
+            search: lesson.search.into_iter().collect(),
+            libraries: [variable("LD_LIBRARY_PATH"), LIBRARY_FOLDERS].join(":"),
+            found: HashMap::new(),
+        };
+        let mut starts = walk.read_command();
+        starts.extend(LOADER.map(Into::into));
+        starts.push(variable("LD_PRELOAD").into());
+        // The assembler comes last, so to learn of it would cost a whole compile.
+        let programs = variable("PATH").split(':').filter(|_| action.is_last());
+        starts.extend(programs.map(|folder| format!("{folder}/as")));
+        for path in lesson.paths {
+            match path.strip_suffix('/') {
+                Some(folder) => walk.list(folder),
+                None => starts.push(path),
+            }
+        }
+
+        let folders = Digest::of_json(&(&walk.search, &walk.libraries, &action.cwd));
+        let (mut left, mut seen) = (vec![Arc::<[String]>::from(starts)], HashSet::new());
+        while let Some(paths) = left.pop() {
+            for path in paths.iter().filter(|it| it.starts_with('/')) {
+                if !seen.contains(path) && seen.insert(path.clone()) {
+                    left.extend(walk.visit(path, folders, &self.scans));
+                }
+            }
+        }
+        Ok((walk.trace.lookups, walk.search))
+    }
+
+    /// While a program's guesses have never held, one action learns and the others wait.
+    pub(super) fn wait_for_pioneer(&self, job: &Job<'_>) {
+        let program = job.action.program();
+        while !self.lesson(program).has_held && !(job.is_stopped)() {
+            let (mut pioneers, now) = (lock(&self.pioneers), Instant::now());
+            let (rank, since) = pioneers.entry(program.into()).or_insert((job.rank, now));
+            if *rank == job.rank {
+                *since = now;
+            }
+            if *rank == job.rank || now - *since > HEAD_START {
+                return;
+            }
+            drop(pioneers);
+            std::thread::sleep(POLL_INTERVAL);
+        }
+    }
+
+    /// Notes what a guess lacked, and whether it held all the same.
+    pub(super) fn learn(&self, program: &str, paths: Vec<String>, search: Vec<String>, held: bool) {
+        let mut lessons = lock(&self.lessons);
+        let lesson = lessons.entry(program.into()).or_default();
+        if paths.is_empty() && (lesson.has_held || !held) {
+            return;
+        }
+        if lesson.paths.len() > MOST_LEARNT {
+            lesson.paths.clear();
+        } else if let Some(kept) = self.cache.note::<Lesson>(&(self.scope, program)) {
+            // Each compile of the launcher is a process.
+            lesson.paths.extend(kept.paths);
+            lesson.search.extend(kept.search);
+        }
+        lesson.paths.extend(paths);
+        lesson.search.extend(search);
+        lesson.has_held |= held;
+        let kept = self.cache.add_note(&(self.scope, program), lesson);
+        dropping("keep what a guess lacked", kept);
+    }
+
+    fn lesson(&self, program: &str) -> Lesson {
+        let kept = || self.cache.note(&(self.scope, program)).unwrap_or_default();
+        let mut lessons = lock(&self.lessons);
+        lessons.entry(program.into()).or_insert_with(kept).clone()
+    }
+}
+
+impl Walk<'_> {
+    /// Takes the folders to search from the command, and returns the paths that it may name.
+    fn read_command(&mut self) -> Vec<String> {
+        let action = self.job.action;
+        let words = match &action.args[..] {
+            [_, option, script] if option == "-c" => shlex::split(script).unwrap_or_default(),
+            words => words.to_vec(),
+        };
+        let mut allowance = 0..MOST_RESPONSE_FILES;
+        let expanded = action.compiler.expand(&words, &mut |file| {
+            let text = allowance
+                .next()
+                .map(|_| self.trace.read(&action.absolute(file)));
+            let words = text.and_then(|text| shlex::split(&text.ok()?));
+            words.ok_or(())
+        });
+        let words = expanded.unwrap_or(words);
+
+        let (mut paths, mut included) = (Vec::new(), Vec::new());
+        let previous = std::iter::once("").chain(words.iter().map(String::as_str));
+        for (previous, word) in previous.zip(&words) {
+            let attached = SEARCH_OPTIONS.iter().find_map(|it| word.strip_prefix(it));
+            let folder = attached.map(|it| it.trim_start_matches('='));
+            match folder.or(SEARCH_OPTIONS.contains(&previous).then_some(word)) {
+                Some("") => {}
+                Some(folder) => self.search.push(action.absolute(folder)),
+                None if OUTPUT_OPTIONS.contains(&previous) => {
+                    paths.extend(word.rsplit_once('/').map(|it| action.absolute(it.0)));
+                }
+                None if word.starts_with('-') => {}
+                None => {
+                    paths.push(action.absolute(word));
+                    included.extend((previous == "-include").then(|| Need::Angled(word.clone())));
+                }
+            }
+        }
+        // gcc reads this one unasked.
+        included.push(Need::Angled("stdc-predef.h".into()));
+        for need in included {
+            paths.extend(self.search_for(need));
+        }
+        paths.extend_from_slice(&self.search);
+        paths
+    }
+
+    fn list(&mut self, folder: &str) {
+        for name in self.trace.names(folder).unwrap_or_default() {
+            self.trace.find(&format!("{folder}/{name}"));
+        }
+    }
+
+    /// Takes a path into the guess, and returns those that its file leads to.
+    fn visit(
+        &mut self,
+        path: &str,
+        folders: Digest,
+        scans: &Mutex<Scans>,
+    ) -> Option<Arc<[String]>> {
+        let (path, entry) = self.trace.find(path)?;
+        let (Entry::File(digest) | Entry::Executable(digest)) = entry else {
+            return None;
+        };
+        if matches!(entry, Entry::Executable(_)) {
+            // For its interpreter. If it may not run, the replay says so.
+            self.trace.prepare(Access::Execute, &path).ok();
+        }
+        // Held all through a scan, or each of a build's first units would make the same ones.
+        let mut scans = lock(scans);
+        let Scans { needs, edges } = &mut *scans;
+        let edges = edges.entry(folders).or_default();
+        if let Some((_, known)) = edges.get(&path).filter(|it| it.0 == digest) {
+            return Some(Arc::clone(known));
+        }
+        let scan = || self.scan(&path, &entry).unwrap_or_default().into();
+        let needs = Arc::clone(needs.entry(digest).or_insert_with(scan));
+        let (folder, _) = path.rsplit_once('/')?;
+        let mut next = Vec::new();
+        for need in needs.iter() {
+            let beside = match need {
+                Need::Quoted(name) => Some(crate::action::absolute(folder, name)),
+                Need::Library(name) => Some(format!("{folder}/../lib/{name}")),
+                Need::Angled(_) => None,
+            };
+            next.extend(beside.filter(|it| self.trace.find(it).is_some()));
+            next.extend(self.search_for(need.clone()));
+        }
+        let next = Arc::<[String]>::from(next);
+        edges.insert(path, (digest, Arc::clone(&next)));
+        Some(next)
+    }
+
+    fn scan(&self, path: &str, entry: &Entry) -> Option<Vec<Need>> {
+        let snapshot = self.job.snapshot;
+        let libraries = snapshot.place(path).and_then(|it| needs::libraries(&it));
+        libraries.or_else(|| {
+            let found = snapshot.describe(path, entry).ok()?;
+            let text = (found.size <= LARGEST_HEADER).then(|| snapshot.read(path, &found))?;
+            Some(needs::includes(&text.ok()?))
+        })
+    }
+
+    /// Every match counts and not the first alone, which serves `#include_next` too.
+    fn search_for(&mut self, need: Need) -> Vec<String> {
+        let search = |need: &Need| {
+            let (name, folders): (_, Vec<_>) = match need {
+                Need::Library(name) => (name, self.libraries.split(':').collect()),
+                Need::Quoted(name) | Need::Angled(name) => {
+                    (name, self.search.iter().map(String::as_str).collect())
+                }
+            };
+            let paths = folders.iter().map(|folder| format!("{folder}/{name}"));
+            paths.filter(|it| self.trace.find(it).is_some()).collect()
+        };
+        self.found.entry(need).or_insert_with_key(search).clone()
+    }
+}
