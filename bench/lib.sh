@@ -91,13 +91,14 @@ kineto_project() {
     printf '[targets.kineto]\nspec = "kineto.spec"\nsources = { Source0 = "kineto" }\n' >>specnix.toml
 }
 
-# cutlass_unit: makes the folder `tree`, with CUTLASS's headers and one f16 GEMM as gemm.cu.
+# cutlass_unit [KERNELS]: makes the folder `tree`, with CUTLASS's headers and one f16 GEMM as gemm.cu.
+# The units of further kernels are left below `generated`.
 cutlass_unit() {
     local kernel=cutlass_tensorop_s16816gemm_f16_128x128_32x3_tn_align8
     pip download -q --no-deps nvidia-cutlass==3.6.0.0
     unzip -q nvidia_cutlass-*.whl
     python3 -m cutlass_library.generator --operations gemm --build-dir . --curr-build-dir . \
-        --generator-target library --architectures 80 --kernels "$kernel" --cuda-version 12.6.0 2>/dev/null
+        --generator-target library --architectures 80 --kernels "$kernel${1:+,$1}" --cuda-version 12.6.0 2>/dev/null
     mkdir tree
     mv cutlass_library/source/{include,tools} tree
     mv generated/gemm/80/*/"$kernel.cu" tree/gemm.cu

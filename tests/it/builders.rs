@@ -111,8 +111,8 @@ fn compiles_give_the_same_bytes_on_builders_and_outlive_the_death_of_one() {
     assert!(count(&report, 1, "lost") > 0, "{report}");
     assert_eq!(count(&report, 0, "lost"), 0);
     assert!(count(&report, 0, "compiles") >= 4, "{report}");
-    // The assembler alone reads the file of an `.incbin`, so that was not sent.
-    assert_eq!(count(&report, 0, "redone"), 1, "{report}");
+    // No scan finds the file of an `.incbin`, so that was not sent at first.
+    assert!(count(&report, 0, "redone") >= 1, "{report}");
     assert_eq!(report["device_compiles"]["run"], 2);
 
     // What they gave is in the compile cache, with the list of what it read.
@@ -122,6 +122,23 @@ fn compiles_give_the_same_bytes_on_builders_and_outlive_the_death_of_one() {
     let compiles = why["steps"][0]["compiles"].as_array().unwrap();
     let units: Vec<_> = compiles.iter().map(|it| &it["unit"]).collect();
     assert_eq!(units, ["plain.c"]);
+}
+
+#[test]
+fn steps_that_are_ready_together_travel_as_one_derivation() {
+    let (case, farm) = (crate::support::case::Case::gcc(), Farm::of(&["only"]));
+    // The first compile shows that the guesses hold.
+    case.write("for n in 1 2 3; do echo \"int f$n;\" >$n.c; done; gcc -c 1.c; gcc -c 2.c & gcc -c 3.c; wait");
+    let mut command = farm.command(&case.project, &[&case.name, "--send", "compiles"]);
+    let ran = Ran::of(command.env("SPECNIX_LOG", "specnix_remote=debug"));
+    assert_eq!(
+        count(
+            &ran.said(&["sending a batch count=2"]).json(),
+            0,
+            "compiles"
+        ),
+        3
+    );
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod bases;
 mod builders;
 mod cache;
 mod cache_server;
+mod cluster;
 mod commands;
 mod compile_cache;
 mod compile_property;

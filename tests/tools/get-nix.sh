@@ -12,23 +12,8 @@ mkdir -p "$2"
 dir=$(realpath "$2")
 [ -x "$dir/bin/nix" ] && exit
 
-mirror=$("$(dirname "$0")/debian-mirror.sh")
-
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-mkdir -p "$work"/{lists,archives}/partial "$dir"/{files,libexec/nix,etc}
-touch "$work/status"
-echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" \
-    >"$work/sources.list"
-apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=-
-    -o "Dir::State::Lists=$work/lists" -o "Dir::State::Status=$work/status" -o "Dir::Cache=$work"
-    -o Debug::NoLocking=true -o Acquire::Languages=none -o Acquire::Retries=3
-    -o "APT::Sandbox::User=$(id -un)")
-"${apt[@]}" update --error-on=any
-"${apt[@]}" install -y --download-only --no-install-recommends nix-bin patchelf
-for package in "$work"/archives/*.deb; do
-    dpkg-deb -x "$package" "$dir/files"
-done
+"$(dirname "$0")/unpack-suite.sh" "$suite" "$dir/files" nix-bin patchelf
+mkdir -p "$dir"/{libexec/nix,etc}
 
 libraries=$dir/files/usr/lib/x86_64-linux-gnu:$dir/files/lib/x86_64-linux-gnu:$dir/files/usr/lib/nix
 loader=$(find "$dir/files" -type f -name ld-linux-x86-64.so.2)

@@ -16,7 +16,7 @@ pub(crate) const HEADER: &str = concat!(
 );
 
 /// Writes `tiny.h`, and `k.hip` with one kernel.
-fn kernel() -> String {
+pub(crate) fn kernel() -> String {
     let kernel = "__global__ void k(int *p) { *p = 1; }";
     format!("{HEADER}printf '%s\\n' '#include \"tiny.h\"' '{kernel}' >k.hip\n")
 }

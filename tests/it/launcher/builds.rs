@@ -92,3 +92,36 @@ fn pytorchs_one_variable_leads_to_nvcc_or_to_hipcc() {
         $PYTORCH_NVCC -DUSE_ROCM=1 --offload-arch=gfx90a -Iinclude -c src/h.hip";
     assert_counts(&machine.cached("one", script), "device_compiles", [2, 0, 0]);
 }
+
+#[test]
+fn a_cluster_gives_what_the_machines_own_compilers_give_here() {
+    let (machine, cluster) = (Machine::new(), crate::cluster::Buildbox::start());
+    let script = "g++ -g -I../include -MD -c ../src/a.cpp
+        nvcc -arch=sm_90 -lineinfo -I$PWD/../include -c ../src/k.cu
+        hipcc --offload-arch=gfx90a -I../include -c ../src/h.hip
+        echo $MAX_JOBS $MAKEFLAGS >jobs";
+    machine.check_out("there");
+    let options = format!("-j 2 --builders {}", cluster.address());
+    let report = machine.cached_with("there/build", &options, script);
+    assert_counts(&report, "compiles", [3, 0, 0]);
+    // One step for g++, six for nvcc and four for clang.
+    assert_eq!(report["builders"][0]["compiles"], 11, "{report:#}");
+    assert_eq!(machine.0.read("there/build/jobs"), "130 -j130\n");
+    machine.check_out("reusing");
+    assert_counts(
+        &machine.cached("reusing/build", script),
+        "compiles",
+        [0, 3, 0],
+    );
+
+    let alone = Machine::new();
+    alone.check_out("here");
+    assert_counts(&alone.cached("here/build", script), "compiles", [3, 0, 0]);
+    for file in ["a.o", "a.d", "k.o", "h.o"] {
+        let there = machine.bytes(&format!("there/build/{file}"));
+        assert!(
+            there == alone.bytes(&format!("here/build/{file}")),
+            "{file}"
+        );
+    }
+}
