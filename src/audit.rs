@@ -17,6 +17,7 @@ use super::request::{OneTarget, show_notices};
     specnix audit hello.spec --strict --html audit.html\n  \
     specnix audit cutlass-cu126-full --sample 20\n  \
     specnix audit kineto-cu126 --against https://cache.example.org --trust team.public")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub(crate) struct Args {
     /// Compare with `store`, `results` or the cache at a URL [default: the first two]
     #[arg(long, value_name = "WHAT")]

@@ -5,7 +5,6 @@
 
 #![expect(clippy::print_stdout, reason = "it reports to a script")]
 
-#[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/it/cluster/stand_in.rs"]
 mod stand_in;
 

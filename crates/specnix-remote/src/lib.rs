@@ -1,6 +1,6 @@
 //! Runs steps on other machines: a Remote Execution `cluster`, or Nix's remote builders.
 //!
-//! Either gets specnix itself as its program, which there starts the same sandbox as here. So it
+//! Either gets specnix itself as its program, which there gives each step the same root as here. So it
 //! needs nothing installed, and gives the same bytes. [`Builders`] counts their slots, and is the
 //! compile cache's remote runner. Which packages go whole is left to `specnix-build`.
 //! docs/clusters.md has the rules.

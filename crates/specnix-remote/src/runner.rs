@@ -51,14 +51,15 @@ impl Elsewhere for Wait<'_, '_> {
 impl Builder {
     fn takes(&self, action: &Action) -> bool {
         match (&self.route, action.kind) {
-            (_, Kind::Command) => false,
             // Other drivers search the whole machine.
             (Route::Cluster(_), Kind::DryRun) => {
                 action.compiler == Compiler::Nvcc && !action.is_on_host()
             }
             (Route::Cluster(_), Kind::Step(_)) => true,
             // There and back through Nix takes longer than a dry run, a preprocessor or a linker.
-            (Route::Nix(..), Kind::DryRun | Kind::Step(Stage::Preprocess)) => false,
+            (Route::Nix(..), Kind::DryRun | Kind::Step(Stage::Preprocess)) | (_, Kind::Command) => {
+                false
+            }
             (Route::Nix(..), Kind::Step(_)) => {
                 action.compiler != Compiler::Clang || action.args[1] == "-cc1"
             }

@@ -5,8 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::action::Action;
-use super::setup::{self, c_string, execute};
-use super::{Error, Finished, Request, Seen, watch};
+use super::setup::{c_string, execute};
+use super::{Error, Finished, Seen, watch};
 
 /// The working folder, by a name that is the same wherever it is.
 pub const WORKING_FOLDER: &str = "/proc/self/cwd";
@@ -41,20 +41,5 @@ impl HostProcess {
             execute(self.args.iter().map(AsRef::as_ref), &self.env)?,
         ];
         watch::run(actions, None, Some(&std::env::current_dir()?), folder, see)
-    }
-}
-
-impl Request {
-    /// Runs what another machine would have run as a [`HostProcess`]. `temporary` is a path inside.
-    pub fn run_watched_as_on_host<E: From<Error> + From<io::Error>>(
-        &self,
-        temporary: &str,
-        folder: &Path,
-        see: impl FnMut(Seen) -> Result<(), E>,
-    ) -> Result<Finished, E> {
-        let mut actions = setup::actions(self)?;
-        let open = Action::OpenTemporary(c_string(temporary)?);
-        actions.insert(actions.len() - 1, open);
-        watch::run(actions, self.limits.time, Some(&self.cwd), folder, see)
     }
 }

@@ -72,19 +72,21 @@ pub(super) fn actions(request: &Request) -> Result<Vec<Action>, Error> {
         Action::EnterStage(STAGE.to_owned()),
     ]);
     setup.file_system(&request.root, mounts(request)?)?;
+    setup.start(request, Action::BecomeProgram)
+}
 
-    let args = request.args.iter().map(AsRef::as_ref);
-    let args = [request.program.as_os_str()].into_iter().chain(args);
-    setup.actions.extend([
-        Action::EnterRoot,
-        Action::BecomeProgram,
-        Action::ChangeFolder(c_string(&request.cwd)?),
-        Action::DropPrivileges {
-            address_space: request.limits.address_space,
-        },
-        execute(args, &request.env)?,
-    ]);
-    Ok(setup.actions)
+/// The same without a namespace for processes. The root is put together on an empty folder.
+pub(super) fn actions_on_worker(request: &Request, stage: &Path) -> Result<Vec<Action>, Error> {
+    let (mut setup, mut mounts) = (Setup::default(), mounts(request)?);
+    setup.actions.push(Action::Detach);
+    let others = NAMESPACES & !libc::CLONE_NEWPID;
+    setup.actions.extend(namespaces(others, USER_ID, USER_ID));
+    let stage = Action::EnterStage(c_string(resolve(stage)?)?);
+    setup.actions.extend([Action::NameHost, stage]);
+    mounts.retain(|(target, _)| target != Path::new("/proc"));
+    mounts.push(of_host(&Mount::read_only("/proc", "/proc"))?);
+    setup.file_system(&request.root, mounts)?;
+    setup.start(request, Action::BecomeGroup)
 }
 
 pub(super) fn execute<'a>(
@@ -130,6 +132,22 @@ struct Setup {
 }
 
 impl Setup {
+    /// Adds the last actions, of which `fork` leaves a process behind to report.
+    fn start(mut self, request: &Request, fork: Action) -> Result<Vec<Action>, Error> {
+        let args = request.args.iter().map(AsRef::as_ref);
+        let args = [request.program.as_os_str()].into_iter().chain(args);
+        self.actions.extend([
+            Action::EnterRoot,
+            fork,
+            Action::ChangeFolder(c_string(&request.cwd)?),
+            Action::DropPrivileges {
+                address_space: request.limits.address_space,
+            },
+            execute(args, &request.env)?,
+        ]);
+        Ok(self.actions)
+    }
+
     fn file_system(
         &mut self,
         root: &Root,

@@ -100,6 +100,27 @@ impl Request {
     ) -> Result<Finished, E> {
         run(setup::actions(self)?, self.limits.time, None, folder, see)
     }
+
+    /// The same on another machine's worker, which keeps its jobs apart by itself. That is often a
+    /// container that allows no new `/proc`, so the process shares the worker's, and its process ids.
+    ///
+    /// With a `temporary` folder inside, it runs as a [`HostProcess`](super::HostProcess) would.
+    pub fn run_watched_on_worker<E: From<Error> + From<io::Error>>(
+        &self,
+        temporary: Option<&str>,
+        folder: &Path,
+        see: impl FnMut(Seen) -> Result<(), E>,
+    ) -> Result<Finished, E> {
+        let stage = folder.join("stage");
+        fs_err::create_dir(&stage)?;
+        let mut actions = setup::actions_on_worker(self, &stage)?;
+        if let Some(temporary) = temporary {
+            let open = Action::OpenTemporary(setup::c_string(temporary)?);
+            actions.insert(actions.len() - 1, open);
+        }
+        let cwd = temporary.map(|_| &*self.cwd);
+        run(actions, self.limits.time, cwd, folder, see)
+    }
 }
 
 /// A path that is relative to `cwd` is shown below [`WORKING_FOLDER`].

@@ -67,8 +67,11 @@ struct Lesson {
 struct Scans {
     needs: HashMap<Digest, Arc<[Need]>>,
     /// The paths that those led to, by the folders that were searched and then by file.
-    edges: HashMap<Digest, HashMap<String, (Digest, Arc<[String]>)>>,
+    edges: HashMap<Digest, HashMap<String, Edges>>,
 }
+
+/// A file's hash when it was scanned, and the paths that it leads to.
+type Edges = (Digest, Arc<[String]>);
 
 /// One guess in the making.
 struct Walk<'a> {

@@ -172,11 +172,8 @@ impl Worker<'_> {
             }
             Ok::<_, WorkerError>(())
         };
-        let finished = if is_on_host {
-            request.run_watched_as_on_host(TEMPORARY_FOLDER, &self.home, see)?
-        } else {
-            request.run_watched(&self.home, see)?
-        };
+        let temporary = is_on_host.then_some(TEMPORARY_FOLDER);
+        let finished = request.run_watched_on_worker(temporary, &self.home, see)?;
         Ok((finished, calls))
     }
 
