@@ -20,7 +20,7 @@ use super::cache_options::{CacheArgs, KEY_VARIABLE};
 use super::cc::{BuildSettings, size_limit};
 use super::log_push::LogPush;
 use super::printer::counted;
-use super::progress::span;
+use super::progress::{by_arch, span};
 use super::why::show_compiles;
 use super::{Context, Printer, cached_builders, launcher_variables};
 
@@ -159,12 +159,7 @@ fn show_last(store: &Store, printer: &Printer) -> Result<()> {
 }
 
 fn summary(statistics: &Statistics) -> String {
-    let Tally {
-        units,
-        whole,
-        arches,
-        ..
-    } = &statistics.tally;
+    let Tally { units, whole, .. } = &statistics.tally;
     let all = units.run + units.reused + whole;
     if all == 0 {
         return "no compile came through the cache; CMake must configure under `specnix cached` too".into();
@@ -175,7 +170,7 @@ fn summary(statistics: &Statistics) -> String {
         counted(all, "compile")
     )];
     parts.extend(
-        arches
+        by_arch(&statistics.tally)
             .iter()
             .map(|(arch, it)| format!("{arch} {} of {}", it.reused, it.reused + it.run)),
     );

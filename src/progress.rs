@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use humansize::{DECIMAL, format_size};
 use indicatif::{ProgressBar, ProgressStyle};
 use specnix_build::{Event, Events, Forecast, Work};
-use specnix_compile::Tally;
+use specnix_compile::{Counts, Tally};
 use specnix_plan::NodeId;
 use specnix_sandbox::Usage;
 
@@ -18,6 +18,7 @@ const REDRAW: Duration = Duration::from_millis(200);
 /// Without bars, a sign of life is printed this often.
 const HEARTBEAT: Duration = Duration::from_secs(30);
 const WIDEST_HEARTBEAT: usize = 120;
+const MOST_ARCHES_NAMED: usize = 3;
 /// Smaller downloads are over before a bar of their own could be read.
 const BYTES_WORTH_A_BAR: u64 = 4_000_000;
 
@@ -117,6 +118,10 @@ impl View {
             Event::Received(id, bytes) => self.received(id, bytes),
             Event::Line(id, line) => self.line(id, line),
             Event::Compiled(id, tally) => self.compiled(id, tally),
+            Event::Silent(id, lasted, commands) => self.printer.status(format_args!(
+                "{id} has been quiet for {}, and is running {commands}",
+                span(lasted)
+            )),
             Event::Warning(id, text) => self.printer.warning(format_args!("{id}: {text}")),
             Event::Finished {
                 id,
@@ -279,10 +284,31 @@ fn compiled(tally: &Tally, now: Option<Instant>) -> String {
         let time_left = tally.time_left(now);
         parts.extend(time_left.map(|time| format!("{} to go", span(time))));
     }
-    let arches = tally.arches.iter();
+    let arches = by_arch(tally).into_iter();
     let arches = arches.map(|(arch, n)| format!("{arch} {} compiled, {} reused", n.run, n.reused));
     let parts: Vec<_> = [parts.join(", ")].into_iter().chain(arches).collect();
     parts.join("; ")
+}
+
+/// The device compiles of each arch. Of many arches, those are summed that fared alike.
+pub(crate) fn by_arch(tally: &Tally) -> Vec<(String, Counts)> {
+    let mut groups = BTreeMap::<_, (Vec<&str>, Counts)>::new();
+    for (number, (arch, counts)) in tally.arches.iter().enumerate() {
+        let is_one_of_few = tally.arches.len() <= MOST_ARCHES_NAMED;
+        let kind = if is_one_of_few {
+            number
+        } else {
+            usize::from(counts.run > 0)
+        };
+        let (names, sum) = groups.entry(kind).or_default();
+        names.push(arch);
+        (sum.run, sum.reused) = (sum.run + counts.run, sum.reused + counts.reused);
+    }
+    let named = groups.into_values().map(|(names, sum)| match names[..] {
+        [only] => (only.to_owned(), sum),
+        _ => (format!("{} arches:", names.len()), sum),
+    });
+    named.collect()
 }
 
 pub(crate) fn span(time: Duration) -> String {
@@ -302,6 +328,24 @@ mod tests {
         for template in [DOWNLOAD_BAR, STEPS_BAR, SCRIPT_BAR, COMPILES_BAR] {
             assert_eq!(bar("label", template, 7).length(), Some(7));
         }
+    }
+
+    #[test]
+    fn a_line_stays_short_with_eight_arches_and_names_a_new_one() {
+        let mut tally = Tally::default();
+        for arch in [52, 61, 70, 75, 80, 86, 89, 90] {
+            let run = usize::from(arch == 90);
+            (tally.arches).insert(
+                format!("sm_{arch}"),
+                Counts {
+                    run,
+                    reused: 1 - run,
+                },
+            );
+        }
+        let expected =
+            "0 units done, 0 reused; 7 arches: 0 compiled, 7 reused; sm_90 1 compiled, 0 reused";
+        assert_eq!(compiled(&tally, None), expected);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 use miette::{IntoDiagnostic, Result};
@@ -25,6 +26,9 @@ pub(crate) struct WorkArgs {
     /// Run N jobs at once [default: one for each processor]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// Stop a spec's build that takes longer than this, such as 90min or 6h
+    #[arg(long, value_name = "TIME", value_parser = super::quantity::age)]
+    time_limit: Option<Duration>,
     /// Open no connection; fail if something must be downloaded
     #[arg(long)]
     offline: bool,
@@ -144,6 +148,7 @@ impl WorkArgs {
             exact_sources: self.exact_sources,
             compile_client: Some(std::env::current_exe().into_diagnostic()?),
             no_compile_cache: self.no_compile_cache,
+            time_limit: self.time_limit,
         };
         let caches = self.caches.choose(&project, self.offline)?;
         let mut engine = ProjectEngine::new(project, context.store()?, options, &context.progress)?;

@@ -55,3 +55,15 @@ fn a_terminal_gets_colours_unless_no_color_is_set() {
         assert!(!is_coloured(Some("1")), "{arguments}");
     }
 }
+
+#[test]
+fn a_build_that_hangs_says_what_it_runs_and_stops_at_its_time_limit() {
+    let spec = crate::support::small_spec("hung", "", "echo before; (sleep 4321; true)");
+    let project = Project::of_specs(&[("hung", &spec)]);
+    let ran = project.run(&["build", "hung", "--time-limit", "6s"]);
+    ran.failed_with(&[
+        "is running `sleep 4321`",
+        "its time limit",
+        "raise `--time-limit`",
+    ]);
+}

@@ -37,6 +37,8 @@ pub enum Event<'a> {
     Line(&'a NodeId, &'a str),
     /// One of a root step's compiles has ended, which brings them this far.
     Compiled(&'a NodeId, &'a Tally),
+    /// A script has printed and compiled nothing for this long, and is running these commands.
+    Silent(&'a NodeId, Duration, &'a str),
     /// A root step left this line in `/out/warnings`.
     Warning(&'a NodeId, &'a str),
     /// A node is in the store.

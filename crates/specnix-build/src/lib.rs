@@ -17,6 +17,7 @@ mod results;
 mod sandboxes;
 mod schedule;
 mod script;
+mod silence;
 mod substitute;
 mod survey;
 pub mod variation;
@@ -27,6 +28,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
+use std::time::Duration;
 
 use build_run::BuildRun;
 pub use distrust::Distrust;
@@ -65,6 +67,8 @@ pub struct Settings {
     pub compile_client: Option<PathBuf>,
     /// Whether compiles are split and cached. If not, each runs whole.
     pub compile_cache: bool,
+    /// How long the build of one spec may take.
+    pub time_limit: Option<Duration>,
 }
 
 impl Settings {
@@ -76,6 +80,7 @@ impl Settings {
             expected: BTreeMap::new(),
             compile_client: None,
             compile_cache: true,
+            time_limit: None,
         }
     }
 }
@@ -172,6 +177,7 @@ impl<'a> Executor<'a> {
     ) -> Self {
         let mut settings = Settings::new(&self.settings.project_dir);
         (settings.jobs, settings.expected) = (self.settings.jobs, given);
+        settings.time_limit = self.settings.time_limit;
         Self {
             variation: Some(variation),
             ..Self::new(store, self.fetcher, settings, events)

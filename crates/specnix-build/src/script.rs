@@ -14,6 +14,7 @@ use specnix_store::STORE_DIR;
 
 use super::build_run::BuildRun;
 use super::failure::{self, Failure};
+use super::silence::Silence;
 use super::{Error, Event, why};
 
 /// An output's name depends on its content, so a script writes under a stand-in.
@@ -91,7 +92,9 @@ impl Script<'_> {
     }
 
     fn root_step(&self, root: &NodeId) -> Result<(PathBuf, Usage), Error> {
-        let (request, layers) = (self.root_request(root)?, self.layers(root));
+        let (mut request, layers) = (self.root_request(root)?, self.layers(root));
+        let limit = self.build.executor.settings.time_limit;
+        request.limits.time = limit.filter(|_| self.run.runs_spec());
         let out = self.scratch.join("out");
         let content = |id: &NodeId| Some(self.build.output(id).hash);
         let (store, graph) = (self.build.executor.store, self.build.graph);
@@ -107,7 +110,7 @@ impl Script<'_> {
             return Ok((out, usage));
         }
         let usage = match self.build.compiles()? {
-            None => self.run_to_success(&request, &|_| ())?,
+            None => self.run_to_success(&request, &Silence::new(), &|_| ())?,
             Some(service) => {
                 let step = specnix_compile::PackageStep {
                     compiles: compiles_of(self.name(), self.run, self.key),
@@ -130,14 +133,17 @@ impl Script<'_> {
         step: specnix_compile::PackageStep<'_>,
         mut request: Request,
     ) -> Result<Usage, Error> {
-        let progress =
-            |tally: &specnix_compile::Tally| self.build.emit(Event::Compiled(self.id, tally));
+        let silence = Silence::new();
+        let progress = |tally: &specnix_compile::Tally| {
+            silence.end();
+            self.build.emit(Event::Compiled(self.id, tally));
+        };
         let compiles = specnix_compile::Server::open(service, step, &progress)?;
         request.mounts.extend_from_slice(compiles.mounts());
         let jobs = self.build.executor.placement().all_slots();
         request.env.insert(JOBS_VARIABLE.into(), jobs.to_string());
-        let own =
-            compiles.serve(|| self.run_to_success(&request, &|line| compiles.read_line(line)))?;
+        let own = compiles
+            .serve(|| self.run_to_success(&request, &silence, &|line| compiles.read_line(line)))?;
         let tally = compiles.finish()?;
         self.build.count_compiles(self.key, &tally);
         Ok(Usage {
@@ -203,7 +209,7 @@ impl Script<'_> {
             .env
             .insert("out".into(), format!("{STORE_DIR}/{basename}"));
 
-        let usage = self.run_to_success(&request, &|_| ())?;
+        let usage = self.run_to_success(&request, &Silence::new(), &|_| ())?;
         let out = new_store.join(basename);
         if out.symlink_metadata().is_err() {
             return Err(Error::NoOutput {
@@ -238,11 +244,16 @@ impl Script<'_> {
         Ok(folder)
     }
 
-    fn run_to_success(&self, request: &Request, read_line: &dyn Fn(&str)) -> Result<Usage, Error> {
+    fn run_to_success(
+        &self,
+        request: &Request,
+        silence: &Silence,
+        read_line: &dyn Fn(&str),
+    ) -> Result<Usage, Error> {
         let store = self.build.executor.store;
         let log = store.create_log(&self.key, self.name())?;
         let kills_before = failure::out_of_memory_kills();
-        let finished = self.run_logged(request, log, read_line)?;
+        let finished = self.run_logged(request, log, silence, read_line)?;
         let machine = failure::Machine {
             killed_for_memory: failure::out_of_memory_kills() > kills_before,
             free_disk: store.free_bytes()?,
@@ -255,13 +266,17 @@ impl Script<'_> {
             return Ok(finished.usage);
         }
         let store = self.build.executor.store;
-        let failure = Failure::read(
+        let mut failure = Failure::read(
             self.id,
             self.name(),
             finished,
             store.log_path(&self.key),
             machine,
         )?;
+        if finished.exit == Exit::TimedOut {
+            let cure = "raise `--time-limit`. The compiles that ended are kept for the next build";
+            failure.cure = Some(cure.into());
+        }
         Err(Error::Failed(Box::new(failure)))
     }
 
@@ -270,6 +285,7 @@ impl Script<'_> {
         &self,
         request: &Request,
         mut log: fs_err::File,
+        silence: &Silence,
         read_line: &dyn Fn(&str),
     ) -> Result<Finished, Error> {
         let (streams, output) = Streams::with_one_pipe()?;
@@ -278,15 +294,20 @@ impl Script<'_> {
             None => request.spawn(streams)?,
         };
         self.build.sandboxes.add(self.id, running.stopper());
-        for_each_line(output, |line, text| {
-            read_line(text);
-            self.build.emit(Event::Line(self.id, text));
-            log.write_all(line)
-        })?;
-        // A script may close its log long before it ends.
-        let finished = running.wait();
+        let report =
+            |lasted, commands: &str| self.build.emit(Event::Silent(self.id, lasted, commands));
+        let finished = silence.watch(running.processes(), request.limits.time, report, || {
+            for_each_line(output, |line, text| {
+                silence.end();
+                read_line(text);
+                self.build.emit(Event::Line(self.id, text));
+                log.write_all(line)
+            })?;
+            // A script may close its log long before it ends.
+            Ok(running.wait()?)
+        });
         self.build.sandboxes.remove(self.id);
-        Ok(finished?)
+        finished
     }
 
     fn emit_warnings(&self, file: &Path) -> io::Result<()> {

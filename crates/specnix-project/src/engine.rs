@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use miette::Result;
 use specnix_build::{Events, Executor, Outcome, Settings};
@@ -29,6 +30,8 @@ pub struct Options {
     pub compile_client: Option<PathBuf>,
     /// Whether every compile runs whole and uncached.
     pub no_compile_cache: bool,
+    /// How long the build of one spec may take.
+    pub time_limit: Option<Duration>,
 }
 
 /// A project, a store to build it in, and a way to download.
@@ -118,6 +121,7 @@ impl<'a> ProjectEngine<'a> {
             expected: self.results.expected(),
             compile_client: self.options.compile_client.clone(),
             compile_cache: !self.options.no_compile_cache,
+            time_limit: self.options.time_limit,
             ..defaults
         };
         Executor::new(&self.store, &self.fetcher, settings, self.events)

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use super::action::Action;
 use super::report::{Message, Report};
-use super::{Error, Finished, Request, Root, child, setup};
+use super::{Error, Finished, Processes, Request, Root, child, setup};
 
 /// The standard streams of a sandboxed process: the only descriptors that it inherits.
 #[derive(Debug)]
@@ -146,6 +146,11 @@ impl Running {
     /// A handle that ends this sandbox.
     pub fn stopper(&self) -> Stopper {
         Stopper(Arc::clone(&self.lifeline))
+    }
+
+    /// A handle that tells what runs in this sandbox.
+    pub fn processes(&self) -> Processes {
+        Processes(self.child.id())
     }
 
     /// Waits until the program has ended and every process that it left has been killed.
