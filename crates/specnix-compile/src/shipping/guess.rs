@@ -15,7 +15,7 @@ use super::needs::{self, Need};
 use crate::action_cache::LocalCache;
 use crate::files::{Entry, Lookups, Trace};
 use crate::unit::MOST_RESPONSE_FILES;
-use crate::{Declined, Job, Rank, dropping, lock};
+use crate::{Declined, Job, Kind, Rank, Stage, dropping, lock};
 
 const SEARCH_OPTIONS: [&str; 8] = [
     "-I",
@@ -29,11 +29,16 @@ const SEARCH_OPTIONS: [&str; 8] = [
 ];
 const OUTPUT_OPTIONS: [&str; 5] = ["-o", "-MF", "-MT", "-MQ", "-dependency-file"];
 const LIBRARY_FOLDERS: &str = "/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64";
-/// No call shows that the launcher's wrapper needs these.
-const LOADER: [&str; 3] = [
-    "/lib64/ld-linux-x86-64.so.2",
-    "/lib/x86_64-linux-gnu/libc.so.6",
+/// What nearly every program opens. Most go on without it, so to learn of each would cost a whole run.
+const ROUTINE: [&str; 8] = [
     "/etc/ld.so.cache",
+    "/etc/locale.alias",
+    "/lib/x86_64-linux-gnu/libc.so.6",
+    "/lib64/ld-linux-x86-64.so.2",
+    "/tmp",
+    "/usr/lib/x86_64-linux-gnu/gconv/gconv-modules",
+    "/usr/lib/x86_64-linux-gnu/gconv/gconv-modules.cache",
+    "/usr/share/locale/locale.alias",
 ];
 const LARGEST_HEADER: u64 = 8 << 20;
 /// Each action is sent with all that its program's lesson holds, so that starts afresh at this size.
@@ -96,20 +101,17 @@ impl Guesser {
     /// Returns the paths, and the folders in which it looked for headers.
     pub(super) fn guess(&self, job: &Job<'_>) -> Result<(Lookups, Vec<String>), Declined> {
         let (action, lesson) = (job.action, self.lesson(job.action.program()));
-        let variable = |name| action.env.get(name).map_or("", String::as_str);
+        let libraries = action.env.get("LD_LIBRARY_PATH").map_or("", String::as_str);
         let mut walk = Walk {
             job,
             trace: job.start(Trace::looking(job.snapshot))?,
             search: lesson.search.into_iter().collect(),
-            libraries: [variable("LD_LIBRARY_PATH"), LIBRARY_FOLDERS].join(":"),
+            libraries: [libraries, LIBRARY_FOLDERS].join(":"),
             found: HashMap::new(),
         };
         let mut starts = walk.read_command();
-        starts.extend(LOADER.map(Into::into));
-        starts.push(variable("LD_PRELOAD").into());
-        // The assembler comes last, so to learn of it would cost a whole compile.
-        let programs = variable("PATH").split(':').filter(|_| action.is_last());
-        starts.extend(programs.map(|folder| format!("{folder}/as")));
+        starts.extend(walk.read_environment());
+        starts.extend(ROUTINE.map(Into::into));
         for path in lesson.paths {
             match path.strip_suffix('/') {
                 Some(folder) => walk.list(folder),
@@ -192,11 +194,14 @@ impl Walk<'_> {
         });
         let words = expanded.unwrap_or(words);
 
-        let (mut paths, mut included) = (Vec::new(), Vec::new());
+        let (mut paths, mut included) = (vec![action.args[0].clone()], Vec::new());
         let previous = std::iter::once("").chain(words.iter().map(String::as_str));
         for (previous, word) in previous.zip(&words) {
             let attached = SEARCH_OPTIONS.iter().find_map(|it| word.strip_prefix(it));
             let folder = attached.map(|it| it.trim_start_matches('='));
+            if ["", "&&"].contains(&previous) {
+                paths.extend(self.programs(word));
+            }
             match folder.or(SEARCH_OPTIONS.contains(&previous).then_some(word)) {
                 Some("") => {}
                 Some(folder) => self.search.push(action.absolute(folder)),
@@ -219,8 +224,49 @@ impl Walk<'_> {
         paths
     }
 
+    /// Returns the paths that the action's variables lead to.
+    fn read_environment(&mut self) -> Vec<String> {
+        let (action, mut paths) = (self.job.action, Vec::new());
+        for (name, value) in &action.env {
+            match name.as_str() {
+                "PATH" | "LD_LIBRARY_PATH" | "LD_PRELOAD" | "SPECNIX_COMPILER" => {
+                    paths.extend(value.split(':').map(Into::into));
+                }
+                "NVVMIR_LIBRARY_DIR" if action.kind == Kind::Step(Stage::Device) => {
+                    self.list(value)
+                }
+                "LANG" | "LC_ALL" | "LC_CTYPE" => {
+                    let locale = format!("/usr/lib/locale/{}", value.replace("UTF-8", "utf8"));
+                    self.list(&locale);
+                    self.list(&format!("{locale}/LC_MESSAGES"));
+                }
+                _ => {}
+            }
+        }
+        // bash looks its user up. A root's list of those is nobody's secret.
+        let users = ["/etc/nsswitch.conf", "/etc/passwd"].map(Into::into);
+        paths.extend(users.into_iter().filter(|_| !action.is_on_host()));
+        // It comes last, when the compile has been paid for.
+        paths.extend(self.programs("as").into_iter().filter(|_| action.is_last()));
+        paths
+    }
+
+    /// Where a shell may find the first word of a command, as `ptxas` or `$CICC_PATH/cicc`.
+    fn programs(&self, word: &str) -> Vec<String> {
+        let in_variable = word.strip_prefix('$').and_then(|it| it.split_once('/'));
+        let (variable, name) = in_variable.unwrap_or(("PATH", word));
+        let folders = self.job.action.env.get(variable).map_or("", String::as_str);
+        folders
+            .split(':')
+            .map(|it| format!("{it}/{name}"))
+            .collect()
+    }
+
     fn list(&mut self, folder: &str) {
-        for name in self.trace.names(folder).unwrap_or_default() {
+        let Some((folder, Entry::Folder)) = self.trace.find(folder) else {
+            return;
+        };
+        for name in self.trace.names(&folder).unwrap_or_default() {
             self.trace.find(&format!("{folder}/{name}"));
         }
     }
@@ -250,7 +296,9 @@ impl Walk<'_> {
         let scan = || self.scan(&path, &entry).unwrap_or_default().into();
         let needs = Arc::clone(needs.entry(digest).or_insert_with(scan));
         let (folder, _) = path.rsplit_once('/')?;
-        let mut next = Vec::new();
+        // In a root, a compiler is our wrapper, and the real one lies beside it.
+        let real = matches!(entry, Entry::Executable(_)).then(|| format!("{path}.real"));
+        let mut next = Vec::from_iter(real);
         for need in needs.iter() {
             let beside = match need {
                 Need::Quoted(name) => Some(crate::action::absolute(folder, name)),
