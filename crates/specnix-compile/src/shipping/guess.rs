@@ -297,8 +297,12 @@ impl Walk<'_> {
         let needs = Arc::clone(needs.entry(digest).or_insert_with(scan));
         let (folder, _) = path.rsplit_once('/')?;
         // In a root, a compiler is our wrapper, and the real one lies beside it.
-        let real = matches!(entry, Entry::Executable(_)).then(|| format!("{path}.real"));
-        let mut next = Vec::from_iter(real);
+        // The loader asks after the folders of a RUNPATH.
+        let mut next = Vec::new();
+        if matches!(entry, Entry::Executable(_)) {
+            next.push(format!("{path}.real"));
+            next.extend(["lib", "lib64"].map(|it| format!("{folder}/../{it}")));
+        }
         for need in needs.iter() {
             let beside = match need {
                 Need::Quoted(name) => Some(crate::action::absolute(folder, name)),
