@@ -47,7 +47,7 @@ pub use driver::{Compiler, PlanError, Stage};
 use files::Snapshot;
 pub use history::{Miss, misses};
 pub use line::{Line, Place, Rank};
-use pool::Pool;
+pub use pool::{Pool, Slot};
 pub use runner::{Elsewhere, Execution, Job, RemoteRunner, Runner};
 pub use sample::{Recompiled, Sampler, UnitName};
 pub use server::{PackageStep, Server, Service, ServiceSettings};

@@ -13,7 +13,7 @@ const CGROUPS: [(&str, &str, &str); 2] = [
 
 /// Admits jobs while slots and memory last.
 #[derive(Debug)]
-pub(super) struct Pool {
+pub struct Pool {
     slots: usize,
     memory: u64,
     state: Mutex<State>,
@@ -28,7 +28,7 @@ struct State {
 
 /// A slot and its share of the memory, given back when dropped.
 #[derive(Debug)]
-pub(super) struct Slot<'a> {
+pub struct Slot<'a> {
     pool: &'a Pool,
     memory: u64,
 }
@@ -39,7 +39,8 @@ impl Pool {
         Self::new(slots, available_memory())
     }
 
-    pub(super) fn new(slots: usize, memory: u64) -> Self {
+    /// A pool with this much memory, in bytes.
+    pub fn new(slots: usize, memory: u64) -> Self {
         Self {
             slots: slots.max(1),
             memory,
@@ -51,12 +52,7 @@ impl Pool {
     /// Waits for a slot, or until `stopped`. A job that needs more than all the memory runs alone.
     ///
     /// Small jobs do not overtake a large one, which they could keep waiting for ever.
-    pub(super) fn take(
-        &self,
-        rank: Rank,
-        memory: u64,
-        stopped: impl Fn() -> bool,
-    ) -> Option<Slot<'_>> {
+    pub fn take(&self, rank: Rank, memory: u64, stopped: impl Fn() -> bool) -> Option<Slot<'_>> {
         let memory = memory.min(self.memory);
         let place = self.line.join(rank);
         loop {

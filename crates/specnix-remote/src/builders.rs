@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use specnix_base::lock;
-use specnix_compile::{Declined, Line};
+use specnix_compile::{Declined, Line, Pool};
 use specnix_sandbox::Request;
 use specnix_store::{Scratch, Store};
 
@@ -77,6 +77,8 @@ pub struct Builders {
     pub(super) are_joined: bool,
     /// The compile steps that wait for a slot.
     pub(super) line: Line,
+    /// Admits steps to be packed or judged. A thousand at once would starve the connections.
+    pub(super) processors: Pool,
     /// Holds the state that other processes must see.
     folder: PathBuf,
     /// That folder, if there are no others.
@@ -101,7 +103,7 @@ pub(super) enum Route {
 
 /// A slot of one builder, given back when dropped.
 pub struct BuilderSlot<'a> {
-    builders: &'a Builders,
+    pub(super) builders: &'a Builders,
     index: usize,
     _held: Option<File>,
 }
@@ -158,6 +160,7 @@ impl Builders {
             },
             are_joined: slots <= settings.jobs.saturating_mul(MOST_SLOTS_TO_JOIN),
             line: Line::default(),
+            processors: Pool::new(settings.jobs, 0),
             folder,
             own,
             warn: Box::new(warn),

@@ -137,18 +137,24 @@ impl Builders {
 impl BuilderSlot<'_> {
     /// Also gives the processor time that the step took there.
     fn attempt(&self, job: &Job<'_>) -> Result<(Verdict, Duration), SendError> {
-        let builder = self.builder();
-        let (parcel, report);
+        let (builder, processors) = (self.builder(), &self.builders.processors);
+        let take_processor =
+            || (processors.take(job.rank, 0, job.is_stopped)).ok_or(Declined::Stopped);
+        job.wait_for_pioneer();
+        let processor = take_processor()?;
+        let (mut parcel, report);
         match &builder.route {
             Route::Cluster(cluster) => {
                 parcel = Parcel::of(job, Some(cluster.storage()))?;
-                report = cluster.run(job, &parcel)?;
+                report = cluster.run(job, &mut parcel, processor)?;
             }
             Route::Nix(nix, batches) => {
                 parcel = Parcel::of(job, None)?;
+                drop(processor);
                 report = batches.run(nix, &builder.machine, job, &parcel)?;
             }
         }
+        let _processor = take_processor()?;
         let unread = |error| SendError::Lost(format!("its report cannot be read: {error}"));
         let report: Report = decode(&report).map_err(unread)?;
         let cpu = report.finished.usage.cpu;

@@ -2,7 +2,7 @@
 //! of it.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use specnix_sandbox::{Access, WORKING_FOLDER};
 
@@ -40,6 +40,8 @@ pub(crate) struct Trace<'a> {
     reader: Option<(Compiler, Use)>,
     /// Compilers read a header again for each `#include`.
     prepared: HashSet<String>,
+    /// Where each folder that a path has named really is, if it is one.
+    folders: HashMap<String, Option<String>>,
     /// Its outputs, and the object that it is yet to write.
     unread: HashSet<String>,
     /// On the host, the programs that it runs, less those that a caller has taken.
@@ -72,6 +74,7 @@ impl<'a> Trace<'a> {
             snapshot,
             reader: None,
             prepared: HashSet::new(),
+            folders: HashMap::new(),
             unread: HashSet::new(),
             programs: Vec::new(),
             lookups: Lookups::default(),
@@ -180,15 +183,33 @@ impl<'a> Trace<'a> {
         Ok(Some(path))
     }
 
+    /// Thousands of headers share a few folders, so each of those is walked to once.
     fn follow(&mut self, path: &str) -> Result<End, Declined> {
+        let is_temporary = (self.snapshot.host()).is_some_and(|it| it.start_of(path).is_none());
+        let Some((folder, name)) = path.rsplit_once('/').filter(|_| !is_temporary) else {
+            return self.walk(path, None);
+        };
+        if !self.folders.contains_key(folder) {
+            let found = match self.walk(folder, None) {
+                Ok(End::Root(at, Entry::Folder) | End::Workspace(at, Entry::Folder)) => Some(at),
+                _ => None,
+            };
+            (self.folders).insert(folder.into(), found.filter(|at| !at.is_empty()));
+        }
+        self.walk(path, self.folders[folder].clone().map(|at| (at, name)))
+    }
+
+    /// `shortcut` is where all but the last name lead, and that name.
+    fn walk(&mut self, path: &str, mut shortcut: Option<(String, &str)>) -> Result<End, Declined> {
         let (host, mut path) = (self.snapshot.host(), Cow::Borrowed(path));
         'links: for _ in 0..MOST_LINKS {
-            let (start, rest) = match host.map(|it| it.start_of(&path)) {
-                None => ("", &*path),
-                Some(Some(start)) => start,
-                Some(None) => return Ok(End::Elsewhere),
+            let (mut at, rest) = match (shortcut.take(), host.map(|it| it.start_of(&path))) {
+                (Some(shortcut), _) => shortcut,
+                (None, None) => (String::new(), &*path),
+                (None, Some(Some((start, rest)))) => (start.to_owned(), rest),
+                (None, Some(None)) => return Ok(End::Elsewhere),
             };
-            let (mut at, mut entry) = (start.to_owned(), Entry::Folder);
+            let mut entry = Entry::Folder;
             let mut names = rest.split('/').filter(|name| !["", "."].contains(name));
             while let Some(name) = names.next().filter(|_| entry == Entry::Folder) {
                 let folder = at.len();

@@ -131,7 +131,6 @@ impl Guesser {
         Ok((walk.trace.lookups, walk.search))
     }
 
-    /// While a program's guesses have never held, one action learns and the others wait.
     pub(super) fn wait_for_pioneer(&self, job: &Job<'_>) {
         let program = job.action.program();
         while !self.lesson(program).has_held && !(job.is_stopped)() {

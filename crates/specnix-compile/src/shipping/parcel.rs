@@ -19,7 +19,7 @@ pub type Storage = Arc<dyn Fn(Digest, u64) -> Option<Vec<u8>> + Send + Sync>;
 
 /// An action with its files.
 pub struct Parcel<'a> {
-    /// What the worker's folder must hold.
+    /// What the worker's folder must hold. The judging needs none of it.
     pub attachments: Vec<Attachment<'a>>,
     job: &'a Job<'a>,
     /// Without one, the worker has the whole root, and everything comes back.
@@ -83,6 +83,11 @@ impl Job<'_> {
         self.snapshot.layers()
     }
 
+    /// While no guess for its program has held, one action tries and the others wait here.
+    pub fn wait_for_pioneer(&self) {
+        self.guesser.wait_for_pioneer(self);
+    }
+
     /// Betters later guesses by a run here.
     pub fn learn_from(&self, execution: &Execution) -> Result<(), Declined> {
         let (guess, _) = self.guesser.guess(self)?;
@@ -98,7 +103,6 @@ impl<'a> Parcel<'a> {
     /// `storage` is that of a cluster. Any other builder is given the root's layers beside this.
     pub fn of(job: &'a Job<'a>, storage: Option<Storage>) -> Result<Self, Declined> {
         let (action, snapshot) = (job.action, job.snapshot);
-        job.guesser.wait_for_pioneer(job);
         let (mut guess, search) = job.guesser.guess(job)?;
         guess.root.retain(|_, _| storage.is_some());
         let ((args, env), host) = (job.command(), snapshot.host());
@@ -164,7 +168,7 @@ impl<'a> Parcel<'a> {
         }
         let mut trace = job.start(Trace::replaying(job.snapshot, action.compiler))?;
         let is_usual = report.calls.iter().all(|(access, path)| {
-            !path.contains(char::REPLACEMENT_CHARACTER)
+            (path.is_ascii() || !path.contains(char::REPLACEMENT_CHARACTER))
                 && job.see(&mut trace, *access, path).is_ok()
         });
         if !self.holds(&trace.lookups, &report.calls) {

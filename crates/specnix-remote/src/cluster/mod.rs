@@ -25,7 +25,7 @@ pub(crate) use settings::ClusterSettings;
 use specnix_base::digest::Digest;
 use specnix_base::lock;
 use specnix_compile::shipping::{self, Attachment, Parcel, REPORT};
-use specnix_compile::{Client, Job};
+use specnix_compile::{Client, Job, Slot};
 use storage::Storage;
 
 use super::{Machine, SendError};
@@ -94,11 +94,17 @@ impl Cluster {
         })
     }
 
-    /// Returns the parcel's report.
-    pub(crate) fn run(&self, job: &Job<'_>, parcel: &Parcel<'_>) -> Result<Vec<u8>, SendError> {
+    /// Returns the parcel's report. It gives `processor` back once it has only to wait.
+    pub(crate) fn run(
+        &self,
+        job: &Job<'_>,
+        parcel: &mut Parcel<'_>,
+        processor: Slot<'_>,
+    ) -> Result<Vec<u8>, SendError> {
         let session = self.session()?;
-        let (connection, program) = (&session.connection, session.attachments());
-        let files: Vec<_> = parcel.attachments.iter().chain(&program).collect();
+        let (connection, mut own) = (&session.connection, std::mem::take(&mut parcel.attachments));
+        own.extend(session.attachments());
+        let files: Vec<_> = own.iter().collect();
         let mut messages = Vec::new();
         let request = api::ExecuteRequest {
             instance_name: self.settings.instance.clone(),
@@ -108,7 +114,10 @@ impl Cluster {
             ..api::ExecuteRequest::default()
         };
         let blobs: Vec<_> = files.into_iter().chain(&messages).collect();
+        drop(processor);
         self.storage.upload(connection, &blobs)?;
+        let digests: Vec<_> = blobs.into_iter().map(|it| it.digest).collect();
+        drop((own, messages));
 
         let progress = self.marks.with_extension("progress");
         let operation = Operation::new(connection, &self.settings, &progress);
@@ -117,8 +126,8 @@ impl Cluster {
         if let Err(SendError::Lost(_) | SendError::Down(_)) = report {
             // Not every server names the blobs that it has evicted, so the next try asks.
             let mut present = lock(&self.storage.present);
-            for blob in blobs {
-                present.remove(&blob.digest);
+            for digest in digests {
+                present.remove(&digest);
             }
         }
         report
