@@ -1,5 +1,6 @@
 //! `specnix doctor`
 
+use std::collections::BTreeMap;
 use std::process::Command;
 
 use miette::{IntoDiagnostic, Result, miette};
@@ -10,6 +11,7 @@ use specnix_enter::Driver;
 use specnix_fetch::{Addresses, Fetcher};
 use specnix_manifest::Config;
 use specnix_project::Project;
+use specnix_sandbox::{HostProcess, Machine, SECCOMP_PROFILE};
 
 use super::Context;
 use super::printer::{counted, size};
@@ -38,7 +40,17 @@ enum State {
     Problem,
 }
 
-pub(crate) fn run(context: &Context) -> Result<()> {
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Print the seccomp profile that lets a container run the sandbox, and check nothing
+    #[arg(long)]
+    seccomp_profile: bool,
+}
+
+pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
+    if args.seccomp_profile {
+        return context.printer.lines(SECCOMP_PROFILE.lines());
+    }
     let mut findings = vec![
         Finding::of("store", store(context)),
         Finding::of("sandbox", sandbox(context)),
@@ -46,9 +58,12 @@ pub(crate) fn run(context: &Context) -> Result<()> {
     match fetcher() {
         Ok(fetcher) => {
             findings.extend(REPOSITORIES.map(|name| Finding::of(name, mirror(&fetcher, name))));
+            findings.push(Finding::advice("pypi", mirror(&fetcher, "pypi")));
         }
         Err(report) => findings.push(Finding::of("mirrors", Err(report))),
     }
+    findings.push(Finding::advice("compiles", watching(context)));
+    findings.extend(remote_store(context));
     let git_purpose = "sources that are git repositories, and `specnix prep`";
     let nix_purpose = "`nix build`, `specnix fetch --nix` and remote builders";
     findings.extend([optional("git", git_purpose), optional("nix", nix_purpose)]);
@@ -83,6 +98,35 @@ fn sandbox(context: &Context) -> Result<String> {
     let system = rustix::system::uname();
     let release = system.release().to_string_lossy();
     Ok(format!("namespaces and overlays work, on Linux {release}"))
+}
+
+/// The compile cache learns what a compiler reads in this way, in a sandbox or outside one.
+fn watching(context: &Context) -> Result<String> {
+    let store = context.store();
+    let scratch = (store.map_err(|_| miette!("cannot be tried without a store"))?).scratch()?;
+    let process = HostProcess {
+        args: ["/bin/sh", "-c", ": </dev/null"].map(str::to_owned).into(),
+        env: BTreeMap::new(),
+        temporary: scratch.path().to_owned(),
+    };
+    match process.run_watched::<Box<dyn std::error::Error>>(scratch.path(), |_| Ok(())) {
+        Ok(_) => Ok("can be watched, so they are cached".to_owned()),
+        Err(error) => Err(miette!(
+            help = "allow `seccomp` and `process_vm_readv`, as `specnix doctor --seccomp-profile` \
+                    does, and keep kernel.yama.ptrace_scope below 2. Under gVisor and WSL 1 there is no way",
+            "cannot be watched, so they run whole and are not cached: {}",
+            specnix_base::with_causes(&*error)
+        )),
+    }
+}
+
+fn remote_store(context: &Context) -> Option<Finding> {
+    let kind = Machine::remote_file_system(context.store().ok()?.dir())?;
+    let verdict = miette!(
+        help = Machine::this().store_cure(),
+        "the store is on {kind}, where builds are slow, and overlays and locks may fail"
+    );
+    Some(Finding::advice("disk", Err(verdict)))
 }
 
 fn fetcher() -> Result<Fetcher> {

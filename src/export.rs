@@ -56,6 +56,9 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
     for note in &exported.notes {
         printer.warning(note);
     }
+    if let Some(fit) = &exported.fit {
+        printer.status(fit);
+    }
     if printer.json {
         return printer.data_json(&exported);
     }

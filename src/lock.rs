@@ -33,6 +33,7 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
     let Some(words) = args.update.clone().filter(|_| only_updates) else {
         return lock(args, context, Project::current()?);
     };
+    let words = specnix_project::unpack_source_packages(&words, || context.store())?;
     let (mut specs, names): (Vec<_>, Vec<_>) = words.into_iter().partition(|it| is_spec(it));
     if specs.is_empty() {
         if let Some(project) = Project::around(&here)? {

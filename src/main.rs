@@ -23,6 +23,7 @@ mod dry_run;
 mod eval;
 mod export;
 mod fetch;
+mod first_address;
 mod graph;
 mod init;
 mod launcher_variables;
@@ -141,7 +142,7 @@ enum Command {
     Store(store::Args),
     /// Say what this machine lacks, and the cure
     #[command(after_help = "Example:\n  specnix doctor")]
-    Doctor,
+    Doctor(doctor::Args),
 }
 
 /// Options that every command takes, before or after its name.
@@ -255,7 +256,7 @@ fn run(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Export(args) => export::run(&args, context),
         Command::Completions(args) => completions::run(&args, context),
         Command::Store(args) => store::run(&args, context),
-        Command::Doctor => doctor::run(context),
+        Command::Doctor(args) => doctor::run(&args, context),
     };
     done.map(|()| ExitCode::SUCCESS)
 }

@@ -51,6 +51,7 @@ impl<'a> NoOp<'a> {
         if options.any(|id| is_given(id) && !PLAIN.contains(&id))
             || matches!(given.get_one("arch"), Some(ArchArg::Native))
             || targets.iter().any(is_spec)
+            || targets.iter().any(specnix_project::is_source_package)
         {
             return None;
         }

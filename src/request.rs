@@ -150,6 +150,9 @@ impl WorkArgs {
             no_compile_cache: self.no_compile_cache,
             time_limit: self.time_limit,
         };
+        if !self.offline {
+            crate::first_address::ask_if_unknown(&context.printer, &project.manifest.mirrors)?;
+        }
         let caches = self.caches.choose(&project, self.offline)?;
         let mut engine = ProjectEngine::new(project, context.store()?, options, &context.progress)?;
         engine.set_caches(caches.open_all(&context.printer)?);
@@ -177,6 +180,7 @@ impl TargetArgs {
 
     pub(crate) fn plan<'a>(&self, context: &'a Context, targets: &[String]) -> Result<Request<'a>> {
         let (printer, mut adjustments) = (&context.printer, self.adjustments());
+        let targets = &specnix_project::unpack_source_packages(targets, || context.store())?;
         let built_in = || crate::built_in::open(&context.store()?);
         let choose = |adjustments: &_| Project::choose_or(Some(&built_in), targets, adjustments);
         if let Some(arch) = &self.arch {

@@ -397,7 +397,12 @@ fn real_sboms_have_package_urls_licences_and_arches_and_all_pass_their_validator
     );
 
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("validators");
-    Ran::of(Command::new(repository("tests/tools/get-validators.sh")).arg(&folder)).succeeded();
+    Ran::of(
+        Command::new(repository("tests/tools/get-python-tool.sh"))
+            .arg("validators")
+            .arg(&folder),
+    )
+    .succeeded();
     let mut validate = Command::new(folder.join("bin/python"));
     validate.arg(repository("tests/tools/validate-attestations.py"));
     Ran::of(validate.args(documents).current_dir(project.dir())).succeeded();

@@ -4,7 +4,8 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use specnix_base::digest::Digest;
-use specnix_fetch::{Addresses, Download, Error, Fetcher, Origin, RetryPolicy};
+use specnix_base::http::RetryPolicy;
+use specnix_fetch::{Addresses, Download, Error, Fetcher, Origin};
 use specnix_manifest::Mirrors;
 
 use crate::server::{Reply, Server};

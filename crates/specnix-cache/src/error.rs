@@ -21,8 +21,8 @@ pub enum Error {
     /// The server wants other credentials.
     #[error("access to {0} is denied")]
     #[diagnostic(help(
-        "for HTTP, set SPECNIX_CACHE_TOKEN or use `--token-file FILE`; for S3, set \
-         AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, of a key that may also list the bucket. \
+        "for HTTP, set SPECNIX_CACHE_TOKEN, use `--token-file FILE` or put a login in ~/.netrc; \
+         for S3, set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, of a key that may also list the bucket. \
          They go only to a cache that you name: with `--cache URL`, or in ~/.config/specnix/config.toml"
     ))]
     Denied(String),
@@ -50,6 +50,10 @@ pub enum Error {
     /// The server holds other content under this name, and keeps it.
     #[error("{0} is there already, with other content")]
     Taken(String),
+    /// The server does not know this kind of request.
+    #[error("the request for {0} was refused: 501 Not Implemented")]
+    #[diagnostic(help("a server that only serves files takes no push"))]
+    NotImplemented(String),
     /// The server has turned a request down.
     #[error("the request for {object} was refused: {answer}")]
     Refused {

@@ -47,6 +47,7 @@ impl Export<'_> {
         Ok(Exported {
             files: vec![file],
             notes: Vec::from_iter((!lacking.is_empty()).then_some(note)),
+            fit: None,
         })
     }
 }

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use object::elf::{self, FileHeader64};
-use object::read::elf::FileHeader;
+use object::read::elf::{Dyn, FileHeader, SectionHeader, SectionTable};
 use object::{LittleEndian, ReadCache, ReadRef};
 
 use super::Error;
@@ -22,6 +22,29 @@ pub(super) struct Linkage {
     pub(super) needed: Vec<String>,
     /// Libraries, each with a symbol version that it must define.
     pub(super) needed_versions: Vec<(String, String)>,
+    pub(super) search_paths: Vec<SearchPath>,
+}
+
+/// A `RUNPATH` or an `RPATH`, and where the file holds it.
+#[derive(Debug)]
+pub(super) struct SearchPath {
+    pub(super) text: String,
+    text_at: u64,
+    entry_at: u64,
+    /// The bytes of the dynamic section after its entry.
+    later_entries: Vec<u8>,
+}
+
+impl SearchPath {
+    /// The bytes, and their place in the file, that make it this shorter text. An empty one goes.
+    pub(super) fn shortened_to(&self, text: &str) -> (u64, Vec<u8>) {
+        if text.is_empty() {
+            (self.entry_at, self.later_entries.clone())
+        } else {
+            // The old end stays, since a symbol's name may share it.
+            (self.text_at, [text.as_bytes(), &[0]].concat())
+        }
+    }
 }
 
 impl Linkage {
@@ -62,6 +85,7 @@ impl Linkage {
                 _ => {}
             }
         }
+        linkage.search_paths = search_paths(&sections, data)?;
         if let Some((definitions, link)) = sections.gnu_verdef(endian, data)? {
             let strings = sections.strings(endian, data, link)?;
             for definition in definitions {
@@ -85,4 +109,31 @@ impl Linkage {
         }
         Ok(Some(linkage))
     }
+}
+
+fn search_paths<'a, R: ReadRef<'a>>(
+    sections: &SectionTable<'a, FileHeader64<LittleEndian>, R>,
+    data: R,
+) -> object::Result<Vec<SearchPath>> {
+    let endian = LittleEndian;
+    let section = sections
+        .iter()
+        .find(|it| it.sh_type(endian) == elf::SHT_DYNAMIC);
+    let (Some(section), Some((entries, link))) = (section, sections.dynamic(endian, data)?) else {
+        return Ok(Vec::new());
+    };
+    let strings = sections.strings(endian, data, link)?;
+    let strings_at = sections.section(link)?.sh_offset(endian);
+    let mut found = Vec::new();
+    for (index, entry) in entries.iter().enumerate() {
+        if [elf::DT_RUNPATH, elf::DT_RPATH].contains(&entry.d_tag(endian)) {
+            found.push(SearchPath {
+                text: String::from_utf8_lossy(entry.string(endian, strings)?).into_owned(),
+                text_at: strings_at + entry.d_val(endian),
+                entry_at: section.sh_offset(endian) + (index * size_of_val(entry)) as u64,
+                later_entries: object::bytes_of_slice(&entries[index + 1..]).to_vec(),
+            });
+        }
+    }
+    Ok(found)
 }

@@ -60,6 +60,7 @@ impl Export<'_> {
         Ok(Exported {
             files: vec![file],
             notes: notes.collect(),
+            fit: None,
         })
     }
 
@@ -118,6 +119,11 @@ impl Export<'_> {
             // NVIDIA's container runtime passes the driver's libraries in only if they are asked for.
             let name = "NVIDIA_DRIVER_CAPABILITIES";
             env.insert(name.into(), "compute,utility".into());
+            // Google's Kubernetes mounts the driver there, and sets no variable.
+            for (name, folder) in [("LD_LIBRARY_PATH", "lib64"), ("PATH", "bin")] {
+                let list = env.entry(name.into()).or_default();
+                list.extend([":/usr/local/nvidia/", folder]);
+            }
         }
         let spec = &self.plan.builds[&target.build].unit.source.spec;
         let mut labels = json!({

@@ -1,6 +1,6 @@
 //! Packages a target's bytes as RPMs, an OCI image or an archive, and its sources as source RPMs.
 //!
-//! An export holds the bytes of an ordinary build, and no clock, user or path of this machine
+//! An export is made from an ordinary build, and no clock, user or path of this machine
 //! enters one, so two exports of one build are the same file. Nothing is signed.
 
 mod archive;
@@ -38,6 +38,9 @@ pub struct Exported {
     pub files: Vec<PathBuf>,
     /// What those who pass them on should know.
     pub notes: Vec<String>,
+    /// For RPMs, a line that says which distributions can install them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fit: Option<String>,
 }
 
 impl Export<'_> {

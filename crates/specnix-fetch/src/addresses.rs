@@ -4,18 +4,23 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use specnix_manifest::{Address, Mirrors};
+use specnix_manifest::{Address, Mirrors, Netrc};
 
-use super::machine;
-use super::transfer::is_local;
+use super::endpoint::Endpoint;
+use super::{Error, machine};
+
+/// What whoever compiled this has chosen for a machine with no setting: `NAME=URL NAME=URL`.
+const DEFAULTS: Option<&str> = option_env!("SPECNIX_DEFAULT_MIRRORS");
+const DEBIAN: &str = "debian";
+const SECURITY: &str = "debian-security";
 
 /// The addresses of every repository.
 #[derive(Debug)]
 pub struct Addresses {
     user: Mirrors,
     project: Mirrors,
-    /// What the machine's settings gave so far, or `None` if they are not to be read.
-    found: Option<Mutex<BTreeMap<String, Vec<Address>>>>,
+    /// What has been found so far, or `None` if the machine's settings are not to be read.
+    found: Option<Mutex<BTreeMap<String, Vec<Endpoint>>>>,
 }
 
 impl Addresses {
@@ -52,15 +57,16 @@ impl Addresses {
     ///
     /// A project could read any file of the user's through a link in its own `file` mirror, or by
     /// listing the file in one mirror's index and naming its folder as another.
-    pub(super) fn may_pin(&self, repository: &str, path: &str, address: &Address) -> bool {
+    pub(super) fn may_pin(&self, repository: &str, path: &str, file: &Endpoint) -> bool {
         let own = self.of_project(repository);
-        let mut bases = own.iter().filter(|it| is_local(it));
+        let mut bases = own.iter().map(|it| Endpoint::named(repository, it));
         bases
-            .find(|base| base.join(path) == *address)
+            .find(|base| base.is_local() && base.join(path) == *file)
             .is_none_or(|base| {
-                let real = |it: &Address| it.url().to_file_path().ok()?.canonicalize().ok();
-                let is_inside = |file: PathBuf| real(base).is_some_and(|top| file.starts_with(top));
-                own.len() == 1 && real(address).is_none_or(is_inside)
+                let real =
+                    |it: &Endpoint| it.address.url().to_file_path().ok()?.canonicalize().ok();
+                let is_inside = |it: PathBuf| real(&base).is_some_and(|top| it.starts_with(top));
+                own.len() == 1 && real(file).is_none_or(is_inside)
             })
     }
 
@@ -70,21 +76,108 @@ impl Addresses {
         self.found.is_some() && named.concat().is_empty()
     }
 
-    pub(super) fn of(&self, repository: &str) -> Vec<Address> {
-        let mut all = [self.user.of(repository), self.project.of(repository)].concat();
-        if let (true, Some(found)) = (all.is_empty(), &self.found) {
-            let mut found = specnix_base::lock(found);
-            let entry = found.entry(repository.to_owned());
-            all.clone_from(entry.or_insert_with(|| machine::addresses(repository)));
+    /// A repository's endpoints in the order that they are tried: at least one.
+    pub(super) fn of(&self, repository: &str) -> Result<Vec<Endpoint>, Error> {
+        let all = match &self.found {
+            None => named(&self.user, repository),
+            Some(found) => {
+                let mut found = specnix_base::lock(found);
+                if !found.contains_key(repository) {
+                    let endpoints = self.find(repository).map_err(|why| Error::Setting {
+                        repository: repository.to_owned(),
+                        why,
+                    })?;
+                    found.insert(repository.to_owned(), endpoints);
+                }
+                found[repository].clone()
+            }
+        };
+        if all.is_empty() {
+            // That one's address gives the other's.
+            let repository = if repository == SECURITY {
+                DEBIAN
+            } else {
+                repository
+            };
+            let repository = repository.to_owned();
+            return Err(Error::NoAddress { repository });
         }
-        let mut distinct = Vec::new();
-        for address in all {
-            if !distinct.contains(&address) {
-                distinct.push(address);
+        Ok(all)
+    }
+
+    fn find(&self, repository: &str) -> Result<Vec<Endpoint>, String> {
+        let defaults = defaults(DEFAULTS.unwrap_or_default())?;
+        let of_machine = machine::endpoints(repository, named(&defaults, repository));
+        let mut all = self.of_user(repository);
+        all.extend(named(&self.project, repository));
+        if all.is_empty() {
+            all = of_machine?;
+        } else {
+            // A package manager's login and proxy are for its address, whoever else names it.
+            for own in of_machine.unwrap_or_default() {
+                let has_no_login = |it: &Endpoint| it.address.url().username().is_empty();
+                let same = all
+                    .iter_mut()
+                    .filter(|it| it.is_same_place(&own) && has_no_login(it));
+                same.for_each(|it| it.clone_from(&own));
             }
         }
-        distinct
+        if all.is_empty() && repository == SECURITY {
+            let mut main = self.of_user(DEBIAN);
+            if main.is_empty() {
+                main = machine::endpoints(DEBIAN, Vec::new())?;
+            }
+            if main.is_empty() && defaults.of(SECURITY).is_empty() {
+                main = named(&defaults, DEBIAN);
+            }
+            all = main.into_iter().filter_map(security_beside).collect();
+        }
+        if all.is_empty() {
+            all = named(&defaults, repository);
+        }
+        let mut distinct = Vec::new();
+        for endpoint in all {
+            if !distinct.contains(&endpoint) {
+                distinct.push(endpoint);
+            }
+        }
+        Ok(distinct)
     }
+
+    fn of_user(&self, repository: &str) -> Vec<Endpoint> {
+        let netrc = Netrc::read(Netrc::place());
+        let own = named(&self.user, repository).into_iter();
+        own.map(|it| it.with_login_from(&netrc)).collect()
+    }
+}
+
+fn named(mirrors: &Mirrors, repository: &str) -> Vec<Endpoint> {
+    let addresses = mirrors.of(repository).iter();
+    addresses
+        .map(|it| Endpoint::named(repository, it))
+        .collect()
+}
+
+fn defaults(text: &str) -> Result<Mirrors, String> {
+    let mut mirrors = Mirrors::default();
+    for entry in text.split_whitespace() {
+        let parsed =
+            (entry.split_once('=')).and_then(|(name, url)| Some((name, url.parse().ok()?)));
+        let why = "this program was compiled with a SPECNIX_DEFAULT_MIRRORS that is not NAME=URL";
+        let (name, address) = parsed.ok_or(why)?;
+        mirrors.insert(name, address);
+    }
+    Ok(mirrors)
+}
+
+/// Mirrors keep `debian-security` beside `debian`.
+fn security_beside(main: Endpoint) -> Option<Endpoint> {
+    let mut url = main.address.url().clone();
+    let folder = url.path().trim_end_matches('/');
+    let folder = if folder.is_empty() { "/debian" } else { folder };
+    url.set_path(&format!("{folder}-security"));
+    let address = url.as_str().parse().ok()?;
+    Some(Endpoint { address, ..main })
 }
 
 #[cfg(test)]
@@ -96,14 +189,22 @@ mod tests {
         let configuration = toml::from_str("conda-forge = 'https://a.test/'").unwrap();
         let manifest = toml::from_str("conda-forge = ['https://b.test/', 'https://a.test/']");
         let addresses = Addresses::new(&configuration, &manifest.unwrap());
-        let found = format!("{:?}", addresses.of("conda-forge"));
-        assert_eq!(found, "[https://a.test/, https://b.test/]");
+        let found = addresses.of("conda-forge").unwrap().into_iter();
+        let found: Vec<_> = found.map(|it| it.address.to_string()).collect();
+        assert_eq!(found, ["https://a.test/", "https://b.test/"]);
     }
 
     #[test]
     fn conda_forge_needs_no_setting_and_an_unknown_repository_does() {
         let addresses = Addresses::new(&Mirrors::default(), &Mirrors::default());
-        assert!(!addresses.of("conda-forge").is_empty());
-        assert_eq!(addresses.of("in-house"), []);
+        assert!(addresses.of("conda-forge").is_ok());
+        assert!(addresses.of("in-house").is_err());
+    }
+
+    #[test]
+    fn a_release_may_bring_several_defaults() {
+        let mirrors = defaults("debian=https://a.test/d?x=1\n debian=https://b.test").unwrap();
+        assert_eq!(mirrors.of("debian").len(), 2);
+        assert!(defaults("https://a.test").is_err());
     }
 }

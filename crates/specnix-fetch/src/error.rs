@@ -3,7 +3,7 @@
 use std::{fmt, io};
 
 use specnix_base::digest::Digest;
-use specnix_manifest::Address;
+use specnix_manifest::{Address, Mirrors};
 
 use super::{GitError, Origin};
 
@@ -13,12 +13,25 @@ pub enum Error {
     /// Nothing says where a repository is served.
     #[error("no address is known for the repository `{repository}`")]
     #[diagnostic(help(
-        "add this line under [mirrors], in specnix.toml or in ~/.config/specnix/config.toml:\n\
-         {repository} = \"https://<a mirror of {repository}>\""
+        "set {} to the URL of a mirror; or add this line under [mirrors], in \
+         ~/.config/specnix/config.toml:\n{repository} = \"https://<a mirror of {repository}>\"",
+        Mirrors::variable_for(repository)
     ))]
     NoAddress {
         /// Its name.
         repository: String,
+    },
+    /// Another program has a setting for a repository that cannot be followed.
+    #[error("cannot tell where `{repository}` is served: {why}")]
+    #[diagnostic(help(
+        "correct that setting, or set {} to the URL to use",
+        Mirrors::variable_for(repository)
+    ))]
+    Setting {
+        /// Its name.
+        repository: String,
+        /// The file or variable, and what is wrong with it.
+        why: String,
     },
     /// A spec or a manifest names an address of a kind that is not fetched.
     #[error("cannot download {0}: it is not an http or https URL")]
@@ -163,6 +176,14 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// Servers refuse a path that they do not know in many ways, some with a page that says so.
+    pub(super) fn may_be_elsewhere(&self) -> bool {
+        match self {
+            Self::Status(status) => !matches!(status.as_u16(), 408 | 429 | 502..),
+            other => other.is_other_content() || matches!(other, Self::Missing),
+        }
+    }
+
     fn is_other_content(&self) -> bool {
         matches!(self, Self::WrongHash { .. } | Self::TooLong(_))
     }

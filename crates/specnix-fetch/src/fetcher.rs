@@ -6,20 +6,19 @@ use std::sync::Mutex;
 use std::time::Instant;
 
 use specnix_base::digest::{Digest, Hasher};
+use specnix_base::http::{RetryPolicy, Setback};
 use specnix_base::lock;
 use specnix_manifest::{Address, Credentials, Readable, Remote, without_credentials};
 
+use super::endpoint::Endpoint;
 use super::ranges::{self, Seekable};
-use super::transfer::{FailedTry, Transport, is_local};
+use super::transfer::{FailedTry, LONGEST_INDEX, Transport};
 use super::{
-    Addresses, Download, Error, Failure, GitCommit, GitTree, Origin, RetryPolicy, git, machine,
+    Addresses, Download, Error, Failure, GitCommit, GitTree, Origin, git, machine, python_index,
 };
 
-const GIB: u64 = 1 << 30;
-/// The longest file that is read into memory.
-const LONGEST_INDEX: u64 = GIB;
 /// The longest file that can be pinned.
-pub(super) const LONGEST_SOURCE: u64 = 32 * GIB;
+pub(super) const LONGEST_SOURCE: u64 = 32 << 30;
 /// A file that outgrows its pin is read this much further, so that its hash can be shown.
 const OVERRUN: u64 = 16 << 20;
 /// A server that sends less than this, in the time that it may stay silent, has stalled as well.
@@ -77,12 +76,8 @@ impl Fetcher {
 
     /// A repository's addresses in the order that they are tried: at least one.
     pub fn addresses(&self, repository: &str) -> Result<Vec<Address>, Error> {
-        let addresses = self.addresses.of(repository);
-        if addresses.is_empty() {
-            let repository = repository.to_owned();
-            return Err(Error::NoAddress { repository });
-        }
-        Ok(addresses)
+        let endpoints = self.addresses.of(repository)?.into_iter();
+        Ok(endpoints.map(|it| it.address).collect())
     }
 
     /// The name under which a store may keep a repository's file that no hash vouches for.
@@ -119,16 +114,7 @@ impl Fetcher {
 
     /// Opens a file that no hash vouches for, to read parts of it.
     pub fn open(&self, origin: &Origin) -> Result<Box<dyn Seekable + '_>, Error> {
-        let mut open = self.candidates(origin)?;
-        let mut given_up = self.unfit_to_pin(origin, &mut open);
-        for address in open {
-            let transport = &self.transport;
-            match transport.persist(|| ranges::open(transport, &address)) {
-                Ok(file) => return Ok(file),
-                Err(failure) => given_up.push((address, failure)),
-            }
-        }
-        Err(Error::after(origin, given_up))
+        self.first_to_serve(origin, false, |at| Ok(ranges::open(&self.transport, at)))
     }
 
     /// Whether a repository's address comes from apt, and apt is set to take expired indexes.
@@ -162,9 +148,9 @@ impl Fetcher {
         match remote {
             Remote::Url(url) => {
                 let origin = Origin::Url { url: url.clone() };
-                let address = self.candidates(&origin)?.remove(0);
-                let asked = self.transport.validators(&address);
-                asked.map_err(|failure| Error::after(&origin, vec![(address, failure)]))
+                let at = self.candidates(&origin)?.remove(0);
+                let asked = self.transport.validators(&at);
+                asked.map_err(|failure| Error::after(&origin, vec![(at.address, failure)]))
             }
             Remote::Git { url, rev } if rev.len() < 40 || hex::decode(rev).is_err() => {
                 let url = lock(&self.credentials).restore(url);
@@ -190,58 +176,108 @@ impl Fetcher {
         order: &Order<'_>,
         new_sink: impl Fn() -> io::Result<W>,
     ) -> Result<(W, Download), Error> {
-        let mut open = self.candidates(order.origin)?;
+        // An index is kept apart for each project, and so pins nothing for another.
+        let is_vouched = order.pinned.is_some() || order.longest == LONGEST_INDEX;
+        self.first_to_serve(order.origin, is_vouched, |at| {
+            let mut sink = new_sink()?;
+            let arrived = self.transfer(at, order, &mut sink)?;
+            Ok(arrived.map(|arrived| (sink, arrived)))
+        })
+    }
+
+    /// Every address has a try before any has its next, so that one that is down costs no pause.
+    fn first_to_serve<T>(
+        &self,
+        origin: &Origin,
+        is_vouched: bool,
+        attempt: impl Fn(&Endpoint) -> io::Result<Result<T, FailedTry>>,
+    ) -> Result<T, Error> {
+        let mut open = self.candidates(origin)?;
         let mut given_up = Vec::new();
-        if order.longest == LONGEST_SOURCE {
-            given_up = self.unfit_to_pin(order.origin, &mut open);
+        if !is_vouched {
+            given_up = self.unfit_to_pin(origin, &mut open);
         }
-        // Every address has a try before any has its next, so that one that is down costs no pause.
-        for round in 1.. {
-            let mut longest_pause = None;
-            for address in std::mem::take(&mut open) {
-                let mut sink = new_sink()?;
-                let failure = match self.transfer(&address, order, &mut sink)? {
-                    Ok(arrived) => return Ok((sink, arrived)),
-                    Err(failure) => failure,
+        let (retry, mut round) = (&self.transport.retry, 0);
+        let outcome = retry.persist(|| {
+            let mut longest = None;
+            round += 1;
+            for at in std::mem::take(&mut open) {
+                let Setback { error, pause } = match self.try_at(&at, is_vouched, &attempt) {
+                    Ok(Err(setback)) => setback,
+                    Ok(Ok(served)) => return Ok(Ok(served)),
+                    Err(error) => return Ok(Err(error.into())),
                 };
-                let pause = self.transport.pause(&failure, round);
-                longest_pause = longest_pause.max(pause);
-                match pause {
-                    Some(_) => open.push(address),
-                    None => given_up.push((address, failure.failure)),
+                let is_wrong_again = round > 1 && matches!(error, Failure::WrongHash { .. });
+                if pause.is_some() && round < retry.tries && !is_wrong_again {
+                    longest = longest.max(pause);
+                    open.push(at);
+                } else {
+                    given_up.push((at.address, error));
                 }
             }
-            let Some(pause) = longest_pause else { break };
-            std::thread::sleep(pause);
+            Err(Setback {
+                error: (),
+                pause: longest,
+            })
+        });
+        outcome.unwrap_or_else(|()| Err(Error::after(origin, given_up)))
+    }
+
+    /// Tries a file's path, and if a Python index does not have it there, the link on its page.
+    fn try_at<T>(
+        &self,
+        at: &Endpoint,
+        is_vouched: bool,
+        attempt: impl Fn(&Endpoint) -> io::Result<Result<T, FailedTry>>,
+    ) -> io::Result<Result<T, FailedTry>> {
+        let setback = match attempt(at)? {
+            Err(setback) if setback.error.may_be_elsewhere() && at.pages.is_some() => setback,
+            outcome => return Ok(outcome),
+        };
+        // No server may lead to a file of this machine.
+        let may_read_files = at.is_local() && is_vouched;
+        let may_follow = |link: &Endpoint| {
+            if link.is_local() {
+                may_read_files
+            } else {
+                !self.offline
+            }
+        };
+        match python_index::look_up(&self.transport, at) {
+            Ok(Some(link)) if link != *at && may_follow(&link) => attempt(&link),
+            Err(on_page) if setback.pause.is_none() => Ok(Err(on_page)),
+            _ => Ok(Err(setback)),
         }
-        Err(Error::after(order.origin, given_up))
     }
 
     /// Takes out the addresses that may not give a file which no hash vouches for.
-    fn unfit_to_pin(&self, origin: &Origin, open: &mut Vec<Address>) -> Vec<(Address, Failure)> {
+    fn unfit_to_pin(&self, origin: &Origin, open: &mut Vec<Endpoint>) -> Vec<(Address, Failure)> {
         let Origin::Repository { repository, path } = origin else {
             return Vec::new();
         };
         let unfit = open.extract_if(.., |it| !self.addresses.may_pin(repository, path, it));
         let why = "a folder that a project names gives a new pin only as its one address, and through no link";
         unfit
-            .map(|it| (it, Failure::Unreadable(io::Error::other(why))))
+            .map(|it| (it.address, Failure::Unreadable(io::Error::other(why))))
             .collect()
     }
 
-    fn candidates(&self, origin: &Origin) -> Result<Vec<Address>, Error> {
+    fn candidates(&self, origin: &Origin) -> Result<Vec<Endpoint>, Error> {
         let mut candidates = match origin {
             Origin::Repository { repository, path } => {
-                let addresses = self.addresses(repository)?;
-                addresses.iter().map(|base| base.join(path)).collect()
+                let endpoints = self.addresses.of(repository)?;
+                endpoints.iter().map(|base| base.join(path)).collect()
             }
             // A `file` URL would let a spec read the user's files.
-            Origin::Url { url } => match lock(&self.credentials).restore(url).parse() {
-                Ok(address) if !is_local(&address) => vec![address],
-                _ => return Err(Error::NotHttp(origin.clone())),
-            },
+            Origin::Url { url } => {
+                let whole = lock(&self.credentials).restore(url);
+                match whole.parse().map(Endpoint::at) {
+                    Ok(at) if !at.is_local() => vec![at],
+                    _ => return Err(Error::NotHttp(origin.clone())),
+                }
+            }
         };
-        candidates.retain(|address| !self.offline || is_local(address));
+        candidates.retain(|at| !self.offline || at.is_local());
         if candidates.is_empty() {
             return Err(Error::Offline(origin.to_string()));
         }
@@ -251,11 +287,11 @@ impl Fetcher {
     /// One try. The outer error is the sink's, which no other address would mend.
     fn transfer(
         &self,
-        address: &Address,
+        at: &Endpoint,
         order: &Order<'_>,
         sink: &mut dyn Write,
     ) -> io::Result<Result<Download, FailedTry>> {
-        let mut body = match self.transport.open(address) {
+        let mut body = match self.transport.open(at) {
             Ok(body) => body,
             Err(failure) => return Ok(Err(failure)),
         };
@@ -273,7 +309,7 @@ impl Fetcher {
                     });
                 }
                 Ok(length) => &buffer[..length],
-                Err(error) if is_local(address) => break Err(Failure::Unreadable(error)),
+                Err(error) if at.is_local() => break Err(Failure::Unreadable(error)),
                 Err(error) => break Err(Failure::Connection(error)),
             };
             size += bytes.len() as u64;

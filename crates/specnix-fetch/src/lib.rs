@@ -5,12 +5,14 @@
 
 mod addresses;
 mod conda_prefix;
+mod endpoint;
 mod error;
 mod fetcher;
 mod folder;
 mod git;
 mod machine;
 mod pin;
+mod python_index;
 mod ranges;
 mod transfer;
 mod unpack;
@@ -22,6 +24,6 @@ pub use fetcher::Fetcher;
 pub use folder::SourceFolder;
 pub use git::{GitCommit, GitError, RAW_BYTES};
 pub use pin::{Download, GitTree, Origin, PackageFormat};
+pub use python_index::{Anchor, normalised};
 pub use ranges::Seekable;
-pub use transfer::RetryPolicy;
 pub use unpack::{PYTHON_PREFIX, UnpackError, UnpackProblem, under_usr, unpack};

@@ -2,10 +2,9 @@
 
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 
-use specnix_manifest::Address;
-
 use super::Failure;
-use super::transfer::{FailedTry, Part, Transport, is_local, open_file};
+use super::endpoint::Endpoint;
+use super::transfer::{FailedTry, Part, Transport, open_file};
 
 /// What one request asks for. Most wheels' lists of members fit.
 const WINDOW: u64 = 512 << 10;
@@ -17,7 +16,7 @@ impl<T: Read + Seek> Seekable for T {}
 
 struct RemoteFile<'a> {
     transport: &'a Transport,
-    address: Address,
+    address: Endpoint,
     size: u64,
     position: u64,
     /// The bytes that came last, and where they start.
@@ -27,10 +26,10 @@ struct RemoteFile<'a> {
 /// A server that gives no parts sends the whole file, which is then kept on the disk.
 pub(super) fn open<'a>(
     transport: &'a Transport,
-    address: &Address,
+    address: &Endpoint,
 ) -> Result<Box<dyn Seekable + 'a>, FailedTry> {
-    if is_local(address) {
-        return Ok(Box::new(open_file(address)?));
+    if address.is_local() {
+        return Ok(Box::new(open_file(&address.address)?));
     }
     let mut file = RemoteFile {
         transport,
@@ -72,7 +71,7 @@ impl Read for RemoteFile<'_> {
         {
             // A zip file is read from its end backwards.
             let start = self.position.min(self.size.saturating_sub(WINDOW));
-            let bytes = self.transport.persist(|| self.fetch(start));
+            let bytes = self.transport.retry.persist(|| self.fetch(start));
             self.window = (start, bytes.map_err(io::Error::other)?);
         }
         let mut window = Cursor::new(&self.window.1);

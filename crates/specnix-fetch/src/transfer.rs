@@ -1,53 +1,40 @@
 //! Opens one address, and knows which failures are worth another try.
 
+use std::collections::BTreeMap;
 use std::convert::identity;
 use std::io::{self, Read};
-use std::sync::OnceLock;
+use std::sync::Mutex;
 use std::time::Duration;
 
-use reqwest::StatusCode;
 use reqwest::blocking::{Client, RequestBuilder, Response};
-use reqwest::header::{CONTENT_LENGTH, CONTENT_RANGE, ETAG, LAST_MODIFIED, RANGE, RETRY_AFTER};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_RANGE, ETAG, LAST_MODIFIED, RANGE};
+use reqwest::{NoProxy, StatusCode};
+use specnix_base::http::{self, RetryPolicy, Setback};
 use specnix_manifest::Address;
+use url::Url;
 
 use super::Failure;
+use super::endpoint::{Endpoint, Proxy};
 
-/// A server may ask for a longer pause than we would make, up to this.
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// The longest file that is read into memory.
+pub(super) const LONGEST_INDEX: u64 = 1 << 30;
 
-/// How long to keep trying one address.
-#[derive(Debug, Clone, Copy)]
-pub struct RetryPolicy {
-    /// Tries in all.
-    pub tries: u32,
-    /// The pause after the first failure. It doubles after each further one.
-    pub first_pause: Duration,
-    /// How long a server may stay silent.
-    pub stall: Duration,
-}
-
-impl Default for RetryPolicy {
-    fn default() -> Self {
-        Self {
-            tries: 5,
-            first_pause: Duration::from_millis(500),
-            stall: Duration::from_mins(1),
-        }
-    }
-}
-
-/// One failed try.
-pub(super) struct FailedTry {
-    pub(super) failure: Failure,
-    asked_pause: Duration,
-}
+pub(super) type FailedTry = Setback<Failure>;
 
 impl From<Failure> for FailedTry {
-    fn from(failure: Failure) -> Self {
-        Self {
-            failure,
-            asked_pause: Duration::ZERO,
-        }
+    fn from(error: Failure) -> Self {
+        let may_pass = match &error {
+            Failure::Connection(_) => true,
+            // A response that states no length can be cut with no error to show for it.
+            Failure::WrongHash {
+                expected_size,
+                actual_size,
+                ..
+            } => actual_size < expected_size,
+            _ => false,
+        };
+        let pause = may_pass.then_some(Duration::ZERO);
+        Self { error, pause }
     }
 }
 
@@ -61,25 +48,25 @@ pub(super) struct Part {
 #[derive(Debug, Default)]
 pub(super) struct Transport {
     pub(super) retry: RetryPolicy,
-    /// Built on first use: it starts a thread and reads the system's certificates.
-    client: OnceLock<Client>,
+    /// Each is built on first use: it starts a thread and reads the system's certificates.
+    clients: Mutex<BTreeMap<Proxy, Client>>,
 }
 
 impl Transport {
-    pub(super) fn open(&self, address: &Address) -> Result<Box<dyn Read>, FailedTry> {
-        if is_local(address) {
-            return Ok(Box::new(open_file(address)?));
-        }
-        let response = self.get(address, identity)?;
-        match response.status() {
-            StatusCode::OK => Ok(Box::new(response)),
-            _ => Err(refusal(&response)),
-        }
+    pub(super) fn open(&self, at: &Endpoint) -> Result<Box<dyn Read>, FailedTry> {
+        Ok(self.follow(at)?.1)
     }
 
-    pub(super) fn part(&self, address: &Address, start: u64, most: u64) -> Result<Part, FailedTry> {
+    /// A web page, and the URL that its links start from.
+    pub(super) fn page(&self, at: &Endpoint) -> Result<(Url, String), FailedTry> {
+        let (place, body) = self.follow(at)?;
+        let bytes = specnix_base::read_at_most(body, LONGEST_INDEX).map_err(Failure::Connection)?;
+        Ok((place, specnix_base::text::decode(bytes)))
+    }
+
+    pub(super) fn part(&self, at: &Endpoint, start: u64, most: u64) -> Result<Part, FailedTry> {
         let range = format!("bytes={start}-{}", start + most - 1);
-        let body = self.get(address, |it| it.header(RANGE, range))?;
+        let body = self.get(at, |it| it.header(RANGE, range))?;
         let stated = body.headers().get(CONTENT_RANGE);
         let size = stated.and_then(|it| it.to_str().ok()?.rsplit_once('/')?.1.parse().ok());
         match (body.status(), size) {
@@ -89,23 +76,10 @@ impl Transport {
         }
     }
 
-    /// Tries something at one address, for as long as that may help.
-    pub(super) fn persist<T>(&self, once: impl Fn() -> Result<T, FailedTry>) -> Result<T, Failure> {
-        let mut failed = 0;
-        loop {
-            let failure = match once() {
-                Ok(done) => return Ok(done),
-                Err(failure) => failure,
-            };
-            failed += 1;
-            std::thread::sleep(self.pause(&failure, failed).ok_or(failure.failure)?);
-        }
-    }
-
     /// The headers by which a server tells one content of an address from the next, if it sends any.
-    pub(super) fn validators(&self, address: &Address) -> Result<Option<String>, Failure> {
+    pub(super) fn validators(&self, at: &Endpoint) -> Result<Option<String>, Failure> {
         // A signed address takes no HEAD. The body is dropped unread.
-        let response = self.get(address, identity)?;
+        let response = self.get(at, identity)?;
         if response.status() != StatusCode::OK {
             return Err(Failure::Status(response.status()));
         }
@@ -113,61 +87,55 @@ impl Transport {
         Ok(values[0].or(values[1]).map(|_| format!("{values:?}")))
     }
 
+    /// Where redirects lead to, and what is there.
+    fn follow(&self, at: &Endpoint) -> Result<(Url, Box<dyn Read>), FailedTry> {
+        if at.is_local() {
+            return Ok((at.address.url().clone(), Box::new(open_file(&at.address)?)));
+        }
+        let response = self.get(at, identity)?;
+        match response.status() {
+            StatusCode::OK => Ok((response.url().clone(), Box::new(response))),
+            _ => Err(refusal(&response)),
+        }
+    }
+
     fn get(
         &self,
-        address: &Address,
+        at: &Endpoint,
         amend: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response, Failure> {
-        let client = self.client();
-        let sent = client.and_then(|client| amend(client.get(address.url().clone())).send());
+        let client = self.client(&at.proxy);
+        let sent = client.and_then(|client| amend(client.get(at.address.url().clone())).send());
         sent.map_err(|error| Failure::Connection(io::Error::other(error.without_url())))
     }
 
-    /// How long to wait after this many failed tries, or `None` to give the address up.
-    pub(super) fn pause(&self, failure: &FailedTry, failed: u32) -> Option<Duration> {
-        let may_pass = match &failure.failure {
-            Failure::Connection(_) => true,
-            Failure::Status(status) => {
-                let busy = [StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT];
-                status.is_server_error() || busy.contains(status)
-            }
-            // A response that states no length can be cut with no error to show for it.
-            Failure::WrongHash {
-                expected_size,
-                actual_size,
-                ..
-            } => actual_size < expected_size && failed < 2,
-            Failure::Missing | Failure::Unreadable(_) | Failure::TooLong(_) => false,
-        };
-        let factor = 2_u32.saturating_pow(failed - 1);
-        let doubled = self.retry.first_pause.saturating_mul(factor);
-        (may_pass && failed < self.retry.tries)
-            .then(|| doubled.max(failure.asked_pause).min(LONGEST_PAUSE))
-    }
-
-    fn client(&self) -> reqwest::Result<&Client> {
-        if let Some(client) = self.client.get() {
-            return Ok(client);
+    fn client(&self, proxy: &Proxy) -> reqwest::Result<Client> {
+        let mut clients = specnix_base::lock(&self.clients);
+        if let Some(client) = clients.get(proxy) {
+            return Ok(client.clone());
         }
-        let client = specnix_base::http::client(self.retry.stall)?;
-        Ok(self.client.get_or_init(|| client))
+        let builder = http::client(self.retry.stall);
+        let builder = match proxy {
+            Proxy::OfEnvironment => builder,
+            Proxy::Direct => builder.no_proxy(),
+            Proxy::Via(url) => {
+                builder.proxy(reqwest::Proxy::all(url)?.no_proxy(NoProxy::from_env()))
+            }
+        };
+        let client = builder.build()?;
+        clients.insert(proxy.clone(), client.clone());
+        Ok(client)
     }
 }
 
 fn refusal(response: &Response) -> FailedTry {
-    let asked = response.headers().get(RETRY_AFTER);
-    let seconds = asked.and_then(|value| value.to_str().ok()?.parse().ok());
-    FailedTry {
-        failure: match response.status() {
+    Setback {
+        error: match response.status() {
             StatusCode::NOT_FOUND | StatusCode::GONE => Failure::Missing,
             status => Failure::Status(status),
         },
-        asked_pause: Duration::from_secs(seconds.unwrap_or(0)),
+        pause: http::asked_pause(response.status(), response.headers()),
     }
-}
-
-pub(super) fn is_local(address: &Address) -> bool {
-    address.url().scheme() == "file"
 }
 
 pub(super) fn open_file(address: &Address) -> Result<fs_err::File, Failure> {

@@ -82,7 +82,9 @@ pub enum InvalidCacheUrl {
     Kind,
     /// It holds a user or a password.
     #[error("a cache's URL may hold no password, which would show in logs and lists of processes")]
-    #[diagnostic(help("put the token in SPECNIX_CACHE_TOKEN, or use `--token-file FILE`"))]
+    #[diagnostic(help(
+        "put the token in SPECNIX_CACHE_TOKEN, use `--token-file FILE`, or put the login in ~/.netrc"
+    ))]
     Credentials,
     /// It has a parameter that means nothing here.
     #[error("only an s3:// URL takes parameters, and only `endpoint` and `region`")]

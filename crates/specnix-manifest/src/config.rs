@@ -1,11 +1,15 @@
 //! The user's configuration, which holds what belongs to a machine and not to a project.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use fs_err::os::unix::fs::OpenOptionsExt;
+use regex::Regex;
 use serde::Deserialize;
 
-use super::{CacheSetting, Document, Mirrors, TrustSetting, without_credentials};
+use super::{
+    Address, CacheSetting, Document, InvalidAddress, Mirrors, TrustSetting, without_credentials,
+};
 
 /// `specnix/config.toml` in the XDG configuration folder.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -32,6 +36,13 @@ pub enum ConfigError {
     #[error(transparent)]
     #[diagnostic(help("the configuration must be a readable UTF-8 file"))]
     Unreadable(io::Error),
+    /// A variable that is to give a repository's address.
+    #[error("{0} holds no address")]
+    #[diagnostic(help("set it to a URL, or to several with spaces between them"))]
+    Variable(String, #[source] InvalidAddress),
+    /// The file cannot be changed.
+    #[error("cannot save the address")]
+    Unsaved(#[source] io::Error),
     /// The file is wrong. Its text is not shown, since it may hold a password.
     #[error("{}:{line}: {reason}", path.display())]
     #[diagnostic(help(
@@ -48,9 +59,40 @@ pub enum ConfigError {
 }
 
 impl Config {
-    /// Reads the user's file. A missing one is an empty one.
+    /// Reads the user's file, and `SPECNIX_MIRROR_NAME`. A missing file is an empty one.
     pub fn load() -> Result<Self, ConfigError> {
-        Self::place().map_or_else(|| Ok(Self::default()), |file| Self::read(&file))
+        let read = Self::place().map(|file| Self::read(&file));
+        let mut config = read.transpose()?.unwrap_or_default();
+        let variables = std::env::vars_os();
+        let variables = variables
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let added = config.mirrors.add_variables(variables);
+        added.map_err(|(name, error)| ConfigError::Variable(name, error))?;
+        Ok(config)
+    }
+
+    /// Adds a line under `[mirrors]` to a file, whose other lines stay as they are.
+    pub fn save_mirror(file: &Path, name: &str, address: &Address) -> Result<(), ConfigError> {
+        let save = || -> io::Result<()> {
+            let old = match fs_err::read_to_string(file) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+                read => read?,
+            };
+            let entry = format!("{name} = {}\n", toml::Value::from(address.url().as_str()));
+            let table = Regex::new(r"(?m)^\x{feff}?[ \t]*\[[ \t]*mirrors[ \t]*\].*\n");
+            let text = match table.expect("the pattern is valid").find(&old) {
+                Some(it) => [&old[..it.end()], &entry, &old[it.end()..]].concat(),
+                None => format!("{old}\n[mirrors]\n{entry}"),
+            };
+            (Document::parse("", &text).and_then(Document::read::<Self>))
+                .map_err(|_| io::Error::other("put it under [mirrors] in the file yourself"))?;
+            fs_err::create_dir_all(file.with_file_name(""))?;
+            // It is written in place, since it may be a link. The address may hold a password.
+            let mut options = fs_err::OpenOptions::new();
+            let options = options.write(true).create(true).mode(0o600);
+            options.open(file)?.write_all(text.as_bytes())
+        };
+        save().map_err(ConfigError::Unsaved)
     }
 
     /// Where the file is, whether or not it exists.
@@ -93,6 +135,23 @@ mod tests {
         assert_eq!(clean.mirrors.of("debian").len(), 1);
         let windows = read("\u{feff}[mirrors]\r\n\r\ndebian = 'https://a.test'\r\n");
         assert_eq!(windows.unwrap(), clean);
+    }
+
+    #[test]
+    fn a_saved_address_joins_what_the_file_has() {
+        let address: Address = "https://a.test/d".parse().unwrap();
+        for old in [
+            "",
+            "allow-read = ['/x'] # mine",
+            "\u{feff}[mirrors] # mine\r\npypi = 'https://b.test'\r\n[trust]\r\n",
+        ] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            fs_err::write(file.path(), old).unwrap();
+            let mut expected = Config::read(file.path()).unwrap();
+            expected.mirrors.insert("debian", address.clone());
+            Config::save_mirror(file.path(), "debian", &address).unwrap();
+            assert_eq!(Config::read(file.path()).unwrap(), expected);
+        }
     }
 
     #[test]

@@ -5,11 +5,15 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::Regex;
 use serde::Deserialize;
 use url::Url;
 
+use super::Netrc;
 use super::one_or_many::OneOrMany;
+
+const VARIABLE_PREFIX: &str = "SPECNIX_MIRROR_";
 
 /// The addresses of each repository, tried in order.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -20,7 +24,6 @@ impl Mirrors {
     /// A repository's addresses, which may be none. Its name may be in any letter case, and have
     /// `_` for `-`: an entry that was passed over would send its user to the public address.
     pub fn of(&self, repository: &str) -> &[Address] {
-        let plain = |name: &str| name.to_ascii_lowercase().replace('_', "-");
         let mut entries = self.0.iter();
         let alike = || entries.find(|(name, _)| plain(name) == plain(repository));
         let found = self.0.get_key_value(repository).or_else(alike);
@@ -32,6 +35,34 @@ impl Mirrors {
         let list = self.0.entry(repository.to_owned()).or_default();
         list.0.push(address);
     }
+
+    /// The variable that gives a repository's addresses.
+    pub fn variable_for(repository: &str) -> String {
+        let name = repository.to_ascii_uppercase().replace('-', "_");
+        format!("{VARIABLE_PREFIX}{name}")
+    }
+
+    /// Puts the addresses that these variables give first. The error is with the variable's name.
+    pub(super) fn add_variables(
+        &mut self,
+        variables: impl Iterator<Item = (String, String)>,
+    ) -> Result<(), (String, InvalidAddress)> {
+        for (name, value) in variables {
+            let Some(repository) = name.strip_prefix(VARIABLE_PREFIX).map(plain) else {
+                continue;
+            };
+            let given: Result<Vec<_>, _> = value.split_whitespace().map(str::parse).collect();
+            let mut all = given.map_err(|error| (name, error))?;
+            all.extend_from_slice(self.of(&repository));
+            self.0.retain(|name, _| plain(name) != repository);
+            self.0.insert(repository, OneOrMany(all));
+        }
+        Ok(())
+    }
+}
+
+fn plain(repository: &str) -> String {
+    repository.to_ascii_lowercase().replace('_', "-")
 }
 
 /// An `http`, `https` or `file` URL. It prints without its credentials.
@@ -65,7 +96,25 @@ impl Address {
             .pop_if_empty()
             .extend(path.split('/'));
         // S3 reads a bare `+` as a space, so apt never sends one either.
-        url.set_path(&url.path().replace('+', "%2B"));
+        let (own, below) = url
+            .path()
+            .split_at(self.0.path().trim_end_matches('/').len());
+        url.set_path(&format!("{own}{}", below.replace('+', "%2B")));
+        Self(url)
+    }
+
+    /// This address with the login that a file has for it, unless it has one of its own.
+    #[must_use]
+    pub fn with_login_from(&self, netrc: &Netrc) -> Self {
+        let has_none = self.0.password().is_none() && self.0.username().is_empty();
+        let Some(login) = netrc.login_for(&self.0).filter(|_| has_none) else {
+            return self.clone();
+        };
+        let escaped = |text| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+        let mut url = self.0.clone();
+        (url.set_username(&escaped(&login.user)))
+            .and_then(|()| url.set_password(Some(&escaped(&login.password))))
+            .expect("a login is found only for a URL with a host");
         Self(url)
     }
 

@@ -28,6 +28,7 @@ mod python_extras;
 mod rich;
 mod root_contents;
 mod root_filler;
+mod source_package;
 pub mod spec_host;
 mod supply;
 
@@ -43,4 +44,5 @@ pub use open::{Adjustments, Project, is_spec};
 pub use payload_arches::arches_in;
 pub use planning::{Planned, ProjectPlanner};
 pub use push::{LinkedIn, Push, PushError, PushOrder, Pushed};
+pub use source_package::{is_source_package, unpack_source_packages};
 pub use supply::supply;

@@ -61,8 +61,7 @@ impl<'a> ToolkitIndex<'a> {
             let (name, version) = (link.name(), format!("{}.", link.version));
             let runs = name.ends_with("-any.whl") || name.ends_with("_x86_64.whl");
             let is_final = !version.replace("post", "").contains(char::is_alphabetic);
-            let is_offered = link.within && !link.is_yanked;
-            runs && is_final && is_offered && version.starts_with(&format!("{start}."))
+            runs && is_final && !link.is_yanked && version.starts_with(&format!("{start}."))
         };
         let files = self.pypi.files(project)?;
         let files = files.iter().filter(|it| fits(it)).cloned();

@@ -7,13 +7,17 @@ use std::path::PathBuf;
 use miette::Diagnostic;
 
 use super::action::Action;
+use super::machine::Machine;
+
+const WITHOUT_SANDBOX: &str = "Without a sandbox, `specnix cached -- COMMAND` still speeds up any build, \
+    and `specnix build --cache URL` still gives what a cache has.";
 
 /// A sandbox that could not be started or followed to its end.
 #[derive(Debug, thiserror::Error, Diagnostic)]
 pub enum Error {
     /// The machine does not allow what a sandbox needs.
     #[error("the sandbox could not {action}: {obstacle}")]
-    #[diagnostic(code(specnix::sandbox::blocked), help("{}", obstacle.cure()))]
+    #[diagnostic(code(specnix::sandbox::blocked), help("{}\n{WITHOUT_SANDBOX}", obstacle.cure()))]
     Blocked {
         /// What was tried.
         action: String,
@@ -79,6 +83,12 @@ pub enum Obstacle {
     /// The default of Docker and of some service managers.
     #[error("a seccomp filter, such as Docker's, forbids it")]
     Seccomp,
+    /// The default of container engines on Debian, Ubuntu and SUSE.
+    #[error("the container's AppArmor profile forbids mounts")]
+    ContainerProfile,
+    /// As in a container that drops all capabilities.
+    #[error("root cannot enter a user namespace without the capability SETFCAP")]
+    WeakRoot,
     /// Containers cover parts of `/proc`, and the kernel then refuses a new one.
     #[error("parts of /proc are masked, as in a container")]
     MaskedProc,
@@ -108,7 +118,7 @@ impl Error {
             let program = args[0].to_string_lossy().into_owned();
             return Self::NotStarted { program, source };
         }
-        let obstacle = Obstacle::find(action, errno, |file| fs_err::read_to_string(file).ok());
+        let obstacle = Obstacle::find(action, errno, &Machine::this());
         let action = action.to_string();
         match obstacle {
             Some(obstacle) => Self::Blocked {
@@ -122,43 +132,56 @@ impl Error {
 }
 
 impl Obstacle {
-    /// What to do about it.
-    pub fn cure(self) -> &'static str {
+    /// The smallest change that removes it on this machine.
+    pub fn cure(self) -> String {
+        self.cure_on(&Machine::this())
+    }
+
+    fn cure_on(self, machine: &Machine) -> String {
+        let on_host = if machine.container.is_some() {
+            "on the container's host, "
+        } else {
+            ""
+        };
+        let sysctl = |setting| format!("{on_host}run `sudo sysctl {setting}`");
         match self {
-            Self::AppArmor => {
-                "run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`, or give specnix \
-                 an AppArmor profile that allows `userns`, as in docs/sandbox.md"
+            Self::AppArmor if machine.container.is_some() => {
+                sysctl("kernel.apparmor_restrict_unprivileged_userns=0")
             }
+            Self::AppArmor => format!(
+                "allow them for this program alone: save these lines as /etc/apparmor.d/specnix, and \
+                 run `sudo apparmor_parser -r /etc/apparmor.d/specnix`\n  abi <abi/4.0>,\n  \
+                 profile specnix \"{}\" flags=(unconfined) {{ userns, }}",
+                machine.program.display()
+            ),
             Self::NamespaceLimit => {
-                "run `sudo sysctl user.max_user_namespaces=16384`; \
-                 `sysctl user` shows the limits of the other kinds, none of which may be 0"
+                sysctl("user.max_user_namespaces=16384")
+                    + "; `sysctl user` shows the limits of the other kinds, none of which may be 0"
             }
-            Self::TurnedOff => "run `sudo sysctl kernel.unprivileged_userns_clone=1`",
-            Self::Seccomp | Self::MaskedProc => {
-                "start the container with `--security-opt seccomp=unconfined --security-opt \
-                 apparmor=unconfined --security-opt systempaths=unconfined`, or with `--privileged`"
+            Self::TurnedOff => sysctl("kernel.unprivileged_userns_clone=1"),
+            Self::Seccomp | Self::ContainerProfile | Self::MaskedProc => {
+                machine.container_cure(self)
             }
-            Self::Overlay => {
-                "put the store on a local file system such as ext4, XFS or btrfs \
-                 (in a container, on a volume), with `--store DIR`"
+            Self::WeakRoot => {
+                "run as another user (`--user`, `runAsUser`), or add that capability".to_owned()
+            }
+            Self::Overlay => machine.store_cure().to_owned(),
+            Self::OldKernel if machine.is_wsl => {
+                "in Windows, run `wsl --update` and `wsl --set-version DISTRIBUTION 2`".to_owned()
             }
             Self::OldKernel => {
                 "use Linux 5.12 or later, built with CONFIG_USER_NS and CONFIG_OVERLAY_FS"
+                    .to_owned()
             }
             Self::Policy => {
-                "run outside any chroot, and look for a denial by SELinux or AppArmor in the \
-                 kernel's log; `unshare --map-root-user --mount true` must work"
+                "run outside any chroot, and look for a denial by SELinux or AppArmor in \
+                 the kernel's log; `unshare --map-root-user --mount true` must work"
+                    .to_owned()
             }
         }
     }
 
-    /// `read` gives the text of a file in `/proc`.
-    fn find(action: &Action, errno: i32, read: impl Fn(&str) -> Option<String>) -> Option<Self> {
-        let has_line = |file, words: &[&str]| {
-            let text = read(file).unwrap_or_default();
-            text.lines()
-                .any(|line| line.split_whitespace().eq(words.iter().copied()))
-        };
+    fn find(action: &Action, errno: i32, machine: &Machine) -> Option<Self> {
         let denied = matches!(errno, libc::EPERM | libc::EACCES);
         match action {
             _ if errno == libc::ENOSYS => Some(Self::OldKernel),
@@ -170,6 +193,7 @@ impl Obstacle {
                 libc::ENODEV | libc::EPERM => Some(Self::OldKernel),
                 _ => None,
             },
+            Action::MapIds { .. } if denied && machine.has(Self::WeakRoot) => Some(Self::WeakRoot),
             // AppArmor lets the namespace be created, and denies the first use of it.
             Action::EnterNamespaces(_)
             | Action::MapIds { .. }
@@ -177,21 +201,16 @@ impl Obstacle {
             | Action::EnterStage(_)
                 if denied =>
             {
-                let filtered = has_line("/proc/self/status", &["Seccomp:", "2"]);
-                Some(
-                    if has_line("/proc/sys/kernel/unprivileged_userns_clone", &["0"]) {
-                        Self::TurnedOff
-                    } else if filtered && matches!(action, Action::EnterNamespaces(_)) {
-                        Self::Seccomp
-                    } else if has_line(
-                        "/proc/sys/kernel/apparmor_restrict_unprivileged_userns",
-                        &["1"],
-                    ) {
-                        Self::AppArmor
-                    } else {
-                        Self::Policy
-                    },
-                )
+                let is_first = matches!(action, Action::EnterNamespaces(_));
+                let mut known = [
+                    Self::TurnedOff,
+                    Self::Seccomp,
+                    Self::ContainerProfile,
+                    Self::AppArmor,
+                ]
+                .into_iter()
+                .filter(|it| is_first || *it != Self::Seccomp);
+                Some(known.find(|it| machine.has(*it)).unwrap_or(Self::Policy))
             }
             _ => None,
         }
@@ -202,33 +221,81 @@ impl Obstacle {
 mod tests {
     use super::*;
 
-    fn refused(action: &Action, files: &[(&str, &str)]) -> Option<Obstacle> {
-        Obstacle::find(action, libc::EPERM, |path| {
+    /// The obstacle and its cure, on a machine whose files end in these names.
+    fn refused(action: &Action, files: &[(&str, &str)]) -> Option<(Obstacle, String)> {
+        let machine = Machine::of(|path| {
             let found = files.iter().find(|(name, _)| path.ends_with(name));
             found.map(|(_, text)| (*text).to_owned())
-        })
+        });
+        let obstacle = Obstacle::find(action, libc::EPERM, &machine)?;
+        Some((obstacle, obstacle.cure_on(&machine)))
     }
+
+    const UBUNTU: (&str, &str) = ("apparmor_restrict_unprivileged_userns", "1\n");
+    const FILTER: (&str, &str) = ("status", "Name:\tspecnix\nSeccomp:\t2\n");
+    const DOCKER: (&str, &str) = (".dockerenv", "");
+    const PROFILE: (&str, &str) = ("attr/current", "docker-default (enforce)\n");
+    const MASKS: (&str, &str) = (
+        "mountinfo",
+        "9 8 0:5 /null /proc/kcore rw - tmpfs tmpfs rw\n",
+    );
 
     #[test]
     fn a_refusal_is_traced_to_the_setting_that_causes_it() {
-        let ubuntu = ("apparmor_restrict_unprivileged_userns", "1\n");
-        let docker = ("status", "Name:\tspecnix\nSeccomp:\t2\n");
         let hardened = ("unprivileged_userns_clone", "0\n");
         let enter = Action::EnterNamespaces(libc::CLONE_NEWUSER);
-        assert_eq!(
-            refused(&Action::NameHost, &[ubuntu]),
-            Some(Obstacle::AppArmor)
+        for (action, files, obstacle) in [
+            (&Action::NameHost, &[UBUNTU][..], Obstacle::AppArmor),
+            (
+                &Action::NameHost,
+                &[UBUNTU, FILTER, PROFILE],
+                Obstacle::ContainerProfile,
+            ),
+            (&enter, &[UBUNTU, FILTER], Obstacle::Seccomp),
+            (&enter, &[hardened], Obstacle::TurnedOff),
+            (&enter, &[], Obstacle::Policy),
+        ] {
+            assert_eq!(refused(action, files).unwrap().0, obstacle);
+        }
+    }
+
+    #[test]
+    fn the_cure_lifts_all_that_is_in_the_way_and_no_more() {
+        let enter = Action::EnterNamespaces(libc::CLONE_NEWUSER);
+        let pod = ("environ", "A=1\0KUBERNETES_SERVICE_HOST=x\0");
+        let ends = |files: &[_], end: &str| {
+            let cure = refused(&enter, files).unwrap().1;
+            assert!(cure.ends_with(end), "{cure}");
+        };
+        ends(
+            &[DOCKER, FILTER],
+            "with `--security-opt seccomp=specnix.json`",
         );
-        assert_eq!(refused(&enter, &[ubuntu, docker]), Some(Obstacle::Seccomp));
-        assert_eq!(refused(&enter, &[hardened]), Some(Obstacle::TurnedOff));
-        assert_eq!(refused(&enter, &[]), Some(Obstacle::Policy));
+        ends(
+            &[DOCKER, FILTER, PROFILE, MASKS],
+            ".json --security-opt apparmor=unconfined --security-opt systempaths=unconfined`",
+        );
+        ends(
+            &[DOCKER, pod, FILTER, MASKS],
+            "localhostProfile: specnix.json}\n  procMount: Unmasked\nand to the pod: `hostUsers: false`",
+        );
+        ends(&[UBUNTU], "flags=(unconfined) { userns, }");
+        ends(
+            &[UBUNTU, DOCKER],
+            "host, run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`",
+        );
+        let wsl = Machine::of(|path| {
+            path.ends_with("osrelease")
+                .then(|| "4.4.0-Microsoft".into())
+        });
+        assert!(Obstacle::OldKernel.cure_on(&wsl).contains("--set-version"));
+        assert!(Obstacle::Overlay.cure_on(&wsl).contains("/mnt/c"));
     }
 
     #[test]
     fn a_folder_that_cannot_be_entered_is_not_blamed_on_the_machine() {
-        let ubuntu = ("apparmor_restrict_unprivileged_userns", "1\n");
         assert_eq!(
-            refused(&Action::ChangeFolder(c"/x".into()), &[ubuntu]),
+            refused(&Action::ChangeFolder(c"/x".into()), &[UBUNTU]),
             None
         );
     }

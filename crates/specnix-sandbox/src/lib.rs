@@ -20,6 +20,7 @@ mod host;
 )]
 mod listings;
 mod log;
+mod machine;
 mod processes;
 mod report;
 mod request;
@@ -35,6 +36,7 @@ pub use disguise::Disguise;
 pub use error::{Error, Obstacle};
 pub use host::{HOST_TEMPORARY_FOLDER, HostProcess, WORKING_FOLDER};
 pub use log::{for_each_line, printable};
+pub use machine::{Machine, SECCOMP_PROFILE};
 pub use processes::Processes;
 pub use report::{Exit, Finished, Usage};
 pub use request::{Limits, Mount, Request, Root};

@@ -12,6 +12,7 @@ mod protocol;
 mod released;
 pub(crate) mod seaweed;
 mod settings;
+mod storages;
 mod transfer;
 mod trust;
 mod web;

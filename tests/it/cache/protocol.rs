@@ -26,6 +26,8 @@ fn scripted(answers: &[(u16, &'static str)]) -> (String, Receiver<String>) {
             sender.send(head.to_lowercase()).ok();
             let tag: tiny_http::Header = "ETag: \"1\"".parse().unwrap();
             let response = tiny_http::Response::from_string(body).with_header(tag);
+            let bucket: tiny_http::Header = "x-amz-request-id: 1".parse().unwrap();
+            let response = response.with_header(bucket);
             request.respond(response.with_status_code(status)).unwrap();
         }
     });

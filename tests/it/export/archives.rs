@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{demo, export, printed};
+use crate::support::{Project, small_spec};
 
 #[test]
 fn the_program_starts_in_the_unpacked_image() {
@@ -46,4 +47,14 @@ fn the_archive_needs_no_store() {
                   find moved -type l -printf '%P %l\n' | grep -v build-id | sort; find moved -xtype l";
     let expected = "hello LOUDLY.\nlib/libdemo.so.1 libdemo.so.1.0\nlib64 lib\n";
     assert_eq!(printed(&project, script), expected);
+}
+
+#[test]
+fn a_cuda_image_looks_for_the_driver_where_kubernetes_mounts_it() {
+    let needs = "BuildRequires: cuda-cudart-12-6\nRequires: cuda-cudart-12-6";
+    let project = Project::of_specs(&[("it", &small_spec("it", needs, "touch a"))]);
+    export(&project, &["oci", "it"]);
+    let script = "skopeo --tmpdir \"$PWD\" inspect --config oci-archive:it.oci.tar | grep LD_LIB";
+    let told = printed(&project, script);
+    assert!(told.contains(":/usr/local/nvidia/lib64\""), "{told}");
 }

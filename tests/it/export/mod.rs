@@ -1,6 +1,7 @@
 //! Exports, read by the real rpm, rpmbuild, skopeo, umoci and tar. `tests/run` installs those.
 
 mod archives;
+mod fitting;
 mod packages;
 mod sources;
 

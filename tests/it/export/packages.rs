@@ -9,11 +9,11 @@ fn rpm_installs_verifies_and_removes_them() {
     let files = export(&project, &["rpm", "demo", "-o", "out"]);
     let names: Vec<_> = files.iter().map(|it| it.to_str().unwrap()).collect();
     let expected = [
-        "out/demo-1.0~rc1-3.specnix.x86_64.rpm",
-        "out/demo-libs-1.0~rc1-3.specnix.x86_64.rpm",
-        "out/demo-data-1.0~rc1-3.specnix.noarch.rpm",
-        "out/demo-empty-9-3.specnix.x86_64.rpm",
-        "out/demo-debuginfo-1.0~rc1-3.specnix.x86_64.rpm",
+        "out/demo-1.0~rc1-3~specnix.x86_64.rpm",
+        "out/demo-libs-1.0~rc1-3~specnix.x86_64.rpm",
+        "out/demo-data-1.0~rc1-3~specnix.noarch.rpm",
+        "out/demo-empty-9-3~specnix.x86_64.rpm",
+        "out/demo-debuginfo-1.0~rc1-3~specnix.x86_64.rpm",
     ];
     assert_eq!(names, expected);
     let checked = printed(&project, "rpm --checksig out/*");
@@ -23,7 +23,7 @@ fn rpm_installs_verifies_and_removes_them() {
     let alone = shell(&project, &format!("{rpm} -i --test out/demo-1*")).stderr;
     for lacking in [
         "libdemo.so.1(DEMO_1)(64bit)",
-        "demo-libs(x86-64) = 2:1.0~rc1-3.specnix",
+        "demo-libs(x86-64) = 2:1.0~rc1-3~specnix",
     ] {
         assert!(alone.contains(&format!("{lacking} is needed")), "{alone}");
     }
@@ -129,9 +129,9 @@ fn fedoras_dist_tag_gives_way_and_systemds_macros_do_their_work() {
     export(&project, &["rpm", "it", "--define", "unused 1"]);
     let told = printed(
         &project,
-        "rpm -qp --provides --scripts it-1-1.specnix.2.x86_64.rpm",
+        "rpm -qp --provides --scripts it-1-1~specnix.2.x86_64.rpm",
     );
-    assert!(told.contains("other = 1-1.specnix.2\n"), "{told}");
+    assert!(told.contains("other = 1-1~specnix.2\n"), "{told}");
     assert!(
         told.contains("then systemctl --no-reload preset a.service b.socket"),
         "{told}"

@@ -14,7 +14,7 @@ fn rpmbuild_builds_what_the_target_builds() {
     let options = ["--with", "loud", "--define", "greeting good day"];
     let files = export(&project, &[&["srpm", "demo"], &options[..]].concat());
     assert!(
-        files[0].ends_with("demo-1.0~rc1-3.specnix.src.rpm"),
+        files[0].ends_with("demo-1.0~rc1-3~specnix.src.rpm"),
         "{files:?}"
     );
 
@@ -43,7 +43,7 @@ fn a_replacement_is_shown_and_a_withheld_source_is_left_out() {
     }
     let ran = project.run(&["export", "srpm", "it"]).succeeded();
     let ran = ran.said(&["is replaced by near.txt", "does not carry `nocheck`"]);
-    assert_eq!(ran.stdout, "./it-1-1.specnix.nosrc.rpm\n");
+    assert_eq!(ran.stdout, "./it-1-1~specnix.nosrc.rpm\n");
 
     let top = tempfile::tempdir().unwrap();
     let script = format!(

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use specnix_fetch::{Addresses, Fetcher, Origin, RetryPolicy};
+use specnix_base::http::RetryPolicy;
+use specnix_fetch::{Addresses, Fetcher, Origin};
 use specnix_manifest::Mirrors;
 
 use super::{MIRROR, World};

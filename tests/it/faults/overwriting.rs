@@ -66,8 +66,8 @@ fn a_command_replaces_its_earlier_output_and_no_file_or_link_of_the_users() {
     project.run(&["lock"]).succeeded();
     world.build();
     let commands = [
-        ("it-1-1.specnix.x86_64.rpm", "export rpm it"),
-        ("it-1-1.specnix.src.rpm", "export srpm it"),
+        ("it-1-1~specnix.x86_64.rpm", "export rpm it"),
+        ("it-1-1~specnix.src.rpm", "export srpm it"),
         ("it.tar.gz", "export tar it"),
         ("it.oci.tar", "export oci it"),
         ("a.json", "sbom it -o a.json"),

@@ -7,6 +7,7 @@ mod folders;
 mod git;
 mod outside;
 mod own_files;
+mod packagers;
 mod passwords;
 mod pinning;
 mod wrong_bytes;

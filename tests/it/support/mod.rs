@@ -4,6 +4,7 @@
 //! one store, so each package is downloaded and unpacked once.
 
 pub(crate) mod case;
+pub(crate) mod daemon;
 pub(crate) mod nix;
 
 use std::path::{Path, PathBuf};

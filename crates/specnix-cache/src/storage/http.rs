@@ -1,13 +1,17 @@
-//! A cache behind a web server, of which only GET, HEAD and PUT are asked.
+//! A cache behind a web server, which is asked for GET, HEAD and PUT, and for MKCOL if it needs that.
 
+use std::fmt::Display;
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, ETAG, HeaderName, IF_MATCH, IF_NONE_MATCH};
 use reqwest::{Method, StatusCode};
+use specnix_base::http::{self, RetryPolicy, Setback};
+use specnix_manifest::Login;
 use tempfile::NamedTempFile;
 use url::Url;
 
@@ -16,8 +20,6 @@ use super::{Backend, Body, Condition, Listed};
 use crate::keys::read_short;
 use crate::{Error, Object};
 
-/// The pauses before a request that a restarting server has dropped is made again.
-const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
 const LONGEST_ANSWER: u64 = 200;
 
 /// The secret that an HTTP cache asks for. It cannot be printed.
@@ -41,20 +43,31 @@ impl Token {
     }
 }
 
+/// What a request proves its right with.
+pub(super) enum Secret {
+    Token(Token),
+    Login(Login),
+}
+
 pub(super) struct Http {
     top: Url,
-    token: Option<Token>,
-    stall_limit: Duration,
+    secret: Option<Secret>,
+    retry: RetryPolicy,
     /// Built on first use: it starts a thread and reads the system's certificates.
     client: OnceLock<reqwest::Result<Client>>,
 }
 
 impl Http {
-    pub(super) fn new(top: &Url, token: Option<Token>, stall_limit: Duration) -> Self {
+    pub(super) fn new(top: &Url, secret: Option<Secret>, stall: Duration) -> Self {
         Self {
             top: top.clone(),
-            token,
-            stall_limit,
+            secret,
+            // Enough for a server that restarts. One that is down must not hold a build up.
+            retry: RetryPolicy {
+                tries: 3,
+                first_pause: Duration::from_millis(330),
+                stall,
+            },
             client: OnceLock::new(),
         }
     }
@@ -63,33 +76,48 @@ impl Http {
     fn send(
         &self,
         method: &Method,
-        object: &Object,
+        path: &dyn Display,
         complete: impl Fn(RequestBuilder) -> Result<RequestBuilder, Error>,
     ) -> Result<Response, Error> {
-        let client = (self.client).get_or_init(|| specnix_base::http::client(self.stall_limit));
-        let client = client.as_ref().map_err(|error| Error::down(error))?;
-        let mut pauses = PAUSES.into_iter();
-        loop {
-            let mut request = client.request(method.clone(), format!("{}{object}", self.top));
-            if let Some(Token(token)) = &self.token {
-                request = request.bearer_auth(token);
-            }
-            let failure = match complete(request)?.send() {
-                Err(error) if error.is_timeout() => return Err(Error::Slow(self.stall_limit)),
-                Err(error) => Error::down(&error),
+        let build = || http::client(self.retry.stall).build();
+        let client = self.client.get_or_init(build).as_ref();
+        let client = client.map_err(|error| Error::down(error))?;
+        let last = |error| Setback { error, pause: None };
+        self.retry.persist(|| {
+            let request = client.request(method.clone(), format!("{}{path}", self.top));
+            let request = match &self.secret {
+                Some(Secret::Token(Token(token))) => request.bearer_auth(token),
+                Some(Secret::Login(it)) => request.basic_auth(&it.user, Some(&it.password)),
+                None => request,
+            };
+            let (error, pause) = match complete(request).map_err(last)?.send() {
+                Err(error) if error.is_timeout() => (Error::Slow(self.retry.stall), None),
+                Err(error) => (Error::down(&error), Some(Duration::ZERO)),
                 Ok(response) => match response.status() {
-                    StatusCode::UNAUTHORIZED => return Err(Error::Denied(object.to_string())),
-                    // A server that only serves files says this to PUT, and will say it again.
-                    StatusCode::NOT_IMPLEMENTED => return Ok(response),
-                    status if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => {
-                        Error::Down(format!("it answers {status}"))
-                    }
-                    _ => return Ok(response),
+                    StatusCode::UNAUTHORIZED => (Error::Denied(path.to_string()), None),
+                    status => match http::asked_pause(status, response.headers()) {
+                        None => return Ok(response),
+                        pause => (Error::Down(format!("it answers {status}")), pause),
+                    },
                 },
             };
-            tracing::debug!(%method, %object, %failure, "request failed");
-            std::thread::sleep(pauses.next().ok_or(failure)?);
+            tracing::debug!(%method, %path, %error, "request failed");
+            Err(Setback { error, pause })
+        })
+    }
+
+    /// Makes the cache's folder and those that an object is in. Says whether all now exist.
+    fn make_folders(&self, object: &Object) -> bool {
+        let method = Method::from_bytes(b"MKCOL").expect("it is a word");
+        let path = object.without_query().to_string();
+        let below = path.match_indices('/').map(|(at, _)| &path[..=at]);
+        let mut status = None;
+        for folder in [""].into_iter().chain(below) {
+            status = self.send(&method, &folder, Ok).ok().map(|it| it.status());
         }
+        // 405 is also the answer for a folder that another writer has just made.
+        let fine = [StatusCode::CREATED, StatusCode::METHOD_NOT_ALLOWED];
+        status.is_some_and(|it| fine.contains(&it))
     }
 
     fn ask(&self, method: &Method, object: &Object) -> Result<Option<Response>, Error> {
@@ -113,7 +141,7 @@ impl Http {
         only: Condition<'_>,
         body: impl Fn() -> io::Result<reqwest::blocking::Body>,
     ) -> Result<bool, Error> {
-        let response = self.send(&Method::PUT, object, |request| {
+        let complete = |request: RequestBuilder| {
             let request = match only {
                 Condition::None => request,
                 Condition::Absent => request.header(IF_NONE_MATCH, "*"),
@@ -121,9 +149,16 @@ impl Http {
             };
             let request = request.header(CONTENT_TYPE, object.media_type());
             Ok(request
-                .timeout(allowance(self.stall_limit, size))
+                .timeout(allowance(self.retry.stall, size))
                 .body(body()?))
-        })?;
+        };
+        let mut response = self.send(&Method::PUT, object, complete)?;
+        // A WebDAV server says one of these if the folder is missing. A bucket has no folders.
+        let may_lack_folder = matches!(response.status().as_u16(), 404 | 409)
+            && !response.headers().contains_key("x-amz-request-id");
+        if may_lack_folder && !matches!(object, Object::NarInfo(_)) && self.make_folders(object) {
+            response = self.send(&Method::PUT, object, complete)?;
+        }
         let has_condition = !matches!(only, Condition::None);
         match response.status() {
             status if status.is_success() => Ok(true),
@@ -133,6 +168,7 @@ impl Http {
             StatusCode::CONFLICT if matches!(object, Object::NarInfo(_)) => {
                 Err(Error::Taken(object.to_string()))
             }
+            StatusCode::NOT_IMPLEMENTED => Err(Error::NotImplemented(object.to_string())),
             StatusCode::PAYLOAD_TOO_LARGE => {
                 let object = object.to_string();
                 Err(Error::TooLarge { object, size })
@@ -143,7 +179,11 @@ impl Http {
 
     fn refusal(&self, object: &Object, response: Response) -> Error {
         let (status, mut bytes) = (response.status(), Vec::new());
-        let token = self.token.as_ref().map(|Token(token)| token.as_str());
+        let token = self.secret.as_ref().map(|secret| match secret {
+            Secret::Token(Token(token)) => token.clone(),
+            Secret::Login(it) => BASE64_STANDARD.encode(format!("{}:{}", it.user, it.password)),
+        });
+        let token = token.as_deref();
         let longest = LONGEST_ANSWER + token.map_or(0, str::len) as u64;
         if let Err(error) = response.take(longest).read_to_end(&mut bytes) {
             tracing::debug!(error = %Error::down(&error), "the refusal's text is cut off");
@@ -171,7 +211,7 @@ impl Backend for Http {
             size: response.content_length(),
             // A weak tag never satisfies If-Match.
             version: header(&response, &ETAG).filter(|tag| !tag.starts_with("W/")),
-            reader: Box::new(Paced::new(response, self.stall_limit)),
+            reader: Box::new(Paced::new(response, self.retry.stall)),
         }))
     }
 

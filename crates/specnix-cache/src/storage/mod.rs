@@ -5,16 +5,19 @@
 
 mod folder;
 mod http;
+mod login;
 mod paced;
 mod s3;
+mod s3_client;
 
 use std::fmt;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 pub use http::Token;
+use specnix_base::lock;
 use specnix_base::text::decode;
 use specnix_manifest::{CacheSetting, CacheUrl};
 use specnix_store::STORE_DIR;
@@ -35,6 +38,8 @@ const MOST_LOST_WRITES: usize = 3;
 pub struct Storage {
     url: CacheUrl,
     backend: Arc<dyn Backend>,
+    /// What it has shown of how it takes a condition.
+    dialect: Arc<Mutex<Dialect>>,
 }
 
 /// An object on its way here.
@@ -66,6 +71,17 @@ enum Condition<'a> {
     Version(&'a str),
 }
 
+/// How a server wants to be told of a condition.
+#[derive(Clone, Copy, Default)]
+enum Dialect {
+    #[default]
+    Standard,
+    /// Ceph compares an entity tag with its quotes to one without.
+    BareTags,
+    /// It has no conditional writes. Reading back still finds most records that a race has lost.
+    NoConditions,
+}
+
 trait Backend: Send + Sync {
     fn size(&self, object: &Object) -> Result<Option<u64>, Error>;
     fn get(&self, object: &Object) -> Result<Option<Body>, Error>;
@@ -88,12 +104,19 @@ impl Storage {
             CacheUrl::Folder(path) => Arc::new(folder::Folder::new(path, setting)),
             CacheUrl::Http(url) => {
                 let own = setting.token_file.as_deref().map(Token::read).transpose()?;
-                Arc::new(http::Http::new(url, own.or(token), setting.stall_limit()))
+                let login = || setting.project.is_none().then(|| login::login_for(url))?;
+                let secret = (own.or(token).map(http::Secret::Token))
+                    .or_else(|| login().map(http::Secret::Login));
+                Arc::new(http::Http::new(url, secret, setting.stall_limit()))
             }
             CacheUrl::S3(bucket) => Arc::new(s3::S3::new(bucket, setting)),
         };
         let url = setting.url.clone();
-        Ok(Self { url, backend })
+        Ok(Self {
+            url,
+            backend,
+            dialect: Arc::default(),
+        })
     }
 
     /// Its folder, if it is one.
@@ -201,7 +224,7 @@ impl Storage {
 
     /// Merges records into a set, whatever others add meanwhile, and returns the whole set.
     pub fn add_records(&self, object: &Object, new: &RecordSet) -> Result<RecordSet, Error> {
-        let mut writes = 0;
+        let (mut writes, mut refused) = (0, None);
         for race in 1..=MOST_RACES {
             let (mut set, version) = match self.get(object)? {
                 Some(body) => {
@@ -210,19 +233,37 @@ impl Storage {
                 }
                 None => (RecordSet::default(), None),
             };
-            let condition = match &version {
-                Some(Some(version)) => Condition::Version(version),
-                Some(None) => Condition::None,
-                None => Condition::Absent,
+            // If no other writer has come between, the tag may have been in the wrong spelling.
+            let dialect = match (refused.take(), *lock(&self.dialect)) {
+                (Some((tag, Dialect::Standard)), _) if tag == version => Dialect::BareTags,
+                (_, known) => known,
+            };
+            let condition = match (&version, dialect) {
+                (_, Dialect::NoConditions) | (Some(None), _) => Condition::None,
+                (Some(Some(tag)), Dialect::BareTags) => Condition::Version(tag.trim_matches('"')),
+                (Some(Some(tag)), Dialect::Standard) => Condition::Version(tag),
+                (None, _) => Condition::Absent,
             };
             if (writes > 0 && set.includes(new)) || !set.merge(new) {
                 return Ok(set);
             } else if writes == MOST_LOST_WRITES {
                 return Err(Error::NotStored(object.to_string()));
-            } else if self.write_if(object, set.to_string().as_bytes(), condition)? {
-                writes += 1;
-            } else {
-                std::thread::sleep(Duration::from_millis(fastrand::u64(..20 * race)));
+            }
+            match self.write_if(object, set.to_string().as_bytes(), condition) {
+                Ok(true) => {
+                    if matches!(condition, Condition::Version(_)) {
+                        *lock(&self.dialect) = dialect;
+                    }
+                    writes += 1;
+                }
+                Ok(false) => {
+                    refused = Some((version, dialect));
+                    std::thread::sleep(Duration::from_millis(fastrand::u64(..20 * race)));
+                }
+                Err(Error::NotImplemented(_)) if !matches!(condition, Condition::None) => {
+                    *lock(&self.dialect) = Dialect::NoConditions;
+                }
+                Err(error) => return Err(error),
             }
         }
         Err(Error::Refused {

@@ -10,17 +10,18 @@ use futures_util::future::try_join_all;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
-use object_store::client::{HttpClient, HttpConnector};
 use object_store::path::Path;
 use object_store::{
     Attribute, Attributes, ClientOptions, MultipartUpload, ObjectStore, ObjectStoreExt, PutMode,
     PutOptions, RetryConfig, UpdateVersion,
 };
+use specnix_base::lock;
 use specnix_manifest::{Bucket, CacheSetting};
 use tempfile::NamedTempFile;
 use tokio::runtime::Runtime;
 
 use super::paced::{Paced, allowance};
+use super::s3_client::{Connector, NotImplemented, Paused};
 use super::{Backend, Body, Condition, Listed};
 use crate::{Error, Object};
 
@@ -49,14 +50,17 @@ pub(super) struct S3 {
     builder: AmazonS3Builder,
     prefix: String,
     stall_limit: Duration,
+    paused: Paused,
     /// Built on first use: it reads the system's certificates.
     client: OnceLock<object_store::Result<AmazonS3>>,
 }
 
 impl S3 {
     pub(super) fn new(bucket: &Bucket, setting: &CacheSetting) -> Self {
+        let paused = Paused::default();
         Self {
-            builder: configure(bucket, setting),
+            builder: configure(bucket, setting, paused.clone()),
+            paused,
             prefix: bucket.prefix.clone(),
             stall_limit: setting.stall_limit(),
             client: OnceLock::new(),
@@ -86,13 +90,35 @@ impl S3 {
         use object_store::Error::{
             AlreadyExists, NotFound, PermissionDenied, Precondition, Unauthenticated,
         };
-        match within(allowance(self.stall_limit, bytes), request)? {
+        let (mut request, mut limit) =
+            (std::pin::pin!(request), allowance(self.stall_limit, bytes));
+        let outcome = loop {
+            let before = *lock(&self.paused);
+            match (
+                within(limit, &mut request),
+                lock(&self.paused).saturating_sub(before),
+            ) {
+                (Err(_), paused) if !paused.is_zero() => limit = paused,
+                (ended, _) => break ended?,
+            }
+        };
+        match outcome {
             Ok(value) => Ok(Some(value)),
             Err(NotFound { .. } | AlreadyExists { .. } | Precondition { .. }) => Ok(None),
             Err(PermissionDenied { .. } | Unauthenticated { .. }) => {
                 Err(Error::Denied(object.to_string()))
             }
-            Err(error) => Err(Error::down(&error)),
+            Err(error) => {
+                let first: &dyn std::error::Error = &error;
+                let mut causes = std::iter::successors(Some(first), |it| it.source());
+                Err(
+                    if causes.any(<dyn std::error::Error>::is::<NotImplemented>) {
+                        Error::NotImplemented(object.to_string())
+                    } else {
+                        Error::down(&error)
+                    },
+                )
+            }
         }
     }
 
@@ -163,7 +189,7 @@ fn from_environment(setting: &CacheSetting) -> AmazonS3Builder {
     })
 }
 
-fn configure(bucket: &Bucket, setting: &CacheSetting) -> AmazonS3Builder {
+fn configure(bucket: &Bucket, setting: &CacheSetting, paused: Paused) -> AmazonS3Builder {
     let builder = from_environment(setting);
     let has_key = builder.get_config_value(&AmazonS3ConfigKey::AccessKeyId);
     // Without a key, `object_store` would ask the machine's metadata service for one. A request
@@ -183,10 +209,11 @@ fn configure(bucket: &Bucket, setting: &CacheSetting) -> AmazonS3Builder {
         .with_s3_express(false)
         // Not every server has that request, and objects go one at a time anyway.
         .with_disable_bulk_delete(true)
-        .with_skip_signature(is_anonymous);
-    if !is_anonymous {
-        builder = builder.with_http_connector(NoRedirects);
-    }
+        .with_skip_signature(is_anonymous)
+        .with_http_connector(Connector {
+            is_signed: !is_anonymous,
+            paused,
+        });
     if let Some(endpoint) = &bucket.endpoint {
         builder = builder.with_config(AmazonS3ConfigKey::S3Endpoint, endpoint.as_str());
     }
@@ -194,23 +221,6 @@ fn configure(bucket: &Bucket, setting: &CacheSetting) -> AmazonS3Builder {
         builder = builder.with_region(region);
     }
     builder
-}
-
-/// A redirect would carry the session token to another host.
-#[derive(Debug)]
-struct NoRedirects;
-
-impl HttpConnector for NoRedirects {
-    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        let client = client.connect_timeout(Duration::from_secs(5)).build();
-        client
-            .map(HttpClient::new)
-            .map_err(|error| object_store::Error::Generic {
-                store: "S3",
-                source: error.into(),
-            })
-    }
 }
 
 fn attributes(object: &Object) -> Attributes {

@@ -7,11 +7,12 @@ use rpm::{DependencyFlags as Sense, FileFlags, IndexTag as Tag};
 use specnix_plan::NodeId;
 
 use super::dependencies::{Dependencies, Retagged};
+use super::distributions::Needs;
 use super::evaluated::Evaluated;
 use super::files::{self, Entry};
 use super::generated::Generator;
 use super::header::Tags;
-use super::scriptlets;
+use super::{python, runpath, scriptlets};
 use crate::settings::check_replaceable;
 use crate::{Error, Export, Exported};
 
@@ -48,17 +49,20 @@ impl Export<'_> {
         let mut built = self.build(&goals)?.into_iter();
 
         let retagged = Retagged::of(&specs);
-        let mut exported = Exported::default();
+        let (mut exported, mut needs) = (Exported::default(), Needs::default());
         for spec in &specs {
             let outputs: Vec<_> = built.by_ref().take(spec.steps.len()).collect();
-            for (index, _) in spec.packages_with_files() {
-                let binary = Binary::declared(spec, index, &outputs, &retagged)?;
+            for (index, entries) in files_to_install(spec, &outputs)? {
+                let binary = Binary::declared(spec, index, entries, &retagged)?;
+                let required = binary.dependencies.of_kind("Requires");
+                required.for_each(|it| needs.add(it));
                 self.write_binary(spec, binary, &mut exported)?;
             }
             if let Some(binary) = Binary::debug_info(spec, &outputs, &retagged)? {
                 self.write_binary(spec, binary, &mut exported)?;
             }
         }
+        exported.fit = Some(needs.verdict());
         Ok(exported)
     }
 
@@ -115,15 +119,33 @@ impl Export<'_> {
     }
 }
 
+/// The files of each of a spec's packages, with its index, made to fit a system that has rpm.
+fn files_to_install(
+    spec: &Evaluated,
+    outputs: &[PathBuf],
+) -> Result<Vec<(usize, Vec<Entry>)>, Error> {
+    let mut packages = Vec::new();
+    for (index, package) in spec.packages_with_files() {
+        packages.push((index, files::of_package(outputs, &package.name)?));
+    }
+    let mut lists: Vec<_> = packages.iter_mut().map(|it| &mut it.1).collect();
+    python::relocate(&mut lists)?;
+    let paths = lists.iter().flat_map(|it| it.iter());
+    let installed = paths.map(|it| PathBuf::from(&it.path)).collect();
+    for entry in lists.into_iter().flatten() {
+        runpath::remove(entry, &installed)?;
+    }
+    Ok(packages)
+}
+
 impl<'a> Binary<'a> {
     fn declared(
         spec: &'a Evaluated,
         index: usize,
-        outputs: &[PathBuf],
+        entries: Vec<Entry>,
         retagged: &'a Retagged,
     ) -> Result<Self, Error> {
         let (package, declared) = (&spec.spec.packages[index], &spec.packaging.packages[index]);
-        let entries = files::of_package(outputs, &package.name)?;
         let mut dependencies = Dependencies::new(retagged);
         for line in &declared.tags {
             dependencies.add_declared(line);
@@ -167,6 +189,7 @@ impl<'a> Binary<'a> {
         let mut tags = spec.identity(0);
         let summary = format!("Debug info for {}", spec.spec.name);
         tags.text(Tag::RPMTAG_NAME, &name);
+        tags.translated(Tag::RPMTAG_GROUP, "Development/Debug");
         tags.translated(Tag::RPMTAG_SUMMARY, &summary);
         tags.translated(Tag::RPMTAG_DESCRIPTION, &summary);
         Ok((!entries.is_empty()).then_some(Self {

@@ -1,6 +1,6 @@
 //! An RPM's payload: a cpio archive of the "new ASCII" kind, compressed with zstd.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use rpm::FileFlags;
 use specnix_base::digest::{Digest, Hashed};
@@ -53,7 +53,15 @@ fn add(
     begin(archive, &format!("{dot}{}", entry.path), facts)?;
     let mut content = Hashed::new(&mut *archive);
     match &entry.content {
-        Content::File(path, _) => drop(io::copy(&mut fs_err::File::open(path)?, &mut content)?),
+        Content::File(path, _) => {
+            let mut file = fs_err::File::open(path)?;
+            if let Some((at, bytes)) = &entry.edit {
+                io::copy(&mut (&mut file).take(*at), &mut content)?;
+                content.write_all(bytes)?;
+                file.seek(SeekFrom::Start(at + bytes.len() as u64))?;
+            }
+            io::copy(&mut file, &mut content)?;
+        }
         Content::Bytes(bytes) => content.write_all(bytes)?,
         Content::Link(target) => content.write_all(target.as_bytes())?,
         Content::Folder => {}

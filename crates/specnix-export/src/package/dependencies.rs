@@ -104,6 +104,20 @@ impl<'a> Dependencies<'a> {
         });
     }
 
+    /// Adds an entry that follows from a file. A name that no spec could write is taken as it is.
+    pub(super) fn add_found(&mut self, kind: &'static str, text: &str, sense: Sense) {
+        if let Ok([only]) = Requirement::parse_list(text).as_deref() {
+            let entry = self.retagged.dependency(only, sense);
+            self.lists.entry(kind).or_default().insert(entry);
+        } else {
+            self.add(kind, text, sense, "");
+        }
+    }
+
+    pub(super) fn of_kind(&self, kind: &str) -> impl Iterator<Item = &Dependency> {
+        self.lists.get(kind).into_iter().flatten()
+    }
+
     pub(super) fn provide(&mut self, name: &str, version: &str) {
         self.add("Provides", name, Sense::EQUAL, version);
     }

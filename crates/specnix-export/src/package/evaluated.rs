@@ -15,8 +15,9 @@ use super::generated::FILTERS;
 use super::header::Tags;
 use crate::{Error, Export, departures};
 
-/// Stands where Fedora's would, since these packages were not built on Fedora.
-const DIST: &str = ".specnix";
+/// Stands where Fedora's would, since these packages were not built on Fedora. The tilde makes
+/// them older than any distribution's build of the same release.
+const DIST: &str = "~specnix";
 const SCRIPTLET_MACROS: &str = include_str!("../../../../derivations/macros/scriptlets.macros");
 
 /// The tags that a subpackage has from the main package, unless it sets them.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use rpm::{FileFlags, FileMode, FileVerifyFlags as Verify, IndexData, IndexTag as Tag};
 use specnix_base::digest::Digest;
@@ -30,6 +30,8 @@ const VERIFIED: [(&str, Verify); 11] = [
 pub(super) struct Entry {
     pub(super) path: String,
     pub(super) content: Content,
+    /// Bytes that take the place of a file's own, from this offset on.
+    pub(super) edit: Option<(u64, Vec<u8>)>,
     pub(super) permissions: u16,
     pub(super) flags: FileFlags,
     pub(super) capabilities: String,
@@ -104,6 +106,9 @@ fn listed(output: &Path, package: &str) -> Result<BTreeMap<String, Entry>, Error
 }
 
 /// The files of the package of debug info, which has no `%files`.
+///
+/// Each takes the place of the link that names it by its build id. Under its own name it would
+/// pass for a library, and clash with the debug info of another build.
 pub(super) fn of_debug_info(outputs: &[PathBuf], package: &str) -> Result<Vec<Entry>, Error> {
     let mut entries = BTreeMap::new();
     for output in holding(outputs, package) {
@@ -113,7 +118,34 @@ pub(super) fn of_debug_info(outputs: &[PathBuf], package: &str) -> Result<Vec<En
             entries.insert(entry.path.clone(), entry);
         }
     }
+    let links = entries.values().filter_map(|it| match &it.content {
+        Content::Link(target) => Some((it.path.clone(), follow(&it.path, target))),
+        _ => None,
+    });
+    for (path, target) in links.collect::<Vec<_>>() {
+        if let Some(file) = entries.remove(text(package, &target)?) {
+            entries.insert(path.clone(), Entry { path, ..file });
+        }
+    }
+    let is_folder = |it: &Entry| matches!(it.content, Content::Folder);
+    let files = entries.values().filter(|it| !is_folder(it));
+    let in_use = files.flat_map(|it| Path::new(&it.path).ancestors().map(Path::to_owned));
+    let in_use: BTreeSet<_> = in_use.collect();
+    entries.retain(|path, _| in_use.contains(Path::new(path)));
     Ok(entries.into_values().collect())
+}
+
+/// Where a path leads that starts in the folder of the file at `from`, if no link is on the way.
+pub(super) fn follow(from: &str, path: &str) -> PathBuf {
+    let mut end = Path::new(from).with_file_name("");
+    for component in Path::new(path).components() {
+        match component {
+            Component::ParentDir => drop(end.pop()),
+            Component::CurDir => {}
+            other => end.push(other),
+        }
+    }
+    end
 }
 
 /// Only what a walk finds is read, so that no link of a build's making leads to a file of the host.
@@ -160,6 +192,7 @@ impl Entry {
                 Content::Folder => 0o755,
             },
             content,
+            edit: None,
             flags: FileFlags::empty(),
             capabilities: String::new(),
             user: "root".to_owned(),

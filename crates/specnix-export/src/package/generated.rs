@@ -1,8 +1,7 @@
-//! The dependencies that follow from a package's files: libraries, interpreters, and the names by
-//! which build systems find it.
+//! The dependencies that follow from a package's files: libraries, interpreters, Python projects,
+//! and the names by which build systems find it.
 
 use std::io::{self, Read};
-use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -12,6 +11,7 @@ use specnix_spec::Declared;
 use super::dependencies::Dependencies;
 use super::evaluated::Evaluated;
 use super::files::{Content, Entry};
+use super::{distributions, python};
 use crate::Error;
 use crate::elf::Linkage;
 
@@ -33,7 +33,7 @@ static PKG_CONFIG_VERSION: LazyLock<Regex> =
 static CMAKE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^/usr/(?:lib64|lib|share)/.*/([^/\s]+?)(?:Config|-config)\.cmake$"));
 
-fn pattern(text: &str) -> Regex {
+pub(super) fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 
@@ -49,11 +49,11 @@ pub(super) struct Generator {
     provides: Filter,
 }
 
-/// Names, and for what is provided each with its version, which may be empty.
+/// Dependencies, as a spec would write them.
 #[derive(Default)]
-struct Found {
-    requires: Vec<String>,
-    provides: Vec<(String, String)>,
+pub(super) struct Found {
+    pub(super) requires: Vec<String>,
+    pub(super) provides: Vec<String>,
 }
 
 impl Generator {
@@ -83,26 +83,29 @@ impl Generator {
 
     pub(super) fn add(&self, entry: &Entry, dependencies: &mut Dependencies) -> Result<(), Error> {
         let (requires, provides) = (self.requires.reads(entry), self.provides.reads(entry));
-        let Content::File(file, _) = &entry.content else {
-            return Ok(());
-        };
         if !requires && !provides {
             return Ok(());
         }
-        let found = match Linkage::of(file)? {
-            Some(linkage) => Found::in_binary(entry, &linkage),
-            None => Found::in_text(entry, file)?,
+        let found = match &entry.content {
+            Content::File(file, _) => {
+                let mut found = match Linkage::of(file)? {
+                    Some(linkage) => Found::in_binary(entry, &linkage),
+                    None => Found::in_text(entry, fs_err::File::open(file)?)?,
+                };
+                python::add_dependencies(&entry.path, file, &mut found)?;
+                found
+            }
+            Content::Bytes(bytes) => Found::in_text(entry, &bytes[..])?,
+            Content::Link(_) | Content::Folder => return Ok(()),
         };
-        for name in found.requires {
-            if requires && self.requires.takes(&name) {
-                dependencies.add("Requires", &name, Sense::FIND_REQUIRES, "");
+        for text in found.requires {
+            if requires && self.requires.takes(&text) {
+                dependencies.add_found("Requires", &text, Sense::FIND_REQUIRES);
             }
         }
-        for (name, version) in found.provides {
-            let mut sense = Sense::FIND_PROVIDES;
-            sense.set(Sense::EQUAL, !version.is_empty());
-            if provides && self.provides.takes(&name) {
-                dependencies.add("Provides", &name, sense, &version);
+        for text in found.provides {
+            if provides && self.provides.takes(&text) {
+                dependencies.add_found("Provides", &text, Sense::FIND_PROVIDES);
             }
         }
         Ok(())
@@ -111,7 +114,9 @@ impl Generator {
 
 impl Filter {
     fn reads(&self, entry: &Entry) -> bool {
-        let is_excluded = matches!(&self.files, Some(it) if it.is_match(&entry.path));
+        let holds =
+            |it: &Regex| it.is_match(&entry.path) || it.is_match(&python::as_built(&entry.path));
+        let is_excluded = self.files.as_ref().is_some_and(holds);
         self.is_on && !is_excluded && !entry.flags.contains(FileFlags::DOC)
     }
 
@@ -130,6 +135,7 @@ impl Found {
         };
         let plain = linkage.needed.iter().filter_map(|it| spelled(it, ""));
         let versioned = linkage.needed_versions.iter();
+        let versioned = versioned.filter(|(_, version)| !distributions::only_debian_has(version));
         let versioned = versioned.filter_map(|(library, version)| spelled(library, version));
 
         let file_name = entry.path.rsplit('/').next().unwrap_or_default();
@@ -139,14 +145,12 @@ impl Found {
         let offered = offered.filter_map(|version| spelled(soname, version));
         Self {
             requires: plain.chain(versioned).collect(),
-            provides: offered.map(|name| (name, String::new())).collect(),
+            provides: offered.collect(),
         }
     }
 
-    fn in_text(entry: &Entry, file: &Path) -> io::Result<Self> {
-        let mut head = Vec::new();
-        let file = fs_err::File::open(file)?;
-        file.take(HEAD_BYTES).read_to_end(&mut head)?;
+    fn in_text(entry: &Entry, content: impl Read) -> io::Result<Self> {
+        let head = specnix_base::read_at_most(content, HEAD_BYTES)?;
         let head = String::from_utf8_lossy(&head);
         let capture = |pattern: &Regex, text: &str| Some(pattern.captures(text)?[1].to_owned());
         let mut found = Self::default();
@@ -154,12 +158,13 @@ impl Found {
             found.requires.extend(capture(&INTERPRETER, &head));
         }
         if let Some(name) = capture(&PKG_CONFIG, &entry.path) {
-            let version = capture(&PKG_CONFIG_VERSION, &head).unwrap_or_default();
-            found.provides.push((format!("pkgconfig({name})"), version));
+            let version = capture(&PKG_CONFIG_VERSION, &head).map(|it| format!(" = {it}"));
+            let version = version.unwrap_or_default();
+            found.provides.push(format!("pkgconfig({name}){version}"));
         }
         if let Some(name) = capture(&CMAKE, &entry.path) {
             for it in [name.to_lowercase(), name] {
-                found.provides.push((format!("cmake({it})"), String::new()));
+                found.provides.push(format!("cmake({it})"));
             }
         }
         Ok(found)

@@ -5,10 +5,13 @@
 mod binary;
 mod cpio;
 mod dependencies;
+mod distributions;
 mod evaluated;
 mod files;
 mod generated;
 mod header;
+mod python;
+mod runpath;
 mod scriptlets;
 mod source;
 mod source_spec;

@@ -1,26 +1,62 @@
-//! Addresses that the machine's own package managers use.
+//! The addresses that the machine's own package managers use, each with its login and its proxy.
 //!
-//! These files belong to other programs. One that is missing or not understood gives no address.
+//! A setting that moves a repository and cannot be followed is an error: whoever has a private
+//! mirror must not be sent to the public one.
 
 pub(super) mod apt;
+mod apt_lists;
 mod conda;
 mod pip;
 
-use std::path::Path;
+use std::env;
+use std::path::{Path, PathBuf};
 
-use specnix_manifest::Address;
+use specnix_manifest::{Address, Netrc};
 
-pub(super) fn addresses(repository: &str) -> Vec<Address> {
-    match repository {
-        "debian" => apt::addresses(Path::new("/etc/apt"), apt::Archive::Main),
-        "debian-security" => apt::addresses(Path::new("/etc/apt"), apt::Archive::Security),
-        "conda-forge" => conda::addresses(repository),
-        "pypi" => pip::address().into_iter().collect(),
+use super::endpoint::Endpoint;
+
+/// pip and conda have a public address to fall back on. `defaults`, if any, take its place.
+pub(super) fn endpoints(
+    repository: &str,
+    defaults: Vec<Endpoint>,
+) -> Result<Vec<Endpoint>, String> {
+    let found = match repository {
+        "debian" => return Ok(apt::endpoints(apt_lists::Archive::Main)),
+        "debian-security" => return Ok(apt::endpoints(apt_lists::Archive::Security)),
+        "conda-forge" => conda::endpoints(repository, defaults)?,
+        "pypi" => pip::endpoints(defaults)?,
         _ => Vec::new(),
-    }
+    };
+    let netrc = Netrc::read(Netrc::place());
+    Ok(found
+        .into_iter()
+        .map(|it| it.with_login_from(&netrc))
+        .collect())
 }
 
 fn text_of(path: impl AsRef<Path>) -> String {
     let unread = |error: &_| tracing::debug!(%error, "no settings are taken from here");
     specnix_base::text::decode(fs_err::read(path).inspect_err(unread).unwrap_or_default())
+}
+
+/// A folder's files, in the order of their names.
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let listed = fs_err::read_dir(folder).into_iter().flatten().flatten();
+    let mut files: Vec<_> = listed.map(|file| file.path()).collect();
+    files.sort();
+    files
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+/// `origin` is the file or variable that has the text, which may hold a password.
+fn address(text: &str, origin: &str) -> Result<Address, String> {
+    let text = text.trim();
+    let parsed = match url::Url::from_file_path(text) {
+        Ok(folder) => folder.as_str().parse(),
+        Err(()) => text.parse(),
+    };
+    parsed.map_err(|error| format!("{origin} names a mirror, but {error}"))
 }

@@ -19,7 +19,7 @@ use specnix_fetch::{Fetcher, Origin};
 
 pub use self::interpreter::Interpreter;
 pub use self::metadata::Metadata;
-pub(crate) use self::page::Link;
+pub(crate) use self::page::{Link, version_in};
 pub(crate) use self::solver::{Conflict, solve};
 use crate::Error;
 
@@ -136,7 +136,7 @@ impl<'a> PyPi<'a> {
         rank: impl Fn(&Link) -> Option<R>,
     ) -> Result<Vec<(Version, Link)>, Error> {
         let files = self.files(project)?;
-        let ranked = files.iter().filter(|link| link.within).filter_map(|link| {
+        let ranked = files.iter().filter_map(|link| {
             let rank = rank(link)?;
             Some(((link.version.parse::<Version>().ok()?, rank), link))
         });

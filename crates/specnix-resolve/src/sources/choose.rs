@@ -1,5 +1,6 @@
 //! Decides what supplies each source, patch and clone of a spec.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use specnix_manifest::{
@@ -8,8 +9,8 @@ use specnix_manifest::{
 use specnix_spec::{Section, Source, Spec, prep_call};
 
 use super::{
-    ChoiceError, Content, GitClone, Mistake, Part, Replacement, Sources, Supply, clones, local,
-    shell,
+    Checksum, ChoiceError, Content, GitClone, Mistake, Part, Replacement, Sources, Supply,
+    checksums, clones, local, python, shell,
 };
 
 const SUFFIXES_NOT_PACKED: [&str; 4] = [".zip", ".whl", ".jar", ".7z"];
@@ -41,6 +42,8 @@ struct Slot<'a> {
     line: usize,
     /// The tag's value, or a clone's `URL#COMMIT`.
     named: String,
+    /// What a dist-git folder says that its hash is.
+    checksum: Option<Checksum>,
     kind: Kind<'a>,
 }
 
@@ -53,7 +56,7 @@ enum Kind<'a> {
 impl Sources {
     /// Finds each source, and hashes those that are in the project. It needs no network.
     pub fn choose(request: &Request<'_>) -> Result<Self, ChoiceError> {
-        let slots = slots(request.spec);
+        let slots = slots(request.spec, &checksums::read(request)?);
         let error = |tag: &str, line, mistake| ChoiceError {
             spec: request.spec_path.display().to_string(),
             line,
@@ -86,7 +89,7 @@ impl Sources {
         let (parts, why) = match slot.entry(request)? {
             Some((entry, setting)) if request.exact && !setting.replaces.is_empty() => {
                 slot.as_named(request).map_err(|mistake| match mistake {
-                    Mistake::Missing(named) => Mistake::Refused {
+                    Mistake::Missing(named) | Mistake::InLookaside(named) => Mistake::Refused {
                         named,
                         entry: entry.to_owned(),
                     },
@@ -105,7 +108,20 @@ impl Sources {
             parts,
             top,
             replaces: why.is_some(),
+            checksum: slot.checksum.clone().filter(|_| why.is_none()),
         };
+        // A download is checked when it is pinned.
+        if let (Some(stated), Some(Content::Local(file))) = (&supply.checksum, supply.whole()) {
+            let actual = stated.like(&request.project_dir.join(&file.path))?;
+            if actual != *stated {
+                let (file, stated) = (file.path.clone(), stated.clone());
+                return Err(Mistake::WrongHash {
+                    file,
+                    stated,
+                    actual,
+                });
+            }
+        }
         let contents = supply.parts.iter().map(|part| part.content.to_string());
         self.replacements.extend(why.map(|why| Replacement {
             tag: slot.tag.clone(),
@@ -136,11 +152,12 @@ impl Sources {
     }
 }
 
-fn slots(spec: &Spec) -> Vec<Slot<'_>> {
+fn slots<'a>(spec: &'a Spec, checksums: &BTreeMap<String, Checksum>) -> Vec<Slot<'a>> {
     let file = |tag, source: &Source, kind| Slot {
         tag,
         line: source.line,
         named: source.location.clone(),
+        checksum: checksums.get(source.file_name()).cloned(),
         kind,
     };
     let sources = spec.sources.iter();
@@ -159,6 +176,7 @@ fn slots(spec: &Spec) -> Vec<Slot<'_>> {
             },
             line: clone.line,
             named: format!("{}#{}", clone.url, clone.rev),
+            checksum: None,
             kind: Kind::Clone(clone),
         });
     sources.chain(patches).chain(clones).collect()
@@ -186,7 +204,10 @@ impl Slot<'_> {
     }
 
     fn shown(&self) -> String {
-        without_credentials(&self.named)
+        match self.file() {
+            Some(source) if self.named.starts_with(python::PREFIX) => source.file_name().to_owned(),
+            _ => without_credentials(&self.named),
+        }
     }
 
     fn entry<'r>(
@@ -215,22 +236,25 @@ impl Slot<'_> {
             Kind::Source(_, source) | Kind::Patch(source) => source,
         };
         let is_url = self.named.contains("://");
-        let beside = if is_url && request.exact {
+        let is_in_doubt = is_url && self.checksum.is_none();
+        let beside = if is_in_doubt && request.exact {
             None
         } else {
             local::beside_spec(request, source.file_name())?
         };
         match beside {
-            Some(file) if is_url => {
+            Some(file) if is_in_doubt => {
                 let why = "as in rpm, a local file of that name is taken, and not compared with the URL's";
                 Ok((vec![Content::Local(file).into()], Some(why.to_owned())))
             }
             Some(file) => exactly(Content::Local(file)),
+            None if let Some(file) = python::remote(&self.named) => exactly(Content::Remote(file)),
             None if is_url => {
                 // A fragment only gives the file its name.
                 let url = self.named.split('#').next().unwrap_or_default();
                 exactly(Content::Remote(Remote::Url(url.to_owned())))
             }
+            None if self.checksum.is_some() => Err(Mistake::InLookaside(self.shown())),
             None => Err(Mistake::Missing(self.shown())),
         }
     }
@@ -276,7 +300,8 @@ impl Slot<'_> {
     }
 
     /// A bare name that is not beside the spec says nothing of where it comes from. The manifest
-    /// may then tell, without replacing anything: a file of that name, or a source's tree.
+    /// may then tell, without replacing anything: a file of that name, or a source's tree unless
+    /// the packager has stated a file's hash.
     fn is_only_located_by(&self, request: &Request<'_>, parts: &[Part]) -> Result<bool, Mistake> {
         let Some(name) = self.file().map(Source::file_name) else {
             return Ok(false);
@@ -291,7 +316,7 @@ impl Slot<'_> {
             [part] if part.take.is_empty() && part.from.is_none() && !part.content.is_tree() => {
                 part.content.file_name() == name
             }
-            _ => matches!(self.kind, Kind::Source(..)),
+            _ => matches!(self.kind, Kind::Source(..)) && self.checksum.is_none(),
         })
     }
 }

@@ -7,6 +7,11 @@ use std::path::PathBuf;
 use specnix_base::digest::Digest;
 use specnix_manifest::HOW_TO_ALLOW_READING;
 
+use super::Checksum;
+
+const OTHER_THAN_LISTED: &str = "put the packager's file beside the spec, as `fedpkg sources` does; \
+    or, if you trust this one, take its line for `sources` from `sha512sum --tag`";
+
 /// A source, patch or clone of a spec that cannot be supplied.
 #[derive(Debug, thiserror::Error)]
 #[error("{spec}{}: {tag} {mistake}", line.map(|line| format!(":{line}")).unwrap_or_default())]
@@ -27,6 +32,18 @@ pub struct ChoiceError {
 pub enum Mistake {
     #[error("names `{0}`, which is neither beside the spec nor in ../SOURCES")]
     Missing(String),
+    #[error("names `{0}`, which `sources` lists and which is not beside the spec")]
+    InLookaside(String),
+    #[error(
+        "is {file}, which is not the file that `sources` lists\n  listed {stated}\n  got    {actual}"
+    )]
+    WrongHash {
+        file: String,
+        stated: Checksum,
+        actual: Checksum,
+    },
+    #[error("is not a file's name with its hash")]
+    NoHash,
     #[error("names `{named}`, which is missing, and --exact-sources refuses [sources.{entry}]")]
     Refused { named: String, entry: String },
     #[error("names `{0}`, which ends in no file name")]
@@ -71,6 +88,11 @@ impl miette::Diagnostic for ChoiceError {
                  and in the target's table:\nsources.{tag} = \"stand-in\"",
                 reason(named)
             ),
+            Mistake::InLookaside(_) => "download it with `fedpkg sources`".into(),
+            Mistake::WrongHash { .. } => OTHER_THAN_LISTED.into(),
+            Mistake::NoHash => {
+                "write `SHA512 (NAME) = HASH`, as `sha512sum --tag NAME` does".into()
+            }
             Mistake::Refused { .. } => {
                 "put that file beside the spec, or leave out --exact-sources".into()
             }
@@ -123,20 +145,26 @@ pub enum PinError {
     Index(#[from] Box<crate::Error>),
     #[error("there is no {0}")]
     #[diagnostic(help(
-        "correct its name or version in [sources], or its repository's address in [mirrors]"
+        "correct its name or version, in the spec or in [sources], or its repository's address in [mirrors]"
     ))]
     NoPackage(String),
     #[error("`{glob}` matches {matches} files of {package}, and must match one")]
-    #[diagnostic(help("set `file` in [sources] to one of:\n{}", files.join("\n")))]
+    #[diagnostic(help("in the spec, or as `file` in [sources], name one of:\n{}", files.join("\n")))]
     NotOneFile {
         package: String,
         glob: String,
         matches: usize,
         files: Vec<String>,
     },
-    #[error("the index links `{0}` to a place outside its repository")]
-    #[diagnostic(help("name the file by `url` in [sources], or use another mirror"))]
-    Elsewhere(String),
+    #[error("{file} is not the file that `sources` lists\n  listed {stated}\n  got    {actual}")]
+    #[diagnostic(help(
+        "if it has changed since it was pinned, run `specnix lock --update NAME`. Else {OTHER_THAN_LISTED}"
+    ))]
+    WrongHash {
+        file: String,
+        stated: Box<Checksum>,
+        actual: Box<Checksum>,
+    },
     #[error("`{file}` is not the file that the index lists\n  listed {listed}\n  got    {actual}")]
     #[diagnostic(help("the mirror is damaged: name another under [mirrors]"))]
     NotAsListed {

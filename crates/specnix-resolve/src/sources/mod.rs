@@ -3,6 +3,7 @@
 //! [`Sources::choose`] reads the spec, the manifest and the project's files, with no network.
 //! [`SourcePins::renew`] pins what is not in the project. The plan needs only those two results.
 
+mod checksums;
 mod choose;
 mod clones;
 mod credentials;
@@ -10,9 +11,11 @@ mod error;
 mod local;
 mod names;
 mod pins;
+mod python;
 mod shell;
 mod supply;
 
+pub use checksums::{CHECKSUMS_FILE, Checksum};
 pub use choose::Request;
 pub use clones::GitClone;
 pub use credentials::take_credentials;

@@ -6,23 +6,32 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use specnix_fetch::{Download, Fetcher, GitCommit, GitTree, Origin};
+use specnix_fetch::{Download, Fetcher, GitCommit, GitTree, Origin, normalised};
 use specnix_manifest::{Remote, public_urls, without_credentials};
 use specnix_store::{Store, StorePath, store_name};
 
 use super::names::{last_segment, repository_name, url_file_name};
-use super::{NotPinned, PinError, Sources};
+use super::{Checksum, NotPinned, PinError, Sources};
 use crate::{Change, PyPi, pypi};
 
 /// The pin of each remote source, by how a spec or a manifest asks for it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "BTreeMap<String, Pin>")]
-pub struct SourcePins(BTreeMap<String, Pin>);
+#[serde(from = "BTreeMap<String, Checked>")]
+pub struct SourcePins(BTreeMap<String, Checked>);
+
+/// A pin, with the packagers' hashes that its file was found to have.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct Checked {
+    #[serde(flatten)]
+    pin: Pin,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    checksums: BTreeSet<String>,
+}
 
 /// A lock may hold the credentials of a URL. Its pin stays, and they go.
-impl From<BTreeMap<String, Pin>> for SourcePins {
-    fn from(written: BTreeMap<String, Pin>) -> Self {
-        let public = written.into_iter().map(|(key, mut pin)| {
+impl From<BTreeMap<String, Checked>> for SourcePins {
+    fn from(written: BTreeMap<String, Checked>) -> Self {
+        let public = written.into_iter().map(|(key, mut checked)| {
             if let Pin::Commit(GitCommit {
                 tree: GitTree { url, .. },
                 ..
@@ -30,11 +39,11 @@ impl From<BTreeMap<String, Pin>> for SourcePins {
             | Pin::File(Download {
                 origin: Origin::Url { url },
                 ..
-            }) = &mut pin
+            }) = &mut checked.pin
             {
                 *url = public_urls(url);
             }
-            (public_urls(&key), pin)
+            (public_urls(&key), checked)
         });
         Self(public.collect())
     }
@@ -85,10 +94,21 @@ impl SourcePins {
             uses.any(|(supply, _)| supply.names(remote).into_iter().any(update))
         };
         let mut pins = BTreeMap::new();
-        for (_, remote) in &remotes {
-            if let Entry::Vacant(place) = pins.entry(remote.to_string()) {
-                let kept = self.0.get(place.key()).filter(|_| !moves(remote));
-                place.insert(kept.cloned().map_or_else(|| registries.pin(remote), Ok)?);
+        for (supply, remote) in &remotes {
+            let key = remote.to_string();
+            let kept = self.0.get(&key).filter(|_| !moves(remote));
+            let entry = match pins.entry(key) {
+                Entry::Occupied(place) => place.into_mut(),
+                Entry::Vacant(place) => place.insert(Checked {
+                    pin: kept.map_or_else(|| registries.pin(remote), |it| Ok(it.pin.clone()))?,
+                    checksums: BTreeSet::new(),
+                }),
+            };
+            if let (Some(stated), Pin::File(file)) = (&supply.checksum, &entry.pin) {
+                if !kept.is_some_and(|it| it.checksums.contains(&stated.to_string())) {
+                    registries.check(file, stated)?;
+                }
+                entry.checksums.insert(stated.to_string());
             }
         }
         Ok(Self(pins))
@@ -108,29 +128,29 @@ impl SourcePins {
     /// A source's pin.
     pub fn of(&self, remote: &Remote) -> Result<&Pin, NotPinned> {
         let key = remote.to_string();
-        self.0
-            .get(&key)
-            .ok_or_else(|| NotPinned(without_credentials(&key)))
+        let pin = self.0.get(&key).map(|it| &it.pin);
+        pin.ok_or_else(|| NotPinned(without_credentials(&key)))
     }
 
     pub(crate) fn changes_since(&self, old: &Self) -> Vec<Change> {
         let keys: BTreeSet<_> = old.0.keys().chain(self.0.keys()).collect();
+        let pin = |pins: &Self, key: &String| pins.0.get(key).map(|it| it.pin.clone());
         let changed = keys
             .into_iter()
-            .filter(|key| old.0.get(*key) != self.0.get(*key));
+            .filter(|key| pin(old, key) != pin(self, key));
         let change = |key: &String| Change {
             set: "sources".to_owned(),
             // The rest of a registry's key is the file's name, which the pins show.
             name: without_credentials(&key.split(' ').take(2).collect::<Vec<_>>().join(" ")),
-            old: old.0.get(key).map(Pin::to_string),
-            new: self.0.get(key).map(Pin::to_string),
+            old: pin(old, key).map(|it| it.to_string()),
+            new: pin(self, key).map(|it| it.to_string()),
         };
         changed.map(change).collect()
     }
 
     /// Every pin, sorted by its key.
     pub fn iter(&self) -> impl Iterator<Item = (&String, &Pin)> {
-        self.0.iter()
+        self.0.iter().map(|(key, it)| (key, &it.pin))
     }
 
     /// Whether there is no pin.
@@ -184,6 +204,26 @@ impl Registries<'_> {
         Ok(pin)
     }
 
+    fn check(&self, file: &Download, stated: &Checksum) -> Result<(), PinError> {
+        let path = Pin::File(file.clone()).path();
+        if !self.store.contains(&path) {
+            let scratch = self.store.scratch()?;
+            let place = scratch.path().join("source");
+            self.fetcher.download(file, &place, &|_| {})?;
+            specnix_store::normalise(&place)?;
+            self.store.insert(&place, &path)?;
+        }
+        let actual = stated.like(&self.store.real_path(&path));
+        match actual.map_err(specnix_store::Error::from)? {
+            actual if actual == *stated => Ok(()),
+            actual => Err(PinError::WrongHash {
+                file: file.origin.to_string(),
+                stated: stated.clone().into(),
+                actual: actual.into(),
+            }),
+        }
+    }
+
     fn look_up(&self, remote: &Remote, place: &Path) -> Result<Pin, PinError> {
         Ok(match remote {
             Remote::Url(url) => Pin::File(
@@ -217,7 +257,12 @@ impl Registries<'_> {
                 let mut files = self.pypi.files(project).map_err(Box::new)?.to_vec();
                 files.retain(|it| it.version == *version);
                 let release = format!("release {version} of the Python project {project}");
-                let link = only_match(files, pypi::Link::name, file, release)?;
+                // PyPI itself finds `a_b-1.zip` when it is asked for `A-b-1.zip`.
+                let is_alike = |it: &&pypi::Link| normalised(it.name()) == normalised(file);
+                let link = match files.iter().filter(is_alike).collect::<Vec<_>>()[..] {
+                    [only] => only.clone(),
+                    _ => only_match(files, pypi::Link::name, file, release)?,
+                };
                 Pin::File(self.pin_link(&link, place)?)
             }
         })
@@ -225,9 +270,6 @@ impl Registries<'_> {
 
     fn pin_link(&self, link: &pypi::Link, to: &Path) -> Result<Download, PinError> {
         let file = link.name().to_owned();
-        if !link.within {
-            return Err(PinError::Elsewhere(file));
-        }
         if let Some(sha256) = link.sha256
             && let path = StorePath::flat(&store_name(&file), &sha256)
             && self.store.contains(&path)

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use specnix_manifest::{InnerPath, Remote};
 
 use super::names::{last_segment, repository_name, url_file_name};
-use super::{GitClone, LocalPath};
+use super::{Checksum, GitClone, LocalPath};
 
 /// All that one target takes from outside its build root.
 #[derive(Debug, Clone, Default)]
@@ -31,6 +31,8 @@ pub struct Supply {
     pub top: String,
     /// Whether it is a replacement.
     pub replaces: bool,
+    /// The packager's hash of its one file, unless it is a replacement.
+    pub checksum: Option<Checksum>,
 }
 
 /// One file or tree, and what to take from it.

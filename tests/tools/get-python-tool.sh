@@ -1,8 +1,9 @@
 #!/bin/bash
-# Installs the libraries that validate-attestations.py needs into a folder of their own.
-# usage: get-validators.sh DIR
+# Installs the Python packages that NAME.txt pins into a folder of their own.
+# usage: get-python-tool.sh NAME DIR
 set -euo pipefail
-pins=$(dirname "$0")/validators.txt
+pins=$(dirname "$0")/$1.txt
+shift
 cmp -s "$pins" "$1/installed.txt" && exit
 
 python3 -c 'import ensurepip' 2>/dev/null || "$(dirname "$0")/install.sh" python3-venv
