@@ -9,7 +9,7 @@
 # usage: cluster.sh SPECNIX [COPIES]
 # shellcheck source=bench/lib.sh
 . "$(dirname "$0")/lib.sh"
-specnix=$(realpath "$1") copies=${2:-1500} real=8
+specnix=$(realpath "$1") copies=${2:-1200} real=8
 need jq time unzip
 cargo build -q --release --manifest-path "$repository/Cargo.toml" --example replaying-cluster
 cd "$work"
