@@ -3,6 +3,7 @@
 
   outputs = { self }: import ./derivations/nix {
     project = ./.;
-    morePackages = import ./derivations/specnix;
+    isListed = name: builtins.match "test-.*" name == null;
+    moreOutputs = import ./derivations/specnix;
   };
 }

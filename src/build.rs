@@ -11,7 +11,7 @@ use super::result_link::{self, ResultLink};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A target of the project, or a FILE.spec
+    /// A target of the project, a FILE.spec, or a folder with a CMakeLists.txt
     #[arg(required = true, value_name = "TARGET")]
     targets: Vec<String>,
     /// The link to the result; further targets get LINK-2, LINK-3…

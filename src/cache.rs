@@ -54,7 +54,7 @@ enum Command {
 struct Transfer {
     /// The cache: a folder, https://… or s3://…
     url: String,
-    /// A target of the project, or a FILE.spec
+    /// A target of the project, a FILE.spec, or a folder with a CMakeLists.txt
     #[arg(required = true, value_name = "TARGET")]
     targets: Vec<String>,
     #[command(flatten)]

@@ -11,7 +11,7 @@ use super::{Context, list};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A target of the project, or a FILE.spec
+    /// A target of the project, a FILE.spec, or a folder with a CMakeLists.txt
     #[arg(required_unless_present = "from", value_name = "TARGET")]
     targets: Vec<String>,
     /// Take a pinned download from this file, which must have its hash; needs no TARGET

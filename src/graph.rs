@@ -15,7 +15,7 @@ pub(crate) struct Args {
     /// Print it for Graphviz
     #[arg(long, conflicts_with = "json")]
     dot: bool,
-    /// A target of the project, or a FILE.spec [default: the builds and toolchains of all targets]
+    /// A target of the project, a FILE.spec, or a folder with a CMakeLists.txt [default: the builds and toolchains of all targets]
     target: Option<String>,
     #[command(flatten)]
     settings: TargetArgs,

@@ -3,11 +3,11 @@
 use miette::{IntoDiagnostic, Result, miette};
 use serde_json::json;
 use specnix_manifest::Choice;
-use specnix_project::{Adjustments, Project, ProjectLocker, ProjectPlanner, is_spec};
+use specnix_project::{Adjustments, Project, ProjectLocker, ProjectPlanner, is_folder, is_spec};
 use specnix_resolve::{Change, Lock, Update};
 
 use super::request::{WorkArgs, show_warnings};
-use super::{Context, Printer};
+use super::{Context, Printer, folder_target};
 
 /// More new pins than this are only counted: a first lock has hundreds.
 const MOST_LISTED: usize = 20;
@@ -17,7 +17,7 @@ pub(crate) struct Args {
     /// Write nothing, and fail if the lock or the plan is out of date
     #[arg(long)]
     check: bool,
-    /// Move the pins of these packages or sources to the newest, or with no NAME all pins; a NAME may be a FILE.spec outside any project
+    /// Move the pins of these packages or sources to the newest, or with no NAME all pins; a NAME may be a FILE.spec or a ./FOLDER outside any project
     #[arg(long, value_name = "NAME", num_args = 0..)]
     update: Option<Vec<String>>,
     /// Build these targets and record their output hashes [default: those with `record = true`, or else all]
@@ -34,7 +34,8 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
         return lock(args, context, Project::current()?);
     };
     let words = specnix_project::unpack_source_packages(&words, || context.store())?;
-    let (mut specs, names): (Vec<_>, Vec<_>) = words.into_iter().partition(|it| is_spec(it));
+    let is_loose = |word: &String| is_spec(word) || is_folder(word, || true);
+    let (mut specs, names): (Vec<_>, Vec<_>) = words.into_iter().partition(is_loose);
     if specs.is_empty() {
         if let Some(project) = Project::around(&here)? {
             return lock(args, context, project);
@@ -46,8 +47,11 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
     let update = update_of(Some(&names));
     let mut changes = Vec::new();
     for spec in specs {
-        let (project, choices) =
-            Project::choose(std::slice::from_ref(&spec), &Adjustments::default())?;
+        let (project, choices) = folder_target::choose(
+            context,
+            std::slice::from_ref(&spec),
+            &Adjustments::default(),
+        )?;
         if project.is_saved {
             let help = "name its package or its source, or nothing for all pins";
             return Err(miette!(

@@ -24,6 +24,7 @@ mod eval;
 mod export;
 mod fetch;
 mod first_address;
+mod folder_target;
 mod graph;
 mod init;
 mod launcher_variables;
@@ -94,8 +95,8 @@ enum Command {
         after_help = "Examples:\n  specnix eval hello.spec\n  specnix eval hello.spec --expand '%{_libdir}'"
     )]
     Eval(eval::Args),
-    /// Turn a folder of specs into a project with a manifest, a lock and a flake
-    #[command(after_help = "Example:\n  specnix init hello.spec")]
+    /// Turn a folder of specs, or one with a CMakeLists.txt, into a project with a manifest, a lock and a flake
+    #[command(after_help = "Examples:\n  specnix init hello.spec\n  specnix init --arch 90")]
     Init(init::Args),
     /// Pin what the targets need, and write the plan that Nix reads
     #[command(after_help = "Examples:\n  specnix lock\n  specnix lock --update cmake")]

@@ -13,6 +13,7 @@ use specnix_project::{Project, is_spec, state_of_inputs};
 use specnix_store::Store;
 
 use super::Context;
+use super::folder_target::names_folder;
 use super::native::ArchArg;
 use super::printer::Line;
 use super::result_link::ResultLink;
@@ -50,8 +51,8 @@ impl<'a> NoOp<'a> {
         let is_given = |id| given.value_source(id) > Some(ValueSource::DefaultValue);
         if options.any(|id| is_given(id) && !PLAIN.contains(&id))
             || matches!(given.get_one("arch"), Some(ArchArg::Native))
-            || targets.iter().any(is_spec)
             || targets.iter().any(specnix_project::is_source_package)
+            || targets.iter().any(|it| is_spec(it) || names_folder(it))
         {
             return None;
         }

@@ -62,7 +62,7 @@ pub(crate) struct TargetArgs {
 /// One target, and what to change in it.
 #[derive(Args)]
 pub(crate) struct OneTarget {
-    /// A target of the project, or a FILE.spec
+    /// A target of the project, a FILE.spec, or a folder with a CMakeLists.txt
     pub(crate) target: String,
     #[command(flatten)]
     pub(crate) settings: TargetArgs,
@@ -181,8 +181,7 @@ impl TargetArgs {
     pub(crate) fn plan<'a>(&self, context: &'a Context, targets: &[String]) -> Result<Request<'a>> {
         let (printer, mut adjustments) = (&context.printer, self.adjustments());
         let targets = &specnix_project::unpack_source_packages(targets, || context.store())?;
-        let built_in = || crate::built_in::open(&context.store()?);
-        let choose = |adjustments: &_| Project::choose_or(Some(&built_in), targets, adjustments);
+        let choose = |adjustments: &_| crate::folder_target::choose(context, targets, adjustments);
         if let Some(arch) = &self.arch {
             adjustments.arches = Some(arch.resolve(printer, || choose(&adjustments))?);
         }

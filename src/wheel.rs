@@ -55,7 +55,7 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
     }
 
     let around = around.filter(|_| !context.has_option("matrix"));
-    let own = around.and_then(|it| Some((targets_in(&it.manifest, &args.sources)?, it)));
+    let own = around.and_then(|it| Some((targets_in(&it, &args.sources)?, it)));
     if let Some((names, project)) = own {
         adjustments.arches = arches;
         let board = Board::new(printer, names.into_iter().map(|it| (it, None)));
@@ -134,12 +134,21 @@ fn build(
     board.require_all().and(summary.finish())
 }
 
-/// The targets that these names stand for, if each is a target or the source of some.
-fn targets_in(manifest: &Manifest, names: &[String]) -> Option<Vec<String>> {
+/// The targets that these names stand for, if each is a target, or the source or the folder of some.
+fn targets_in(project: &Project, names: &[String]) -> Option<Vec<String>> {
+    let manifest = &project.manifest;
     let of = |name: &String| {
+        let folder = fs_err::canonicalize(name)
+            .ok()
+            .filter(|it| *it == project.dir);
+        let of_folder = folder
+            .map(|it| project.targets_from(&it))
+            .unwrap_or_default();
         let is_it = |it: &Choice| {
             let mut sources = manifest.targets[&it.target].sources.values();
-            it.name == *name || (it.arches.is_none() && sources.any(|source| source == name))
+            it.name == *name
+                || of_folder.contains(&it.name)
+                || (it.arches.is_none() && sources.any(|source| source == name))
         };
         let found: Vec<_> = manifest.choices().filter(is_it).map(|it| it.name).collect();
         (!found.is_empty()).then_some(found)

@@ -5,6 +5,9 @@
 %global _pkg_extra_cxxflags -g1
 %global _strict_symbol_defs_build 1
 
+# It has no GPU code, so one build serves every architecture.
+%undefine _cmake_gpu_settings
+
 Name:           kineto
 Version:        0.4.0
 Release:        1.git%{sub %{commit} 1 8}.rocm

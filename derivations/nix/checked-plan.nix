@@ -5,7 +5,10 @@ let
     isString length pathExists;
 
   readableVersion = 1;
-  plan = builtins.fromJSON (builtins.readFile (project + "/derivations/plan.json"));
+  planFile = project + "/derivations/plan.json";
+  plan =
+    if pathExists planFile then builtins.fromJSON (builtins.readFile planFile)
+    else throw "There is no derivations/plan.json. Run `specnix lock`, and `git add` what it writes.";
 
   inProject = path: project + "/${path}";
 
@@ -13,7 +16,8 @@ let
     !pathExists (inProject path) || builtins.hashFile "sha256" (inProject path) != sha256;
 
   folderChanged = path: sha256:
-    import ./folder.nix { inherit project plan; } { name = "folder"; inherit path sha256; } == null;
+    !pathExists (inProject path)
+    || (import ./folder.nix { inherit project plan; } { name = "folder"; inherit path sha256; }).isEdited;
 
   # The plan has only the hash of a text that holds a password.
   isAsPlanned = planned: setting:
@@ -34,7 +38,7 @@ let
     ++ (if isAsPlanned plan.inputs.manifest (removeAttrs manifest [ "caches" "mirrors" "trust" ]) then [ ] else [ "specnix.toml" ]);
 in
 if plan.version != readableVersion then
-  throw "derivations/plan.json has format ${toString plan.version}, and derivations/nix reads format ${toString readableVersion}. Run `specnix lock`, which writes both."
+  throw "derivations/plan.json has format ${toString plan.version}, and the flake reads format ${toString readableVersion}. Run `specnix lock`, and update the flake's input `specnix` if it has one."
 else if stale != [ ] then
   throw "derivations/plan.json is stale. Changed or missing since it was written: ${concatStringsSep ", " stale}. Run `specnix lock`, and `git add` any new file."
 else

@@ -1,13 +1,17 @@
 # The flake's outputs, from the plan. `specnix lock` writes this folder; edits to it are lost.
 #
-# `morePackages` gives packages that are no targets, such as specnix itself.
-{ project, morePackages ? _: { } }:
+# `moreOutputs` gives packages, apps and shells that are no targets, such as specnix itself.
+{ project, mirrors ? { }, isListed ? _: true, moreOutputs ? _: { } }:
 let
-  inherit (builtins) mapAttrs;
+  inherit (builtins) attrNames filter head length mapAttrs;
 
-  withPlainLineEnds = builtins.replaceStrings [ "\r\n" ] [ "\n" ];
-  manifest = builtins.fromTOML (withPlainLineEnds (builtins.readFile (project + "/specnix.toml")));
+  manifest = import ./manifest.nix (project + "/specnix.toml");
   plan = import ./checked-plan.nix { inherit project manifest; };
+  targets = removeAttrs plan.targets (filter (name: !isListed name) (attrNames plan.targets));
+
+  # A project's only target is its default, whatever variants it has.
+  written = attrNames manifest.targets or { };
+  withDefault = all: (if length written == 1 then { default = all.${head written}; } else { }) // all;
 
   outputs = mirrors:
     let
@@ -22,15 +26,20 @@ let
           payloads = mapAttrs (_: id: nodes.${id}) target.payloads;
           meta.description = target.description;
         };
+      use = import ./use.nix { inherit manifest plan targets nodesWith; };
+      more = moreOutputs { inherit project plan mirrors nodesWith; inherit (use) shellWith; };
+      forPlatform = kind: all: { ${plan.platform} = more.${kind} or { } // withDefault all; };
     in
-    import ./use.nix { inherit manifest plan nodesWith; } // {
-      packages.${plan.platform} =
-        morePackages { inherit project plan mirrors nodesWith; } // mapAttrs package plan.targets;
-    };
+    mapAttrs forPlatform { packages = mapAttrs package targets; inherit (use) apps devShells; }
+    // { checks.${plan.platform} = use.checks; };
 
-  ownMirrors = manifest.mirrors or { };
+  ownMirrors = manifest.mirrors or { } // mirrors;
 in
 outputs ownMirrors // {
-  # The same outputs, downloaded by Nix itself: `withMirrors { debian = "…"; conda-forge = "…"; }`.
-  lib.withMirrors = mirrors: outputs (ownMirrors // mirrors);
+  lib = {
+    # The same outputs, downloaded by Nix itself: `withMirrors { debian = "…"; conda-forge = "…"; }`.
+    withMirrors = mirrors: outputs (ownMirrors // mirrors);
+    # The outputs of another project, whose flake has this one as an input.
+    project = { src, mirrors ? { } }: import ./. { project = src; inherit mirrors; };
+  };
 }

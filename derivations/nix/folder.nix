@@ -3,11 +3,11 @@
 { project, plan }:
 { name, path, sha256 }:
 let
-  inherit (builtins) attrNames concatLists concatStringsSep filter foldl' head isString
+  inherit (builtins) any attrNames concatLists concatStringsSep filter foldl' head isString
     match pathExists readDir readFile replaceStrings split stringLength substring;
 
   hasMatch = pattern: text: match pattern text != null;
-  inProject = path: project + "/${path}";
+  inProject = path: if path == "" then project else project + "/${path}";
   parentOf = path: let found = match "(.*)/[^/]*" path; in if found == null then "" else head found;
   quote = let signs = [ "\\" "." "+" "(" ")" "{" "}" "|" "^" "$" "*" "?" "[" ];
     in replaceStrings signs (map (it: "\\${it}") signs);
@@ -46,34 +46,45 @@ let
 
   forced = builtins.listToAttrs (map (name: { inherit name; value = true; }) plan.inputs.forced or [ ]);
 
+  byProducts = builtins.fromTOML (readFile ./by-products.toml);
+  isByProduct = path: type:
+    let
+      isAmong = any (pattern: hasMatch pattern path);
+      holds = name: (readDir (inProject path)) ? ${name};
+    in
+    isAmong byProducts.paths
+    || type == "symlink" && isAmong byProducts.links
+    || type == "directory" && any holds byProducts.folders-with && !holds byProducts.unless-with;
+
+  isProject = path == ".";
+  start = if isProject then "" else path;
+
   # All that is taken below a folder. In one that is itself ignored, only what is forced.
   takenIn = folder: rules: isIgnored:
     let
       entries = readDir (inProject folder);
       take = name:
         let
-          path = "${folder}/${name}";
+          path = if folder == "" then name else "${folder}/${name}";
           isFolder = entries.${name} == "directory";
           applies = rule: (isFolder || !rule.onlyFolders) && hasMatch rule.regex path;
           ignored = isIgnored || foldl' (before: rule: if applies rule then rule.ignores else before) false rules;
           below = takenIn path (rules ++ rulesIn path) ignored;
         in
-        if name == ".git" || ignored && !forced ? ${path} then [ ]
+        if name == ".git" || isProject && isByProduct path entries.${name} || ignored && !forced ? ${path} then [ ]
         else if !isFolder || readDir (inProject path) == { } then [ path ]
         else if below == [ ] then [ ]
         else [ path ] ++ below;
     in
     concatLists (map take (attrNames entries));
 
-  top = toString (inProject path);
+  top = toString (inProject start);
   taken = builtins.listToAttrs
-    (map (name: { inherit name; value = true; }) (takenIn path (rulesDownTo path) false));
-  whole = builtins.path { inherit name; path = inProject path; };
-  picked = builtins.path {
-    inherit name;
-    path = inProject path;
-    filter = file: _: taken ? ${path + builtins.unsafeDiscardStringContext (substring (stringLength top) (-1) file)};
-  };
+    (map (name: { name = "/${name}"; value = true; }) (takenIn start (rulesDownTo start) false));
+  fromProject = file:
+    (if isProject then "" else "/${path}") + builtins.unsafeDiscardStringContext (substring (stringLength top) (-1) file);
+  whole = builtins.path { inherit name; path = inProject start; };
+  picked = builtins.path { inherit name; path = inProject start; filter = file: _: taken ? ${fromProject file}; };
 
   # Nix has no function that hashes a folder, but equal hashes give equal store paths.
   planned = (derivation {
@@ -85,8 +96,7 @@ let
     outputHash = sha256;
   }).outPath;
 in
-# Null if it has changed. The rules come first, so that ignored files enter no further store path.
-if !pathExists (inProject path) then null
-else if picked == planned then picked
-else if whole == planned then whole
-else null
+# The rules come first, so that ignored files enter no further store path.
+if picked == planned then { files = picked; isEdited = false; }
+else if !isProject && whole == planned then { files = whole; isEdited = false; }
+else { files = picked; isEdited = true; }

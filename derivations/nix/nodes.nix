@@ -2,7 +2,7 @@
 # node.rs in specnix-plan says what each kind means.
 { project, plan, mirrors }:
 let
-  inherit (builtins) attrValues concatStringsSep mapAttrs toFile;
+  inherit (builtins) any attrValues concatStringsSep mapAttrs toFile;
 
   firstPrograms = import ./first-programs.nix;
   busybox = "${nodes.${plan.busybox}}/usr/bin/busybox";
@@ -13,10 +13,20 @@ let
     outputHash = sha256;
   };
 
+  folders = mapAttrs (_: node: import ./folder.nix { inherit project plan; } { inherit (node) name path sha256; }) plan.nodes;
+
+  # Whether a node is made from a folder that has changed since the plan was written.
+  isEdited = mapAttrs
+    (id: node:
+      if node.kind == "local" then node.folder && folders.${id}.isEdited
+      else any (need: isEdited.${need})
+        (node.layers or [ ] ++ attrValues node.inputs or { } ++ (if node ? root then [ node.root ] else [ ])))
+    plan.nodes;
+
   # A step with a recorded result gets the path that specnix gives it, and Nix checks its bytes.
   step = id: attributes:
     derivation ({ inherit (plan.nodes.${id}) name; system = plan.platform; }
-      // (if plan.results ? ${id} then fixedOutput "recursive" plan.results.${id} else { })
+      // (if plan.results ? ${id} && !isEdited.${id} then fixedOutput "recursive" plan.results.${id} else { })
       // attributes);
 
   toolStep = id: variables: script:
@@ -68,23 +78,34 @@ let
     in
     builtins.head (builtins.match "(.*[^/])/*" address);
 
+  # Some servers, S3 among them, read a bare + as a space.
+  escape = builtins.replaceStrings [ "+" " " ] [ "%2B" "%20" ];
+
+  # Nix has no function that hashes a folder, but equal hashes give equal store paths.
+  gitTree = id: node:
+    let
+      fetched = builtins.path {
+        inherit (node) name;
+        path = builtins.fetchGit { inherit (node) url; rev = node.commit; submodules = true; allRefs = true; };
+      };
+      mended = toolStep id (fixedOutput "recursive" node.sha256 // { tree = fetched; }) ./plain-line-ends.sh;
+    in
+    if fetched == (notFetched node "recursive" "").outPath then fetched else mended;
+
   kinds = {
     download = _: node:
       if node ? url then fetchUrl node node.url
-      else if mirrors ? ${node.repository} then fetchUrl node "${firstMirror node.repository}/${node.path}"
+      else if mirrors ? ${node.repository} then fetchUrl node "${firstMirror node.repository}/${escape node.path}"
       else notFetched node "flat" "give `${node.repository}` an address under [mirrors] in specnix.toml or through lib.withMirrors";
 
     # fetchGit runs during evaluation even when the tree is in the store, so it is asked for only
     # where Nix is meant to download.
-    git = _: node:
+    git = id: node:
       if mirrors == { } then notFetched node "recursive" "let Nix download, with [mirrors] in specnix.toml or lib.withMirrors"
-      else builtins.path {
-        inherit (node) name sha256;
-        path = builtins.fetchGit { inherit (node) url; rev = node.commit; submodules = true; allRefs = true; };
-      };
+      else gitTree id node;
 
-    local = _: node:
-      if node.folder then import ./folder.nix { inherit project plan; } { inherit (node) name path sha256; }
+    local = id: node:
+      if node.folder then folders.${id}.files
       else builtins.path {
         inherit (node) name sha256;
         path = project + "/${node.path}";

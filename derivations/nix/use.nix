@@ -1,5 +1,5 @@
 # The flake's apps, devShells and checks: each target in the roots of `specnix run` and `shell`.
-{ manifest, plan, nodesWith }:
+{ manifest, plan, targets, nodesWith }:
 let
   inherit (builtins) attrNames attrValues concatStringsSep elemAt filter genList head length
     listToAttrs mapAttrs readFile splitVersion tail;
@@ -48,24 +48,21 @@ let
     meta.description = target.description;
   };
 
-  devShell = name: target:
-    let
-      enter = launcher "shell-${name}" target.develop [ ];
-      # `nix develop` learns the environment by running the builder, which must be a bash.
-      bash = tool "bash" ./bash.sh { layers = nodes.${target.run-time.root}; };
-    in
-    derivation {
-      name = "${name}-shell";
-      system = plan.platform;
-      builder = "${bash}/bin/bash";
-      args = [ "-c" "echo ${enter} >$out" ];
-      outputs = [ "out" ];
-      # `nix develop --command` ends its script with `exec COMMAND`, which this leads into the root.
-      shellHook = ''
-        exec() { builtin exec ${enter} "$@"; }
-        if [[ $- == *i* ]]; then PS1='[${name}] \w \$ ' exec bash --norc; fi
-      '';
-    };
+  # `nix develop` learns the environment by running the builder, which must be a bash.
+  shellWith = name: target: shellHook: derivation {
+    name = "${name}-shell";
+    system = plan.platform;
+    builder = "${tool "bash" ./bash.sh { layers = nodes.${target.run-time.root}; }}/bin/bash";
+    args = [ "-c" "echo \"$shellHook\" >$out" ];
+    outputs = [ "out" ];
+    inherit shellHook;
+  };
+
+  # `nix develop --command` ends its script with `exec COMMAND`, which this leads into the root.
+  devShell = name: target: shellWith name target ''
+    exec() { builtin exec ${launcher "shell-${name}" target.develop [ ]} "$@"; }
+    if [[ $- == *i* ]]; then PS1='[${name}] \w \$ ' exec bash --norc; fi
+  '';
 
   check = name: target:
     let
@@ -86,11 +83,11 @@ let
 
   # As for `specnix lock --results`: some targets take days to build.
   marked = filter (name: manifest.targets.${name}.record or false) (attrNames manifest.targets or { });
-  checked = if marked == [ ] then attrNames plan.targets else marked;
+  checked = if marked == [ ] then attrNames targets else marked;
 in
 {
-  apps.${plan.platform} = mapAttrs app plan.targets;
-  devShells.${plan.platform} = mapAttrs devShell plan.targets;
-  checks.${plan.platform} =
-    listToAttrs (map (name: { inherit name; value = check name plan.targets.${name}; }) checked);
+  inherit shellWith;
+  apps = mapAttrs app targets;
+  devShells = mapAttrs devShell targets;
+  checks = listToAttrs (map (name: { inherit name; value = check name targets.${name}; }) checked);
 }

@@ -4,6 +4,9 @@
 %global debug_package %{nil}
 %global _pkg_extra_cxxflags -g0
 
+# It has no GPU code, so one build serves every architecture.
+%undefine _cmake_gpu_settings
+
 Name:           roctracer
 Version:        6.4.1
 Release:        1%{?dist}

@@ -1,5 +1,5 @@
 # specnix itself, as a static program: built by conda-forge's Rust from the crates in Cargo.lock.
-{ project, plan, mirrors, nodesWith }:
+{ project, plan, mirrors, nodesWith, shellWith }:
 let
   inherit (builtins) concatStringsSep elem filter head listToAttrs readFile split stringLength
     substring;
@@ -67,5 +67,10 @@ let
   package = profile: (if lacking == [ ] then build profile else noAddresses) // {
     meta = { description = "Builds ML GPU libraries from RPM specs"; mainProgram = "specnix"; };
   };
+  specnix = package "release" // { unoptimised = package "dev"; };
 in
-{ specnix = package "release" // { unoptimised = package "dev"; }; }
+{
+  packages = { inherit specnix; default = specnix; };
+  apps.default = { type = "app"; program = "${specnix}/bin/specnix"; meta = { inherit (specnix.meta) description; }; };
+  devShells.default = shellWith "specnix" plan.targets.example-cmake "PATH=${specnix}/bin:$PATH";
+}

@@ -3,6 +3,9 @@
 %global debug_package %{nil}
 %global _pkg_extra_cxxflags -g0
 
+# It has no GPU code, so one build serves every architecture.
+%undefine _cmake_gpu_settings
+
 Name:           tensilelite
 Version:        7.2.4
 Release:        1%{?dist}

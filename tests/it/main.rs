@@ -8,6 +8,7 @@ mod builders;
 mod cache;
 mod cache_server;
 mod cluster;
+mod cmake;
 mod commands;
 mod compile_cache;
 mod compile_property;

@@ -40,7 +40,9 @@ impl Mirror {
         let serving = Arc::clone(&server);
         std::thread::spawn(move || {
             for request in serving.incoming_requests() {
-                let answer = match files.get(request.url()) {
+                // As S3 does, it reads a bare + as a space.
+                let path = request.url().replace('+', " ").replace("%2B", "+");
+                let answer = match files.get(&path) {
                     Some(file) => Response::from_file(std::fs::File::open(file).unwrap()).boxed(),
                     None => Response::empty(404).boxed(),
                 };
@@ -145,6 +147,39 @@ fn with_mirrors_nix_needs_no_specnix() {
     let mirrors = format!("\n[mirrors]\ndebian = ['{}']\n", mirror.debian());
     project.write("specnix.toml", project.read("specnix.toml") + &mirrors);
     Nix::new().assert_same_payloads(&project, &report["targets"][0]);
+}
+
+#[test]
+fn a_git_tree_whose_attributes_ask_for_crlf_is_the_pinned_one_under_nix() {
+    let project = Project::plain();
+    project.copy("specnix.lock", "specnix.lock");
+    project.write("up/.gitattributes", "*.bat text eol=crlf\n");
+    project.write("up/sub/a.bat", "one\ntwo\n");
+    let commit = "git init -q; git add -A; git -c user.name=a -c user.email=a@a.test commit -qm a; git tag v1";
+    Ran::of(
+        Command::new("sh")
+            .args(["-ec", commit])
+            .current_dir(project.path("up")),
+    )
+    .succeeded();
+    let spec = small_spec("t", "Source0: t.tar", "tar -xf %{SOURCE0}");
+    project.write("t.spec", spec);
+    let url = project.path("up").display().to_string();
+    let manifest = format!(
+        "[sources.s]\ngit = 'file://{url}'\nrev = 'v1'\n[targets.t]\nspec = 't.spec'\nsources.Source0 = 's'\n"
+    );
+    project.write("specnix.toml", &manifest);
+    project.run(&["init"]).succeeded();
+
+    let (mirror, nix) = (Mirror::of(&project, "t"), Nix::new());
+    project.write(
+        "specnix.toml",
+        format!("{manifest}[mirrors]\ndebian = '{}'\n", mirror.debian()),
+    );
+    let file = nix
+        .real(&nix.path_of(&project, "t"))
+        .join("share/t/t/sub/a.bat");
+    assert_eq!(fs_err::read_to_string(file).unwrap(), "one\ntwo\n");
 }
 
 #[test]

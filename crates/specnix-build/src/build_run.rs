@@ -342,9 +342,10 @@ impl<'a> BuildRun<'a> {
 
     /// The copy is what gets hashed, since the original may be edited meanwhile.
     fn copy_local(&self, local: &Local, to: &Path) -> Result<(), Error> {
-        let from = self.executor.settings.project_dir.join(&local.path);
+        let project = &self.executor.settings.project_dir;
+        let from = project.join(&local.path);
         let actual = if local.folder {
-            specnix_fetch::SourceFolder::read(&from)?.copy_to(to)?;
+            specnix_fetch::SourceFolder::of_project(project, &local.path)?.copy_to(to)?;
             specnix_store::nar_hash(to)?
         } else {
             specnix_store::copy_tree(&fs_err::canonicalize(&from)?, to)?;

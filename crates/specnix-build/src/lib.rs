@@ -34,7 +34,7 @@ use build_run::BuildRun;
 pub use distrust::Distrust;
 pub use error::Error;
 pub use event::{Event, Events, Made, Work};
-pub use failure::{Failure, Resource};
+pub use failure::{Failure, Missing, Resource};
 pub use outcome::{DeviceCompiles, Forecast, FromCache, Log, Outcome, Output};
 use placement::Placement;
 use results::{CacheAnswers, StepResults};

@@ -5,9 +5,13 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use ignore::WalkBuilder;
+use regex::Regex;
+use serde::Deserialize;
 use specnix_base::digest::{Digest, Hasher};
+use specnix_store::Store;
 
 use super::git;
 
@@ -15,6 +19,7 @@ use super::git;
 #[derive(Debug)]
 pub struct SourceFolder {
     top: PathBuf,
+    is_project: bool,
     /// What is taken, the top among it. A folder sorts before its content.
     paths: BTreeSet<PathBuf>,
 }
@@ -22,8 +27,18 @@ pub struct SourceFolder {
 impl SourceFolder {
     /// Lists a folder. As for git, nothing is ignored outside a repository, nor is a tracked file.
     pub fn read(folder: &Path) -> io::Result<Self> {
+        Self::read_less(folder, false)
+    }
+
+    /// Lists the folder at a path of a project. The project's own, `.`, lacks what tools put there.
+    pub fn of_project(project: &Path, path: impl AsRef<Path>) -> io::Result<Self> {
+        let folder = fs_err::canonicalize(project.join(path))?;
+        Self::read_less(&folder, folder == fs_err::canonicalize(project)?)
+    }
+
+    fn read_less(folder: &Path, is_project: bool) -> io::Result<Self> {
         let top = fs_err::canonicalize(folder)?;
-        let mut paths = list(&mut walk(&top))?;
+        let mut paths = list(&mut walk(&top, is_project))?;
         let (mut tracked, mut emptied) = (BTreeMap::new(), Vec::new());
         let folders = paths.iter().filter(|it| !it.is_symlink() && it.is_dir());
         for folder in folders {
@@ -37,7 +52,11 @@ impl SourceFolder {
                 }
             }
         }
-        for file in tracked.into_values().flatten() {
+        let is_source = |file: &PathBuf| {
+            let mut above = file.ancestors().take_while(|it| *it != top);
+            !(is_project && above.any(|it| is_by_product(&top, it)))
+        };
+        for file in tracked.into_values().flatten().filter(is_source) {
             // One that is gone, or now lies behind a link, is tracked still.
             let is_there = |it: &Path| it.canonicalize().is_ok_and(|real| real == it);
             if file.symlink_metadata().is_ok() && file.parent().is_some_and(is_there) {
@@ -63,7 +82,11 @@ impl SourceFolder {
             let message = format!("git ignores all of {top}; `git add --force` what is a source");
             return Err(io::Error::other(message));
         }
-        Ok(Self { top, paths })
+        Ok(Self {
+            top,
+            is_project,
+            paths,
+        })
     }
 
     /// Each file, link and folder, by its real path.
@@ -73,7 +96,7 @@ impl SourceFolder {
 
     /// The paths from the top that are taken though a `.gitignore` names them.
     pub fn forced(&self) -> io::Result<Vec<String>> {
-        let mut by_files = walk(&self.top);
+        let mut by_files = walk(&self.top, self.is_project);
         by_files.require_git(false);
         let plain = list(by_files.git_global(false).git_exclude(false))?;
         let forced = self.paths.difference(&plain);
@@ -107,10 +130,44 @@ impl SourceFolder {
     }
 }
 
-fn walk(top: &Path) -> WalkBuilder {
+/// `derivations/nix/by-products.toml`, which says what each list means.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+struct ByProducts {
+    paths: Vec<String>,
+    links: Vec<String>,
+    folders_with: Vec<String>,
+    unless_with: String,
+}
+
+/// Whether something in a project's folder comes from specnix, Nix or a build, and so is no source.
+fn is_by_product(top: &Path, path: &Path) -> bool {
+    static RULES: LazyLock<(ByProducts, [Regex; 2])> = LazyLock::new(|| {
+        let text = include_str!("../../../derivations/nix/by-products.toml");
+        let rules: ByProducts = toml::from_str(text).expect("the built-in rules are valid");
+        let any_of = |it: &Vec<String>| Regex::new(&format!("^(?s:{})$", it.join("|")));
+        let patterns = [&rules.paths, &rules.links].map(|it| any_of(it).expect("so are these"));
+        (rules, patterns)
+    });
+    let (rules, [paths, links]) = &*RULES;
+    let name = path.strip_prefix(top).unwrap_or(path).to_string_lossy();
+    let holds = |file: &String| path.join(file).symlink_metadata().is_ok();
+    paths.is_match(&name)
+        || match fs_err::read_link(path) {
+            Ok(target) => links.is_match(&name) || Store::is_real_path(&target),
+            Err(_) => {
+                path.is_dir() && rules.folders_with.iter().any(holds) && !holds(&rules.unless_with)
+            }
+        }
+}
+
+fn walk(top: &Path, is_project: bool) -> WalkBuilder {
     let mut walk = WalkBuilder::new(top);
     walk.hidden(false).ignore(false);
-    walk.filter_entry(|entry| entry.file_name() != ".git");
+    let top = top.to_owned();
+    walk.filter_entry(move |entry| {
+        entry.file_name() != ".git" && !(is_project && is_by_product(&top, entry.path()))
+    });
     walk
 }
 
@@ -128,6 +185,11 @@ fn list(walk: &mut WalkBuilder) -> io::Result<BTreeSet<PathBuf>> {
 
 /// Those of a repository that lie below `top`.
 fn tracked_files(repository: &Path, top: &Path) -> io::Result<Vec<PathBuf>> {
+    // An archive may hold a submodule's `.git` file, and not the repository that it names.
+    let link = fs_err::read_to_string(repository.join(".git")).unwrap_or_default();
+    if (link.strip_prefix("gitdir: ")).is_some_and(|it| !repository.join(it.trim_end()).exists()) {
+        return Ok(Vec::new());
+    }
     let folder = if top.starts_with(repository) {
         top
     } else {

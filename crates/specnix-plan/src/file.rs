@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use specnix_base::PLATFORM;
 use specnix_base::digest::Digest;
 
-use super::{Graph, NodeId, Recipe, Results, SpecBuild, UserRoot};
+use super::{Graph, Local, NodeId, Recipe, Results, SpecBuild, UserRoot};
 
 const VERSION: u32 = 1;
 
@@ -50,9 +50,9 @@ pub struct PlannedTarget {
 pub struct PlanInputs {
     /// The hash of each file, by its path in the project.
     pub files: BTreeMap<String, Digest>,
-    /// The NAR hash of each folder.
+    /// The NAR hash of each folder that `%generate_buildrequires` has read. Others may be edited.
     pub folders: BTreeMap<String, Digest>,
-    /// The paths in those folders that are sources though a `.gitignore` names them.
+    /// The paths in source folders that are sources though a `.gitignore` names them.
     pub forced: BTreeSet<String>,
     /// The parsed manifest, less its mirrors and cache settings.
     pub manifest: toml::Table,
@@ -94,6 +94,15 @@ impl Plan {
         let damaged = |error: &_| tracing::debug!("the last plan is no JSON: {error}");
         let mut document: Value = serde_json::from_str(text).inspect_err(damaged).ok()?;
         serde_json::from_value(document.get_mut("fingerprints")?.take()).ok()
+    }
+
+    /// The hash of each source folder in the text of a plan, by its path.
+    pub fn folders_in(text: &str) -> BTreeMap<String, Digest> {
+        let document: Value = serde_json::from_str(text).unwrap_or_default();
+        let nodes = document["nodes"].as_object().into_iter().flatten();
+        let folders = nodes.filter(|(_, node)| node["folder"] == true);
+        let locals = folders.filter_map(|(_, node)| Local::deserialize(node).ok());
+        locals.map(|it| (it.path, it.sha256)).collect()
     }
 
     /// The text of `derivations/plan.json`.

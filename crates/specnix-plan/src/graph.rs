@@ -72,6 +72,17 @@ impl Graph {
         }
     }
 
+    /// Gives the project's folders the hashes that `hashes` has for their paths.
+    pub fn set_folder_hashes(&mut self, hashes: &BTreeMap<String, Digest>) {
+        for node in self.nodes.values_mut() {
+            if let Recipe::Local(local) = &mut node.recipe
+                && let Some(hash) = hashes.get(&local.path)
+            {
+                local.sha256 = *hash;
+            }
+        }
+    }
+
     /// What must exist before a node can be made: its inputs, and busybox for a tool step.
     pub fn needs(&self, id: &NodeId) -> Vec<&NodeId> {
         let recipe = &self[id].recipe;

@@ -12,6 +12,7 @@ macro_rules! embedded {
     };
 }
 
+mod cmake;
 mod compilers;
 mod file;
 mod gpu_check;

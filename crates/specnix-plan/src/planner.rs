@@ -12,8 +12,8 @@ use specnix_resolve::{Asked, Environment, Lock};
 use super::gpu_check::GpuCheck;
 use super::unit::texts;
 use super::{
-    Goal, Graph, NodeId, Plan, PlannedTarget, Unit, recipe, root, sources, toolchains, user_root,
-    view,
+    Goal, Graph, NodeId, Plan, PlannedTarget, Unit, cmake, recipe, root, sources, toolchains,
+    user_root, view,
 };
 
 /// What goes with a step that builds a spec. It is shown on each build, and recorded in the plan.
@@ -132,9 +132,11 @@ impl<'a> Planner<'a> {
 
     /// Adds the step that runs a unit's `%generate_buildrequires`.
     pub fn add_buildrequires_step(&mut self, unit: &Unit) -> Result<NodeId> {
-        let (_, root) = self.root(unit)?;
-        let inputs = self.sources(unit)?;
-        recipe::buildrequires_step(&mut self.plan.graph, &unit.source.spec, root, inputs)
+        let (environment, root) = self.root(unit)?;
+        let mut inputs = self.sources(unit)?;
+        let (graph, no_arches) = (&mut self.plan.graph, ArchList::default());
+        inputs.extend(cmake::inputs(graph, &unit.source, &environment, &no_arches));
+        recipe::buildrequires_step(graph, &unit.source.spec, root, inputs)
             .wrap_err_with(|| format!("cannot plan {}", unit.source.shown_path))
     }
 
@@ -183,8 +185,9 @@ impl<'a> Planner<'a> {
         let (arches, mut warnings) =
             toolchains::check_toolchain(&self.toolchains, source, &environment)
                 .wrap_err_with(in_spec)?;
-        let inputs = self.sources(unit)?;
+        let mut inputs = self.sources(unit)?;
         let graph = &mut self.plan.graph;
+        inputs.extend(cmake::inputs(graph, source, &environment, &arches));
         let step = recipe::build_step(graph, spec, &source.target, root.clone(), inputs)
             .wrap_err_with(in_spec)?;
         warnings.extend(step.warnings);

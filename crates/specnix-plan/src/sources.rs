@@ -101,7 +101,9 @@ impl Planner<'_> {
     fn content(&mut self, content: &Content) -> Result<(NodeId, String), NotPinned> {
         let (name, recipe) = match content {
             Content::Local(local) => {
-                let name = local.path.rsplit('/').next().unwrap_or_default();
+                // The name of the project's own folder would differ between two clones.
+                let name = local.path.rsplit('/').next().filter(|it| *it != ".");
+                let name = name.unwrap_or("project");
                 (name, Recipe::Local(local.clone()))
             }
             Content::Remote(remote) => match self.pins.of(remote)? {

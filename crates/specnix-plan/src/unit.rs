@@ -80,6 +80,7 @@ impl TargetSpec {
     /// Whether architectures were asked for, and a macro, a module or the wrapper carries them on.
     pub fn takes_arches(&self) -> bool {
         specnix_gpu::list_macro_names().any(|name| self.spec.used_overrides.contains(name))
+            || super::cmake::takes_arches(self)
             || (self.target.force_arches && !self.target.arches.is_empty())
             || (self.target.arches.vendor() == Some(Vendor::Amd)
                 && recipe::uses_modules(&self.spec))

@@ -133,11 +133,11 @@ impl<'a> ProjectEngine<'a> {
     /// Builds nodes of a plan.
     pub fn build(&self, plan: &Plan, goals: &[NodeId]) -> Result<Outcome> {
         let built = self.executor().build(&plan.graph, goals);
-        built.map_err(|error| Self::explain(plan, error))
+        built.map_err(|error| failure::explain(Some(self), plan, error))
     }
 
     /// A build's error, with the line of the spec at which it failed if its log names one.
     pub fn explain(plan: &Plan, error: specnix_build::Error) -> miette::Report {
-        failure::point_at_spec(plan, error)
+        failure::explain(None, plan, error)
     }
 }

@@ -1,4 +1,4 @@
-//! Shows the line of the spec at which a build failed.
+//! Shows the line of the spec at which a build failed, and the package that it lacks.
 
 use std::sync::LazyLock;
 
@@ -6,6 +6,8 @@ use miette::{Diagnostic, NamedSource, Report, SourceSpan};
 use regex::Regex;
 use specnix_build::{Error, Failure};
 use specnix_plan::Plan;
+
+use super::{ProjectEngine, missing};
 
 /// How `derivations/runtime` ends the log of a failed build.
 static LAST_LINE: LazyLock<Regex> = LazyLock::new(|| {
@@ -25,10 +27,12 @@ struct FailedAtLine {
     cure: Option<String>,
 }
 
-pub(super) fn point_at_spec(plan: &Plan, error: Error) -> Report {
-    let Error::Failed(failure) = error else {
+pub(super) fn explain(engine: Option<&ProjectEngine<'_>>, plan: &Plan, error: Error) -> Report {
+    let Error::Failed(mut failure) = error else {
         return error.into();
     };
+    let named = |it| missing::cure(engine, plan, &failure.node, it);
+    failure.cure = failure.missing.as_ref().and_then(named).or(failure.cure);
     match place(plan, &failure) {
         Some((section, spec, line)) => Report::from(FailedAtLine {
             cure: failure.help().map(|cure| cure.to_string()),

@@ -19,9 +19,10 @@ macro_rules! carried {
     ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../../../", $path)))),*] };
 }
 
-/// The Nix that loads a plan. Each project holds a copy, so that its flake needs no input.
-pub(super) const NIX_LOADER: [(&str, &str); 16] = carried![
+/// The Nix that loads a plan. A project whose flake has no input holds a copy.
+pub(super) static NIX_LOADER: [(&str, &str); 19] = carried![
     "derivations/nix/bash.sh",
+    "derivations/nix/by-products.toml",
     "derivations/nix/checked-plan.nix",
     "derivations/nix/default.nix",
     "derivations/nix/enter.sh",
@@ -30,7 +31,9 @@ pub(super) const NIX_LOADER: [(&str, &str); 16] = carried![
     "derivations/nix/host.toml",
     "derivations/nix/launcher.sh",
     "derivations/nix/loads.sh",
+    "derivations/nix/manifest.nix",
     "derivations/nix/nodes.nix",
+    "derivations/nix/plain-line-ends.sh",
     "derivations/nix/root-step.sh",
     "derivations/nix/tool-step.sh",
     "derivations/nix/unpack-conda.sh",

@@ -1,31 +1,33 @@
-//! Turns a folder of specs into a project.
+//! Turns a folder of specs, or a `CMake` folder, into a project.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use miette::{Diagnostic, IntoDiagnostic, Result};
+use specnix_cmake::Generated;
 use specnix_manifest::{MANIFEST_FILE, Manifest};
 use specnix_store::unless_gone;
 use walkdir::WalkDir;
 
-use super::files::{NIX_LOADER, PLAN_FILE};
+use super::files::PLAN_FILE;
 use super::open::is_spec;
 use super::own_files::check_replaceable;
-use super::{Project, files};
-
-const FLAKE: &str = include_str!("../../../derivations/templates/flake.nix");
+use super::{Flake, FlakeInput, Project, files, flake};
 
 /// Deep enough for `SPECS/a.spec` and `packaging/rpm/a.spec`, but not for unpacked sources.
 const SEARCH_DEPTH: usize = 3;
 
 #[derive(Debug, thiserror::Error, Diagnostic)]
 enum InitError {
-    #[error("there is no .spec file in {} or the two levels below it", .0.display())]
+    #[error("there is no .spec file in {} or the two levels below it, and no CMakeLists.txt", .0.display())]
     #[diagnostic(help("name the specs: specnix init FILE.spec…"))]
     NoSpecs(PathBuf),
     #[error("{} is outside the project's folder, where Nix cannot see it", .0.display())]
     #[diagnostic(help("run `specnix init` in a folder that holds the spec"))]
     Outside(PathBuf),
+    #[error("{0}.spec and {0}-cmake.spec exist already")]
+    #[diagnostic(help("move one away, or build it with `specnix init FILE.spec`"))]
+    NoPlace(String),
 }
 
 /// What `init` did, short of locking.
@@ -35,15 +37,20 @@ pub struct Initialised {
     pub project: Project,
     /// The targets that it gained.
     pub added: Vec<String>,
-    /// Whether a `flake.nix` of the user's own was left as it was.
-    pub kept_flake: bool,
+    /// What became of its `flake.nix`.
+    pub flake: Flake,
 }
 
 /// Gives `dir` a flake and a manifest with a target for each spec, or for each one found there.
 ///
 /// A manifest that exists keeps all its text, and gains the specs that it lacks.
 /// `tables` are added to it first.
-pub fn init(dir: &Path, specs: &[PathBuf], tables: &str) -> Result<Initialised> {
+pub fn init(
+    dir: &Path,
+    specs: &[PathBuf],
+    tables: &str,
+    input: &FlakeInput,
+) -> Result<Initialised> {
     let specs = if specs.is_empty() {
         find_specs(dir)?
     } else {
@@ -58,7 +65,7 @@ pub fn init(dir: &Path, specs: &[PathBuf], tables: &str) -> Result<Initialised> 
     text += tables;
     project.manifest = Manifest::parse(MANIFEST_FILE, &text)?;
     // Locking would refuse these too, but only after the manifest was written.
-    for (path, text) in NIX_LOADER.into_iter().chain([(PLAN_FILE, "")]) {
+    for (path, text) in flake::loader_of(dir)?.iter().chain(&[(PLAN_FILE, "")]) {
         check_replaceable(dir, path, text)?;
     }
 
@@ -84,18 +91,37 @@ pub fn init(dir: &Path, specs: &[PathBuf], tables: &str) -> Result<Initialised> 
         }
     }
 
-    let flake_path = dir.join("flake.nix");
-    let flake = files::read_if_present(&flake_path)?;
-    let flake = flake.or_else(|| flake_path.is_symlink().then(String::new));
-    if flake.is_none() {
-        files::write(&flake_path, FLAKE)?;
-    }
     let targets = project.manifest.targets.keys();
     Ok(Initialised {
         added: targets.filter(|it| !known.contains(it)).cloned().collect(),
         project,
-        kept_flake: flake.is_some_and(|it| !it.contains("./derivations/nix")),
+        flake: flake::write(dir, input)?,
     })
+}
+
+/// The same for a `CMake` folder, whose spec is written first, unless a target builds the folder.
+pub fn init_cmake(dir: &Path, generated: &Generated, input: &FlakeInput) -> Result<Initialised> {
+    if let Some(project) = Project::around(dir)?.filter(|it| it.dir == dir)
+        && let Some(target) = project.targets_from(dir).first()
+    {
+        return init(
+            dir,
+            &[dir.join(&project.manifest.targets[target].spec)],
+            "",
+            input,
+        );
+    }
+    let name = &generated.name;
+    let is_free = |file: &String| {
+        let old = files::read_if_present(&dir.join(file));
+        !dir.join(file).is_symlink() && old.is_ok_and(|it| it.is_none_or(|it| it == generated.spec))
+    };
+    let mut places = [format!("{name}.spec"), format!("{name}-cmake.spec")].into_iter();
+    let file = places
+        .find(is_free)
+        .ok_or_else(|| InitError::NoPlace(name.clone()))?;
+    files::write(&dir.join(&file), &generated.spec)?;
+    init(dir, &[dir.join(&file)], &generated.tables(&file), input)
 }
 
 /// The specs in a folder and the two levels below it: at least one.

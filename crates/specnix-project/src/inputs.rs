@@ -39,7 +39,10 @@ pub fn state_of_inputs(project: Option<&Project>) -> Digest {
     for part in manifest.sources.values().flat_map(|source| &source.parts) {
         if let PartOrigin::Path(path) = &part.origin {
             let tree = dir.join(path.as_str());
-            match tree.is_dir().then(|| SourceFolder::read(&tree)) {
+            match tree
+                .is_dir()
+                .then(|| SourceFolder::of_project(dir, path.as_str()))
+            {
                 // A folder's own time changes with the ignored files in it too, which only costs a plan.
                 Some(Ok(folder)) => folder.paths().iter().for_each(|it| note(&mut state, it)),
                 _ => note(&mut state, &tree),

@@ -9,12 +9,15 @@ mod engine;
 mod evaluate;
 mod failure;
 mod files;
+mod flake;
+mod folder;
 mod generated;
 mod init;
 mod inputs;
 mod link;
 mod locking;
 mod loose;
+mod missing;
 mod nix_paths;
 mod nix_store;
 mod offers;
@@ -34,7 +37,9 @@ mod supply;
 
 pub use engine::{Options, ProjectEngine};
 pub use files::{LOCK_FILE, PLAN_FILE, RESULTS_FILE, name_in};
-pub use init::{Initialised, find_specs, init};
+pub use flake::{Flake, FlakeInput};
+pub use folder::is_folder;
+pub use init::{Initialised, find_specs, init, init_cmake};
 pub use inputs::state_of_inputs;
 pub use locking::{Locked, ProjectLocker};
 pub use nix_store::{

@@ -10,9 +10,10 @@ use specnix_plan::{Plan, PlanInputs, Recipe, Recorded, Results};
 use specnix_resolve::{Change, Lock, Update};
 use toml::Value;
 
-use super::files::{self, NIX_LOADER};
 use super::own_files::{LOADER_ENTRY, check_replaceable};
-use super::{LOCK_FILE, PLAN_FILE, Planned, ProjectEngine, ProjectPlanner, RESULTS_FILE};
+use super::{
+    LOCK_FILE, PLAN_FILE, Planned, ProjectEngine, ProjectPlanner, RESULTS_FILE, files, flake,
+};
 
 /// A project as locking would leave it.
 pub struct Locked {
@@ -57,13 +58,24 @@ impl<'e> ProjectLocker<'e> {
             texts.insert(RESULTS_FILE, self.engine.results.to_text());
         }
         let (inputs, outside) = self.inputs(&planned, &texts)?;
-        let plan_text = planned.plan.to_text(&inputs, &self.engine.results);
-        texts.insert(PLAN_FILE, plan_text);
-        texts.extend(NIX_LOADER.map(|(path, text)| (path, text.to_owned())));
+        let dir = &self.engine.project.dir;
+        let loader = flake::loader_of(dir)?.iter();
+        texts.extend(loader.map(|&(path, text)| (path, text.to_owned())));
 
-        let on_disk = |path| files::read_if_present(&self.engine.project.dir.join(path));
-        let before = on_disk(PLAN_FILE)?.and_then(|text| Plan::fingerprints_in(&text));
-        let (before, mut fingerprints) = (before.unwrap_or_default(), planned.plan.fingerprints());
+        let on_disk = |path| files::read_if_present(&dir.join(path));
+        let old_text = on_disk(PLAN_FILE)?.unwrap_or_default();
+        // Nix reads source folders as they are, so edits to them alone leave the plan up to date.
+        let text_of = |plan: &Plan| plan.to_text(&inputs, &self.engine.results);
+        let mut unedited = planned.plan.clone();
+        unedited
+            .graph
+            .set_folder_hashes(&Plan::folders_in(&old_text));
+        let is_fresh = record.is_empty() && text_of(&unedited) == old_text;
+        let written = if is_fresh { &unedited } else { &planned.plan };
+        texts.insert(PLAN_FILE, text_of(written));
+
+        let before = Plan::fingerprints_in(&old_text).unwrap_or_default();
+        let mut fingerprints = written.fingerprints();
         fingerprints.retain(|label, now| before.get(label).is_some_and(|old| old != now));
         let mut files = BTreeMap::new();
         for (path, text) in texts {
@@ -159,21 +171,28 @@ impl<'e> ProjectLocker<'e> {
         for (path, text) in texts {
             inputs.files.insert((*path).to_owned(), Digest::of(text));
         }
-        for (_, node) in planned.plan.graph.iter() {
+        let Plan { graph, builds, .. } = &planned.plan;
+        let generating = builds
+            .iter()
+            .filter(|it| it.1.unit.source.generates_requirements());
+        let read_for_lock = graph.closure(generating.map(|it| it.0));
+        for (id, node) in graph.iter() {
             if let Recipe::Local(local) = &node.recipe {
-                let hashes = if local.folder {
-                    &mut inputs.folders
-                } else {
-                    &mut inputs.files
-                };
-                hashes.insert(local.path.clone(), local.sha256);
+                if !local.folder {
+                    inputs.files.insert(local.path.clone(), local.sha256);
+                } else if read_for_lock.contains(&id) {
+                    inputs.folders.insert(local.path.clone(), local.sha256);
+                }
                 if local.path.starts_with("../") {
                     outside.push(local.path.clone());
                 } else if local.folder {
-                    let folder = SourceFolder::read(&self.engine.project.dir.join(&local.path));
+                    let folder = SourceFolder::of_project(&self.engine.project.dir, &local.path);
                     let forced = folder.and_then(|it| it.forced()).into_diagnostic()?;
-                    let forced = forced.iter().map(|it| format!("{}/{it}", local.path));
-                    inputs.forced.extend(forced);
+                    let in_project = |it: String| match local.path.as_str() {
+                        "." => it,
+                        folder => format!("{folder}/{it}"),
+                    };
+                    inputs.forced.extend(forced.into_iter().map(in_project));
                 }
             }
         }

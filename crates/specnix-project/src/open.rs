@@ -17,8 +17,10 @@ pub struct Project {
     pub dir: PathBuf,
     /// The settings.
     pub manifest: Manifest,
-    /// False for loose specs, whose manifest exists only in memory.
+    /// False for loose specs and `CMake` folders, whose manifest exists only in memory.
     pub is_saved: bool,
+    /// The folder of the lock that its pins start from, if it has one.
+    pub(super) lock_dir: Option<PathBuf>,
     /// The files that it may read.
     pub readable: Readable,
 }
@@ -43,11 +45,13 @@ pub struct Adjustments {
 #[derive(Debug, thiserror::Error, Diagnostic)]
 enum OpenError {
     #[error("there is no {MANIFEST_FILE} in {} or above it", .0.display())]
-    #[diagnostic(help("run `specnix init` in a folder of specs, or name a FILE.spec"))]
+    #[diagnostic(help(
+        "run `specnix init` in a folder of specs or a CMake folder, or name a FILE.spec"
+    ))]
     NoProject(PathBuf),
     #[error("there is no {MANIFEST_FILE} in {} or above it, and `{name}` is not built in", here.display())]
     #[diagnostic(help(
-        "run `specnix init` in a folder of specs, or name a FILE.spec. Of the built-in targets, {cure}"
+        "run `specnix init` in a folder of specs, or name a FILE.spec or a CMake folder. Of the built-in targets, {cure}"
     ))]
     NotBuiltIn {
         here: PathBuf,
@@ -70,6 +74,7 @@ impl Project {
     pub fn new(dir: PathBuf, manifest: Manifest) -> Result<Self> {
         Ok(Self {
             readable: Readable::allowed_by_user()?.with_project(&dir),
+            lock_dir: Some(dir.clone()),
             dir,
             manifest,
             is_saved: true,
@@ -84,14 +89,10 @@ impl Project {
 
     /// Opens the project for some targets and `FILE.spec`s, and applies the command line to them.
     ///
-    /// Specs that all lie outside the current project, if there is one, need none.
-    pub fn choose(names: &[String], adjustments: &Adjustments) -> Result<(Self, Vec<Choice>)> {
-        Self::choose_or(None, names, adjustments)
-    }
-
-    /// As [`choose`](Self::choose), but outside any project the targets are those of `built_in`.
-    pub fn choose_or(
-        built_in: Option<&dyn Fn() -> Result<Self>>,
+    /// Specs that all lie outside the current project, if there is one, need none. Outside any
+    /// project, the targets are those of `built_in`.
+    pub fn choose(
+        built_in: &dyn Fn() -> Result<Self>,
         names: &[String],
         adjustments: &Adjustments,
     ) -> Result<(Self, Vec<Choice>)> {
@@ -101,14 +102,14 @@ impl Project {
             .map(|name| resolved(name).transpose().into_diagnostic())
             .collect::<Result<_>>()?;
         let here = std::env::current_dir().into_diagnostic()?;
-        let mut project = match (Self::around(&here)?, built_in) {
-            (found, _) if specs.iter().all(Option::is_some) => {
+        let mut project = match Self::around(&here)? {
+            found if specs.iter().all(Option::is_some) => {
                 let holds_one = |it: &Self| specs.iter().flatten().any(|spec| it.holds(spec));
                 found.filter(holds_one).map_or_else(Self::loose, Ok)?
             }
-            (Some(found), _) => found,
-            (None, Some(open)) if specs.iter().all(Option::is_none) => {
-                let project = open()?;
+            Some(found) => found,
+            None if specs.iter().all(Option::is_none) => {
+                let project = built_in()?;
                 let known: Vec<_> = project.manifest.choices().map(|it| it.name).collect();
                 if let Some(name) = names.iter().find(|it| !known.contains(it)).cloned() {
                     let cure = specnix_base::suggest::choose_from(&name, known);
@@ -116,7 +117,7 @@ impl Project {
                 }
                 project
             }
-            (None, _) => return Err(OpenError::NoProject(here).into()),
+            None => return Err(OpenError::NoProject(here).into()),
         };
 
         let mut choices = Vec::new();
@@ -155,7 +156,11 @@ impl Project {
 
     /// The place of a file that the project names, unless that leads outside. It need not exist.
     pub(super) fn file(&self, name: &str) -> Result<PathBuf> {
-        let path = self.dir.join(name);
+        self.file_in(&self.dir, name)
+    }
+
+    pub(super) fn file_in(&self, folder: &Path, name: &str) -> Result<PathBuf> {
+        let path = folder.join(name);
         match self.readable.resolve(&path) {
             Err(Unreadable::Outside(real)) => {
                 let name = name.to_owned();
@@ -220,6 +225,7 @@ impl Project {
             dir: "/".into(),
             manifest: Manifest::default(),
             is_saved: false,
+            lock_dir: None,
             readable: Readable::allowed_by_user()?,
         })
     }

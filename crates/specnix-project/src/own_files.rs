@@ -6,7 +6,7 @@ use miette::{Diagnostic, Result};
 
 use super::files::{PLAN_FILE, read_if_present};
 
-const LOADER: &str = "derivations/nix";
+pub(super) const LOADER: &str = "derivations/nix";
 /// The loader's file that says whose the folder is, and the words in which it does.
 pub(super) const LOADER_ENTRY: &str = "derivations/nix/default.nix";
 const LOADER_MARK: &str = "`specnix lock` writes this folder";
@@ -20,6 +20,12 @@ enum Error {
     #[error("{0} was not written by specnix, which needs that place")]
     #[diagnostic(help("move it elsewhere, and run this again"))]
     Foreign(String),
+}
+
+/// Whether the project holds a loader that specnix wrote.
+pub(super) fn has_loader(project: &Path) -> Result<bool> {
+    let entry = project.join(LOADER_ENTRY);
+    Ok(entry.is_file() && read_if_present(&entry)?.is_some_and(|it| it.contains(LOADER_MARK)))
 }
 
 /// Fails unless `text` may be written to this path of a project.

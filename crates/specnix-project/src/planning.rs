@@ -92,10 +92,11 @@ impl<'a, 'e> ProjectPlanner<'a, 'e> {
     }
 
     pub(super) fn own_lock(&self) -> Result<Lock> {
-        if !self.engine.project.is_saved {
+        let project = &self.engine.project;
+        let Some(folder) = &project.lock_dir else {
             return Ok(Lock::default());
-        }
-        let file = self.engine.project.file(LOCK_FILE)?;
+        };
+        let file = project.file_in(folder, LOCK_FILE)?;
         self.engine.store.know_own_lock(&file)?;
         Ok(files::read_lock(&file)?.unwrap_or_default())
     }

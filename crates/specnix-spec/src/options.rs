@@ -8,6 +8,7 @@ use super::{ErrorKind, SpecFile};
 
 const RPM_MACROS: &str = include_str!("../../../derivations/macros/rpm.macros");
 const FEDORA_MACROS: &str = include_str!("../../../derivations/macros/fedora.macros");
+const CMAKE_MACROS: &str = include_str!("../../../derivations/macros/cmake.macros");
 const ROCM_MACROS: &str = include_str!("../../../derivations/macros/rocm.macros");
 
 /// How to evaluate a spec. The macros are applied in the order of the fields.
@@ -74,6 +75,7 @@ impl Options {
         define_platform(self.cpu(), expander);
         if self.profile == Profile::Fedora {
             expander.load(&SpecFile::new("fedora.macros", FEDORA_MACROS))?;
+            expander.load(&SpecFile::new("cmake.macros", CMAKE_MACROS))?;
             expander.load(&SpecFile::new("rocm.macros", ROCM_MACROS))?;
         }
         for file in &self.macro_files {

@@ -105,7 +105,7 @@ impl<'a> Generated<'a> {
     pub fn tables(&self, cells: &[&Cell], spec: &Path, folder: &Path) -> Result<String, Error> {
         let inside = |path: &Path| {
             let inner = path.strip_prefix(folder).ok().and_then(Path::to_str);
-            let inner = inner.filter(|it| !it.is_empty()).map(str::to_owned);
+            let inner = inner.map(|it| if it.is_empty() { "." } else { it }.to_owned());
             inner.ok_or_else(|| Error::Outside {
                 source_name: path.display().to_string(),
                 folder: folder.display().to_string(),

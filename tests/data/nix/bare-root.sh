@@ -15,7 +15,8 @@ root=$NIX_REMOTE.bare
 mkdir -p "$root"
 mount -t tmpfs tmpfs "$root"
 mkdir -p "$root"/{bin,etc,host,nix,run/opengl-driver/lib}
-for folder in /dev /proc /sys /tmp "$nix" "${BARE_HOME-$PWD}"; do
+# The flakes that `init` writes take their input from the store that busybox lies in.
+for folder in /dev /proc /sys /tmp "$nix" "${BARE_HOME-$PWD}" "${busybox%/paths/*}/cache"; do
     mkdir -p "$root$folder"
     mount --rbind "$folder" "$root$folder"
 done

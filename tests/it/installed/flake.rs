@@ -94,16 +94,38 @@ fn the_flake_offers_specnix_and_an_edit_to_its_code_leaves_the_plan_fresh() {
     let mirrors = ["conda-forge", "crates", "debian"].map(|it| format!("{it} = 'file:///none'\n"));
     let manifest = project.read("specnix.toml") + "\n[mirrors]\n" + &mirrors.concat();
     project.write("specnix.toml", manifest);
-    let derivation = || {
+    let evaluate = |attribute: &str, function: &str| {
         let flake = tempfile::tempdir().unwrap();
         copy(project.dir(), flake.path());
         let mut command = Command::new("nix");
         command
-            .args(["eval", "--raw", "path:.#specnix.drvPath"])
+            .args([
+                "eval",
+                "--raw",
+                &format!("path:.#{attribute}"),
+                "--apply",
+                function,
+            ])
             .current_dir(flake.path());
         nix.around(command).succeeded().stdout
     };
+    let derivation = || evaluate("specnix", "it: it.drvPath");
     let first = derivation();
+    assert_eq!(evaluate("default", "it: it.drvPath"), first);
+    let program = evaluate("apps.x86_64-linux.default", "it: it.program");
+    let hook = evaluate("devShells.x86_64-linux.default", "it: it.shellHook");
+    assert!(
+        hook.contains(program.strip_suffix("/specnix").unwrap()),
+        "{hook}"
+    );
+    let listed = evaluate(
+        "packages.x86_64-linux",
+        "it: toString (builtins.attrNames it)",
+    );
+    assert!(
+        listed.contains(" kineto-cu126 ") && !listed.contains(" test-"),
+        "{listed}"
+    );
     project.write("README.md", "It is not compiled.");
     assert_eq!(derivation(), first);
     project.edit("src/main.rs", "fn main", "// An edit.\nfn main");

@@ -69,5 +69,5 @@ fn nix_takes_the_same_files_and_needs_no_password() {
     project.write("src/new.c", "");
     project.edit("specnix.toml", "a.test/1", "a.test/2");
     nix.build(&project, &["t"])
-        .failed_with(&["stale", "src, specnix.toml"]);
+        .failed_with(&["stale", "written: specnix.toml."]);
 }

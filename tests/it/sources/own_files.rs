@@ -8,6 +8,7 @@ use crate::support::{Project, small_spec};
 fn with_a_new_spec(setup: &str) -> Project {
     let project = Project::new("version = 1\n");
     project.write("t.spec", small_spec("t", "", ""));
+    project.write("flake.nix", "import ./derivations/nix");
     shell(&project, setup);
     project
 }
@@ -57,7 +58,7 @@ fn no_link_is_replaced_or_written_through() {
 
 #[test]
 fn init_keeps_the_manifests_mode_and_a_linked_flake() {
-    let project = with_a_new_spec("chmod 600 specnix.toml; ln -s absent flake.nix");
+    let project = with_a_new_spec("chmod 600 specnix.toml; ln -sf absent flake.nix");
     project.run(&["init"]).succeeded();
     let manifest = fs_err::metadata(project.path("specnix.toml")).unwrap();
     assert_eq!(manifest.permissions().mode() & 0o777, 0o600);

@@ -54,6 +54,7 @@ pub fn pack(
         let real = name_in(&project, &fs_err::canonicalize(file).into_diagnostic()?);
         match real.filter(|real| real != name && files.contains_key(real)) {
             Some(real) => contents.add_link(name.clone(), real),
+            None if name.is_empty() => contents.add_own_folder(&project)?,
             None if name == MANIFEST_FILE || spec_files.contains(file) => {
                 let public = contents.without(&credentials, file).into_diagnostic()?;
                 contents.add(Place::Project, name.clone(), &public)?;
@@ -118,7 +119,22 @@ fn project_files(
         files.extend(entries(folder).filter(leads_to_one));
     }
     let folders: Vec<_> = locals.iter().filter(|it| it.is_dir()).collect();
-    files.retain(|file| !folders.iter().any(|it| file.starts_with(it) && file != *it));
+    let mut within = BTreeSet::new();
+    for folder in folders {
+        let sources = SourceFolder::of_project(&project.dir, folder).into_diagnostic()?;
+        let is_own = *folder == project.dir;
+        let is_taken = |it: &&PathBuf| {
+            !is_own || real_path(it).is_some_and(|it| sources.paths().contains(&it))
+        };
+        within.extend(
+            files
+                .iter()
+                .filter(|it| it.starts_with(folder) && *it != folder)
+                .filter(is_taken)
+                .cloned(),
+        );
+    }
+    files.retain(|file| !within.contains(file));
     let named = |file: PathBuf| match name_in(&project.dir, &file) {
         Some(name) => Ok((name, file)),
         None => Err(Error::Outside(file).into()),
@@ -164,6 +180,28 @@ impl Contents<'_> {
         Ok(copy)
     }
 
+    /// Adds the source `.` as an archive of each thing in it, since the manifest lies there too.
+    fn add_own_folder(&mut self, project: &Path) -> Result<()> {
+        let copy = self.scratch.join("own-folder");
+        (SourceFolder::of_project(project, ".").into_diagnostic()?).copy_to(&copy)?;
+        for path in entries(&copy) {
+            let name = name_in(&copy, &path).ok_or_else(|| Error::Outside(path.clone()))?;
+            if let Ok(to) = fs_err::read_link(&path) {
+                let to = to.display().to_string();
+                miette::ensure!(
+                    !to.contains('/') && copy.join(&to).exists(),
+                    "a bundle cannot hold the link {name}, as it leads out of its folder"
+                );
+                self.add_link(name, to);
+            } else {
+                let archive = self.scratch.join(format!("{}.nar", self.entries.len()));
+                specnix_store::write_nar(&path, fs_err::File::create(&archive).into_diagnostic()?)?;
+                self.insert(Place::Project, name, true, archive)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Returns the hash of what was added.
     fn add(&mut self, place: Place, name: String, from: &Path) -> Result<Digest> {
         let (folder, mut file) = (from.is_dir(), from.to_owned());
@@ -175,6 +213,16 @@ impl Contents<'_> {
                 Place::Downloads => specnix_store::write_nar(from, out)?,
             }
         }
+        self.insert(place, name, folder, file)
+    }
+
+    fn insert(
+        &mut self,
+        place: Place,
+        name: String,
+        folder: bool,
+        file: PathBuf,
+    ) -> Result<Digest> {
         let opened = fs_err::File::open(&file);
         let sha256 = opened.and_then(Digest::of_reader).into_diagnostic()?;
         let entry = Entry {

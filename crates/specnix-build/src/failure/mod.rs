@@ -10,6 +10,7 @@ use humansize::{DECIMAL, format_size};
 use miette::Diagnostic;
 use patterns::Patterns;
 use serde::Deserialize;
+use specnix_cmake::FileKind;
 use specnix_plan::NodeId;
 use specnix_sandbox::{Exit, Finished};
 
@@ -35,6 +36,8 @@ pub struct Failure {
     pub exhausted: Option<Resource>,
     /// What may cure it.
     pub cure: Option<String>,
+    /// The file that it has not found, if that is the cause.
+    pub missing: Option<Missing>,
     /// How to look further into it.
     pub next: Option<String>,
 }
@@ -47,6 +50,15 @@ pub enum Resource {
     Disk,
     /// Memory.
     Memory,
+}
+
+/// A file that a script has not found.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Missing {
+    /// What it is.
+    pub kind: FileKind,
+    /// As the script has named it.
+    pub name: String,
 }
 
 /// The state of the machine just after a failure.
@@ -85,6 +97,7 @@ impl Failure {
             lines: patterns.telling(&lines),
             last_line: lines.last().cloned().unwrap_or_default(),
             log,
+            missing: patterns.missing(&lines).filter(|_| exhausted.is_none()),
             exhausted,
             cure,
             next: None,

@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::io::{self, BufRead};
 
-use regex::{Regex, RegexSet};
+use regex::{Captures, Regex, RegexSet};
 use serde::Deserialize;
+use specnix_cmake::FileKind;
 use specnix_sandbox::printable;
 
-use super::Resource;
+use super::{Missing, Resource};
 
 const PATTERNS: &str = include_str!("../../../../derivations/logs/patterns.toml");
 /// How many lines are shown from the end of a log, and how many errors from before those.
@@ -38,6 +39,8 @@ struct Cause {
     samples: Vec<String>,
     exhausted: Option<Resource>,
     cure: Option<String>,
+    /// What the pattern's group names.
+    missing: Option<FileKind>,
 }
 
 impl Patterns {
@@ -45,17 +48,31 @@ impl Patterns {
         toml::from_str(PATTERNS).expect("the built-in patterns are tested")
     }
 
-    /// The first cause of the table that any line shows, and its cure with the groups filled in.
-    pub(super) fn cause(&self, lines: &[String]) -> Option<(Option<Resource>, Option<String>)> {
+    /// The first cause of the table that any line shows.
+    fn first_cause<'l>(&self, lines: &'l [String]) -> Option<(&Cause, Captures<'l>)> {
         self.cause.iter().find_map(|cause| {
             let pattern = regex(&cause.pattern);
-            let found = lines.iter().find_map(|line| pattern.captures(line))?;
-            let cure = cause.cure.as_ref().map(|template| {
-                let mut cure = String::new();
-                found.expand(template, &mut cure);
-                cure
-            });
-            Some((cause.exhausted, cure))
+            Some((cause, lines.iter().find_map(|line| pattern.captures(line))?))
+        })
+    }
+
+    /// What that cause has run out of, and its cure with the groups filled in.
+    pub(super) fn cause(&self, lines: &[String]) -> Option<(Option<Resource>, Option<String>)> {
+        let (cause, found) = self.first_cause(lines)?;
+        let cure = cause.cure.as_ref().map(|template| {
+            let mut cure = String::new();
+            found.expand(template, &mut cure);
+            cure
+        });
+        Some((cause.exhausted, cure))
+    }
+
+    /// The file whose absence is that cause.
+    pub(super) fn missing(&self, lines: &[String]) -> Option<Missing> {
+        let (cause, found) = self.first_cause(lines)?;
+        Some(Missing {
+            kind: cause.missing?,
+            name: found.iter().skip(1).flatten().next()?.as_str().to_owned(),
         })
     }
 

@@ -415,6 +415,11 @@ pub(super) fn paths_in<'a>(texts: impl IntoIterator<Item = &'a String>) -> BTree
 
 /// Names of the table and of a repository that are close to one which did not resolve.
 pub(super) fn near(name: &str, packages: Vec<&str>) -> Vec<String> {
+    // By likeness alone, `cublas-devel` would lead to a BLAS for the CPU.
+    let nvidias = format!("lib{}", name.to_lowercase());
+    if is_toolkit_requirement(&nvidias) {
+        return vec![nvidias];
+    }
     let inner = name.trim_end_matches(')').rsplit(['(', '/']).next();
     let spelled = debian_spelling(inner.unwrap_or(name));
     let stem = spelled
@@ -431,4 +436,15 @@ pub(super) fn near(name: &str, packages: Vec<&str>) -> Vec<String> {
     };
     let known = TABLE.names.keys().map(String::as_str).chain(packages);
     near_matches(stem, &[name, &usual], known.filter(|it| *it != name))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_cuda_library_is_not_taken_for_a_cpus() {
+        assert_eq!(
+            super::near("cublas-devel", vec!["libblas-dev"]),
+            ["libcublas-devel"]
+        );
+    }
 }

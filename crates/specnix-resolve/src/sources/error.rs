@@ -68,7 +68,7 @@ pub enum Mistake {
     NotTar(String),
     #[error("is {}, which lies outside the project", .0.display())]
     Outside(PathBuf),
-    #[error("is {}, which is the whole project or has a name that is not UTF-8", .0.display())]
+    #[error("is {}, whose name is not UTF-8", .0.display())]
     Unnameable(PathBuf),
     #[error("cannot be read: {0}")]
     Unreadable(#[from] io::Error),
@@ -119,7 +119,7 @@ impl miette::Diagnostic for ChoiceError {
             ),
             Mistake::NotTar(_) => "supply the archive itself, with no `take` or `from`".into(),
             Mistake::Outside(_) => HOW_TO_ALLOW_READING.into(),
-            Mistake::Unnameable(_) => "move it to a folder of its own inside the project".into(),
+            Mistake::Unnameable(_) => "rename it".into(),
             Mistake::Unreadable(_) => {
                 "a `path` in [sources] counts from the folder of specnix.toml".into()
             }

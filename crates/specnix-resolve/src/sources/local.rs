@@ -41,12 +41,14 @@ pub(super) fn read(request: &Request<'_>, path: &Path) -> Result<LocalPath, Mist
     let relative = std::iter::repeat_n("..", up)
         .collect::<PathBuf>()
         .join(below);
-    let Some(path) = relative.to_str().filter(|path| !path.is_empty()) else {
-        return Err(Mistake::Unnameable(real));
+    let path = match relative.to_str() {
+        Some("") => ".",
+        Some(path) => path,
+        None => return Err(Mistake::Unnameable(real)),
     };
     let folder = !real.is_file();
     let sha256 = if folder {
-        SourceFolder::read(&real)?
+        SourceFolder::of_project(&project, path)?
             .nar_hash()
             .map_err(io::Error::other)?
     } else {

@@ -1,0 +1,40 @@
+# %cmake_project has CMake read this before each project().
+
+# `native` would ask for a GPU, and a build has none.
+foreach(_specnix_language CUDA HIP)
+  if(CMAKE_${_specnix_language}_ARCHITECTURES STREQUAL "native")
+    set(CMAKE_${_specnix_language}_ARCHITECTURES "${SPECNIX_ARCHITECTURES}")
+  endif()
+endforeach()
+
+if(COMMAND _specnix_finish)
+  return()
+endif()
+
+# Mends that in each target too, and adds the install rules that %cmake_project_install may need.
+function(_specnix_finish folder)
+  get_property(targets DIRECTORY "${folder}" PROPERTY BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_target_property(type ${target} TYPE)
+    if(type MATCHES "^(INTERFACE_LIBRARY|UTILITY)$")
+      continue()
+    endif()
+    foreach(property CUDA_ARCHITECTURES HIP_ARCHITECTURES)
+      get_target_property(arches ${target} ${property})
+      if(arches STREQUAL "native")
+        set_property(TARGET ${target} PROPERTY ${property} ${SPECNIX_ARCHITECTURES})
+      endif()
+    endforeach()
+    if(type MATCHES "^EXECUTABLE$")
+      install(TARGETS ${target} DESTINATION bin COMPONENT specnix-built EXCLUDE_FROM_ALL OPTIONAL)
+    elseif(NOT type MATCHES "^OBJECT_LIBRARY$")
+      install(TARGETS ${target} DESTINATION lib64 COMPONENT specnix-built EXCLUDE_FROM_ALL OPTIONAL)
+    endif()
+  endforeach()
+  get_property(folders DIRECTORY "${folder}" PROPERTY SUBDIRECTORIES)
+  foreach(below IN LISTS folders)
+    _specnix_finish("${below}")
+  endforeach()
+endfunction()
+
+cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _specnix_finish "${CMAKE_SOURCE_DIR}")

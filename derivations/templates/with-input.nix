@@ -1,0 +1,7 @@
+{
+  description = "Packages built by specnix";
+
+  inputs.specnix = @INPUT@;
+
+  outputs = { specnix, ... }: specnix.lib.project { src = ./.; };
+}

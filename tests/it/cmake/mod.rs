@@ -1,0 +1,36 @@
+//! `CMake` folders with no spec, and `%cmake` in written ones.
+
+mod folders;
+mod hints;
+mod with_nix;
+
+use std::process::Command;
+
+use crate::support::{Project, Ran};
+
+/// The example as a git repository, with this repository's pins.
+fn example() -> Project {
+    let project = Project::empty();
+    project.copy("examples/cmake-cuda", ".");
+    project.copy("specnix.lock", "specnix.lock");
+    shell(&project, "git init -q");
+    project
+}
+
+/// A folder with this `CMakeLists.txt`, and this repository's pins.
+fn folder(lists: &str) -> Project {
+    let project = Project::empty();
+    project.copy("specnix.lock", "specnix.lock");
+    project.write(
+        "CMakeLists.txt",
+        format!("cmake_minimum_required(VERSION 3.21)\n{lists}\n"),
+    );
+    project
+}
+
+fn shell(project: &Project, script: &str) {
+    let git = r#"git() { command git -c user.name=a -c user.email=a@a.test "$@"; }"#;
+    let mut shell = Command::new("bash");
+    shell.args(["-ec", &format!("{git}\n{script}")]);
+    Ran::of(shell.current_dir(project.dir())).succeeded();
+}
