@@ -222,9 +222,7 @@ pub(crate) fn show_warnings(printer: &Printer, plan: &Plan) {
             && shown.insert((&source.shown_path, source.base().to_owned()))
         {
             let (name, base) = (&source.name, source.base());
-            printer.status(format_args!(
-                "{name} names no base, and gets {base}: the oldest that could build it"
-            ));
+            printer.status(format_args!("{name} names no base, and gets {base}"));
         }
         for warning in &source.warnings {
             if shown.insert((&source.shown_path, warning.to_string())) {

@@ -25,6 +25,14 @@ add_programs() {
     done
 }
 
+# Wheels come before the base's modules, since some stand in for an older version.
+show_to_base_python() {
+    local modules=/usr/lib/python3/dist-packages
+    mkdir -p "$out$modules"
+    printf 'import site, sys; p = "%s"; p in sys.path or (sys.path.insert(sys.path.index("%s"), p), site.addsitedir(p))\n' \
+        "/$prefix/site-packages" $modules >"$out$modules/specnix-wheels.pth"
+}
+
 write() {
     cat >"$programs/$1"
     chmod 755 "$programs/$1"

@@ -7,6 +7,7 @@ import email
 import fnmatch
 import importlib
 import importlib.metadata
+import json
 import os
 import re
 import shutil
@@ -19,6 +20,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 SITE = "usr/lib/python3/dist-packages"
+CHANGES = Path(os.environ.get("RPM_BUILD_DIR", "/build/BUILD"), "pyproject-dependency-changes")
 LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
 # These backends compile in a folder with a random name, unless this setting gives one.
 BUILD_FOLDER_SETTINGS = {"mesonpy": "builddir", "scikit_build_core": "build-dir"}
@@ -47,7 +49,16 @@ class Requirements:
             sys.exit(0)
 
     def ask_for(self, texts: Iterable[str]) -> None:
-        self.ask_for_parsed([it for it in map(parse, texts) if applies(it, self.extras)])
+        wanted = [changed(it, is_for_build=True) for it in map(parse, texts)]
+        self.ask_for_parsed([it for it in wanted if it and applies(it, self.extras)])
+
+    def ask_for_python(self, requires_python: str) -> None:
+        """Only a newer base can cure a Python that is too old, so its bound is asked for."""
+        running = ".".join(map(str, sys.version_info[:3]))
+        for bound in specifiers(requires_python):
+            if bound.operator in (">=", "~=") and not bound.contains(running):
+                self.ask([], [f"python3 >= {bound.version}"])
+                sys.exit(0)
 
     def ask_for_parsed(self, wanted: list[Any]) -> None:
         bounds = [
@@ -74,6 +85,30 @@ class Requirements:
 
 def parse(text: str) -> Any:
     return importlib.import_module("packaging.requirements").Requirement(text)
+
+
+def specifiers(text: str) -> Any:
+    return importlib.import_module("packaging.specifiers").SpecifierSet(text)
+
+
+def changed(wanted: Any, is_for_build: bool) -> Any:
+    """A requirement as %pyproject_patch_dependency leaves it, or None if that drops it."""
+    for change in CHANGES.read_text().split() if CHANGES.exists() else []:
+        name, action, *rest = change.split(":")
+        if canonical(name) != canonical(wanted.name) or ("br_only" in rest and not is_for_build):
+            continue
+        if action == "ignore":
+            return None
+        is_upper, kept = action.endswith("upper"), []
+        for bound in wanted.specifier if action != "drop_constraints" else []:
+            if bound.operator in ("==", "===", "~="):
+                kept += [f">={bound.version.removesuffix('.*')}"] if is_upper else []
+            elif bound.operator[0] != ("<" if is_upper else ">"):
+                kept.append(str(bound))
+        if action.startswith("set_"):
+            kept.append(("<" if is_upper else ">=") + rest[0])
+        wanted.specifier = specifiers(",".join(kept))
+    return wanted
 
 
 def applies(wanted: Any, extras: list[str]) -> bool:
@@ -116,47 +151,88 @@ def load_backend(system: dict[str, Any]) -> Any:
     return getattr(backend, attribute) if attribute else backend
 
 
-def runtime_requirements(backend: Any) -> list[str]:
+def metadata_of(backend: Any, settings: dict[str, str] | None) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         if hasattr(backend, "prepare_metadata_for_build_wheel"):
-            found = Path(folder, backend.prepare_metadata_for_build_wheel(folder))
-            return email.message_from_bytes((found / "METADATA").read_bytes()).get_all(
-                "Requires-Dist", []
-            )
-        wheel = str(Path(folder, backend.build_wheel(folder)))
-        return next(iter(importlib.metadata.distributions(path=[wheel]))).requires or []
+            found = Path(folder, backend.prepare_metadata_for_build_wheel(folder, settings))
+            return email.message_from_bytes((found / "METADATA").read_bytes())
+        wheel = str(Path(folder, backend.build_wheel(folder, settings)))
+        return next(iter(importlib.metadata.distributions(path=[wheel]))).metadata
 
 
 def buildrequires(words: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="%pyproject_buildrequires")
-    parser.add_argument("-r", "-w", "-p", dest="runtime", action="store_true", default=True)
-    parser.add_argument("-R", dest="runtime", action="store_false")
-    parser.add_argument("-N", dest="build_system", action="store_false")
-    parser.add_argument("-x", dest="extras", action="append", default=[])
-    parser.add_argument("-g", dest="groups", action="append", default=[])
-    parser.add_argument("files", nargs="*", type=Path)
+    add = parser.add_argument
+    add("-r", "--runtime", "-w", "-p", dest="runtime", action="store_true", default=True)
+    add("-R", "--no-runtime", dest="runtime", action="store_false")
+    add("-N", "--no-use-build-system", dest="build_system", action="store_false")
+    add("-x", "--extras", action="append", default=[])
+    add("-g", "--dependency-groups", dest="groups", action="append", default=[])
+    add("-t", "--tox", action="store_true")
+    add("-e", "--toxenv", action="append", default=[])
+    add("-C", "--config-settings", dest="settings", action="append", default=[])
+    add("-d", "--directory", default=".")
+    add("files", nargs="*", type=Path)
     options = parser.parse_intermixed_args(words)
+    os.chdir(options.directory)
 
     # Backends chat on standard output, which here carries the answer.
     output = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     requirements = Requirements(output, ",".join(options.extras).split(","))
-    requirements.ask(["packaging", "pip"])
+    if options.tox or options.toxenv:
+        requirements.ask(["packaging", "pip", "tox", "tox-current-env"], ["python3dist(tox) >= 4"])
+    else:
+        requirements.ask(["packaging", "pip"])
 
-    settings = Path("pyproject.toml")
-    project = tomllib.loads(settings.read_text()) if settings.exists() else {}
+    file = Path("pyproject.toml")
+    project = tomllib.loads(file.read_text()) if file.exists() else {}
     if options.build_system:
+        requirements.ask_for_python(project.get("project", {}).get("requires-python", ""))
         system = project.get("build-system", {"requires": ["setuptools", "wheel"]})
         requirements.ask_for(system["requires"])
         backend = load_backend(system)
-        requirements.ask_for(getattr(backend, "get_requires_for_build_wheel", list)())
-        if options.runtime:
-            requirements.ask_for(runtime_requirements(backend))
+        settings = dict(it.partition("=")[::2] for it in options.settings) or None
+        if hasattr(backend, "get_requires_for_build_wheel"):
+            requirements.ask_for(backend.get_requires_for_build_wheel(settings))
+    if options.tox or options.toxenv:
+        ask_for_tox(requirements, ",".join(options.toxenv))
+    if options.build_system and options.runtime:
+        metadata = metadata_of(backend, settings)
+        requirements.ask_for_python(metadata.get("Requires-Python", ""))
+        requirements.ask_for(metadata.get_all("Requires-Dist", []))
     for group in filter(None, ",".join(options.groups).split(",")):
         requirements.ask_for(group_members(project["dependency-groups"], group))
     for file in options.files:
-        lines = (line.partition("#")[0].strip() for line in file.read_text().splitlines())
-        requirements.ask_for(filter(None, lines))
+        requirements.ask_for(listed_in(file.read_text(), file.parent))
+
+
+def ask_for_tox(requirements: Requirements, environments: str) -> None:
+    """Asks for what tox would install, and notes the extras that it would."""
+    with tempfile.TemporaryDirectory() as folder:
+        needs, extras, own = (Path(folder, name) for name in ("needs", "extras", "own"))
+        command = [sys.executable, "-m", "tox", "-q", "-r", f"--print-deps-to={needs}"]
+        command += [f"--print-extras-to={extras}", f"--no-provision={own}"]
+        status = subprocess.call([*command, "-e", environments or f"py3{sys.version_info.minor}"])
+        if own.exists():
+            requirements.ask_for(json.loads(own.read_text()).get("requires", []))
+        if status:
+            sys.exit(0 if own.exists() else status)
+        requirements.extras += extras.read_text().split()
+        lines = list(listed_in(needs.read_text(), Path()))
+        for project in (it for it in lines if it.startswith(".")):
+            requirements.extras += re.findall(r"\w[\w.-]*", project)
+        requirements.ask_for(it for it in lines if not it.startswith("."))
+
+
+def listed_in(text: str, folder: Path) -> Iterator[str]:
+    """The requirements in a file for `pip install -r`."""
+    for line in re.sub(r"(?m)(^|\s)#.*|\\\n|--hash\S+|^-e\s*(?=\.)", "", text).splitlines():
+        if included := re.match(r"\s*(?:-r|--requirement)[\s=]*(\S+)", line):
+            file = folder / included[1]
+            yield from listed_in(file.read_text(), file.parent)
+        elif line.strip() and not line.lstrip().startswith("-"):
+            yield line.strip()
 
 
 def group_members(groups: dict[str, Any], name: str) -> Iterator[str]:
@@ -168,7 +244,10 @@ def group_members(groups: dict[str, Any], name: str) -> Iterator[str]:
 
 
 def wheel(words: list[str]) -> None:
-    wheels, *options = words
+    parser = argparse.ArgumentParser(prog="%pyproject_wheel")
+    parser.add_argument("-d", "--directory", default=".")
+    known, (wheels, *options) = parser.parse_known_args(words)
+    os.chdir(known.directory)
     settings = Path("pyproject.toml")
     project = tomllib.loads(settings.read_text()) if settings.exists() else {}
     backend = project.get("build-system", {}).get("build-backend", "").partition(".")[0]
@@ -200,14 +279,24 @@ def install(words: list[str]) -> None:
         (info / "REQUESTED").unlink(missing_ok=True)
         (info / "INSTALLER").write_text("rpm\n")
         (info / "RECORD").rename(wheels / f"{info.name}.record")
+        if CHANGES.exists():
+            metadata = info / "METADATA"
+            metadata.write_text(re.sub(r"(?m)^Requires-Dist: (.*)\n", change, metadata.read_text()))
+
+
+def change(field: re.Match[str]) -> str:
+    wanted = changed(parse(field[1]), is_for_build=False)
+    return f"Requires-Dist: {wanted}\n" if wanted else ""
 
 
 def save_files(words: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="%pyproject_save_files")
     for name in ("wheels", "buildroot", "listing", "modules"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("-l", dest="needs_licence", action="store_true")
-    parser.add_argument("-L", "-M", action="store_true")
+    parser.add_argument("-l", "--assert-license", dest="needs_licence", action="store_true")
+    parser.add_argument(
+        "-L", "--no-assert-license", "-M", "--allow-no-modules", action="store_true"
+    )
     parser.add_argument("globs", nargs="*")
     options = parser.parse_intermixed_args(words)
     globs = [glob for glob in options.globs if glob != "+auto"]
@@ -215,6 +304,7 @@ def save_files(words: list[str]) -> None:
 
     entries: set[str] = set()
     modules: set[str] = set()
+    tops: set[str] = set()
     for record in options.wheels.glob("*.record"):
         for name, *_ in csv.reader(record.read_text().splitlines()):
             top = name.split("/")[0]
@@ -222,7 +312,7 @@ def save_files(words: list[str]) -> None:
             if not (site / name).exists():
                 continue
             if top.endswith(".dist-info"):
-                is_licence = re.search("/licenses/|/(LICEN[CS]E|COPYING|NOTICE|AUTHORS)", name)
+                is_licence = re.search("(?i)/.*(LICEN[CS]E|COPYING|NOTICE|AUTHORS)", name)
                 entries |= {
                     f"%dir /{SITE}/{top}",
                     f"{'%license ' if is_licence else ''}{quoted(path)}",
@@ -231,6 +321,7 @@ def save_files(words: list[str]) -> None:
                 fnmatch.fnmatchcase(top.split(".")[0], glob) for glob in globs
             ):
                 entries.add(quoted(f"/{SITE}/{top}"))
+                tops.add(top.split(".")[0])
                 if top.endswith(".py"):
                     entries.add(f"%missingok /{SITE}/__pycache__/{top.removesuffix('.py')}.*.pyc")
                 if name.endswith((".py", ".so")):
@@ -239,7 +330,7 @@ def save_files(words: list[str]) -> None:
                 entries.add(f"{quoted(path)}" if "/man/" not in path else f"{path}*")
 
     for glob in globs:
-        if not fnmatch.filter({module.split(".")[0] for module in modules}, glob):
+        if not fnmatch.filter(tops, glob):
             sys.exit(f"%pyproject_save_files: no installed module matches {glob}")
     if options.needs_licence and not any(entry.startswith("%license") for entry in entries):
         sys.exit("%pyproject_save_files -l: the wheel holds no licence file")
@@ -275,21 +366,10 @@ def check_import(words: list[str]) -> None:
         importlib.import_module(module)
 
 
-def fix_shebangs(words: list[str]) -> None:
-    interpreter, *places = words
-    for place in map(Path, places):
-        for file in place.rglob("*.py") if place.is_dir() else [place]:
-            text = file.read_bytes()
-            fixed = re.sub(rb"\A#!.*python[0-9.]*", b"#!" + os.fsencode(interpreter), text)
-            if fixed != text:
-                file.write_bytes(fixed)
-
-
 COMMANDS = {
     "buildrequires": buildrequires,
     "check-import": check_import,
     "extras": extras,
-    "fix-shebangs": fix_shebangs,
     "install": install,
     "save-files": save_files,
     "wheel": wheel,

@@ -119,6 +119,15 @@ compress_manuals() {
   done
 }
 
+# add_python_to_names ENDING: Debian's setuptools leaves the Python's version out before it.
+add_python_to_names() {
+  local path release
+  release=$(/usr/bin/python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+  for path in usr/lib/python3/dist-packages/*"$1"; do
+    [[ ! -e $path || $path == *-py[0-9].* ]] || mv -T "$path" "${path%"$1"}-py$release$1"
+  done
+}
+
 compile_python() {
   local folder=usr/lib/python3/dist-packages
   [[ -d $folder && -x /usr/bin/python3 ]] || return 0

@@ -20,6 +20,7 @@ mod enter;
 mod executor;
 mod export;
 mod faults;
+mod fedora;
 mod fetch;
 mod formats;
 mod gpu_checks;

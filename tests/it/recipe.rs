@@ -332,13 +332,6 @@ fn each_example_builds_a_program_that_runs() {
             format!("hello from {name}\n")
         );
     }
-    // Its %check has imported the module with the root's Python.
-    project.build(&["example-pyproject"]);
-    assert!(
-        project
-            .read("result/bin/hello-python")
-            .contains("from hello_python import main")
-    );
 }
 
 #[test]

@@ -27,6 +27,7 @@ mod root;
 mod shell;
 pub mod sources;
 mod toolchains;
+mod triggers;
 mod unit;
 mod user_root;
 mod view;

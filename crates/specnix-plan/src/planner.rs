@@ -191,6 +191,7 @@ impl<'a> Planner<'a> {
         let step = recipe::build_step(graph, spec, &source.target, root.clone(), inputs)
             .wrap_err_with(in_spec)?;
         warnings.extend(step.warnings);
+        warnings.extend(root::stand_ins(source.base(), &environment));
         warnings.extend(source.target.caveat.clone());
         let asked = source.target.arches.clone();
         let asked = toolchains::expanded(&self.toolchains, asked, &environment);

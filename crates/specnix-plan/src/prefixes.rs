@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use specnix_resolve::{Environment, Toolkit};
+use specnix_fetch::PYTHON_PREFIX;
+use specnix_resolve::{Environment, Package, Toolkit};
 
 use super::shell::ToolStep;
 use super::{Graph, NodeId, Recipe, Run, root};
@@ -27,7 +28,7 @@ pub(super) fn python(
     base: Option<&[NodeId]>,
 ) -> Vec<NodeId> {
     let Some(python) = &environment.python else {
-        return Vec::new();
+        return stand_in_wheels(graph, &environment.wheels);
     };
     let mut layout = root::merging(graph, PREFIX, python);
     for (name, text) in [("layout.sh", PYTHON)].into_iter().chain(CUSTOMISED) {
@@ -38,14 +39,7 @@ pub(super) fn python(
 
     let wheels = environment.wheels.iter().map(|it| root::package(graph, it));
     let wheels: Vec<_> = wheels.collect();
-    let mut programs = ToolStep::new(graph, "programs.sh", PROGRAMS);
-    programs
-        .0
-        .env
-        .insert("prefix".into(), python.prefix.clone());
-    for wheel in &wheels {
-        programs.call_on("add_programs", wheel);
-    }
+    let programs = programs_of(graph, &wheels);
     let layout = layout.add_to(graph, &python.name);
     let mut layers = vec![layout.clone(), programs.add_to(graph, "python-programs")];
     for (package, wheel) in environment.wheels.iter().zip(wheels) {
@@ -65,6 +59,26 @@ pub(super) fn python(
             layers.push(graph.add(&name, Recipe::Run(run)));
         }
         layers.push(wheel);
+    }
+    layers
+}
+
+fn programs_of(graph: &mut Graph, wheels: &[NodeId]) -> ToolStep {
+    let mut step = ToolStep::new(graph, "programs.sh", PROGRAMS);
+    step.0.env.insert("prefix".into(), PYTHON_PREFIX.into());
+    for wheel in wheels {
+        step.call_on("add_programs", wheel);
+    }
+    step
+}
+
+/// Adds the layers that give the base's own Python these wheels.
+fn stand_in_wheels(graph: &mut Graph, wheels: &[Package]) -> Vec<NodeId> {
+    let mut layers: Vec<_> = wheels.iter().map(|it| root::package(graph, it)).collect();
+    if !layers.is_empty() {
+        let mut programs = programs_of(graph, &layers);
+        programs.line("show_to_base_python");
+        layers.insert(0, programs.add_to(graph, "python-programs"));
     }
     layers
 }

@@ -3,7 +3,7 @@
 use specnix_resolve::{Environment, Package, Toolkit};
 
 use super::shell::{ToolStep, quote};
-use super::{Graph, NodeId, Recipe, compilers, prefixes, rocm};
+use super::{Graph, NodeId, Recipe, compilers, prefixes, rocm, triggers};
 
 const TOP_LAYER: &str = include_str!("../../../derivations/steps/top-layer.sh");
 const UNPACK_WHEEL: &str = include_str!("../../../derivations/steps/unpack-wheel.sh");
@@ -37,9 +37,31 @@ pub(super) fn for_building(
         .collect();
     // Python comes last, so that the steps above are the same for every Python and every wheel.
     let python = prefixes::python(graph, environment, Some(&layers));
-    layers.splice(2..2, payloads.into_iter().chain(python));
+    let generated = triggers::layer(graph, environment, &unwrapped);
+    layers.splice(2..2, payloads.into_iter().chain(python).chain(generated));
     layers.splice(1..1, above);
     graph.add(&format!("{base}-root"), Recipe::Root { layers })
+}
+
+/// What a root has in place of what its base should have given.
+pub(super) fn stand_ins(base: &str, environment: &Environment) -> Vec<String> {
+    let wheels = environment.stand_in_wheels().iter();
+    let wheels: Vec<_> = wheels
+        .map(|it| format!("{} {}", it.name, it.version))
+        .collect();
+    let wheels = (!wheels.is_empty()).then(|| {
+        format!(
+            "{base} lacks these, so they come from PyPI: {}",
+            wheels.join(", ")
+        )
+    });
+    let lists = environment.listed_by.iter().map(|other| {
+        format!(
+            "the mirror's list of {base}'s files did not match its signed hash, so some packages \
+             were looked up in that of {other}"
+        )
+    });
+    wheels.into_iter().chain(lists).collect()
 }
 
 /// Adds a package's download and files, and returns the latter.

@@ -96,6 +96,23 @@ impl TargetSpec {
         nvidia.or_else(|| asked.any(is_rocm_requirement).then_some(Vendor::Amd))
     }
 
+    /// Whether all that it makes is modules for the base's own Python.
+    pub fn is_python_module(&self) -> bool {
+        let mut install = self
+            .spec
+            .scripts
+            .get(&Section::Install)
+            .into_iter()
+            .flatten();
+        let installs = ["specnix-python install", "--install-layout=deb"];
+        let mut asked = self.spec.build_requires.iter();
+        install.any(|line| installs.iter().any(|it| line.text.contains(it)))
+            && (self.spec.name.starts_with("python") || self.spec.packages[0].arch == "noarch")
+            && !asked.any(|it| it.text.starts_with("cpython("))
+            && self.gpu_vendor().is_none()
+            && self.target.glibc.is_none()
+    }
+
     /// Whether the spec has a `%generate_buildrequires`.
     pub fn generates_requirements(&self) -> bool {
         self.spec

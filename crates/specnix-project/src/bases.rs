@@ -1,4 +1,4 @@
-//! Gives a target that names no base the oldest that can build it.
+//! Gives a target that names no base the oldest that can build it, with as little of `PyPI` as may be.
 
 use miette::{Report, Result, miette};
 use specnix_gpu::ArchList;
@@ -8,9 +8,14 @@ use specnix_resolve::{BASES, DEFAULT_BASE, Error, is_toolkit_requirement};
 
 use super::link::Linker;
 
+/// The base whose Python is that of the Fedora profile.
+const PYTHON_BASE: &str = "trixie";
+
 /// Why a base was passed over. Of several, the least says most about what to change.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Misfit {
+    /// It would do, with this many wheels from `PyPI`.
+    Wheels(usize),
     Toolchain,
     Unresolved(usize),
     TooOld,
@@ -44,7 +49,9 @@ pub(super) fn choose(
     let of_target = roots.learnt().bases.get(name).cloned();
     let pinned = pins.get(&key).or(of_target.as_ref()).or(pins.get(name));
     let pinned = pinned.map(String::as_str);
-    let others = BASES.into_iter().filter(|it| Some(*it) != pinned);
+    let first =
+        pinned.or_else(|| is_new_python_module(linker, name, target).then_some(PYTHON_BASE));
+    let others = BASES.into_iter().filter(|it| Some(*it) != first);
 
     let on = |linker: &mut Linker<'_, '_>, base: &str| -> Result<Unit> {
         let has_chosen_base = base != DEFAULT_BASE;
@@ -58,13 +65,19 @@ pub(super) fn choose(
         })
     };
     let mut misfits = Vec::new();
-    for base in pinned.into_iter().chain(others) {
+    let keep = |unit: Unit| {
+        let chosen = unit
+            .has_chosen_base
+            .then(|| (key.clone(), unit.source.base().to_owned()));
+        roots.learnt().bases.extend(chosen);
+        unit
+    };
+    for base in first.into_iter().chain(others) {
         let (learnt, unit_count) = (roots.learnt().clone(), linker.units.len());
         let (misfit, why) = match on(linker, base).and_then(|it| Ok((misfit(linker, &it)?, it))) {
-            Ok((None, unit)) => {
-                let chosen = unit.has_chosen_base.then(|| (key, base.to_owned()));
-                roots.learnt().bases.extend(chosen);
-                return Ok(unit);
+            Ok((None, unit)) => return Ok(keep(unit)),
+            Ok((Some((Misfit::Wheels(_), _)), unit)) if pinned == Some(base) => {
+                return Ok(keep(unit));
             }
             Ok((Some(found), _)) => found,
             Err(error) => match error.downcast_ref() {
@@ -94,9 +107,32 @@ pub(super) fn choose(
         .into_iter()
         .min_by(|a, b| (&a.0, a.1).cmp(&(&b.0, b.1)));
     match best.expect("a base was tried") {
+        (Misfit::Wheels(_), _, base, _) => on(linker, base).map(keep),
         (Misfit::Unresolved(_), _, base, _) => on(linker, base),
         (.., why) => Err(why.wrap_err(summary)),
     }
+}
+
+/// Whether a target is a Python module that the lock has not yet put on the default base.
+///
+/// A module serves one Python, so an older base gains it nothing. But in a project of several
+/// specs, the others may need it there.
+fn is_new_python_module(linker: &mut Linker<'_, '_>, name: &str, target: &Target) -> bool {
+    let roots = linker.roots;
+    let mut specs = linker.manifest.targets.values().map(|it| &it.spec);
+    if roots
+        .previous
+        .answers_whole(DEFAULT_BASE, "python3dist(pip)")
+        || roots.previous.answers_whole(DEFAULT_BASE, "python3-devel")
+        || specs.any(|it| *it != target.spec)
+    {
+        return false;
+    }
+    let learnt = roots.learnt().clone();
+    let reading = linker.first_reading(name, target);
+    *roots.learnt() = learnt;
+    // An error shows when the base is tried.
+    reading.is_ok_and(|it| it.is_python_module())
 }
 
 /// What keeps a unit from its base, if another could cure that.
@@ -136,7 +172,12 @@ fn misfit(linker: &Linker<'_, '_>, unit: &Unit) -> Result<Option<(Misfit, Report
     // A newer base has a newer ROCm, but mends nothing for a CUDA toolkit.
     let is_curable = root.toolkits.is_empty() || base != DEFAULT_BASE;
     let refusal = check_toolchain(&roots.learnt().toolchains, &unit.source, &root).err();
-    Ok(refusal
-        .filter(|_| is_curable)
-        .map(|it| (Misfit::Toolchain, it)))
+    if let Some(refusal) = refusal.filter(|_| is_curable) {
+        return Ok(Some((Misfit::Toolchain, refusal)));
+    }
+    let wheels = root.stand_in_wheels().len();
+    let is_open =
+        root.toolkits.is_empty() && !unit.requirements.iter().all(|it| is_locked(&it.text));
+    Ok((wheels > 0 && is_open)
+        .then(|| (Misfit::Wheels(wheels), miette!("it lacks Python projects"))))
 }

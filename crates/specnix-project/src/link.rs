@@ -186,11 +186,8 @@ impl<'a, 'e> Linker<'a, 'e> {
         }
         target.base.clone_from(&unit.source.target.base);
         let list = std::mem::take(&mut target.arches);
-        let contents = RootContents::default();
-        let own = self
-            .evaluator
-            .evaluate(name, &target, self.roots, &contents)?;
-        if own.source.arches().is_ok_and(|it| it.awaits_toolkit()) {
+        let own = self.first_reading(name, &target)?;
+        if own.arches().is_ok_and(|it| it.awaits_toolkit()) {
             return Ok(unit);
         }
         let root = self.roots.environment(&unit)?;
@@ -199,6 +196,13 @@ impl<'a, 'e> Linker<'a, 'e> {
             has_chosen_base: unit.has_chosen_base,
             ..self.with_settings(name, &target, arches)?
         })
+    }
+
+    /// A target's spec, as it reads in a root with no `BuildRequires`.
+    pub(super) fn first_reading(&mut self, name: &str, target: &Target) -> Result<Rc<TargetSpec>> {
+        let contents = RootContents::default();
+        let reading = self.evaluator.evaluate(name, target, self.roots, &contents);
+        Ok(reading?.source)
     }
 
     /// The unit for just these settings. `arches` go on to the targets that it builds on.
@@ -289,6 +293,13 @@ fn check(source: &TargetSpec, arches: Option<&ArchList>) -> Result<()> {
     source.spec.switches.check(&subject, switches)?;
     if let Some(why) = source.spec.unsupported_arch.clone() {
         return Err(LinkError::UnsupportedCpu { spec, why }.into());
+    }
+    // A spec may leave its list to `--arch`, and must lock without. The step refuses that one.
+    let is_list = |name: &str| specnix_gpu::list_macro_names().any(|it| it == name);
+    let warnings = source.warnings.iter();
+    let mut undefined = warnings.filter_map(|it| it.as_build_error(!target.nocheck));
+    if let Some(undefined) = undefined.find(|it| !is_list(&it.kind().0)) {
+        return Err(undefined.into());
     }
     if arches.is_none() && !target.arches.is_empty() && !source.takes_arches() {
         return Err(arches_ignored(&source.name, source, &target.arches).into());

@@ -40,12 +40,14 @@ pub struct Environment {
     pub toolkits: Vec<Toolkit>,
     /// The `CPython` that was asked for by its release.
     pub python: Option<Toolkit>,
-    /// The wheels for that, sorted by name.
+    /// The wheels for that, or without it those that stand in for what the base lacks.
     pub wheels: Vec<Package>,
     /// The compiler for an old C library.
     pub old_glibc: Option<Toolkit>,
     /// Symbolic links, by their path from the root. They stand in for maintainer scripts.
     pub links: BTreeMap<String, String>,
+    /// The other bases whose lists of files have named some of its packages.
+    pub listed_by: BTreeSet<String>,
 }
 
 /// A pinned binary package.
@@ -271,7 +273,7 @@ impl Lock {
             let packages = members.into_iter().map(|it| self.package(&name, it));
             // One wheel answers to several names.
             let packages: BTreeMap<_, _> = packages.map(|it| (it.name.clone(), it)).collect();
-            let packages = packages.into_values().collect();
+            let packages: Vec<_> = packages.into_values().collect();
             let below = |prefix: &str, packages| Toolkit {
                 name: name.clone(),
                 version: name.rsplit('-').next().unwrap_or_default().to_owned(),
@@ -288,7 +290,7 @@ impl Lock {
                 Some(Prefix::OldGlibc) => {
                     environment.old_glibc = Some(below("usr/lib/old-glibc", packages));
                 }
-                None if WheelSet::is_name(&name) => environment.wheels = packages,
+                None if WheelSet::is_name(&name) => environment.wheels.extend(packages),
                 None if name == root.base => environment.packages = packages,
                 None => (environment.toolkits).push(below(&format!("usr/local/{name}"), packages)),
             }
@@ -297,6 +299,7 @@ impl Lock {
         // `x < 12` sorts after `x`, so the requirement that says more has the last word.
         for answer in self.answers(root)? {
             environment.links.extend(answer.links.clone());
+            environment.listed_by.extend(answer.listed_by.clone());
         }
         Ok(environment)
     }
@@ -348,6 +351,15 @@ impl Environment {
         Some(upstream_version(&package.version))
     }
 
+    /// The wheels that stand in for Python projects which the base lacks.
+    pub fn stand_in_wheels(&self) -> &[Package] {
+        if self.python.is_some() {
+            &[]
+        } else {
+            &self.wheels
+        }
+    }
+
     /// The version of the C library that its compiler builds for.
     pub fn libc_version(&self) -> Option<&str> {
         let old = self.old_glibc.as_ref().map(|it| it.version.as_str());
@@ -365,14 +377,22 @@ impl Environment {
     }
 
     pub(super) fn alternatives(&self) -> BTreeMap<String, String> {
-        let supplied = |(package, target): &(String, String)| {
+        let spelled = |text: &str, package: &str| {
             let mut numbers = self.version_of(package)?.split('.');
-            let target = target.replace("{major}", numbers.next()?);
-            Some(target.replace("{minor}", numbers.next().unwrap_or("0")))
+            let text = text.replace("{major}", numbers.next()?);
+            Some(text.replace("{minor}", numbers.next().unwrap_or("0")))
         };
-        let links = LINKS.iter();
-        links
-            .filter_map(|(path, offers)| Some((path.clone(), offers.iter().find_map(supplied)?)))
-            .collect()
+        let link = |(path, offers): (&String, &Vec<(String, String)>)| {
+            let mut offers = offers.iter();
+            let target = offers.find_map(|(package, target)| spelled(target, package))?;
+            match path.strip_suffix("{python}") {
+                Some(stem) => Some((
+                    stem.to_owned() + &spelled("{major}.{minor}", "python3")?,
+                    target,
+                )),
+                None => Some((path.clone(), target)),
+            }
+        };
+        LINKS.iter().filter_map(link).collect()
     }
 }

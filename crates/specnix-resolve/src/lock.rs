@@ -117,6 +117,8 @@ pub(super) struct Answer {
     pub names: Names,
     /// The index does not state the version that the requirement's bound is about.
     pub unchecked: bool,
+    /// The base whose list of files named its packages, since its own base's could not be trusted.
+    pub listed_by: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -131,6 +133,8 @@ enum WrittenAnswer {
         names: Names,
         #[serde(default)]
         unchecked: bool,
+        #[serde(rename = "listed-by")]
+        listed_by: Option<String>,
     },
 }
 
@@ -356,11 +360,13 @@ impl From<WrittenAnswer> for Answer {
                 links,
                 names,
                 unchecked,
+                listed_by,
             } => Self {
                 packages,
                 links,
                 names,
                 unchecked,
+                listed_by,
             },
         }
     }
@@ -369,7 +375,8 @@ impl From<WrittenAnswer> for Answer {
 impl Answer {
     fn to_text(&self) -> String {
         let packages = list(&self.packages);
-        if self.links.is_empty() && self.names.is_empty() && !self.unchecked {
+        let has_remark = self.unchecked || self.listed_by.is_some();
+        if self.links.is_empty() && self.names.is_empty() && !has_remark {
             return packages;
         }
         inline_table([
@@ -377,6 +384,7 @@ impl Answer {
             ("links", table(&self.links)),
             ("names", table(&self.names)),
             ("unchecked", self.unchecked.then(|| true.to_string())),
+            ("listed-by", self.listed_by.as_deref().map(quoted)),
         ])
     }
 }

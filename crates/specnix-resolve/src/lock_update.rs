@@ -9,12 +9,15 @@ use super::debian::Archive;
 use super::environment::Root;
 use super::index::Index;
 use super::lock::{Lock, Set};
-use super::names::{self, Bounds, Mapper, Miss};
+use super::names::{self, Bounds, Mapper, Miss, StandInWheels};
 use super::prefixes::{self, Prefix, WheelSet};
 use super::pypi::{self, Conflict, Interpreter};
 use super::solver::{Solver, Unsolved};
 use super::unresolved::near_matches;
 use super::{Error, Resolver, Unresolved, Want, toolkit};
+
+/// The built-in bases whose lists of files may answer for one another.
+const KINDRED_BASES: [&str; 3] = ["bookworm", "trixie", "sid"];
 
 type Groups = BTreeSet<BTreeSet<String>>;
 
@@ -71,15 +74,7 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
                 )?;
             }
         }
-        let sets = self
-            .lock
-            .sets
-            .values()
-            .filter(|it| it.format == PackageFormat::Wheel);
-        let pinned = sets
-            .flat_map(|it| it.packages.values())
-            .map(|it| it.sha256)
-            .collect();
+        let pinned = self.pinned_wheels();
         for root in self.roots {
             self.lock_wheels(root, &pinned)?;
         }
@@ -93,6 +88,13 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
         Err(Error::Unresolved(unresolved))
     }
 
+    fn pinned_wheels(&self) -> BTreeSet<Digest> {
+        let sets = self.lock.sets.values();
+        let sets = sets.filter(|it| it.format == PackageFormat::Wheel);
+        let pins = sets.flat_map(|it| it.packages.values());
+        pins.map(|it| it.sha256).collect()
+    }
+
     pub(super) fn survey(
         &self,
         base: &str,
@@ -103,7 +105,7 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
         let paths = names::paths_in(texts);
         let mut outcomes = Vec::new();
         for text in texts {
-            let mapped = self.mapping(base, &archive, &mut solver, &paths, |it| it.map(text));
+            let mapped = self.mapping(base, &archive, &mut solver, &paths, None, |it| it.map(text));
             let mut outcome = match mapped {
                 Ok(answer) => Ok(answer.packages),
                 Err(Miss::Failed(error)) => Err(unresolved(base, text, text, error.to_string())),
@@ -147,7 +149,12 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
         conditions.all(|text| known.is_some_and(|it| it.contains_key(text)))
             && self.roots_of(base).all(|root| {
                 self.lock.asked(root).is_ok_and(|mut asked| {
-                    self.is_solved(base, &asked.remove(base).into_iter().collect())
+                    let listed = WheelSet::of(root).map(|it| it.name);
+                    asked.retain(|set, _| {
+                        set == base || (WheelSet::is_name(set) && Some(set) != listed.as_ref())
+                    });
+                    let mut sets = asked.into_iter();
+                    sets.all(|(set, names)| self.is_solved(&set, &Groups::from([names])))
                 })
             })
     }
@@ -193,15 +200,36 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
         let archive = self.resolver.archive(base)?;
         let mut solver = Solver::new(base, &*archive, self.kept(base)?);
 
-        // An old answer stands, unless it depends on a version: by a bound, or in a link.
+        // An old answer stands, unless it depends on a version: by a bound, in a link or as a wheel.
         let mut answers = self.lock.requirements.remove(base).unwrap_or_default();
-        answers.retain(|text, answer| !has_bound(text) && answer.links.is_empty());
+        answers.retain(|text, answer| {
+            let has_wheel = answer.packages.iter().any(|it| WheelSet::is_name(it));
+            !has_bound(text) && answer.links.is_empty() && !has_wheel
+        });
         let asked = self.roots_of(base).flat_map(|root| &root.requirements);
         let open: BTreeSet<_> = asked.filter(|it| !answers.contains_key(*it)).collect();
         let conditions = self.conditions_of(base);
         let paths = names::paths_in(open.union(&conditions).copied());
-        for text in open {
-            match self.mapping(base, &archive, &mut solver, &paths, |it| it.map(text)) {
+        let mut wheels = StandInWheels::new(&self.resolver.pypi, self.pinned_wheels());
+        let mapped = loop {
+            let map = |text: &&'a String| {
+                let wheels = Some(&mut wheels);
+                let outcome = self.mapping(base, &archive, &mut solver, &paths, wheels, |it| {
+                    it.map(text)
+                });
+                (*text, outcome)
+            };
+            let mapped: Vec<_> = open.iter().map(map).collect();
+            if !std::mem::take(&mut wheels.has_moved) {
+                break mapped;
+            }
+        };
+        if let Some(set) = wheels.set {
+            let (packages, empty) = (wheels.pins, self.resolver.empty_set(&set)?);
+            self.lock.sets.insert(set, Set { packages, ..empty });
+        }
+        for (text, outcome) in mapped {
+            match outcome {
                 Ok(answer) => drop(answers.insert(text.clone(), answer)),
                 Err(miss) => {
                     let near = self.near(&miss, &archive)?;
@@ -215,7 +243,9 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
         let mut known = self.lock.conditions.remove(base).unwrap_or_default();
         for text in conditions {
             if has_bound(text) || !known.contains_key(text) {
-                match self.mapping(base, &archive, &mut solver, &paths, |it| it.condition(text)) {
+                match self.mapping(base, &archive, &mut solver, &paths, None, |it| {
+                    it.condition(text)
+                }) {
                     Ok(condition) => drop(known.insert(text.clone(), condition)),
                     Err(miss) => self.unresolved.push(describe(base, text, miss)?),
                 }
@@ -232,13 +262,37 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
         archive: &Archive,
         solver: &mut Solver,
         paths: &BTreeSet<String>,
+        wheels: Option<&mut StandInWheels>,
         work: impl FnOnce(&mut Mapper) -> Result<T, Miss>,
     ) -> Result<T, Miss> {
         let resolver = self.resolver;
         let toolkit_has =
             |set: &str, name: &str| Ok(!resolver.toolkit(set)?.versions(name)?.is_empty());
         let repository = resolver.repositories.debian(base)?;
+        let other_lists = |file: &str| {
+            let is_kindred = KINDRED_BASES.contains(&repository.suite());
+            let others = KINDRED_BASES.into_iter();
+            let mut found = None;
+            for other in others.filter(|it| is_kindred && *it != repository.suite()) {
+                let theirs = resolver.archive(other).ok();
+                if let Some(Ok(mut owners)) = theirs.as_ref().map(|it| it.owners(file, paths)) {
+                    owners.retain(|it| archive.source_of(it).is_some());
+                    let is_answer = !owners.is_empty();
+                    found = Some((
+                        other.to_owned(),
+                        owners.into_iter().map(str::to_owned).collect(),
+                    ));
+                    if is_answer {
+                        break;
+                    }
+                }
+            }
+            found
+        };
         work(&mut Mapper {
+            other_lists: &other_lists,
+            listed_by: None,
+            wheels,
             base,
             settings: repository.settings,
             archive,

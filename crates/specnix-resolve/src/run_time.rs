@@ -112,7 +112,7 @@ impl Environment {
                 None => self.toolkits.push(toolkit),
             }
         }
-        if self.python.is_none() {
+        if self.python.is_none() && (other.python.is_some() || self.wheels.is_empty()) {
             (self.python, self.wheels) = (other.python, other.wheels);
         }
         for (path, target) in other.links {

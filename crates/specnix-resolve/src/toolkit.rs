@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::prefixes::Prefix;
+use super::prefixes::{Prefix, WheelSet};
 
 /// The repository that toolkits come from.
 pub(super) const REPOSITORY: &str = "conda-forge";
@@ -27,7 +27,8 @@ pub(super) fn by_set<'a>(
     let mut floating = BTreeSet::new();
     for reference in references {
         let (set, name) = reference.split_once('/').unwrap_or((base, reference));
-        if set == base || release(set).is_some() || Prefix::of_set(set).is_some() {
+        let is_of_prefix = Prefix::of_set(set).is_some() || WheelSet::is_name(set);
+        if set == base || release(set).is_some() || is_of_prefix {
             let names = sets.entry(set.to_owned()).or_default();
             names.insert(name.to_owned());
         } else {

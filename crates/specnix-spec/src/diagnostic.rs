@@ -23,7 +23,7 @@ struct Excerpt {
     source: NamedSource<std::sync::Arc<str>>,
 }
 
-#[derive(Debug, thiserror::Error, Diagnostic)]
+#[derive(Debug, Clone, thiserror::Error, Diagnostic)]
 #[error("`%{0}` is defined here")]
 #[diagnostic(severity(Advice))]
 struct Definition(String);
@@ -47,6 +47,21 @@ impl<Kind> Located<Kind> {
     pub(super) fn add_definition(&mut self, name: &str, place: &Place) {
         let definition = Located::new(Definition(name.into()), Some(place.narrowed(None)));
         self.0.definitions.push(definition);
+    }
+
+    /// Something else to report at the same place.
+    pub(super) fn with_kind<Other>(&self, kind: Other) -> Located<Other> {
+        let mut other = Located::new(kind, self.0.excerpt.as_ref().map(|it| it.place.clone()));
+        let definitions = self.0.definitions.iter();
+        other.0.definitions = definitions
+            .map(|it| it.with_kind(it.kind().clone()))
+            .collect();
+        other
+    }
+
+    /// What is reported.
+    pub fn kind(&self) -> &Kind {
+        &self.0.kind
     }
 
     pub(super) fn kind_mut(&mut self) -> &mut Kind {

@@ -34,7 +34,7 @@ pub use packaging::{ChangelogEntry, Declared, Packaging, Scriptlet, TagLine};
 pub use requirement::{Bound, Comparison, Operator, Requirement, RequirementError, without_cpu};
 pub use switches::{Switches, UnknownSwitch};
 pub use version::{compare_evr, vercmp};
-pub use warning::{Warning, WarningKind};
+pub use warning::{MissingMacro, Warning, WarningKind};
 
 /// The time that Lua and `%(…)` see, in seconds since 1970: the start of 2025, UTC.
 pub const FIXED_TIME: i64 = 1_735_689_600;

@@ -10,6 +10,8 @@ const RPM_MACROS: &str = include_str!("../../../derivations/macros/rpm.macros");
 const FEDORA_MACROS: &str = include_str!("../../../derivations/macros/fedora.macros");
 const CMAKE_MACROS: &str = include_str!("../../../derivations/macros/cmake.macros");
 const ROCM_MACROS: &str = include_str!("../../../derivations/macros/rocm.macros");
+const DESKTOP_MACROS: &str = include_str!("../../../derivations/macros/desktop.macros");
+const MINGW_MACROS: &str = include_str!("../../../derivations/macros/mingw.macros");
 
 /// How to evaluate a spec. The macros are applied in the order of the fields.
 #[derive(Debug, Clone, Default)]
@@ -77,6 +79,8 @@ impl Options {
             expander.load(&SpecFile::new("fedora.macros", FEDORA_MACROS))?;
             expander.load(&SpecFile::new("cmake.macros", CMAKE_MACROS))?;
             expander.load(&SpecFile::new("rocm.macros", ROCM_MACROS))?;
+            expander.load(&SpecFile::new("desktop.macros", DESKTOP_MACROS))?;
+            expander.load(&SpecFile::new("mingw.macros", MINGW_MACROS))?;
         }
         for file in &self.macro_files {
             expander.load(file)?;

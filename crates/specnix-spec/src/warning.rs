@@ -2,7 +2,7 @@
 
 use miette::Diagnostic;
 
-use super::Located;
+use super::{Located, Section};
 
 /// A warning with its line.
 pub type Warning = Located<WarningKind>;
@@ -22,9 +22,13 @@ pub enum WarningKind {
         emptied: Option<String>,
     },
 
-    #[error("`%{name}` is undefined, so the script has it as written")]
+    #[error("`%{name}` is undefined, so a build would refuse this spec")]
     #[diagnostic(help("define it with `--define`, or write `%%` if it is plain text"))]
-    UndefinedMacro { name: String },
+    UndefinedMacro {
+        name: String,
+        /// The script that has it. Elsewhere, it may stand for a package.
+        section: Option<Section>,
+    },
 
     #[error("this script line is not valid UTF-8, and runs with U+FFFD in place of those bytes")]
     #[diagnostic(help("save the spec as UTF-8, or write the bytes as `$'\\xe9'`"))]
@@ -48,6 +52,29 @@ pub enum WarningKind {
     #[error("the newest `%changelog` entry has no readable date")]
     #[diagnostic(help("start it like `* Wed Jan 01 2025 Name`"))]
     BadChangelog,
+}
+
+/// A macro that would reach the shell as text, or whose package would be missing.
+#[derive(Debug, thiserror::Error, Diagnostic)]
+#[error("the macro `%{0}` is not defined")]
+#[diagnostic(help(
+    "give it a value with `--define '{0} VALUE'`, or under `define` in the target; \
+     write `%%` if it is plain text"
+))]
+pub struct MissingMacro(pub String);
+
+impl Warning {
+    /// The error that this is in a build, if it is one.
+    pub fn as_build_error(&self, runs_check: bool) -> Option<Located<MissingMacro>> {
+        match self.kind() {
+            WarningKind::UndefinedMacro { name, section }
+                if runs_check || *section != Some(Section::Check) =>
+            {
+                Some(self.with_kind(MissingMacro(name.clone())))
+            }
+            _ => None,
+        }
+    }
 }
 
 fn consequence(emptied: Option<&str>) -> String {

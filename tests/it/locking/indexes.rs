@@ -300,3 +300,19 @@ fn a_source_package_gives_the_files_of_its_newest_version() {
     );
     assert_eq!(files("other"), []);
 }
+
+#[test]
+fn an_altered_list_of_files_is_not_read_and_another_bases_names_the_package() {
+    let mut archive = Archive::with(&["right 1", "wrong 1"]);
+    archive.contents = "usr/bin/tool  utils/wrong\n".into();
+    archive.publish("sid", &[]);
+    let list = "debian/dists/SUITE/main/Contents-amd64.gz";
+    let unsigned = fs_err::read(archive.path(&list.replace("SUITE", "sid"))).unwrap();
+    archive.write(&list.replace("SUITE", "bookworm"), &unsigned);
+    archive.contents = "usr/bin/tool  utils/right\n".into();
+    archive.publish("trixie", &["busybox-static 1.37", "right 2"]);
+
+    assert_eq!(archive.root("/usr/bin/tool"), "right");
+    let lock = archive.lock("/usr/bin/tool").unwrap().to_text();
+    assert!(lock.contains("listed-by = \"trixie\""), "{lock}");
+}

@@ -194,3 +194,12 @@ fnt-devel = ["PACKAGE"]
 zlib-devel = ["PACKAGE"]"#
     );
 }
+
+#[test]
+fn a_bound_on_a_pc_file_with_its_own_numbering_is_marked_and_not_held_against_the_package() {
+    let mut archive = Archive::with(&[]);
+    archive.contents = "usr/share/pkgconfig/libavutil.pc  libdevel/libavutil-dev\n".into();
+    archive.publish("bookworm", &["libavutil-dev 7:5.1-1", "pkgconf 1"]);
+    let lock = archive.lock("pkgconfig(libavutil) >= 57").unwrap();
+    assert!(lock.to_text().contains("unchecked = true"));
+}

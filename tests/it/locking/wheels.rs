@@ -11,7 +11,7 @@ use tar::EntryType::Regular;
 use tiny_http::{Header, Response, Server};
 
 use super::archive::{Archive, changes, texts};
-use crate::support::told;
+use crate::support::{small_spec, told};
 use crate::unpack::wheel;
 
 const PYTHONS: [&str; 6] = [
@@ -313,5 +313,80 @@ fn metadata_costs_a_few_parts_of_a_wheel_where_the_server_gives_parts() {
         assert_eq!(found.unwrap().unwrap().version, "1");
         assert_eq!(sent.load(Ordering::SeqCst) < 4 << 20, gives_parts);
         server.unblock();
+    }
+}
+
+/// A base with Python 3.11, and two projects of its own.
+fn base_with_python(wheels: &[&str]) -> Archive {
+    let archive = archive(wheels);
+    let packages = [
+        "python3 3.11.2-1",
+        "python3-big 2.0-1; Source: big",
+        "python3-old 1.0-1; Source: old",
+    ];
+    archive.publish("bookworm", &packages);
+    archive
+}
+
+#[test]
+fn a_project_that_the_base_lacks_is_a_wheel_whose_needs_the_base_meets_where_it_can() {
+    let archive = base_with_python(&["a-1 | big>=2 | old>=2 | b", "b-1 | a", "big-3", "old-2"]);
+    for root in ["python3dist(a)", "python3-a"] {
+        assert_eq!(wheels(&archive, root), "a-1 b-1 old-2");
+        assert_eq!(archive.root(root), "python3 python3-big");
+    }
+    assert_eq!(wheels(&archive, "python3dist(big) >= 2"), "");
+}
+
+#[test]
+fn such_a_wheel_meets_every_bound_and_stays_pinned() {
+    let archive = base_with_python(&["a-1", "a-2 | b", "b-1"]);
+    assert_eq!(
+        wheels(&archive, "python3dist(a), python3dist(a) < 2"),
+        "a-1"
+    );
+
+    let root = "python3dist(a)";
+    let lock = archive.lock(root).unwrap();
+    publish(&archive, "a-3");
+    let relock = |roots: &[&str], update| archive.relock(&lock, roots, &update).unwrap();
+    let wider = relock(&[root, "python3-old"], Update::None);
+    assert_eq!(wheels_in(&wider, root), "a-2 b-1");
+    let moved = relock(&[root], Update::Names(vec!["a".into()]));
+    assert_eq!(wheels_in(&moved, root), "a-3");
+}
+
+#[test]
+fn no_compiled_wheel_replaces_a_package_and_an_unknown_project_stays_unresolved() {
+    let archive = base_with_python(&["big-3-cp311-cp311-manylinux_2_28_x86_64"]);
+    for (root, reason) in [
+        ("python3dist(big) >= 3", "bookworm has python3-big 2.0"),
+        ("python3dist(nobody)", "no package of bookworm"),
+    ] {
+        assert!(told(&archive.lock(root).unwrap_err()).contains(reason));
+    }
+}
+
+#[test]
+fn a_base_that_has_a_project_wins_over_pypi_and_a_module_starts_at_fedoras_python() {
+    let archive = base_with_python(&["a-1", "b-1"]);
+    let trixie = [
+        "busybox-static 1.37",
+        "python3 3.13.5-1",
+        "python3-a 1-1; Source: a",
+    ];
+    archive.publish("trixie", &trixie);
+    for (requires, install, on_trixie) in [
+        ("python3-a", "", true),
+        ("python3-b", "", false),
+        ("python3", "", false),
+        ("python3", "%py3_install", true),
+    ] {
+        let spec = small_spec("python-t", &format!("BuildRequires: {requires}"), install);
+        let project = archive.project(&[("t", &spec)]);
+        project.run(&["lock"]).succeeded();
+        let lock = project.read("specnix.lock");
+        assert_eq!(lock.contains("t = \"trixie\""), on_trixie, "{requires}");
+        project.run(&["lock", "--check", "--offline"]).succeeded();
     }
 }

@@ -78,6 +78,7 @@ pub fn build_step(
         step.source(library);
     }
     step.call(["check_files_syntax"]);
+    refuse_missing_list(&mut step, spec, target);
     step.call(["prepare_folders"]);
     step.run(Section::Prep);
     step.finish_sources();
@@ -88,6 +89,11 @@ pub fn build_step(
     step.narrow_modules_to(&target.arches);
 
     step.call(["enter_buildroot"]);
+    for ending in [".egg-info", "-nspkg.pth"] {
+        if lists_with_python(spec, ending) {
+            step.call(["add_python_to_names", ending]);
+        }
+    }
     step.call(["classify_files"]);
     step.call(["refuse_stub_driver"]);
     if target.glibc.is_some() {
@@ -139,6 +145,37 @@ pub fn buildrequires_step(
     step.call(["touch", "/out/requires"]);
     step.run(Section::GenerateBuildRequires);
     Ok(step.add_to(graph, "buildrequires", root))
+}
+
+/// Makes the step fail at once if a script reads a list of architectures that nothing has set.
+fn refuse_missing_list(step: &mut Step<'_>, spec: &Spec, target: &Target) {
+    for (section, lines) in &spec.scripts {
+        let runs = *section != Section::Check || !target.nocheck;
+        for line in lines.iter().filter(|_| runs) {
+            let code = line.text.split('#').next().unwrap_or_default();
+            let is_left = |name: &&str| {
+                code.contains(&format!("%{{{name}}}")) || code.contains(&format!("%{name}"))
+            };
+            if let Some(name) = specnix_gpu::list_macro_names().find(is_left) {
+                let (place, number) = (format!("%{}", section.name()), line.number.to_string());
+                let why = format!("%{name} is not defined: name the architectures with --arch");
+                return step.call(["fail", &place, &number, &why]);
+            }
+        }
+    }
+}
+
+/// Whether a `%files` has the Python's version before this ending, as in `a-1.0-py3.13.egg-info`.
+fn lists_with_python(spec: &Spec, ending: &str) -> bool {
+    let files = spec.packages.iter().filter_map(|it| it.files.as_ref());
+    files.flat_map(|it| &it.lines).any(|line| {
+        let stem = line.text.split_once(ending).map(|it| it.0);
+        let last = stem.and_then(|it| it.rsplit_once("-py"));
+        last.is_some_and(|it| {
+            it.1.chars()
+                .all(|c| c.is_ascii_digit() || ".*?[]-".contains(c))
+        })
+    })
 }
 
 /// Adds rpm's steps after `%install`. Returns the package of debug info, if there is one.

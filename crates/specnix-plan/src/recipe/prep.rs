@@ -83,22 +83,33 @@ impl Translator<'_> {
     fn setup(&mut self, arguments: &Arguments, verbose: bool) -> Result<(), PrepProblem> {
         let default = format!("{}-{}", self.spec.name, self.spec.version);
         let folder = arguments.last('n').unwrap_or(&default);
-        let unpack = |number: u32, flatten: bool| {
+        let is_made_here = arguments.has('c') || arguments.has('C');
+        // What stands in for an address may be a distribution's own archive of the same tree.
+        let first = self.spec.sources.get(&0);
+        let may_be_repacked = !is_made_here && first.is_some_and(|it| it.location.contains("://"));
+        let unpack = |number: u32, options: &[&str]| {
             let file = self.path_of("Source", &self.spec.sources, number)?;
             let mut words = vec!["specnix-unpack"];
             words.extend(verbose.then_some("-v"));
-            words.extend(flatten.then_some("-C"));
+            words.extend(options);
             words.push(&file);
             Ok(command(words))
         };
         let extra = |option| {
             let numbers = arguments
                 .values(option)
-                .map(|text| unpack(number(text)?, false));
+                .map(|text| unpack(number(text)?, &[]));
             numbers.collect::<Result<Vec<_>, PrepProblem>>()
         };
+        let options: &[&str] = if arguments.has('C') {
+            &["-C"]
+        } else if may_be_repacked && !arguments.has('b') {
+            &["-n", folder]
+        } else {
+            &[]
+        };
         let main = (!arguments.has('T'))
-            .then(|| unpack(0, arguments.has('C')))
+            .then(|| unpack(0, options))
             .transpose()?;
         let enter = command(["cd", folder]);
 
@@ -107,7 +118,7 @@ impl Translator<'_> {
             commands.push(command(["rm", "-rf", folder]));
         }
         commands.extend(extra('b')?);
-        if arguments.has('c') || arguments.has('C') {
+        if is_made_here {
             commands.extend([command(["mkdir", "-p", folder]), enter]);
             commands.extend(main);
         } else {

@@ -8,9 +8,11 @@ const LIBRARIES: [(&str, &str); 9] = embedded!("runtime":
 
 /// The commands that macros expand to. A step gets only those that its sections name, so that a
 /// change to one rebuilds only its users.
-pub(super) const COMMANDS: [(&str, &str); 6] = [
+pub(super) const COMMANDS: [(&str, &str); 8] = [
+    ("pathfix.py", embedded!("runtime" / "pathfix.py")),
     ("specnix-find-lang", embedded!("runtime" / "find-lang.sh")),
     ("specnix-gpgverify", embedded!("runtime" / "gpgverify.sh")),
+    ("specnix-mingw", embedded!("runtime" / "mingw.sh")),
     ("specnix-patch", embedded!("runtime" / "patch.sh")),
     ("specnix-python", embedded!("runtime" / "python.py")),
     ("specnix-unpack", embedded!("runtime" / "unpack.sh")),

@@ -7,6 +7,7 @@
 mod bound;
 mod condition;
 mod rules;
+mod stand_in_wheels;
 mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,6 +20,7 @@ pub(super) use self::bound::Bounds;
 pub use self::bound::is_within;
 pub(super) use self::condition::{Condition, Provider};
 use self::rules::Found;
+pub(super) use self::stand_in_wheels::StandInWheels;
 use self::table::{TABLE, debian_spelling};
 use super::debian::{Archive, upstream_version};
 use super::environment::ESSENTIAL;
@@ -31,8 +33,11 @@ use super::{Error, prefixes, toolkit};
 /// Says whether a toolkit has a package.
 pub(super) type ToolkitLookup<'a> = &'a dyn Fn(&str, &str) -> Result<bool, Error>;
 
+/// The packages that hold a file by another base's list, with that base. Nothing if none can be read.
+pub(super) type OtherLists<'a> = &'a dyn Fn(&str) -> Option<(String, Vec<String>)>;
+
 /// Answers requirements for one base.
-pub(super) struct Mapper<'a, 's> {
+pub(super) struct Mapper<'a, 's, 'w> {
     pub base: &'a str,
     pub settings: &'a Repository,
     pub archive: &'a Archive<'a>,
@@ -41,6 +46,11 @@ pub(super) struct Mapper<'a, 's> {
     pub toolkit_has: ToolkitLookup<'a>,
     /// From [`paths_in`].
     pub paths: &'a BTreeSet<String>,
+    pub other_lists: OtherLists<'a>,
+    /// The base whose list of files the current answer has used in place of this one's.
+    pub listed_by: Option<String>,
+    /// Without them, only the base is asked.
+    pub wheels: Option<&'a mut StandInWheels<'w>>,
 }
 
 /// An answer that is being put together.
@@ -51,6 +61,8 @@ struct Mapped {
     is_trial: bool,
     /// The package that a `with` or `without` has settled on.
     settled: Option<String>,
+    /// The wheels whose requirements it has.
+    followed: BTreeSet<String>,
 }
 
 /// Why a requirement has no answer.
@@ -74,7 +86,7 @@ impl From<Error> for Miss {
     }
 }
 
-impl Mapper<'_, '_> {
+impl Mapper<'_, '_, '_> {
     pub(super) fn map(&mut self, text: &str) -> Result<Answer, Miss> {
         let mut mapped = Mapped::default();
         mapped.answer.names = entries_for(self.manifest, text);
@@ -89,6 +101,7 @@ impl Mapper<'_, '_> {
         } else {
             self.add(&parse(text)?, &mut mapped)?;
         }
+        mapped.answer.listed_by = self.listed_by.take();
         mapped.answer.packages.sort();
         mapped.answer.packages.dedup();
         Ok(mapped.answer)
@@ -212,6 +225,19 @@ impl Mapper<'_, '_> {
         if let Some(terms) = self.manifest.get(name) {
             return self.add_terms(name, &terms.join(" "), bounds, into);
         }
+        match self.add_from_base(name, bounds, into) {
+            Ok(()) => Ok(()),
+            Err(failed @ Miss::Failed(_)) => Err(failed),
+            Err(miss) => self.add_wheel_for(name, bounds, miss, into),
+        }
+    }
+
+    fn add_from_base(
+        &mut self,
+        name: &str,
+        bounds: &Bounds,
+        into: &mut Mapped,
+    ) -> Result<(), Miss> {
         let found = self.look_up(name)?;
         let found = found.ok_or_else(|| Miss::Unknown(name.to_owned()))?;
         let (terms, mut bounds, unbounded) = (found.terms, bounds, Bounds::default());

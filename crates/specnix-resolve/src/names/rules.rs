@@ -18,7 +18,7 @@ const MOST_PARTS: usize = 4;
 pub(super) struct Found {
     pub terms: String,
     pub links: BTreeMap<String, String>,
-    /// The name is a Perl module inside a larger package, whose version is not the module's.
+    /// The name is a part of a larger package, such as a Perl module, with a version of its own.
     pub has_other_version: bool,
 }
 
@@ -31,7 +31,7 @@ impl From<String> for Found {
     }
 }
 
-impl Mapper<'_, '_> {
+impl Mapper<'_, '_, '_> {
     /// Tries the rules in turn. None goes by mere likeness: each needs the same name in Debian's
     /// spelling, the same source package, or the very file that the name stands for.
     pub(super) fn by_rule(&mut self, name: &str) -> Result<Option<Found>, Miss> {
@@ -72,7 +72,10 @@ impl Mapper<'_, '_> {
             Some(_) => None,
             None => self.by_package_name(name)?,
         };
-        Ok(terms.map(Found::from))
+        Ok(terms.map(|terms| Found {
+            has_other_version: TABLE.has_other_version(name),
+            ..terms.into()
+        }))
     }
 
     /// Whether a term that a rule has spelled means one piece of software. A virtual name with
@@ -109,6 +112,10 @@ impl Mapper<'_, '_> {
         }
         if self.is_certain(&spelled)? {
             return Ok(Some(spelled));
+        }
+        // Fedora has a package for each of TeX Live's, where Debian has collections.
+        if let Some(package) = name.strip_prefix("texlive-") {
+            return self.by_file(name, &format!("tex({package}.sty)"));
         }
         match name.strip_prefix("python3-") {
             Some(project) => self.by_python_project(name, project),
@@ -162,12 +169,23 @@ impl Mapper<'_, '_> {
         Ok(None)
     }
 
-    fn by_file(&self, name: &str, file: &str) -> Result<Option<String>, Miss> {
-        let owners = self.archive.owners(file, self.paths);
-        let owners = owners.map_err(|source| Error::FileList {
-            requirement: name.to_owned(),
-            source,
-        })?;
+    /// A list that does not match its signed hash is never read. Packages seldom change their
+    /// names between releases, so another base's list then says which of this one's to take.
+    fn by_file(&mut self, name: &str, file: &str) -> Result<Option<String>, Miss> {
+        let owners = match self.archive.owners(file, self.paths) {
+            Ok(owners) => owners.into_iter().map(str::to_owned).collect(),
+            Err(source) => {
+                let is_altered = matches!(*source, Error::AlteredIndex { .. });
+                let other = is_altered.then(|| (self.other_lists)(file)).flatten();
+                let requirement = name.to_owned();
+                let (base, owners) = other.ok_or(Error::FileList {
+                    requirement,
+                    source,
+                })?;
+                self.listed_by = Some(base);
+                owners
+            }
+        };
         Ok((!owners.is_empty()).then(|| owners.join("|")))
     }
 }

@@ -14,8 +14,10 @@ pub(super) struct Table {
     pub names: BTreeMap<String, String>,
     pub links: BTreeMap<String, BTreeMap<String, String>>,
     pub unrelated: Vec<String>,
+    pub python_programs: BTreeMap<String, String>,
     patterns: Vec<(Pattern, String)>,
     companions: Vec<(Pattern, String)>,
+    other_version: Pattern,
     nvidia_name: Pattern,
     nvidia: BTreeMap<String, String>,
 }
@@ -60,6 +62,11 @@ impl Table {
         let matching = self.companions.iter();
         let matching = matching.filter(move |(pattern, _)| pattern.regex().is_match(name));
         matching.map(|(_, terms)| terms.as_str())
+    }
+
+    /// Whether a name's version is known not to be that of its package.
+    pub(super) fn has_other_version(&self, name: &str) -> bool {
+        self.other_version.regex().is_match(name)
     }
 
     /// The terms of a name that is built in, or is one of NVIDIA's.

@@ -20,7 +20,7 @@ use specnix_fetch::{Fetcher, Origin};
 pub use self::interpreter::Interpreter;
 pub use self::metadata::Metadata;
 pub(crate) use self::page::{Link, version_in};
-pub(crate) use self::solver::{Conflict, solve};
+pub(crate) use self::solver::{Conflict, admits, best_alone, solve};
 use crate::Error;
 
 pub(crate) const REPOSITORY: &str = "pypi";

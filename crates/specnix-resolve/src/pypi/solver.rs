@@ -108,6 +108,40 @@ pub(crate) fn solve(
     }
 }
 
+/// The pin of one project's best wheel among the versions that `takes`, and what that requires.
+pub(crate) fn best_alone(
+    pypi: &PyPi,
+    python: &Interpreter,
+    project: &str,
+    takes: &dyn Fn(&Version) -> bool,
+    pinned: &BTreeSet<Digest>,
+) -> Result<Option<(Pin, Vec<String>)>, Error> {
+    let mut files = pypi.wheels(project, python)?;
+    files.retain(|(version, _)| takes(version));
+    let is_pinned = |it: &&(Version, Link)| it.1.sha256.is_some_and(|it| pinned.contains(&it));
+    for (version, link) in files.iter().filter(is_pinned).chain(admitted(&files, &[])) {
+        let wheel = pypi.wheel(link)?;
+        if python.meets(&wheel.metadata.requires_python) {
+            let requires = wheel.metadata.requires.clone();
+            let chosen = Chosen::new(version.clone(), link.clone(), wheel);
+            return Ok(Some((pin((project.to_owned(), chosen)).1, requires)));
+        }
+    }
+    Ok(None)
+}
+
+impl Chosen {
+    fn new(version: Version, link: Link, wheel: Wheel) -> Self {
+        Self {
+            version,
+            link,
+            wheel,
+            extras: BTreeSet::new(),
+            needs: BTreeSet::new(),
+        }
+    }
+}
+
 impl Solver<'_> {
     fn walk(&self, asked: &[Requirement]) -> Result<BTreeMap<String, Chosen>, Stop> {
         let need = |(index, requirement): (_, &Requirement)| Need {
@@ -138,14 +172,7 @@ impl Solver<'_> {
                 if !self.python.meets(&wheel.metadata.requires_python) {
                     return Err(Stop::Unfit((*project).to_owned(), version));
                 }
-                let pick = Chosen {
-                    version,
-                    link,
-                    wheel,
-                    extras: BTreeSet::new(),
-                    needs: BTreeSet::new(),
-                };
-                chosen.insert((*project).to_owned(), pick);
+                chosen.insert((*project).to_owned(), Chosen::new(version, link, wheel));
             }
 
             let (mut next, mut unvisited) = (Vec::new(), new.clone());
@@ -263,7 +290,7 @@ fn bounds(requirement: &Requirement) -> impl Iterator<Item = &VersionSpecifier> 
 }
 
 /// No release of an index stands in for an address.
-fn admits(requirement: &Requirement, version: &Version) -> bool {
+pub(crate) fn admits(requirement: &Requirement, version: &Version) -> bool {
     !matches!(requirement.version_or_url, Some(VersionOrUrl::Url(_)))
         && bounds(requirement).all(|it| it.contains(version))
 }

@@ -251,13 +251,19 @@ impl<'host> Expander<'host> {
         }
     }
 
-    pub(super) fn warn_undefined(&mut self, Undefined { name, within }: Undefined) {
-        if self.warnings.len() >= limits::WARNINGS {
+    pub(super) fn warn_undefined(
+        &mut self,
+        Undefined { name, within }: Undefined,
+        section: Option<crate::Section>,
+    ) {
+        // It stops a build, so other warnings must not crowd it out.
+        let is_undefined = |it: &Warning| matches!(it.kind(), WarningKind::UndefinedMacro { .. });
+        if self.warnings.len() >= limits::WARNINGS && self.warnings.iter().any(is_undefined) {
             return;
         }
         let used = within.first().map_or(name.as_str(), |outer| &outer.name);
         let place = self.place_of_use(Some(used));
-        let warning = Located::new(WarningKind::UndefinedMacro { name }, place);
+        let warning = Located::new(WarningKind::UndefinedMacro { name, section }, place);
         self.warnings.push(with_definitions(warning, &within));
     }
 

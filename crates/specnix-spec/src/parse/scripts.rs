@@ -14,8 +14,8 @@ pub(super) struct Scripts {
     build_system: Option<BuildSystem>,
     /// The values of `BuildOption`.
     options: BTreeMap<Section, Vec<String>>,
-    /// The undefined macros that have had their warning.
-    reported: BTreeSet<String>,
+    /// The undefined macros that have had their warning. `%check` counts apart, as it may not run.
+    reported: BTreeSet<(String, bool)>,
 }
 
 #[derive(Default)]
@@ -112,8 +112,12 @@ impl Parser<'_, '_> {
             .extract_if(.., |left| undefined::is_used_as_macro(code, &left.name))
             .collect();
         for left in found {
-            if self.scripts.reported.insert(left.name.clone()) {
-                self.expander.warn_undefined(left);
+            if self
+                .scripts
+                .reported
+                .insert((left.name.clone(), section == Section::Check))
+            {
+                self.expander.warn_undefined(left, Some(section));
             }
         }
         Ok(())

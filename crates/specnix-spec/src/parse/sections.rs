@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::preamble::check_label;
 use super::tags::{FileKind, NAME_CHARACTERS};
-use super::{Draft, Parser, Result};
+use super::{Draft, Parser, Result, undefined};
 use crate::diagnostic::brief;
 use crate::macros::Arguments;
 use crate::{ErrorKind, Line, Requirement, Scriptlet, Section};
@@ -233,6 +233,12 @@ impl Parser<'_, '_> {
     pub(super) fn section_text(&mut self) -> Result<String> {
         let mut text = String::new();
         while let Some(read) = self.body_line()? {
+            let is_lost = |name: &str| undefined::may_declare_package(&read.line.text, name);
+            let undefined = &self.expander.undefined;
+            if let Some(at) = undefined.iter().position(|it| is_lost(&it.name)) {
+                let left = self.expander.undefined.remove(at);
+                self.expander.warn_undefined(left, None);
+            }
             text.push_str(&read.line.text);
             text.extend(read.ended.then_some('\n'));
         }

@@ -1,9 +1,27 @@
-//! Tells an undefined macro in a script from the shell's own uses of `%`.
+//! Tells an undefined macro that matters from the shell's own uses of `%`, and from prose.
 
 /// Commands whose arguments are full of `%` formats.
 const FORMATTERS: [&str; 7] = [
     "printf", "date ", "strftime", "stat ", "format", "--qf", "curl ",
 ];
+
+/// What a script may write into a list for `%files -f`.
+const DIRECTIVES: &str =
+    "attr caps config defattr dir doc docdir exclude ghost lang missingok verify";
+
+/// Options and commands whose own formats look like `%{name}`.
+const BRACED: [&str; 4] = ["--qf", "--queryformat", "--query-format", "curl "];
+
+/// Whether a line of a description or a scriptlet calls `%name`, and that may start a package.
+pub(super) fn may_declare_package(line: &str, name: &str) -> bool {
+    let call = line.trim().strip_prefix('%').unwrap_or_default();
+    let word = call
+        .trim_start_matches('{')
+        .split([' ', '\t', '}', ':'])
+        .next();
+    let endings = ["pkg", "pkgs", "package", "packages"];
+    word == Some(name) && endings.iter().any(|it| name.ends_with(it))
+}
 
 /// A script line up to its comment, if it has one.
 pub(super) fn without_comment(line: &str) -> &str {
@@ -27,6 +45,9 @@ pub(super) fn is_used_as_macro(code: &str, name: &str) -> bool {
     if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
         return false;
     }
+    if DIRECTIVES.split(' ').any(|it| it == name) && !code.contains(&format!("%{{{name}}}")) {
+        return false;
+    }
     let follows = |text: &str| {
         let after = text.strip_prefix(name);
         after.is_some_and(|after| {
@@ -36,7 +57,7 @@ pub(super) fn is_used_as_macro(code: &str, name: &str) -> bool {
     let uses = code.match_indices('%').filter_map(|(i, _)| {
         let (before, after) = (&code[..i], &code[i + 1..]);
         match after.strip_prefix('{') {
-            Some(braced) => follows(braced).then_some(true),
+            Some(braced) => follows(braced).then(|| !BRACED.iter().any(|it| before.contains(it))),
             None => follows(after).then(|| is_bare_macro(before, name)),
         }
     });
@@ -81,6 +102,8 @@ mod tests {
             ("echo ${x%suffix} ${y%_old}", "_old", false),
             ("echo $((i %count))", "count", false),
             ("echo 100%done", "done", false),
+            ("rpm -q --qf '%{SIZE}' a", "SIZE", false),
+            ("echo \"%dir /a\" >>list", "dir", false),
             ("wget a%20file", "20file", false),
         ] {
             assert_eq!(
