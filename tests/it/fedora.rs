@@ -24,6 +24,14 @@ fn a_root_has_what_triggers_generate_and_nix_generates_the_same() {
 }
 
 #[test]
+fn a_spec_may_copy_fedoras_config_guess_without_asking_for_it() {
+    let script = "cp /usr/lib/rpm/redhat/config.{guess,sub} .; ./config.sub amd64-linux >name";
+    let project = Project::of_specs(&[("t", &small_spec("t", "", script))]);
+    project.build(&["t"]);
+    assert_eq!(project.read("result/share/t/name"), "x86_64-pc-linux-gnu\n");
+}
+
+#[test]
 fn tex_finds_its_files_and_fonts() {
     project_of("generated.spec").build(&["t", "--with", "tex"]);
 }

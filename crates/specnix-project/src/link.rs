@@ -335,6 +335,13 @@ fn build_requirements(source: &TargetSpec, generated: &[String]) -> Vec<Asked> {
     let mut all: Vec<_> = written.map(|it| source.asked(it)).collect();
     let place = format!("{}: %generate_buildrequires", source.shown_path);
     all.extend(generated.iter().map(at(place)));
+    // Every root of Fedora's has these two scripts, so no spec asks for them.
+    let mut lines = source.spec.scripts.values().flatten();
+    let copier = lines.find(|it| it.text.contains("/rpm/redhat/config."));
+    all.extend(copier.map(|line| Asked {
+        text: "autotools-dev".into(),
+        place: format!("{}:{}", source.shown_path, line.number),
+    }));
     all.retain(|asked| !is_dropped(source, &asked.text));
     let place = format!("{MANIFEST_FILE}: add-requires of {}", source.name);
     all.extend(source.target.add_requires.iter().map(at(place)));
