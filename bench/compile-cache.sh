@@ -14,7 +14,7 @@ cd "$work"
 
 # Each of these sets what its unit needs. `command` takes the arches in place of @ARCHES@.
 cuda() {
-    cutlass_unit
+    cutlass_unit ''
     tar -czf unit.tar.gz tree
 
     unit='A CUTLASS unit' compiler=nvcc settings='' prepare='' hits=200

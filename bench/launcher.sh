@@ -18,7 +18,7 @@ top=$work copies=9
 
 # Each of these makes `tree`, and sets what its unit needs. In `command`, @ stands for the tree.
 cuda() {
-    cutlass_unit
+    cutlass_unit ''
     micromamba create -qy -p "$work/cuda" -c conda-forge cuda-nvcc-impl=12.6 cuda-cudart-dev=12.6 >/dev/null
     unit='A CUTLASS unit' compiler=nvcc threads='--threads 0'
     arch_option='-gencode arch=compute_&,code=sm_&' arches='52 61 75 80 86 89' added=90

@@ -91,8 +91,8 @@ kineto_project() {
     printf '[targets.kineto]\nspec = "kineto.spec"\nsources = { Source0 = "kineto" }\n' >>specnix.toml
 }
 
-# cutlass_unit [KERNELS]: makes the folder `tree`, with CUTLASS's headers and one f16 GEMM as gemm.cu.
-# The units of further kernels are left below `generated`.
+# cutlass_unit KERNELS: makes the folder `tree`, with CUTLASS's headers and one f16 GEMM as gemm.cu.
+# The units of any further kernels are left below `generated`.
 cutlass_unit() {
     local kernel=cutlass_tensorop_s16816gemm_f16_128x128_32x3_tn_align8
     pip download -q --no-deps nvidia-cutlass==3.6.0.0
