@@ -232,7 +232,7 @@ impl Walk<'_> {
                     paths.extend(value.split(':').map(Into::into));
                 }
                 "NVVMIR_LIBRARY_DIR" if action.kind == Kind::Step(Stage::Device) => {
-                    self.list(value)
+                    self.list(value);
                 }
                 "LANG" | "LC_ALL" | "LC_CTYPE" => {
                     let locale = format!("/usr/lib/locale/{}", value.replace("UTF-8", "utf8"));
