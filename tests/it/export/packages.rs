@@ -78,10 +78,11 @@ fn they_say_what_those_of_rpmbuild_say() {
     export(&project, &["rpm", "demo", "-o", "ours"]);
     export(&project, &["srpm", "demo", "-o", "ours"]);
     let top = tempfile::tempdir().unwrap();
+    // rpmbuild would clear a library's execute bits, but only on a machine that has elfutils.
     let build = format!(
         "rpmbuild --quiet --nodeps -D '_topdir {0}' -D '_build_id_links none' -D '_docdir_fmt %%{{NAME}}' \
          -D '_defaultlicensedir /usr/share/licenses' -D 'clamp_mtime_to_source_date_epoch 1' \
-         -ra ours/*.src.rpm; mkdir theirs; cp {0}/RPMS/*/* {0}/SRPMS/* theirs",
+         -D '__brp_elfperms %{{nil}}' -ra ours/*.src.rpm; mkdir theirs; cp {0}/RPMS/*/* {0}/SRPMS/* theirs",
         top.path().display()
     );
     printed(&project, &build);
