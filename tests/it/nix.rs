@@ -12,7 +12,7 @@ use specnix_store::{Store, StorePath};
 use tiny_http::{Response, Server};
 
 use crate::support::nix::Nix;
-use crate::support::{Project, Ran, copy, repository, small_spec};
+use crate::support::{Project, Ran, copy, repository, shell, small_spec};
 
 /// Serves a target's downloads on loopback, at `/REPOSITORY/PATH`.
 struct Mirror(Arc<Server>);
@@ -155,13 +155,10 @@ fn a_git_tree_whose_attributes_ask_for_crlf_is_the_pinned_one_under_nix() {
     project.copy("specnix.lock", "specnix.lock");
     project.write("up/.gitattributes", "*.bat text eol=crlf\n");
     project.write("up/sub/a.bat", "one\ntwo\n");
-    let commit = "git init -q; git add -A; git -c user.name=a -c user.email=a@a.test commit -qm a; git tag v1";
-    Ran::of(
-        Command::new("sh")
-            .args(["-ec", commit])
-            .current_dir(project.path("up")),
-    )
-    .succeeded();
+    shell(
+        &project,
+        "cd up; git init -q; git add -A; git commit -qm a; git tag v1",
+    );
     let spec = small_spec("t", "Source0: t.tar", "tar -xf %{SOURCE0}");
     project.write("t.spec", spec);
     let url = project.path("up").display().to_string();

@@ -19,8 +19,8 @@ use super::{Error, LISTS_FILE, downloads};
 pub const OPTIONS_MACRO: &str = "cmake_options";
 
 const TEMPLATE: &str = include_str!("../../../derivations/cmake/template.spec");
-/// It has the widest range of architectures: from 50 to 121.
-const USUAL_CUDA: [u32; 3] = [12, 9, 0];
+/// The release of CUDA where none is asked for. It has the most architectures: from 50 to 121.
+pub const USUAL_CUDA: [u32; 3] = [12, 9, 0];
 
 /// The spec of one folder.
 #[derive(Debug)]

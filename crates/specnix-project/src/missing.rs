@@ -2,14 +2,13 @@
 
 use specnix_base::best_effort::logged;
 use specnix_build::Missing;
-use specnix_cmake::{FileKind, KnownPackage};
+use specnix_cmake::{FileKind, KnownPackage, USUAL_CUDA};
 use specnix_plan::{NodeId, Plan, Recipe, SpecBuild};
 
 use super::ProjectEngine;
 
 /// What comes along with a name such as `cmake(fmt)`, and is not the answer.
 const COMPANIONS: [&str; 3] = ["cmake", "make", "pkgconf"];
-const USUAL_CUDA: &str = "12-9";
 
 /// `None` if no package is known to have it. Without `engine`, no index is asked.
 pub(super) fn cure(
@@ -26,7 +25,8 @@ pub(super) fn cure(
     let in_root: Vec<_> = in_root.map(|id| plan.graph[id].name.as_str()).collect();
     let mut releases = in_root.iter().filter_map(|it| it.strip_prefix("cuda-"));
     let cuda = releases.find(|it| it.starts_with(|c: char| c.is_ascii_digit()));
-    let cuda = cuda.map_or(USUAL_CUDA.to_owned(), |it| it.replace('.', "-"));
+    let [major, minor, _] = USUAL_CUDA;
+    let cuda = cuda.map_or(format!("{major}-{minor}"), |it| it.replace('.', "-"));
 
     let known = KnownPackage::with(*kind, name).map(|it| it.requirement(&cuda));
     let package = known.or_else(|| in_index(engine?, build, missing))?;

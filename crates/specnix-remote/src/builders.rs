@@ -116,7 +116,7 @@ impl Builders {
         store: &Store,
         warn: impl Fn(&str) + Send + Sync + 'static,
     ) -> Result<Self, BuildersError> {
-        let has_nix = machines.iter().any(|it| it.cluster.is_none());
+        let has_nix = machines.iter().any(|it| !it.is_cluster());
         if settings.sending == Sending::Packages && !has_nix {
             return Err(BuildersError::NoneForPackages);
         }

@@ -90,7 +90,7 @@ impl RemoteRunner for Builders {
                     continue;
                 }
                 Ok((Verdict::Unusual, _)) => break,
-                Ok((Verdict::Starved | Verdict::Misdirected, _)) => {}
+                Ok((Verdict::Starved, _)) => {}
                 Err(SendError::Here(why)) => return Err(why),
                 Err(SendError::Lost(why)) if losses + 1 < MOST_LOSSES => {
                     tracing::debug!(why, "a step was lost");
@@ -159,8 +159,8 @@ impl BuilderSlot<'_> {
         let report: Report = decode(&report).map_err(unread)?;
         let cpu = report.finished.usage.cpu;
         match parcel.judge(report, self.address())? {
-            Verdict::Misdirected => Err(SendError::Lost("it answered for another step".into())),
-            verdict => Ok((verdict, cpu)),
+            Some(verdict) => Ok((verdict, cpu)),
+            None => Err(SendError::Lost("it answered for another step".into())),
         }
     }
 }

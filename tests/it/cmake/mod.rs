@@ -4,9 +4,7 @@ mod folders;
 mod hints;
 mod with_nix;
 
-use std::process::Command;
-
-use crate::support::{Project, Ran};
+use crate::support::{Project, shell};
 
 /// The example as a git repository, with this repository's pins.
 fn example() -> Project {
@@ -26,11 +24,4 @@ fn folder(lists: &str) -> Project {
         format!("cmake_minimum_required(VERSION 3.21)\n{lists}\n"),
     );
     project
-}
-
-fn shell(project: &Project, script: &str) {
-    let git = r#"git() { command git -c user.name=a -c user.email=a@a.test "$@"; }"#;
-    let mut shell = Command::new("bash");
-    shell.args(["-ec", &format!("{git}\n{script}")]);
-    Ran::of(shell.current_dir(project.dir())).succeeded();
 }

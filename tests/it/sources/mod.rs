@@ -21,6 +21,8 @@ use specnix_spec::{Line, Section, Source, Spec};
 use specnix_store::{Store, remove_tree};
 use tempfile::TempDir;
 
+use crate::support::shell;
+
 /// A project whose one spec is `SPECS/hello.spec`.
 struct Project {
     folder: TempDir,
@@ -149,16 +151,4 @@ impl World {
 #[track_caller]
 fn assert_holds(text: &str, words: &str) {
     assert!(text.contains(words), "no `{words}` in:\n{text}");
-}
-
-/// Runs a script in a project's folder, with none of the user's git settings.
-#[track_caller]
-fn shell(project: &crate::support::Project, script: &str) {
-    let mut bash = std::process::Command::new("bash");
-    bash.args(["-ec", script]).current_dir(project.dir());
-    bash.env("GIT_CONFIG_GLOBAL", "/dev/null");
-    for variable in ["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME", "EMAIL"] {
-        bash.env(variable, "t");
-    }
-    crate::support::Ran::of(&mut bash).succeeded();
 }

@@ -261,3 +261,15 @@ impl Ran {
         serde_json::from_str(&self.succeeded().stdout).unwrap()
     }
 }
+
+/// Runs a script in a project's folder, with none of the user's git settings.
+#[track_caller]
+pub(crate) fn shell(project: &Project, script: &str) {
+    let mut bash = Command::new("bash");
+    bash.args(["-ec", script]).current_dir(project.dir());
+    bash.env("GIT_CONFIG_GLOBAL", "/dev/null");
+    for variable in ["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME", "EMAIL"] {
+        bash.env(variable, "t");
+    }
+    Ran::of(&mut bash).succeeded();
+}

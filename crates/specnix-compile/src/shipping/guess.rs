@@ -100,7 +100,7 @@ impl Guesser {
 
     /// Returns the paths, and the folders in which it looked for headers.
     pub(super) fn guess(&self, job: &Job<'_>) -> Result<(Lookups, Vec<String>), Declined> {
-        let (action, lesson) = (job.action, self.lesson(job.action.program()));
+        let (action, lesson) = (job.action, self.lesson(job.action.program(), Lesson::clone));
         let libraries = action.env.get("LD_LIBRARY_PATH").map_or("", String::as_str);
         let mut walk = Walk {
             job,
@@ -133,7 +133,7 @@ impl Guesser {
 
     pub(super) fn wait_for_pioneer(&self, job: &Job<'_>) {
         let program = job.action.program();
-        while !self.lesson(program).has_held && !(job.is_stopped)() {
+        while !self.lesson(program, |it| it.has_held) && !(job.is_stopped)() {
             let (mut pioneers, now) = (lock(&self.pioneers), Instant::now());
             let (rank, since) = pioneers.entry(program.into()).or_insert((job.rank, now));
             if *rank == job.rank {
@@ -168,10 +168,10 @@ impl Guesser {
         dropping("keep what a guess lacked", kept);
     }
 
-    fn lesson(&self, program: &str) -> Lesson {
+    fn lesson<T>(&self, program: &str, read: impl FnOnce(&Lesson) -> T) -> T {
         let kept = || self.cache.note(&(self.scope, program)).unwrap_or_default();
         let mut lessons = lock(&self.lessons);
-        lessons.entry(program.into()).or_insert_with(kept).clone()
+        read(lessons.entry(program.into()).or_insert_with(kept))
     }
 }
 

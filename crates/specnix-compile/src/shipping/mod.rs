@@ -38,8 +38,6 @@ const ZSTD_LEVEL: i32 = 1;
 /// An action as a worker gets it. Both ends run one program, so there is no version.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Order {
-    /// What messages call the action.
-    pub label: String,
     /// The program and its arguments.
     pub args: Vec<String>,
     env: BTreeMap<String, String>,

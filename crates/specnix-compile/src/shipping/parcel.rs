@@ -57,8 +57,6 @@ pub enum Verdict {
     Lacked,
     /// The worker ran out of memory or disk.
     Starved,
-    /// It does not answer this parcel.
-    Misdirected,
     /// The action did something that only a run here can judge.
     Unusual,
 }
@@ -113,7 +111,6 @@ impl<'a> Parcel<'a> {
         let inputs = job.inputs.iter();
         let inputs = inputs.map(|it| (it.name.clone(), it.file.digest, it.renames.clone()));
         let mut order = Order {
-            label: action.label.clone(),
             args,
             env,
             kind: action.kind,
@@ -161,11 +158,15 @@ impl<'a> Parcel<'a> {
     }
 
     /// Replays the calls of a report from the builder at this address.
-    pub fn judge(&self, mut report: Report, address: &str) -> Result<Verdict, Declined> {
+    ///
+    /// `None` if it does not answer this parcel.
+    pub fn judge(&self, report: Report, address: &str) -> Result<Option<Verdict>, Declined> {
+        let is_answer = report.order == self.order;
+        is_answer.then(|| self.replay(report, address)).transpose()
+    }
+
+    fn replay(&self, mut report: Report, address: &str) -> Result<Verdict, Declined> {
         let (job, action) = (self.job, self.job.action);
-        if report.order != self.order {
-            return Ok(Verdict::Misdirected);
-        }
         let mut trace = job.start(Trace::replaying(job.snapshot, action.compiler))?;
         let is_usual = report.calls.iter().all(|(access, path)| {
             (path.is_ascii() || !path.contains(char::REPLACEMENT_CHARACTER))

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use rpm::{FileFlags, FileMode, FileVerifyFlags as Verify, IndexData, IndexTag as Tag};
 use specnix_base::digest::Digest;
+use specnix_base::path::enter;
 
 use super::header::Tags;
 use crate::Error;
@@ -137,15 +138,7 @@ pub(super) fn of_debug_info(outputs: &[PathBuf], package: &str) -> Result<Vec<En
 
 /// Where a path leads that starts in the folder of the file at `from`, if no link is on the way.
 pub(super) fn follow(from: &str, path: &str) -> PathBuf {
-    let mut end = Path::new(from).with_file_name("");
-    for component in Path::new(path).components() {
-        match component {
-            Component::ParentDir => drop(end.pop()),
-            Component::CurDir => {}
-            other => end.push(other),
-        }
-    }
-    end
+    enter(&Path::new(from).with_file_name(""), path)
 }
 
 /// Only what a walk finds is read, so that no link of a build's making leads to a file of the host.

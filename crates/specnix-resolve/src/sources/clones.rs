@@ -1,6 +1,8 @@
 //! Finds the repositories that `%prep` clones, and the commit that it wants of each.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
+
+use specnix_base::path::enter;
 
 use super::names::repository_name;
 use super::shell::Command;
@@ -125,18 +127,6 @@ fn operands<'a>(arguments: &[&'a str]) -> Vec<&'a str> {
         }
     }
     operands
-}
-
-fn enter(folder: &Path, path: &str) -> PathBuf {
-    let mut folder = folder.to_owned();
-    for component in Path::new(path).components() {
-        match component {
-            Component::ParentDir => drop(folder.pop()),
-            Component::CurDir => {}
-            other => folder.push(other),
-        }
-    }
-    folder
 }
 
 #[cfg(test)]
