@@ -19,34 +19,34 @@ use super::request::{OneTarget, show_notices};
     specnix audit kineto-cu126 --against https://cache.example.org --trust team.public")]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub(crate) struct Args {
-    /// Compare with `store`, `results` or the cache at a URL [default: the first two]
+    /// `store`, `results` or a cache's URL [default: the first two]
     #[arg(long, value_name = "WHAT")]
     against: Option<String>,
-    /// Also vary the build path, host name, process ids and hash seeds, and find which one matters
+    /// Also vary the build path, host name, process ids and hash seeds
     #[arg(long, group = "method")]
     strict: bool,
-    /// Have Nix do the rebuild
+    /// Have Nix rebuild
     #[arg(long, group = "method")]
     with_nix: bool,
-    /// Build from the compile cache, and compile only N of its units again
+    /// Recompile only N cached compiles
     #[arg(long, group = "method", value_name = "N", conflicts_with_all = ["key", "push", "no_compile_cache"])]
     sample: Option<NonZeroUsize>,
-    /// Draw the units that this number drew before [default: a random one]
+    /// Repeat an earlier sample
     #[arg(long, requires = "sample", value_name = "NUMBER")]
     seed: Option<u64>,
-    /// Draw only units of which a builder or a cluster ran a step
+    /// Sample only remote compiles
     #[arg(long, requires = "sample")]
     remote: bool,
-    /// Also rebuild all that the target rests on, down to the downloads
+    /// Also rebuild all dependencies
     #[arg(long)]
     deep: bool,
-    /// Also write the report as one HTML page
+    /// Also write an HTML report
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// Sign the verdicts with this secret key; `--json` prints them
+    /// Sign the verdicts with this secret key
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
-    /// Sign the verdicts, and add them to this cache
+    /// Upload signed verdicts to this cache
     #[arg(long, value_name = "URL")]
     push: Option<String>,
     #[command(flatten)]

@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use miette::Result;
 
 use super::Context;
-use super::building::{BuildArgs, Summary};
+use super::build_summary::Summary;
+use super::building::BuildArgs;
 use super::no_op::NoOp;
+use super::request::TARGET_HELP;
 use super::result_link::{self, ResultLink};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A target of the project, a FILE.spec, or a folder with a CMakeLists.txt
-    #[arg(required = true, value_name = "TARGET")]
+    #[arg(required = true, value_name = "TARGET", help = TARGET_HELP)]
     targets: Vec<String>,
-    /// The link to the result; further targets get LINK-2, LINK-3…
+    /// The link; further targets get LINK-2, LINK-3…
     #[arg(short = 'o', long, value_name = "LINK", default_value = "result")]
     out_link: PathBuf,
     #[command(flatten)]

@@ -1,29 +1,31 @@
-//! The options for remote builders, and the program's part at their end.
+//! The options for remote builders, and the report of what they did.
 
-use std::io;
 use std::num::NonZeroUsize;
-use std::path::Path;
-use std::process::ExitCode;
 
 use miette::{IntoDiagnostic, Result};
-use specnix_compile::shipping::run_order;
 use specnix_project::ProjectEngine;
-use specnix_remote::{
-    AGENT_COMMAND, AgentError, BuilderUsage, Builders, Machine, STEP_COMMAND, Sending, Settings,
-    run_agent,
-};
+use specnix_remote::{BuilderUsage, Builders, Machine, Sending, Settings};
 
 use super::printer::{counted, size};
 use super::{Context, Printer};
 
 #[derive(clap::Args, Default)]
 pub(crate) struct BuilderArgs {
-    /// Also run steps on a Remote Execution cluster, such as `grpcs://host?slots=200`, or on Nix's
-    /// builders, such as `ssh-ng://host x86_64-linux - 16` or @/etc/nix/machines
-    #[arg(long, value_name = "LIST", conflicts_with = "offline")]
+    /// Also use a Remote Execution cluster (`grpcs://host?slots=200`) or Nix's builders (`ssh-ng://host`, @/etc/nix/machines)
+    #[arg(
+        long,
+        value_name = "LIST",
+        conflicts_with = "offline",
+        help_heading = "Work options"
+    )]
     builders: Option<String>,
-    /// Which steps go to the builders
-    #[arg(long, value_name = "WHAT", requires = "builders")]
+    /// Which steps go to them [default: auto]
+    #[arg(
+        long,
+        value_name = "WHAT",
+        requires = "builders",
+        help_heading = "Work options"
+    )]
     send: Option<Sending>,
 }
 
@@ -58,7 +60,7 @@ pub(crate) fn machines(list: Option<&str>) -> Result<Vec<Machine>> {
     Ok(list.map(Machine::list).transpose()?.unwrap_or_default())
 }
 
-/// This machine's, if `-j` says this.
+/// How many jobs this machine runs at once, given the value of `-j`.
 pub(crate) fn job_slots(jobs: Option<NonZeroUsize>) -> usize {
     let jobs = jobs.or_else(|| std::thread::available_parallelism().ok());
     jobs.map_or(1, NonZeroUsize::get)
@@ -76,24 +78,4 @@ pub(crate) fn show_usage(printer: &Printer, usage: &[BuilderUsage]) {
         parts.extend((builder.sent_bytes > 0).then(|| format!("{sent} up, {received} down")));
         printer.status(format_args!("{}: {}", builder.address, parts.join(", ")));
     }
-}
-
-/// Does a builder's part, if Nix or a cluster's worker started the program for that.
-pub(crate) fn run_if_asked() -> Option<ExitCode> {
-    let mut args = std::env::args_os().skip(1);
-    let done = match args.next()?.to_str()? {
-        STEP_COMMAND => run_order(Path::new("."), &[]).map_err(AgentError::from),
-        AGENT_COMMAND => {
-            let (archive, out) = (args.next()?, std::env::var_os("out")?);
-            let cores = std::env::var("NIX_BUILD_CORES").ok();
-            let cores = cores.and_then(|cores| cores.parse().ok().filter(|cores| *cores > 0));
-            run_agent(archive.as_ref(), out.as_ref(), cores, &mut io::stderr())
-        }
-        _ => return None,
-    };
-    let Err(error) = done else {
-        return Some(ExitCode::SUCCESS);
-    };
-    Printer::new(false, false, true).diagnostic(&error);
-    Some(ExitCode::FAILURE)
 }

@@ -1,21 +1,15 @@
-//! What `build` and `wheel` share: their options, one build with its push, and the summary.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! What `build` and `wheel` share: their options, and one build with its push.
 
 use miette::Result;
-use serde_json::{Map, Value, json};
-use specnix_attest::{FoundArches, SignedStatement};
-use specnix_build::{DeviceCompiles, FromCache, Outcome};
+use specnix_build::Outcome;
 use specnix_cache::{Pusher, Storage};
-use specnix_gpu::Arch;
 use specnix_manifest::CacheSetting;
-use specnix_plan::{NodeId, Recipe, SpecBuild};
+use specnix_plan::{NodeId, Recipe};
 use specnix_project::{ProjectEngine, Push, PushError, PushOrder, Pushed};
 
 use super::Printer;
-use super::builders::show_usage;
+use super::build_summary::{Summary, described_targets};
 use super::debug::DebugArgs;
-use super::printer::{counted, size};
 use super::provenance::{self, ProvenanceArgs};
 use super::push::{PushArgs, show_pushed};
 use super::request::{Request, TargetArgs, show_notices};
@@ -23,14 +17,14 @@ use super::request::{Request, TargetArgs, show_notices};
 #[derive(clap::Args)]
 #[command(mut_group("pushing", |group| group.requires("push")))]
 pub(crate) struct BuildArgs {
-    /// Say what would be downloaded and built, and build nothing
-    #[arg(long)]
+    /// Only say what would be downloaded and built
+    #[arg(long, help_heading = "Result options")]
     pub(crate) dry_run: bool,
-    /// Also put the results into the Nix store, so that `nix build` builds nothing
-    #[arg(long, conflicts_with = "dry_run")]
+    /// Also put the results into the Nix store
+    #[arg(long, conflicts_with = "dry_run", help_heading = "Result options")]
     to_nix: bool,
-    /// Upload each result to the first cache as it finishes
-    #[arg(long, conflicts_with = "dry_run", help_heading = "Caches")]
+    /// Upload each result to the first cache
+    #[arg(long, conflicts_with = "dry_run", help_heading = "Result options")]
     push: bool,
     #[command(flatten)]
     pushing: PushArgs,
@@ -45,21 +39,6 @@ pub(crate) struct BuildArgs {
 /// The cache to push to, if there is one. The error is that cache's.
 pub(crate) type Destination = Option<(CacheSetting, Result<Pusher, PushError>)>;
 
-/// What the builds of one command have come to.
-#[derive(Default)]
-pub(crate) struct Summary {
-    targets: Vec<Value>,
-    built: usize,
-    reused: usize,
-    downloaded: usize,
-    device_compiles: DeviceCompiles,
-    from_cache: FromCache,
-    pushed: Option<Pushed>,
-    pub(crate) statements: Vec<SignedStatement>,
-    /// It fails the command, but only once the results are delivered.
-    refusal: Option<PushError>,
-}
-
 impl BuildArgs {
     /// Applies the options to a request, and shows what the user should know of it.
     pub(crate) fn prepare(&self, printer: &Printer, request: &mut Request) -> Result<Destination> {
@@ -69,7 +48,7 @@ impl BuildArgs {
         Ok(destination)
     }
 
-    /// Each build takes one.
+    /// Opens the cache for `--push`. A push uses it up, so each build needs its own.
     pub(crate) fn destination(
         &self,
         printer: &Printer,
@@ -125,62 +104,6 @@ impl BuildArgs {
         summary.add(&outcome, sent);
         self.provenance.write(&summary.statements)?;
         Ok(delivered)
-    }
-}
-
-impl Summary {
-    fn add(&mut self, outcome: &Outcome, sent: Option<Pushed>) {
-        self.built += outcome.built;
-        self.reused += outcome.reused;
-        self.downloaded += outcome.downloaded;
-        self.device_compiles += outcome.device_compiles;
-        self.from_cache += outcome.from_cache;
-        match (&mut self.pushed, sent) {
-            (Some(all), Some(sent)) => *all += sent,
-            (all, sent) => *all = all.take().or(sent),
-        }
-    }
-
-    /// `more` joins the JSON.
-    pub(crate) fn show(
-        &self,
-        printer: &Printer,
-        engine: &ProjectEngine,
-        more: Map<String, Value>,
-    ) -> Result<()> {
-        let (built, reused, downloaded) = (self.built, self.reused, self.downloaded);
-        printer.status(format_args!(
-            "{built} steps built, {reused} reused, {downloaded} downloaded"
-        ));
-        let taken = self.from_cache;
-        if taken != FromCache::default() {
-            printer.status(format_args!(
-                "from the cache: {}, {} ({}) and {}",
-                counted(taken.steps, "step"),
-                counted(taken.downloads, "download"),
-                size(taken.bytes),
-                counted(taken.compile_steps, "compile step"),
-            ));
-        }
-        let usage = engine.builder_usage();
-        show_usage(printer, &usage);
-        if !printer.json {
-            return Ok(());
-        }
-        let report = json!({
-            "targets": self.targets,
-            "steps": {"built": built, "reused": reused, "downloaded": downloaded},
-            "device_compiles": self.device_compiles,
-            "builders": usage,
-            "cache": taken,
-            "push": self.pushed,
-        });
-        printer.data_json_with(more, report)
-    }
-
-    /// Fails if a cache has refused a result.
-    pub(crate) fn finish(self) -> Result<()> {
-        self.refusal.map_or(Ok(()), |it| Err(it.into()))
     }
 }
 
@@ -241,37 +164,4 @@ fn show_unseen_compiles(printer: &Printer, request: &Request, outcome: &Outcome)
         }
     }
     Ok(())
-}
-
-fn described_targets(
-    request: &Request,
-    outcome: &Outcome,
-    statements: &[SignedStatement],
-    found: &[FoundArches],
-) -> Vec<Value> {
-    let (plan, path_of) = (&request.plan, |id| &outcome.outputs[id].path);
-    let described = |(index, name): (usize, &String)| {
-        let target = &plan.targets[name];
-        let payloads = target.payloads.iter().map(|(name, id)| (name, path_of(id)));
-        let builds = plan.builds_of(target).into_iter();
-        let builds = builds.map(|(id, build)| described_build(build, found[index].get(id)));
-        json!({
-            "name": name,
-            "path": request.engine.store.real_path(path_of(&target.view)).display().to_string(),
-            "payloads": payloads.collect::<BTreeMap<_, _>>(),
-            "builds": builds.collect::<Value>(),
-            "provenance": statements.get(index).map(|it| it.file.display().to_string()),
-        })
-    };
-    request.names.iter().enumerate().map(described).collect()
-}
-
-/// A build's `arches` are those in the result's bytes, whatever its spec was given.
-fn described_build(build: &SpecBuild, found: Option<&BTreeSet<Arch>>) -> Value {
-    let mut value = json!(build);
-    let table = value.as_object_mut().expect("a struct is a table");
-    let requested = table.remove("arches");
-    table.extend(requested.map(|it| ("requested_arches".to_owned(), it)));
-    table.extend(found.map(|it| ("arches".to_owned(), json!(it))));
-    value
 }

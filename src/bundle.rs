@@ -20,10 +20,10 @@ pub(crate) struct Args {
     /// A target of the project
     #[arg(required_unless_present = "unpack", conflicts_with = "unpack")]
     target: Option<String>,
-    /// Put this bundle's downloads into the store, and its project into a new folder
+    /// Unpack this bundle into the store and a new folder
     #[arg(long, value_name = "FILE")]
     unpack: Option<PathBuf>,
-    /// The bundle to write, or the folder to unpack into
+    /// The bundle to write, or that folder
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
     #[command(flatten)]

@@ -12,7 +12,7 @@ use specnix_project::Push;
 use super::cache_options::CacheChoice;
 use super::provenance::{self, ProvenanceArgs};
 use super::push::{PushArgs, show_pushed};
-use super::request::{Request, TargetArgs, show_notices};
+use super::request::{Request, TARGET_HELP, TargetArgs, show_notices};
 use super::{Context, Printer, nix_engine, serve};
 
 #[derive(clap::Args)]
@@ -23,25 +23,27 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Write a new pair of keys to NAME.secret and NAME.public, and add the first to .gitignore
+    /// Write the keys NAME.secret and NAME.public, and add the first to .gitignore
     #[command(after_help = "Example:\n  specnix cache keygen team-1")]
     Keygen {
-        /// The name that signatures will carry
+        /// The keys' name
         name: String,
     },
-    /// Build targets if need be, and upload them with all that they are made of
+    /// Build targets, and upload them with their inputs
     #[command(
         after_help = "Example:\n  specnix cache push s3://team-cache kineto-cu126 --key team-1.secret"
     )]
     Push(Box<PushCommand>),
-    /// Download targets' results into the store, without linking or signing them
+    /// Download targets' results into the store
     #[command(
         after_help = "Example:\n  specnix cache pull s3://team-cache kineto-cu126 --trust team-1.public"
     )]
     Pull(Box<Transfer>),
     /// Serve a cache over HTTP
+    ///
+    /// Beyond loopback it needs a read token or `--open-reading`.
     Serve(Box<serve::Args>),
-    /// Set a folder up that gives plain `nix build` the compile cache, and print Nix's setting for it
+    /// Give plain `nix build` the compile cache, and print the line for nix.conf
     #[command(after_help = "Example:\n  sudo specnix cache nix /var/cache/specnix-nix")]
     Nix {
         /// A new folder, or one to renew
@@ -52,10 +54,9 @@ enum Command {
 
 #[derive(clap::Args)]
 struct Transfer {
-    /// The cache: a folder, https://… or s3://…
+    /// The cache
     url: String,
-    /// A target of the project, a FILE.spec, or a folder with a CMakeLists.txt
-    #[arg(required = true, value_name = "TARGET")]
+    #[arg(required = true, value_name = "TARGET", help = TARGET_HELP)]
     targets: Vec<String>,
     #[command(flatten)]
     settings: TargetArgs,
@@ -162,5 +163,6 @@ fn push(args: &PushCommand, context: &Context) -> Result<()> {
     if printer.json {
         printer.data_json(&report)?;
     }
+    args.provenance.write(&statements)?;
     Ok(delivered?)
 }

@@ -17,22 +17,21 @@ use super::Printer;
 const TOKEN_VARIABLE: &str = "SPECNIX_CACHE_TOKEN";
 pub(crate) const KEY_VARIABLE: &str = "SPECNIX_CACHE_KEY";
 
-/// Which caches to ask, and whom to believe.
+/// Which caches to ask, and which keys to trust.
 #[derive(clap::Args, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct CacheArgs {
-    /// Take results from this cache, before those of the settings: a folder, https://… or s3://…
+    /// Ask this cache first: a folder, https://… or s3://…
     // It is parsed later, since clap would repeat a URL that holds a password.
-    #[arg(long = "cache", value_name = "URL", help_heading = "Caches")]
+    #[arg(long = "cache", value_name = "URL", help_heading = "Cache options")]
     urls: Vec<String>,
-    /// Believe records signed by this public key, or by the one in this file
-    #[arg(long, value_name = "KEY", help_heading = "Caches")]
+    /// Trust this public key, or key file
+    #[arg(long, value_name = "KEY", help_heading = "Cache options")]
     trust: Vec<String>,
-    /// Take a result only if N trusted keys have each built or audited it
-    #[arg(long, value_name = "N", help_heading = "Caches")]
+    /// Take only results that N trusted keys built or audited
+    #[arg(long, value_name = "N", help_heading = "Cache options")]
     agree: Option<NonZeroUsize>,
-    /// The token for the first cache that you name, here or in your configuration [default: SPECNIX_CACHE_TOKEN]
-    #[expect(clippy::doc_markdown, reason = "this is help for a terminal")]
-    #[arg(long, value_name = "FILE", help_heading = "Caches")]
+    /// The token for the first cache that you name [default: `$SPECNIX_CACHE_TOKEN`]
+    #[arg(long, value_name = "FILE", help_heading = "Cache options")]
     token_file: Option<PathBuf>,
 }
 
@@ -142,19 +141,19 @@ impl CacheChoice {
 
     /// The cache that is pushed to, or compared with.
     pub(crate) fn first(&self) -> Result<(CacheSetting, Storage)> {
-        let cure = "name one with `--cache URL`, or in ~/.config/specnix/config.toml";
-        let none = || miette!(help = cure, "there is no cache to push to");
+        let help = "name one with `--cache URL`, or in ~/.config/specnix/config.toml";
+        let none = || miette!(help = help, "there is no cache to push to");
         let setting = self.settings.first().ok_or_else(none)?;
         let url = &setting.url;
         if setting.project.is_some() && !matches!(url, CacheUrl::Folder(_)) {
             return Err(miette!(
-                help = cure,
+                help = help,
                 "only the project names {url}, and a push goes only to a cache that you name"
             ));
         }
         if !self.may_reach(setting) {
-            let cure = "leave out `--offline`, or name a folder";
-            return Err(miette!(help = cure, "cannot reach {url} while offline"));
+            let help = "leave out `--offline`, or name a folder";
+            return Err(miette!(help = help, "cannot reach {url} while offline"));
         }
         Ok((setting.clone(), self.open(setting)?))
     }
@@ -168,12 +167,12 @@ impl CacheChoice {
             }
             (Some(file), ..) | (None, None, Some(file)) => SecretKey::read(file)?,
             (None, None, None) => {
-                let cure = format!(
+                let help = format!(
                     "make one with `specnix cache keygen NAME`, and use `--key NAME.secret` or \
                      set {KEY_VARIABLE}"
                 );
                 return Err(miette!(
-                    help = cure,
+                    help = help,
                     "a push needs a secret key to sign with"
                 ));
             }

@@ -33,29 +33,33 @@ const REPORT_MARK: &str = "\"device_compiles\"";
     specnix cached -- pip wheel --no-build-isolation .\n  specnix cached --stats"
 )]
 pub(crate) struct Args {
-    /// Write the counts and the reason for each miss to FILE, as JSON
+    /// Write the counts and misses as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
-    /// Run nothing; show the counts and misses of the last build, and of each `specnix cc` since
+    /// Only show the last build's counts and misses
     #[arg(long, conflicts_with_all = ["command", "push", "report", "builders"])]
     stats: bool,
-    /// Run at most N compiles at once on this machine [default: one for each processor]
+    /// Run N local compiles at once [default: one per processor]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
-    /// Also run compiles on a Remote Execution cluster, such as `grpcs://host?slots=200`
+    /// Also compile on a Remote Execution cluster
     #[arg(long, value_name = "LIST")]
     builders: Option<String>,
     #[command(flatten)]
     caches: CacheArgs,
-    /// Send this build's compiles to the first cache while it runs
-    #[arg(long, help_heading = "Caches")]
+    /// Upload the compiles to the first cache
+    #[arg(long, help_heading = "Push options")]
     push: bool,
-    /// Sign with the secret key in this file [default: the key in SPECNIX_CACHE_KEY]
-    #[expect(clippy::doc_markdown, reason = "this is help for a terminal")]
-    #[arg(long, value_name = "FILE", requires = "push", help_heading = "Caches")]
+    /// The secret key to sign with [default: `$SPECNIX_CACHE_KEY`]
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "push",
+        help_heading = "Push options"
+    )]
     key: Option<PathBuf>,
-    /// Also send preprocessed and precompiled text, which holds the source
-    #[arg(long, requires = "push", help_heading = "Caches")]
+    /// Also upload preprocessed text, which holds the source
+    #[arg(long, requires = "push", help_heading = "Push options")]
     private: bool,
     /// The build's command
     #[arg(trailing_var_arg = true, required_unless_present = "stats")]
@@ -127,7 +131,9 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let (mut statistics, mut usage) = (Statistics::default(), Vec::new());
     if let Some((log, scratch, store)) = &prepared {
         usage = cached_builders::usage(scratch.path(), &machines);
-        statistics = LogLine::read_all(log).into_iter().collect();
+        statistics = specnix_base::json_lines::read::<LogLine>(log)
+            .into_iter()
+            .collect();
         let text = fs_err::read(log).unwrap_or_default();
         if let Err(error) = last_log(store).and_then(|last| draft::write_unsynced(&last, text)) {
             printer.warning(error);
@@ -150,7 +156,9 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
 
 fn show_last(store: &Store, printer: &Printer) -> Result<()> {
     let log = last_log(store).into_diagnostic()?;
-    let statistics: Statistics = LogLine::read_all(&log).into_iter().collect();
+    let statistics: Statistics = specnix_base::json_lines::read::<LogLine>(&log)
+        .into_iter()
+        .collect();
     if printer.json {
         return printer.data_json(&described(&statistics));
     }

@@ -1,12 +1,12 @@
 //! The clusters of `specnix cached`, whose compiles are each a process.
 //!
-//! They meet in the build's folder, so that no credential is in its environment.
+//! Their list is a file in the build's folder, so that no credential is in its environment.
 
-use std::io::Write;
 use std::path::Path;
 
 use fs_err::os::unix::fs::OpenOptionsExt;
 use miette::{IntoDiagnostic, Result, bail};
+use specnix_base::json_lines;
 use specnix_remote::{BuilderUsage, Builders, Machine, Sending, Settings};
 use specnix_store::Store;
 
@@ -74,23 +74,25 @@ pub(crate) fn open(
 }
 
 pub(crate) fn add_usage(folder: &Path, builders: &Builders) -> std::io::Result<()> {
-    let line = format!("\n{}", serde_json::to_string(&builders.usage())?);
-    let mut options = fs_err::OpenOptions::new();
-    let options = options.create(true).append(true);
-    options.open(folder.join(USAGE))?.write_all(line.as_bytes())
+    let usage = builders.usage();
+    if usage.iter().all(|it| *it == unused(&it.address)) {
+        return Ok(());
+    }
+    json_lines::append(&folder.join(USAGE), &usage)
 }
 
 /// The sums for the whole build.
 pub(crate) fn usage(folder: &Path, machines: &[Machine]) -> Vec<BuilderUsage> {
-    let unused = machines.iter().map(|machine| BuilderUsage {
-        address: machine.address.clone(),
-        ..BuilderUsage::default()
-    });
-    let mut sums: Vec<_> = unused.collect();
-    let text = fs_err::read_to_string(folder.join(USAGE)).unwrap_or_default();
-    for line in text.lines() {
-        let each: Vec<BuilderUsage> = serde_json::from_str(line).unwrap_or_default();
+    let mut sums: Vec<_> = machines.iter().map(|it| unused(&it.address)).collect();
+    for each in json_lines::read::<Vec<BuilderUsage>>(&folder.join(USAGE)) {
         sums.iter_mut().zip(&each).for_each(|(sum, it)| *sum += it);
     }
     sums
+}
+
+fn unused(builder: &str) -> BuilderUsage {
+    BuilderUsage {
+        address: builder.to_owned(),
+        ..BuilderUsage::default()
+    }
 }

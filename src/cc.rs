@@ -23,7 +23,7 @@ use specnix_store::Store;
 use super::builders::job_slots;
 use super::cache_options::CacheArgs;
 use super::launcher_variables::torch_compiler;
-use super::{cached_builders, logging, quantity};
+use super::{cached_builders, logging, open_store, quantity};
 
 /// Holds the [`BuildSettings`] of the `specnix cached` that a compile runs under.
 pub(crate) const BUILD_VARIABLE: &str = "SPECNIX_CACHED";
@@ -32,9 +32,9 @@ const NESTED_VARIABLE: &str = "SPECNIX_CC_NESTED";
 const KEEP_PATHS_VARIABLE: &str = "SPECNIX_KEEP_PATHS";
 const DEFAULT_SIZE: u64 = 10_000_000_000;
 /// How long compiles leave the caches alone once one was out of reach.
-const REST: Duration = Duration::from_mins(1);
-/// How long a thing that has been said is not said again.
-const SILENCE: Duration = Duration::from_hours(1);
+const RETRY_AFTER: Duration = Duration::from_mins(1);
+/// How long a warning is not repeated.
+const REPEAT_AFTER: Duration = Duration::from_hours(1);
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  specnix cc nvcc -arch=sm_90 -c k.cu")]
@@ -47,7 +47,7 @@ pub(crate) struct Args {
 /// What the compiles of one build share.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct BuildSettings {
-    /// Holds its log, and what has been said.
+    /// Holds its log, and its marker files.
     pub(crate) folder: Option<PathBuf>,
     pub(crate) caches: CacheArgs,
     pub(crate) jobs: Option<NonZeroUsize>,
@@ -95,7 +95,8 @@ pub(crate) fn run(command: &[OsString], store: Option<PathBuf>) -> ExitCode {
             Err(error) => Some(specnix_base::with_causes(error.as_ref())),
         };
         if let Some(trouble) = trouble {
-            Marks::of(&settings).say_once(&format!("compiling without the cache: {trouble}"));
+            MarkerFiles::of(&settings)
+                .warn_once(&format!("compiling without the cache: {trouble}"));
         }
     }
     // The compiler inherits the slot, and so holds it until it ends.
@@ -150,15 +151,15 @@ impl BuildSettings {
     }
 
     fn compile(&self, invocation: &Invocation, store: Option<PathBuf>) -> Result<Outcome> {
-        let store = Store::open(store.map_or_else(Store::default_dir, Ok)?)?;
-        let (config, marks) = (Config::load()?, Marks::of(self));
+        let store = open_store(store)?;
+        let (config, markers) = (Config::load()?, MarkerFiles::of(self));
         let size_limit = size_limit(&config)?;
-        let down = marks.file("the caches are down");
-        let is_resting = age(&down).is_some_and(|age| age < REST);
-        let caches = self.caches.choose_own(config, is_resting)?;
-        let caches = caches.open_with(move |text| marks.say_once(text))?;
-        let (slots, marks) = (job_slots(self.jobs), Marks::of(self));
-        let warn = move |text: &str| marks.say_once(text);
+        let down = markers.file("the caches are down");
+        let is_down = age(&down).is_some_and(|age| age < RETRY_AFTER);
+        let caches = self.caches.choose_own(config, is_down)?;
+        let caches = caches.open_with(move |text| markers.warn_once(text))?;
+        let (slots, markers) = (job_slots(self.jobs), MarkerFiles::of(self));
+        let warn = move |text: &str| markers.warn_once(text);
         let open = |folder| cached_builders::open(folder, slots, &store, warn);
         let builders = self.folder.as_deref().map(open).transpose()?.flatten();
         let launcher = Launcher {
@@ -184,9 +185,9 @@ impl BuildSettings {
 }
 
 /// Empty files by which the compiles of one build, or else of one user, tell each other things.
-struct Marks(PathBuf);
+struct MarkerFiles(PathBuf);
 
-impl Marks {
+impl MarkerFiles {
     fn of(settings: &BuildSettings) -> Self {
         let user = rustix::process::geteuid().as_raw();
         Self(match &settings.folder {
@@ -199,9 +200,9 @@ impl Marks {
         self.0.with_extension(format!("{:.16}", Digest::of(about)))
     }
 
-    fn say_once(&self, text: &str) {
+    fn warn_once(&self, text: &str) {
         let mark = self.file(text);
-        if age(&mark).is_some_and(|age| age > SILENCE) {
+        if age(&mark).is_some_and(|age| age > REPEAT_AFTER) {
             fs_err::remove_file(&mark).ok();
         }
         let made = File::create_new(mark);

@@ -10,15 +10,15 @@ use super::request::Request;
 pub(crate) struct DebugArgs {
     #[command(flatten)]
     source: SourceArg,
-    /// Keep the folders of a build that fails, for `specnix shell --build`
-    #[arg(long)]
+    /// Keep a failed build's folders, for `shell --build`
+    #[arg(long, help_heading = "Debug options")]
     keep_failed: bool,
 }
 
 #[derive(clap::Args)]
 pub(crate) struct SourceArg {
-    /// Take this working copy, as `specnix prep` writes one, in place of %prep
-    #[arg(long, value_name = "DIR")]
+    /// Use this working copy from `specnix prep`
+    #[arg(long, value_name = "DIR", help_heading = "Debug options")]
     source: Option<PathBuf>,
 }
 
@@ -35,8 +35,8 @@ impl SourceArg {
             return Ok(());
         };
         let [target] = &request.names[..] else {
-            let cure = "name only the target whose source it is";
-            return Err(miette!(help = cure, "`--source` serves one target"));
+            let help = "name only the target whose source it is";
+            return Err(miette!(help = help, "`--source` serves one target"));
         };
         specnix_enter::use_working_copy(&request.engine.store, &mut request.plan, target, folder)
     }

@@ -24,9 +24,9 @@ Examples:
 pub(crate) struct Args {
     /// A file or a folder
     a: PathBuf,
-    /// The one to compare it with
+    /// Another
     b: PathBuf,
-    /// Also write the report as one HTML page
+    /// Also write an HTML report
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
 }
@@ -36,7 +36,7 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
     let report = specnix_diff::compare(&args.a, &args.b)?;
     let [a, b] = [&args.a, &args.b].map(|path| path.display().to_string());
     if printer.json {
-        let cause = |it: Cause| json!({"cause": it, "summary": it.summary(), "cure": it.cure()});
+        let cause = |it: Cause| json!({"cause": it, "summary": it.summary(), "cure": it.fix()});
         printer.data_json(&json!({
             "version": VERSION,
             "a": a,

@@ -12,6 +12,7 @@ use specnix_fetch::{Addresses, Fetcher};
 use specnix_manifest::Config;
 use specnix_project::Project;
 use specnix_sandbox::{HostProcess, Machine, SECCOMP_PROFILE};
+use specnix_store::Store;
 
 use super::Context;
 use super::printer::{counted, size};
@@ -27,7 +28,8 @@ struct Finding {
     subject: &'static str,
     state: State,
     detail: String,
-    cure: Option<String>,
+    #[serde(rename = "cure")]
+    fix: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -42,7 +44,7 @@ enum State {
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Print the seccomp profile that lets a container run the sandbox, and check nothing
+    /// Only print the seccomp profile that containers need
     #[arg(long)]
     seccomp_profile: bool,
 }
@@ -90,11 +92,15 @@ fn store(context: &Context) -> Result<String> {
     Ok(format!("{}, {} free", store.dir().display(), size(free)))
 }
 
-fn sandbox(context: &Context) -> Result<String> {
-    let store = context
+/// The store's own finding says why it does not open.
+fn store_for_trial(context: &Context) -> Result<Store> {
+    context
         .store()
-        .map_err(|_| miette!("cannot be tried without a store"))?;
-    specnix_sandbox::probe(store.scratch()?.path())?;
+        .map_err(|_| miette!("cannot be tried without a store"))
+}
+
+fn sandbox(context: &Context) -> Result<String> {
+    specnix_sandbox::probe(store_for_trial(context)?.scratch()?.path())?;
     let system = rustix::system::uname();
     let release = system.release().to_string_lossy();
     Ok(format!("namespaces and overlays work, on Linux {release}"))
@@ -102,8 +108,7 @@ fn sandbox(context: &Context) -> Result<String> {
 
 /// The compile cache learns what a compiler reads in this way, in a sandbox or outside one.
 fn watching(context: &Context) -> Result<String> {
-    let store = context.store();
-    let scratch = (store.map_err(|_| miette!("cannot be tried without a store"))?).scratch()?;
+    let scratch = store_for_trial(context)?.scratch()?;
     let process = HostProcess {
         args: ["/bin/sh", "-c", ": </dev/null"].map(str::to_owned).into(),
         env: BTreeMap::new(),
@@ -123,7 +128,7 @@ fn watching(context: &Context) -> Result<String> {
 fn remote_store(context: &Context) -> Option<Finding> {
     let kind = Machine::remote_file_system(context.store().ok()?.dir())?;
     let verdict = miette!(
-        help = Machine::this().store_cure(),
+        help = Machine::this().store_fix(),
         "the store is on {kind}, where builds are slow, and overlays and locks may fail"
     );
     Some(Finding::advice("disk", Err(verdict)))
@@ -183,8 +188,8 @@ fn nix_settings() -> Option<Finding> {
     let verdict = if faults.is_empty() {
         Ok("flakes and the sandbox are on".to_owned())
     } else {
-        let cure = format!("add to nix.conf:\n{}", lines.join("\n"));
-        Err(miette!(help = cure, "{}", faults.join(", and ")))
+        let fix = format!("add to nix.conf:\n{}", lines.join("\n"));
+        Err(miette!(help = fix, "{}", faults.join(", and ")))
     };
     Some(Finding::advice("nix.conf", verdict))
 }
@@ -233,19 +238,19 @@ impl Finding {
     }
 
     fn of(subject: &'static str, result: Result<String>) -> Self {
-        let (state, detail, cure) = match result {
+        let (state, detail, fix) = match result {
             Ok(detail) => (State::Ok, detail, None),
             Err(report) => (
                 State::Problem,
                 format!("{report:#}"),
-                report.help().map(|cure| cure.to_string()),
+                report.help().map(|fix| fix.to_string()),
             ),
         };
         Self {
             subject,
             state,
             detail,
-            cure,
+            fix,
         }
     }
 
@@ -256,9 +261,9 @@ impl Finding {
             State::Warning => "warning",
             State::Problem => "PROBLEM",
         };
-        let cure = self.cure.iter().flat_map(|cure| cure.lines());
+        let fix = self.fix.iter().flat_map(|fix| fix.lines());
         let mut lines = vec![format!("{state:<8}{:<12} {}", self.subject, self.detail)];
-        lines.extend(cure.map(|line| format!("{:21}{line}", "")));
+        lines.extend(fix.map(|line| format!("{:21}{line}", "")));
         lines.join("\n")
     }
 }

@@ -18,26 +18,24 @@ use super::macros::MacroArgs;
 /// How many specs are evaluated before they are printed, in order. It bounds the memory held.
 const BATCH: usize = 256;
 
-/// Print specs with every macro expanded and every conditional decided
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The specs; several are evaluated in parallel
+    /// The specs
     #[arg(required = true, value_name = "FILE.spec")]
     specs: Vec<PathBuf>,
     /// The distribution's macros: fedora or none
     #[arg(long, default_value = "fedora")]
     profile: Profile,
-    /// Load a file of macros on top of the profile
+    /// Also load these macros
     #[arg(long, value_name = "FILE")]
     macros: Vec<PathBuf>,
-    /// Print TEXT as it expands after the spec's last line, in place of the spec
+    /// Print only TEXT, expanded after the spec's last line
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     expand: Vec<String>,
     #[command(flatten)]
     settings: MacroArgs,
-    /// The CPU to evaluate for [default: x86_64]
+    /// The CPU [default: `x86_64`]
     #[arg(long, value_name = "CPU")]
-    #[allow(clippy::doc_markdown, reason = "this is help text")]
     target: Option<String>,
 }
 

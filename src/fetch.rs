@@ -6,18 +6,17 @@ use miette::Result;
 use serde_json::json;
 use specnix_project::{NixStore, downloads_of, supply};
 
-use super::request::TargetArgs;
+use super::request::{TARGET_HELP, TargetArgs};
 use super::{Context, list};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A target of the project, a FILE.spec, or a folder with a CMakeLists.txt
-    #[arg(required_unless_present = "from", value_name = "TARGET")]
+    #[arg(required_unless_present = "from", value_name = "TARGET", help = TARGET_HELP)]
     targets: Vec<String>,
-    /// Take a pinned download from this file, which must have its hash; needs no TARGET
+    /// Take a pinned download from this file
     #[arg(long, value_name = "FILE")]
     from: Vec<PathBuf>,
-    /// Also put the files into the Nix store, for `nix build`
+    /// Also fill the Nix store
     #[arg(long, requires = "targets")]
     nix: bool,
     #[command(flatten)]

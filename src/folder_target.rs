@@ -28,9 +28,11 @@ pub(crate) fn choose(
     words: &[String],
     adjustments: &Adjustments,
 ) -> Result<(Project, Vec<Choice>)> {
-    if let [word] = words
-        && names_folder(word)
-    {
+    let words: Vec<_> = words
+        .iter()
+        .map(|word| (word, names_folder(word)))
+        .collect();
+    if let [(word, true)] = words[..] {
         let (project, choice) = Project::of_folder(word.as_ref(), &context.store()?, adjustments)?;
         let arches = &project.manifest.targets[&choice.target].arches;
         if !project.is_saved && choice.arches.is_none() {
@@ -42,14 +44,14 @@ pub(crate) fn choose(
         }
         return Ok((project, vec![choice]));
     }
-    let name = |word: &String| {
-        if names_folder(word) {
+    let name = |(word, is_folder): (&String, bool)| {
+        if is_folder {
             target_of(word.as_ref())
         } else {
             Ok(word.clone())
         }
     };
-    let names = words.iter().map(name).collect::<Result<Vec<_>>>()?;
+    let names = words.into_iter().map(name).collect::<Result<Vec<_>>>()?;
     let built_in = || built_in::open(&context.store()?);
     Project::choose(&built_in, &names, adjustments)
 }

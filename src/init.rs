@@ -3,28 +3,28 @@
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, WrapErr, miette};
-use specnix_cmake::{LISTS_FILE, OPTIONS_MACRO};
+use specnix_cmake::LISTS_FILE;
 use specnix_manifest::MANIFEST_FILE;
 use specnix_project::{Adjustments, Flake, FlakeInput, Initialised, Project, find_specs};
 
-use super::native::ArchArg;
+use super::arch_option::ArchArg;
 use super::{Context, lock};
 
 const INPUT_VARIABLE: &str = "SPECNIX_FLAKE";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The specs to make targets of, or `.` for this folder's CMakeLists.txt [default: the specs in this folder and two levels below, or else `.`]
+    /// Specs, or `.` for CMakeLists.txt [default: the specs nearby, or `.`]
     #[arg(value_name = "FILE.spec")]
     specs: Vec<PathBuf>,
-    /// Build `.` for these GPU architectures
+    /// GPU architectures for `.`
     #[arg(long, value_name = "LIST")]
     arch: Option<ArchArg>,
-    /// Configure `.` with more options, as in 'cmake_options -DWITH_CUDA=ON'
+    /// Options for `.`, as in 'cmake_options -DWITH_CUDA=ON'
     #[expect(clippy::doc_markdown, reason = "this is help for a terminal")]
     #[arg(short = 'D', long, value_name = "'NAME BODY'", value_parser = specnix_spec::split_define)]
     define: Vec<(String, String)>,
-    /// Where Nix finds specnix, as a flake reference [default: a folder in this machine's store]
+    /// Where Nix finds specnix [default: this machine's store]
     #[arg(long, value_name = "URL", env = INPUT_VARIABLE)]
     flake_input: Option<String>,
 }
@@ -41,22 +41,24 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
         let help = format!("a folder becomes a project by itself: specnix -C {folder} init .");
         return Err(miette!(help = help, "{folder} is no spec"));
     }
-    let is_new = is_cmake && !is_built_already(&here)?;
+    let is_new = is_cmake && !is_target_already(&here)?;
     let has_settings = args.arch.is_some() || !args.define.is_empty();
-    if (has_settings && !is_new) || args.define.iter().any(|it| it.0 != OPTIONS_MACRO) {
+    if has_settings && !is_new {
         return Err(miette!(
-            help = format!("set `arches` or `define` in the target, in {MANIFEST_FILE}"),
-            "`init` takes only --arch and {OPTIONS_MACRO}, and those only for a new CMake folder"
+            help = format!(
+                "set `arches` or `define` in the target, in {MANIFEST_FILE}; \
+                 for a CMake folder that also has specs, run `specnix init .`"
+            ),
+            "`init` takes --arch and --define only for a new CMake folder"
         ));
     }
 
     let input = flake_input(context, args.flake_input.clone())?;
     let started = if is_cmake {
-        let no_targets = || Ok((Project::loose()?, Vec::new()));
         let arches = args
             .arch
             .as_ref()
-            .map(|it| it.resolve(&context.printer, no_targets));
+            .map(|it| it.resolve_without_targets(&context.printer));
         let settings = Adjustments {
             arches: arches.transpose()?,
             define: args.define.clone(),
@@ -80,7 +82,7 @@ pub(crate) fn init(context: &Context, specs: &[PathBuf], tables: &str) -> Result
     )
 }
 
-fn is_built_already(folder: &Path) -> Result<bool> {
+fn is_target_already(folder: &Path) -> Result<bool> {
     let project = Project::around(folder)?.filter(|it| it.dir == folder);
     Ok(project.is_some_and(|it| !it.targets_from(folder).is_empty()))
 }
@@ -105,7 +107,7 @@ fn finish(context: &Context, started: Initialised, input: &FlakeInput) -> Result
         )),
         (Flake::Written, FlakeInput::Local(_)) => printer.warning(
             "flake.nix takes specnix from this machine's store; before others use Nix on it, \
-             run `specnix init --flake-input URL` with the address of specnix's repository",
+             run `specnix init --flake-input URL` with the URL of specnix's repository",
         ),
         (Flake::InPlace, FlakeInput::Url(url)) => printer.warning(format_args!(
             "flake.nix is not as `init` writes it, so it was kept, and its input not set to {url}"
@@ -113,6 +115,6 @@ fn finish(context: &Context, started: Initialised, input: &FlakeInput) -> Result
         _ => {}
     }
     lock::lock(&lock::Args::default(), context, started.project).wrap_err_with(|| {
-        format!("{MANIFEST_FILE} is written; mend what follows, then run `specnix lock`")
+        format!("{MANIFEST_FILE} is written; fix what follows, then run `specnix lock`")
     })
 }

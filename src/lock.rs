@@ -14,13 +14,13 @@ const MOST_LISTED: usize = 20;
 
 #[derive(clap::Args, Default)]
 pub(crate) struct Args {
-    /// Write nothing, and fail if the lock or the plan is out of date
+    /// Write nothing, and fail if out of date
     #[arg(long)]
     check: bool,
-    /// Move the pins of these packages or sources to the newest, or with no NAME all pins; a NAME may be a FILE.spec or a ./FOLDER outside any project
+    /// Update these packages, sources or loose specs, or all
     #[arg(long, value_name = "NAME", num_args = 0..)]
     update: Option<Vec<String>>,
-    /// Build these targets and record their output hashes [default: those with `record = true`, or else all]
+    /// Build these targets and record their hashes [default: those with `record = true`, or all]
     #[arg(long, value_name = "TARGET", num_args = 0..)]
     results: Option<Vec<String>>,
     #[command(flatten)]

@@ -14,9 +14,9 @@ pub(crate) fn run(args: &OneTarget, context: &Context) -> Result<()> {
     let (plan, name) = (&request.plan, &request.names[0]);
     let executor = request.engine.executor();
     let Some(log) = executor.log_of(&plan.graph, &plan.targets[name].build)? else {
-        let cure = format!("run `specnix build {}`", args.target);
+        let fix = format!("run `specnix build {}`", args.target);
         return Err(miette!(
-            help = cure,
+            help = fix,
             "`{name}` has not been built in this store"
         ));
     };

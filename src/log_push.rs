@@ -61,7 +61,7 @@ impl LogPush<'_> {
         let (mut lines_done, mut steps) = (0, 0);
         loop {
             let is_last = ended.recv_timeout(INTERVAL) != Err(RecvTimeoutError::Timeout);
-            let lines = LogLine::read_all(self.log);
+            let lines = specnix_base::json_lines::read::<LogLine>(self.log);
             let new = lines.iter().skip(lines_done);
             let new: BTreeSet<_> = new.filter_map(|it| it.to_push.as_ref()).collect();
             for compiles in new {

@@ -2,16 +2,17 @@
 
 #[derive(clap::Args)]
 pub(crate) struct MacroArgs {
-    /// Turn on a conditional of the spec
-    #[arg(long, value_name = "NAME")]
+    /// Turn on a spec's conditional; an unknown one is an error
+    #[arg(long, value_name = "NAME", help_heading = "Macro options")]
     pub(crate) with: Vec<String>,
-    /// Turn off a conditional of the spec
-    #[arg(long, value_name = "NAME")]
+    /// Turn one off
+    #[arg(long, value_name = "NAME", help_heading = "Macro options")]
     pub(crate) without: Vec<String>,
-    /// Define a macro, as in rpm
+    /// Define a macro
     #[arg(short = 'D', long, value_name = "'NAME BODY'", value_parser = specnix_spec::split_define)]
+    #[arg(help_heading = "Macro options")]
     pub(crate) define: Vec<(String, String)>,
-    /// Undefine a macro, as in rpm
-    #[arg(long, value_name = "NAME")]
+    /// Undefine a macro
+    #[arg(long, value_name = "NAME", help_heading = "Macro options")]
     pub(crate) undefine: Vec<String>,
 }

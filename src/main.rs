@@ -2,8 +2,11 @@
 //!
 //! All other work is left to the crates under `crates/`, which return values and emit events.
 
+mod arch_option;
 mod audit;
 mod build;
+mod build_summary;
+mod builder_entry;
 mod builders;
 mod building;
 mod built_in;
@@ -17,13 +20,12 @@ mod compile_client;
 mod completions;
 mod debug;
 mod diff;
-mod disk;
+mod disk_errors;
 mod doctor;
 mod dry_run;
 mod eval;
 mod export;
 mod fetch;
-mod first_address;
 mod folder_target;
 mod graph;
 mod init;
@@ -34,7 +36,7 @@ mod log;
 mod log_push;
 mod logging;
 mod macros;
-mod native;
+mod mirror_prompt;
 mod nix_engine;
 mod no_op;
 mod prep;
@@ -43,17 +45,20 @@ mod progress;
 mod provenance;
 mod push;
 mod quantity;
+#[cfg(test)]
+mod reference;
 mod request;
 mod result_link;
 mod run;
 mod sbom;
 mod serve;
 mod shell;
+mod step_names;
 mod store;
 mod verify;
 mod wheel;
-mod wheel_board;
 mod wheel_matrix;
+mod wheel_status;
 mod why;
 
 use std::path::PathBuf;
@@ -66,8 +71,18 @@ use progress::Progress;
 use specnix_store::Store;
 
 /// Builds ML GPU libraries from RPM specs, as content-addressed Nix derivations.
+///
+/// A TARGET is a name from `specnix list`, a FILE.spec, or a folder with a CMakeLists.txt.
+///
+/// Data goes to standard output, and all else to standard error. The exit status is 0 on success,
+/// 1 for a failure or a difference found, and 2 for wrong usage. `cached`, `cc`, `run` and `shell`
+/// exit as their command does.
+///
+/// Only `lock`, `init`, `wheel --init` and `cache keygen` change the project's files. An output
+/// file appears only when whole, and replaces only an earlier output. Pipes and devices are
+/// written directly.
 #[derive(Parser)]
-#[command(name = "specnix", version)]
+#[command(name = "specnix", version, after_long_help = include_str!("help_topics.txt").trim_end())]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -78,11 +93,24 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Build targets, and link `result` to them
+    ///
+    /// The result has `bin`, `lib`, `include` and `share`, with the target's packages and the project's
+    /// and CUDA's that they need to run. The C and C++ libraries and the GPU driver are the host's.
+    /// Start programs built on `ROCm` 7.2 with `specnix run`.
+    ///
+    /// If the lock lacks a pin, `build` warns and keeps it in the store.
+    ///
+    /// `--json` prints one line with at least `targets`, `steps` (`built`, `reused`, `downloaded`) and
+    /// `device_compiles` (`run`, `reused`, `whole`). Each target has `name`, `path`, `payloads` (each
+    /// package's Nix path) and `builds`. Each build has `label`, `package`, `arches` (those in the
+    /// result), `requested_arches`, and any `reduced` and `replacements`.
     #[command(
         after_help = "Examples:\n  specnix build kineto-cu126\n  specnix build cutlass-cu126 --arch 90a -o cutlass\n  specnix build hello.spec --with tests"
     )]
     Build(build::Args),
     /// Build a Python package's wheels, for several Pythons, torches and CUDAs
+    ///
+    /// `--json` adds `wheels` and `cells` to the keys of `build`.
     #[command(
         after_help = "Examples:\n  specnix wheel .\n  specnix wheel causal-conv1d==1.7.0 --python 3.12,3.13 --torch 2.11,2.12 --arch 90"
     )]
@@ -91,17 +119,18 @@ enum Command {
     Cached(cached::Args),
     /// Run one compile through the cache, as a compiler launcher
     Cc(cc::Args),
+    /// Print specs with macros expanded and conditionals decided
     #[command(
         after_help = "Examples:\n  specnix eval hello.spec\n  specnix eval hello.spec --expand '%{_libdir}'"
     )]
     Eval(eval::Args),
-    /// Turn a folder of specs, or one with a CMakeLists.txt, into a project with a manifest, a lock and a flake
+    /// Start a project here, with a manifest, a lock and a flake
     #[command(after_help = "Examples:\n  specnix init hello.spec\n  specnix init --arch 90")]
     Init(init::Args),
     /// Pin what the targets need, and write the plan that Nix reads
     #[command(after_help = "Examples:\n  specnix lock\n  specnix lock --update cmake")]
     Lock(lock::Args),
-    /// Download all that targets are built from
+    /// Download the targets' inputs
     #[command(after_help = "Example:\n  specnix fetch --nix kineto-cu126")]
     Fetch(fetch::Args),
     /// List the project's targets
@@ -110,7 +139,7 @@ enum Command {
     /// Show the steps that make a target
     #[command(after_help = "Example:\n  specnix graph kineto-cu126")]
     Graph(graph::Args),
-    /// Print the log of a target's last build
+    /// Print a target's last build log
     #[command(after_help = "Example:\n  specnix log kineto-cu126")]
     Log(request::OneTarget),
     /// Say what a build would run, and which inputs changed
@@ -130,9 +159,9 @@ enum Command {
     Diff(diff::Args),
     /// Write a target's bill of materials
     Sbom(sbom::Args),
-    /// Check files against a signed statement
+    /// Check files against their signed provenance
     Verify(verify::Args),
-    /// Write all that a target is built from to one file
+    /// Pack a target's inputs into one file
     Bundle(bundle::Args),
     /// Package a target as RPMs, an image or an archive
     Export(export::Args),
@@ -141,7 +170,7 @@ enum Command {
     /// Measure, check or clean the store
     #[command(after_help = "Examples:\n  specnix store info\n  specnix store gc --older-than 30d")]
     Store(store::Args),
-    /// Say what this machine lacks, and the cure
+    /// Say what this machine lacks, and the fix
     #[command(after_help = "Example:\n  specnix doctor")]
     Doctor(doctor::Args),
 }
@@ -153,13 +182,13 @@ struct Global {
     /// Run as if started in DIR
     #[arg(short = 'C', global = true, value_name = "DIR")]
     directory: Option<PathBuf>,
-    /// The store [default: specnix under the XDG data folder]
+    /// The store [default: specnix in the XDG data folder]
     #[arg(long, global = true, env = "SPECNIX_STORE", value_name = "DIR")]
     store: Option<PathBuf>,
     /// Print data as JSON
     #[arg(long, global = true)]
     json: bool,
-    /// Show every step, and build logs as they are written
+    /// Show every step, and build logs
     #[arg(short, long, global = true, conflicts_with = "quiet")]
     verbose: bool,
     /// Show only warnings and errors
@@ -179,8 +208,7 @@ struct Context {
 impl Context {
     /// Opens the store, which only some commands need.
     fn store(&self) -> Result<Store> {
-        let dir = self.store_dir.clone().map_or_else(Store::default_dir, Ok)?;
-        Ok(Store::open(dir)?)
+        open_store(self.store_dir.clone())
     }
 
     /// Whether the command was given an option, or one of a group.
@@ -194,7 +222,7 @@ impl Context {
 fn main() -> ExitCode {
     if let Some(code) = compile_client::run_if_asked()
         .or_else(cc::run_if_asked)
-        .or_else(builders::run_if_asked)
+        .or_else(builder_entry::run_if_asked)
         .or_else(nix_engine::run_if_asked)
         .or_else(run::continue_if_asked)
     {
@@ -218,10 +246,14 @@ fn main() -> ExitCode {
         Ok(code) => code,
         Err(report) => {
             let store = global.store.or_else(|| Store::default_dir().ok());
-            printer.diagnostic(disk::with_cure(report, store.as_deref()).as_ref());
+            printer.diagnostic(disk_errors::with_fix(report, store.as_deref()).as_ref());
             ExitCode::FAILURE
         }
     }
+}
+
+fn open_store(dir: Option<PathBuf>) -> Result<Store> {
+    Ok(Store::open(dir.map_or_else(Store::default_dir, Ok)?)?)
 }
 
 fn enter(directory: Option<PathBuf>) -> Result<()> {

@@ -34,9 +34,9 @@ pub(crate) fn install(folder: &Path, printer: &Printer) -> Result<()> {
         .map_or(true, |mut names| names.next().is_none());
     let launch = fs_err::read_to_string(folder.join("run"));
     if !is_empty && !launch.is_ok_and(|it| it.contains(STEP_COMMAND)) {
-        let cure = "name a new folder, or one that this command has made";
+        let help = "name a new folder, or one that this command has made";
         return Err(miette!(
-            help = cure,
+            help = help,
             "{} holds other files",
             folder.display()
         ));

@@ -1,4 +1,8 @@
 //! Remembers a `build` that had nothing to do, so that repeating it need not plan.
+//!
+//! Repeated in the same folder, it links and prints the same, until the program, the configuration,
+//! a file that planning may read, or the result changes. Files count as changed by their inode, size
+//! and change time.
 
 use std::path::PathBuf;
 
@@ -13,8 +17,8 @@ use specnix_project::{Project, is_spec, state_of_inputs};
 use specnix_store::Store;
 
 use super::Context;
+use super::arch_option::ArchArg;
 use super::folder_target::names_folder;
-use super::native::ArchArg;
 use super::printer::Line;
 use super::result_link::ResultLink;
 

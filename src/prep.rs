@@ -13,7 +13,7 @@ use super::request::{OneTarget, show_notices};
 pub(crate) struct Args {
     #[command(flatten)]
     target: OneTarget,
-    /// The folder to write, which must be new or empty
+    /// A new or empty folder
     #[arg(short, long = "out", value_name = "DIR")]
     out: PathBuf,
 }

@@ -95,7 +95,7 @@ impl Printer {
         self.to_stderr(format_args!("warning: {line}"));
     }
 
-    /// Draws an error or a warning, with its source lines and its cure.
+    /// Draws an error or a warning, with its source lines and its fix.
     pub(crate) fn diagnostic(&self, diagnostic: &dyn Diagnostic) {
         let mut text = String::new();
         // Unwrapped lines keep hashes, paths and commands whole for copying and for grep.

@@ -6,19 +6,20 @@ use std::time::{Duration, Instant};
 
 use humansize::{DECIMAL, format_size};
 use indicatif::{ProgressBar, ProgressStyle};
+use specnix_base::lock;
 use specnix_build::{Event, Events, Forecast, Work};
 use specnix_compile::{Counts, Tally};
-use specnix_plan::NodeId;
+use specnix_plan::{NodeId, Plan};
 use specnix_sandbox::Usage;
 
 use super::Printer;
 use super::printer::{counted, size};
+use super::step_names::{MOST_ARCHES_NAMED, StepNames};
 
 const REDRAW: Duration = Duration::from_millis(200);
 /// Without bars, a sign of life is printed this often.
 const HEARTBEAT: Duration = Duration::from_secs(30);
 const WIDEST_HEARTBEAT: usize = 120;
-const MOST_ARCHES_NAMED: usize = 3;
 /// Smaller downloads are over before a bar of their own could be read.
 const BYTES_WORTH_A_BAR: u64 = 4_000_000;
 
@@ -31,13 +32,15 @@ const COMPILES_BAR: &str = "  {wide_msg}";
 /// Draws the builds of one run of the program.
 pub(crate) struct Progress {
     printer: Printer,
+    names: Mutex<StepNames>,
     /// `None` between builds.
-    view: Mutex<Option<View>>,
+    bars: Mutex<Option<Bars>>,
 }
 
 /// The bars also keep the counts when they are hidden.
-struct View {
+struct Bars {
     printer: Printer,
+    names: StepNames,
     downloads: ProgressBar,
     steps: ProgressBar,
     running: BTreeMap<NodeId, ProgressBar>,
@@ -52,29 +55,36 @@ impl Progress {
     pub(crate) fn new(printer: &Printer) -> Self {
         Self {
             printer: printer.clone(),
-            view: Mutex::new(None),
+            names: Mutex::default(),
+            bars: Mutex::new(None),
         }
+    }
+
+    /// From now on, a spec's build goes by its target's name.
+    pub(crate) fn name_steps(&self, plan: &Plan) {
+        *lock(&self.names) = StepNames::new(plan);
     }
 }
 
 impl Events for Progress {
     fn emit(&self, event: Event<'_>) {
-        let mut view = self.view.lock().expect("drawing does not panic");
-        match (event, &mut *view) {
+        let mut bars = lock(&self.bars);
+        match (event, &mut *bars) {
             (Event::Planned(forecast), _) => {
                 // Only what a run with no work prints is ever printed again.
                 self.printer.end_transcript();
-                *view = Some(View::new(&self.printer, forecast));
+                let names = lock(&self.names).clone();
+                *bars = Some(Bars::new(&self.printer, names, forecast));
             }
-            (Event::Ended, _) => *view = None,
-            (event, Some(view)) => view.show(event),
+            (Event::Ended, _) => *bars = None,
+            (event, Some(bars)) => bars.show(event),
             (_, None) => {}
         }
     }
 }
 
-impl View {
-    fn new(printer: &Printer, forecast: &Forecast) -> Self {
+impl Bars {
+    fn new(printer: &Printer, names: StepNames, forecast: &Forecast) -> Self {
         let (fetched, downloaded) = (forecast.fetch_bytes(), forecast.download_bytes());
         if !forecast.fetch.is_empty() {
             let paths = counted(forecast.fetch.len(), "path");
@@ -96,6 +106,7 @@ impl View {
         };
         Self {
             printer: printer.clone(),
+            names,
             downloads: total("downloads", DOWNLOAD_BAR, fetched + downloaded),
             steps: total("steps", STEPS_BAR, forecast.build.len() as u64),
             running: BTreeMap::new(),
@@ -108,10 +119,12 @@ impl View {
     fn show(&mut self, event: Event<'_>) {
         match event {
             Event::Waiting(id) => self.printer.status(format_args!(
-                "waiting for another specnix, which is making {id}"
+                "waiting for another specnix, which is making {}",
+                self.names.of(id)
             )),
             Event::Reused(id, work) => {
-                self.printer.detail(format_args!("reusing {id}"));
+                self.printer
+                    .detail(format_args!("reusing {}", self.names.of(id)));
                 self.count(id, work);
             }
             Event::Started(id, work) => self.started(id, work),
@@ -119,10 +132,13 @@ impl View {
             Event::Line(id, line) => self.line(id, line),
             Event::Compiled(id, tally) => self.compiled(id, tally),
             Event::Silent(id, lasted, commands) => self.printer.status(format_args!(
-                "{id} has been quiet for {}, and is running {commands}",
+                "{} has been quiet for {}, and is running {commands}",
+                self.names.of(id),
                 span(lasted)
             )),
-            Event::Warning(id, text) => self.printer.warning(format_args!("{id}: {text}")),
+            Event::Warning(id, text) => self
+                .printer
+                .warning(format_args!("{}: {text}", self.names.of(id))),
             Event::Finished {
                 id,
                 work,
@@ -130,9 +146,10 @@ impl View {
                 usage,
             } => {
                 self.count(id, work);
+                let built = |usage| built(&self.names.of(id), elapsed, usage);
                 match (work, usage) {
-                    (Work::RootStep, Some(usage)) => self.printer.status(built(id, elapsed, usage)),
-                    (_, Some(usage)) => self.printer.detail(built(id, elapsed, usage)),
+                    (Work::RootStep, Some(usage)) => self.printer.status(built(usage)),
+                    (_, Some(usage)) => self.printer.detail(built(usage)),
                     (_, None) => {}
                 }
                 if let Some((tally, bar)) = self.compiles.remove(id) {
@@ -146,10 +163,10 @@ impl View {
     }
 
     fn started(&mut self, id: &NodeId, work: Work) {
-        let name = id.to_string();
+        let name = self.names.of(id);
         let own_bar = match work {
             Work::Download(size) => {
-                self.printer.detail(format_args!("downloading {id}"));
+                self.printer.detail(format_args!("downloading {name}"));
                 match size {
                     Some(size) if size < BYTES_WORTH_A_BAR => None,
                     Some(size) => Some(bar(&name, DOWNLOAD_BAR, size)),
@@ -158,16 +175,16 @@ impl View {
             }
             Work::Copy => None,
             Work::Unpack => {
-                self.printer.detail(format_args!("unpacking {id}"));
-                self.steps.set_message(format!("unpacking {id}"));
+                self.printer.detail(format_args!("unpacking {name}"));
+                self.steps.set_message(format!("unpacking {name}"));
                 None
             }
             Work::RootStep if self.printer.bars.is_hidden() => {
-                self.printer.status(format_args!("building {id}"));
+                self.printer.status(format_args!("building {name}"));
                 None
             }
             Work::ToolStep | Work::RootStep => {
-                self.printer.detail(format_args!("building {id}"));
+                self.printer.detail(format_args!("building {name}"));
                 Some(bar(&name, SCRIPT_BAR, 0))
             }
         };
@@ -193,19 +210,23 @@ impl View {
 
     fn line(&mut self, id: &NodeId, line: &str) {
         if self.printer.verbose {
-            self.printer.detail(format_args!("{id}> {line}"));
+            self.printer
+                .detail(format_args!("{}> {line}", self.names.of(id)));
         } else if let Some(bar) = self.running.get(id) {
             bar.set_message(line.to_owned());
         } else if !self.compiles.contains_key(id) && self.heartbeat_is_due() {
-            self.printer
-                .status(format_args!("{id}> {line:.WIDEST_HEARTBEAT$}"));
+            self.printer.status(format_args!(
+                "{}> {line:.WIDEST_HEARTBEAT$}",
+                self.names.of(id)
+            ));
         }
     }
 
     fn compiled(&mut self, id: &NodeId, tally: &Tally) {
         let text = compiled(tally, Some(Instant::now()));
         if self.heartbeat_is_due() {
-            self.printer.status(format_args!("{id}: {text}"));
+            self.printer
+                .status(format_args!("{}: {text}", self.names.of(id)));
         }
         let (shown, own_bar) = self.compiles.entry(id.clone()).or_insert_with(|| {
             let own_bar = bar("", COMPILES_BAR, 0);
@@ -244,7 +265,7 @@ impl View {
     }
 }
 
-impl Drop for View {
+impl Drop for Bars {
     fn drop(&mut self) {
         for bar in self.running.values().chain([&self.downloads, &self.steps]) {
             bar.finish_and_clear();
@@ -263,9 +284,9 @@ fn bar(label: &str, template: &str, length: u64) -> ProgressBar {
     bar.with_prefix(label.to_owned())
 }
 
-fn built(id: &NodeId, elapsed: Duration, usage: Usage) -> String {
+fn built(name: &str, elapsed: Duration, usage: Usage) -> String {
     format!(
-        "built {id} in {} ({} of CPU, {} of memory)",
+        "built {name} in {} ({} of CPU, {} of memory)",
         span(elapsed),
         span(usage.cpu),
         format_size(usage.peak_memory, DECIMAL.decimal_places(0))

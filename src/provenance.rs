@@ -20,15 +20,15 @@ const MARK: &str = r#"\A\{"payloadType":"[^"]*","payload":"[^"]*(c3BlY25p|NwZWNu
 /// How to sign, and where to write.
 #[derive(clap::Args)]
 pub(crate) struct ProvenanceArgs {
-    /// Write each target's signed provenance to FILE, one a line
-    #[arg(long, value_name = "FILE", help_heading = "Provenance")]
+    /// Write each target's signed provenance to FILE
+    #[arg(long, value_name = "FILE", help_heading = "Push options")]
     provenance: Option<PathBuf>,
-    /// Sign it with the secret key in FILE [default: the push's key, or the store's own]
+    /// The provenance's secret key [default: the push's, or the store's]
     #[arg(
         long,
         value_name = "FILE",
         env = "SPECNIX_SIGN",
-        help_heading = "Provenance"
+        help_heading = "Push options"
     )]
     sign: Option<PathBuf>,
 }

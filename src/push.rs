@@ -16,15 +16,14 @@ use super::request::Request;
 #[derive(clap::Args)]
 #[group(id = "pushing", multiple = true)]
 pub(crate) struct PushArgs {
-    /// Sign with the secret key in this file [default: the key in SPECNIX_CACHE_KEY]
-    #[expect(clippy::doc_markdown, reason = "this is help for a terminal")]
-    #[arg(long, value_name = "FILE", help_heading = "Caches")]
+    /// The secret key to sign with [default: `$SPECNIX_CACHE_KEY`]
+    #[arg(long, value_name = "FILE", help_heading = "Push options")]
     key: Option<PathBuf>,
-    /// Only the vendors' licensees can read the cache, so withhold nothing
-    #[arg(long, help_heading = "Caches")]
+    /// Withhold nothing: only vendors' licensees read the cache
+    #[arg(long, help_heading = "Push options")]
     private: bool,
-    /// Leave out sources and the packages of roots
-    #[arg(long, help_heading = "Caches")]
+    /// Leave out sources and downloaded packages
+    #[arg(long, help_heading = "Push options")]
     results_only: bool,
 }
 

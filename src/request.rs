@@ -14,29 +14,32 @@ use specnix_project::{
 };
 use specnix_resolve::{BUILTINS_VERSION, Lock};
 
+use super::arch_option::ArchArg;
 use super::builders::BuilderArgs;
 use super::cache_options::{CacheArgs, CacheChoice};
 use super::macros::MacroArgs;
-use super::native::ArchArg;
 use super::{Context, Printer};
+
+pub(crate) const TARGET_HELP: &str =
+    "A name from `specnix list`, a FILE.spec, or a folder with a CMakeLists.txt";
 
 /// How to go about locking and building.
 #[derive(Args, Default)]
 pub(crate) struct WorkArgs {
-    /// Run N jobs at once [default: one for each processor]
-    #[arg(short, long, value_name = "N")]
+    /// Run N jobs at once; no hash changes [default: one per processor]
+    #[arg(short, long, value_name = "N", help_heading = "Work options")]
     jobs: Option<NonZeroUsize>,
-    /// Stop a spec's build that takes longer than this, such as 90min or 6h
-    #[arg(long, value_name = "TIME", value_parser = super::quantity::age)]
+    /// Stop a spec's build after TIME, such as 90min or 6h
+    #[arg(long, value_name = "TIME", value_parser = super::quantity::age, help_heading = "Work options")]
     time_limit: Option<Duration>,
-    /// Open no connection; fail if something must be downloaded
-    #[arg(long)]
+    /// Open no connection
+    #[arg(long, help_heading = "Work options")]
     offline: bool,
-    /// Refuse the manifest's replacements, and use the sources that the specs name
-    #[arg(long)]
+    /// Pin the sources that the spec names, and not the manifest's replacements
+    #[arg(long, help_heading = "Work options")]
     exact_sources: bool,
-    /// Run every compile whole, as Nix does, and cache none
-    #[arg(long)]
+    /// Run every compile whole and uncached
+    #[arg(long, help_heading = "Work options")]
     no_compile_cache: bool,
     #[command(flatten)]
     remote: BuilderArgs,
@@ -47,11 +50,11 @@ pub(crate) struct WorkArgs {
 /// What to change in the targets that are named.
 #[derive(Args)]
 pub(crate) struct TargetArgs {
-    /// Build for these GPU architectures, such as 80,90a or "8.6;9.0"; `native` is this machine's
-    #[arg(long, value_name = "LIST")]
+    /// GPU architectures, such as 80,90a or "8.6;9.0" or `native`
+    #[arg(long, value_name = "LIST", help_heading = "Target options")]
     pub(crate) arch: Option<ArchArg>,
     /// Skip %check
-    #[arg(long)]
+    #[arg(long, help_heading = "Target options")]
     nocheck: bool,
     #[command(flatten)]
     macros: MacroArgs,
@@ -62,7 +65,7 @@ pub(crate) struct TargetArgs {
 /// One target, and what to change in it.
 #[derive(Args)]
 pub(crate) struct OneTarget {
-    /// A target of the project, a FILE.spec, or a folder with a CMakeLists.txt
+    #[arg(help = TARGET_HELP)]
     pub(crate) target: String,
     #[command(flatten)]
     pub(crate) settings: TargetArgs,
@@ -83,11 +86,13 @@ pub(crate) struct Request<'a> {
 impl<'a> Request<'a> {
     /// Says what is amiss with a plan's pins.
     pub(crate) fn new(
-        printer: &Printer,
+        context: &Context,
         engine: ProjectEngine<'a>,
         planned: Planned,
         choices: Vec<Choice>,
     ) -> Self {
+        let printer = &context.printer;
+        context.progress.name_steps(&planned.plan);
         if let Some(version) = planned.other_builtins {
             printer.warning(format_args!(
                 "{LOCK_FILE} was made with version {version} of specnix's macros and wrappers, and \
@@ -151,7 +156,7 @@ impl WorkArgs {
             time_limit: self.time_limit,
         };
         if !self.offline {
-            crate::first_address::ask_if_unknown(&context.printer, &project.manifest.mirrors)?;
+            crate::mirror_prompt::ask_if_unknown(&context.printer, &project.manifest.mirrors)?;
         }
         let caches = self.caches.choose(&project, self.offline)?;
         let mut engine = ProjectEngine::new(project, context.store()?, options, &context.progress)?;
@@ -188,7 +193,7 @@ impl TargetArgs {
         let (project, choices) = choose(&adjustments)?;
         let engine = self.work.engine(context, project)?;
         let planned = ProjectPlanner::new(&engine).plan(&choices)?;
-        Ok(Request::new(printer, engine, planned, choices))
+        Ok(Request::new(context, engine, planned, choices))
     }
 }
 

@@ -9,7 +9,8 @@ use specnix_build::Outcome;
 use specnix_plan::Plan;
 use specnix_store::{Store, StorePath};
 
-/// A link to a target's view.
+/// A link to a target's result: a prefix with copies of its programs, and relative links into the
+/// store for the rest.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ResultLink {
     pub(crate) place: PathBuf,
@@ -70,6 +71,6 @@ fn check_replaceable(link: &Path) -> Result<()> {
         Err(_) if link.exists() => "exists and is not a link".to_owned(),
         Err(_) => return Ok(()),
     };
-    let cure = "move it away, or name another link with `-o LINK`";
-    Err(miette!(help = cure, "{} {problem}", link.display()))
+    let help = "move it away, or name another link with `-o LINK`";
+    Err(miette!(help = help, "{} {problem}", link.display()))
 }

@@ -21,7 +21,7 @@ use super::{Context, Printer};
 pub(crate) struct Args {
     #[command(flatten)]
     place: PlaceArgs,
-    /// The command and its arguments [default: the target's only program]
+    /// The command [default: the target's only program]
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
@@ -31,7 +31,7 @@ pub(crate) struct Args {
 pub(crate) struct PlaceArgs {
     #[command(flatten)]
     pub(crate) target: OneTarget,
-    /// Show this folder too, writable and at the same path
+    /// Also mount this folder, writable
     #[arg(long, value_name = "DIR")]
     pub(crate) share: Vec<PathBuf>,
     #[command(flatten)]
@@ -84,10 +84,10 @@ pub(crate) fn continue_if_asked() -> Option<ExitCode> {
         specnix_sandbox::Error::NotStarted { program, source }
             if source.kind() == ErrorKind::NotFound =>
         {
-            let cure = "the host's programs are not there. `specnix run` has the target's own and \
+            let help = "the host's programs are not there. `specnix run` has the target's own and \
                         the basic tools, and `specnix shell` adds the compilers";
             let report = miette!(
-                help = cure,
+                help = help,
                 "`{program}` or its interpreter is not in the root"
             );
             (report, 127)

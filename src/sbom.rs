@@ -20,11 +20,11 @@ Examples:
   specnix sbom kineto-cu126 -o kineto.cdx.json
   specnix sbom cutlass-cu126 --arch 90a --format spdx")]
 pub(crate) struct Args {
-    /// CycloneDX 1.6 or SPDX 2.3, each as JSON
+    /// CycloneDX 1.6 or SPDX 2.3
     #[allow(clippy::doc_markdown, reason = "this is help text")]
     #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Cyclonedx)]
     format: Format,
-    /// Write to FILE, not to standard output
+    /// The file [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]

@@ -22,28 +22,28 @@ Examples:
   specnix cache serve --dir /srv/cache --write-token-file /etc/specnix/token --max-size 500GB
   specnix cache serve --dir 's3://bucket/prefix?region=eu-west-1' --listen 127.0.0.1:8081")]
 pub(crate) struct Args {
-    /// The folder that holds the cache, or `s3://BUCKET/PREFIX?endpoint=URL&region=REGION`
+    /// A folder, or `s3://BUCKET/PREFIX?endpoint=URL&region=REGION`
     #[arg(long, value_name = "DIR")]
     dir: CacheUrl,
-    /// The address and port, or a port of loopback; port 0 takes a free one
+    /// The address; port 0 takes a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     listen: String,
-    /// Take uploads with a token of this file, or else of `$SPECNIX_WRITE_TOKEN` [default: none]
+    /// Accept uploads with these tokens [default: `$SPECNIX_WRITE_TOKEN`]
     #[arg(long, value_name = "FILE")]
     write_token_file: Option<PathBuf>,
-    /// Ask readers for a token of this file, or else of `$SPECNIX_READ_TOKEN` [default: none on loopback]
+    /// Require these tokens of readers [default: `$SPECNIX_READ_TOKEN`]
     #[arg(long, value_name = "FILE")]
     read_token_file: Option<PathBuf>,
-    /// Let anyone read without a token, even beyond loopback
+    /// Let anyone read
     #[arg(long, conflicts_with = "read_token_file")]
     open_reading: bool,
-    /// Remove the least recently used files beyond this size, such as 500GB
+    /// Evict the least recently used files beyond SIZE
     #[arg(long, value_name = "SIZE", value_parser = quantity::size)]
     max_size: Option<u64>,
-    /// Refuse a file of more than this size
+    /// Refuse larger files
     #[arg(long, value_name = "SIZE", value_parser = quantity::size, default_value = "20GB")]
     max_upload: u64,
-    /// For S3, take credentials from the cloud's instance metadata, and not from AWS_* variables
+    /// Take S3 credentials from the cloud's instance metadata
     #[arg(long)]
     instance_credentials: bool,
 }

@@ -15,13 +15,13 @@ use super::run::{PlaceArgs, become_command};
 pub(crate) struct Args {
     #[command(flatten)]
     place: PlaceArgs,
-    /// Enter the build's sandbox: where `--keep-failed` left it, or else after %prep
+    /// Enter the build's sandbox, as `--keep-failed` left it, or after %prep
     #[arg(long, conflicts_with = "share")]
     build: bool,
-    /// With --build, drop the folders that were kept and start again from %prep
+    /// With --build, start again from %prep
     #[arg(long, requires = "build")]
     fresh: bool,
-    /// A command to run in place of the shell
+    /// A command to run instead
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }

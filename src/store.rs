@@ -28,11 +28,11 @@ enum Action {
     /// Hash every path again
     #[command(after_help = "Example:\n  specnix store verify --repair")]
     Verify {
-        /// Delete damaged paths and all that was made from them, so that builds make them again
+        /// Delete damaged paths and all made from them
         #[arg(long)]
         repair: bool,
     },
-    /// Delete paths that no result link, no lock and no running build needs
+    /// Delete paths that no result link, lock or running build needs
     #[command(
         after_help = "Examples:\n  specnix store gc --dry-run\n  specnix store gc --older-than 30d --max-size 50GB"
     )]
@@ -41,17 +41,16 @@ enum Action {
 
 #[derive(clap::Args)]
 struct GcArgs {
-    /// Delete only the paths, and the cached compiles, that were not used for AGE, such as 12h or 30d
+    /// Delete only what was unused for AGE, such as 30d
     #[arg(long, value_name = "AGE", value_parser = quantity::age)]
     older_than: Option<Duration>,
-    /// Delete the least recently used paths and cached compiles until all take SIZE, such as 50GB.
-    /// Downloads that a lock pins go last
+    /// Delete the least recently used, down to SIZE, such as 50GB
     #[arg(long, value_name = "SIZE", value_parser = quantity::size)]
     max_size: Option<u64>,
-    /// List the paths that would go, and delete nothing
+    /// Only list what would go
     #[arg(long)]
     dry_run: bool,
-    /// Also delete all cached compiles and package indexes, once no other specnix is running
+    /// Also delete all cached compiles and package indexes
     #[arg(long, conflicts_with = "dry_run")]
     caches: bool,
 }
@@ -109,8 +108,8 @@ fn verify(store: &Store, printer: &Printer, repair: bool) -> Result<()> {
         let deleted = counted(deleted.len(), "path");
         printer.status(format_args!("{verdict}; deleted {deleted}"));
     } else {
-        let cure = "run `specnix store verify --repair`, and build again";
-        return Err(miette!(help = cure, "{verdict}"));
+        let help = "run `specnix store verify --repair`, and build again";
+        return Err(miette!(help = help, "{verdict}"));
     }
     Ok(())
 }

@@ -18,12 +18,12 @@ Examples:
   specnix verify result
   specnix verify libkineto.so --statement kineto.intoto.jsonl --trust team.public")]
 pub(crate) struct Args {
-    /// A result, one of its packages, or one file of those
+    /// A result, package or file
     path: PathBuf,
-    /// The signed statement [default: the one that the store keeps for the result]
+    /// The provenance [default: the store's]
     #[arg(long, value_name = "FILE", requires = "trust")]
     statement: Option<PathBuf>,
-    /// A public key that may have signed it, or its file [default: the store's own]
+    /// The signer's public key, or key file [default: the store's]
     #[arg(long, value_name = "KEY")]
     trust: Vec<String>,
 }

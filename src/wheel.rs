@@ -7,25 +7,26 @@ use specnix_build::Outcome;
 use specnix_manifest::{Choice, MANIFEST_FILE, Manifest};
 use specnix_project::{Adjustments, Planned, Project, ProjectEngine, ProjectPlanner};
 
-use super::building::{BuildArgs, Summary};
+use super::build_summary::Summary;
+use super::building::BuildArgs;
 use super::request::Request;
-use super::wheel_board::{Board, State};
 use super::wheel_matrix::{MatrixArgs, Targets};
+use super::wheel_status::{CellState, MatrixStatus};
 use super::{Context, Printer};
 
 /// Where a package holds its wheels.
-const IN_PAYLOAD: &str = "usr/share/wheels";
+const WHEELS_DIR: &str = "usr/share/wheels";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// NAME==VERSION on PyPI, an sdist or a folder; in a project, also a target or a source's name
+    /// NAME==VERSION on PyPI, an sdist, a folder, or a project's target or source
     #[expect(clippy::doc_markdown, reason = "this is help for a terminal")]
     #[arg(required = true, value_name = "SOURCE")]
     sources: Vec<String>,
-    /// The folder for the wheels and their index
+    /// Where the wheels go
     #[arg(short, long, value_name = "DIR", default_value = "dist")]
     out_dir: PathBuf,
-    /// Build nothing, and write the spec, a manifest with the matrix, a lock and a flake here
+    /// Only write a project here, with the spec
     #[arg(long, conflicts_with_all = ["dry_run", "push", "to_nix"])]
     init: bool,
     #[command(flatten)]
@@ -38,7 +39,7 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
     let (printer, settings) = (&context.printer, &args.build.settings);
     let here = std::env::current_dir().into_diagnostic()?;
     let arch = settings.arch.as_ref();
-    let arches = arch.map(|it| it.resolve(printer, || Ok((Project::loose()?, Vec::new()))));
+    let arches = arch.map(|it| it.resolve_without_targets(printer));
     let (arches, mut adjustments) = (arches.transpose()?, settings.adjustments());
     let open = |project| settings.work.engine(context, project);
     let around = Project::around(&here)?;
@@ -50,7 +51,7 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
         )?;
         let targets =
             (args.matrix).targets(printer, &engine, &args.sources, arches, Some(&here))?;
-        Board::new(printer, targets.cells.clone()).require_all()?;
+        MatrixStatus::new(printer, targets.cells.clone()).require_all()?;
         return super::init::init(context, &targets.write_specs(false)?, &targets.tables);
     }
 
@@ -58,44 +59,45 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<()> {
     let own = around.and_then(|it| Some((targets_in(&it, &args.sources)?, it)));
     if let Some((names, project)) = own {
         adjustments.arches = arches;
-        let board = Board::new(printer, names.into_iter().map(|it| (it, None)));
-        return build(args, printer, open(project)?, board, &adjustments);
+        let status = MatrixStatus::new(printer, names.into_iter().map(|it| (it, None)));
+        return build(args, context, open(project)?, status, &adjustments);
     }
     let mut engine = open(Project::loose()?)?;
     let targets = (args.matrix).targets(printer, &engine, &args.sources, arches, None)?;
-    adopt(&mut engine.project, &targets)?;
+    set_targets(&mut engine.project, &targets)?;
     build(
         args,
-        printer,
+        context,
         engine,
-        Board::new(printer, targets.cells),
+        MatrixStatus::new(printer, targets.cells),
         &adjustments,
     )
 }
 
 fn build(
     args: &Args,
-    printer: &Printer,
+    context: &Context,
     mut engine: ProjectEngine,
-    mut board: Board,
+    mut status: MatrixStatus,
     adjustments: &Adjustments,
 ) -> Result<()> {
+    let printer = &context.printer;
     let mut choices = Vec::new();
-    for name in board.waiting() {
+    for name in status.waiting() {
         let choice = engine.project.choice_named(&name)?;
         choices.push(engine.project.adjust(choice, adjustments));
     }
-    let Some(planned) = plan(printer, &engine, &mut choices, &mut board)? else {
+    let Some(planned) = plan(printer, &engine, &mut choices, &mut status)? else {
         if printer.json {
-            printer.data_json(&board.to_json())?;
+            printer.data_json(&status.to_json())?;
         }
-        return board.require_all();
+        return status.require_all();
     };
-    let mut request = Request::new(printer, engine, planned, choices);
+    let mut request = Request::new(context, engine, planned, choices);
     let mut destination = args.build.prepare(printer, &mut request)?;
     if args.build.dry_run {
-        super::dry_run::show(printer, &request, board.to_json())?;
-        return board.require_all();
+        super::dry_run::show(printer, &request, status.to_json())?;
+        return status.require_all();
     }
     check_writable(&args.out_dir)?;
     // A program that reads the paths need not know where this ran.
@@ -106,7 +108,7 @@ fn build(
     };
 
     // One after another, so that each finds the kernels of those before it.
-    let (mut summary, names) = (Summary::default(), board.waiting());
+    let (mut summary, names) = (Summary::default(), status.waiting());
     for (index, name) in names.iter().enumerate() {
         printer.status(format_args!(
             "wheel {} of {}: {name}",
@@ -119,19 +121,19 @@ fn build(
         }
         let deliver = |outcome: &Outcome| {
             let wheels = publish(&request, outcome, &folder)?;
-            Ok(State::Built(wheels, outcome.device_compiles))
+            Ok(CellState::Built(wheels, outcome.device_compiles))
         };
         match args
             .build
             .build(printer, &request, destination.take(), &mut summary, deliver)
         {
-            Ok(state) => board.set(name, state),
-            Err(error) => board.fail(printer, name, &error, State::Failed),
+            Ok(state) => status.set(name, state),
+            Err(error) => status.fail(printer, name, &error, CellState::Failed),
         }
     }
-    summary.show(printer, &request.engine, board.to_json())?;
-    board.show(printer)?;
-    board.require_all().and(summary.finish())
+    summary.show(printer, &request.engine, status.to_json())?;
+    status.show(printer)?;
+    status.require_all().and(summary.finish())
 }
 
 /// The targets that these names stand for, if each is a target, or the source or the folder of some.
@@ -157,7 +159,7 @@ fn targets_in(project: &Project, names: &[String]) -> Option<Vec<String>> {
 }
 
 /// Gives a project that exists only in memory these targets.
-fn adopt(project: &mut Project, targets: &Targets) -> Result<()> {
+fn set_targets(project: &mut Project, targets: &Targets) -> Result<()> {
     let specs = targets.write_specs(true)?;
     project.manifest = Manifest::parse(MANIFEST_FILE, &targets.tables)?;
     for path in specs.iter().chain(&targets.own_sources) {
@@ -171,7 +173,7 @@ fn plan(
     printer: &Printer,
     engine: &ProjectEngine,
     choices: &mut Vec<Choice>,
-    board: &mut Board,
+    status: &mut MatrixStatus,
 ) -> Result<Option<Planned>> {
     let plan = |choices: &[Choice]| ProjectPlanner::new(engine).plan(choices);
     if choices.len() > 1
@@ -188,11 +190,11 @@ fn plan(
         Err(error) => {
             let is_outage = matches!(error.downcast_ref(), Some(specnix_resolve::Error::Fetch(_)));
             let state = if is_outage {
-                State::Failed
+                CellState::Failed
             } else {
-                State::Impossible
+                CellState::Impossible
             };
-            board.fail(printer, &choice.name, &error, state);
+            status.fail(printer, &choice.name, &error, state);
             false
         }
     });
@@ -227,7 +229,7 @@ fn publish(request: &Request, outcome: &Outcome, folder: &Path) -> Result<Vec<Pa
             .real_path(&outcome.outputs[payload].path);
         // A link would have this copy a file of the machine on the build's behalf.
         let is_own = |path: &PathBuf| path.canonicalize().is_ok_and(|it| it.starts_with(&top));
-        let files = fs_err::read_dir(top.join(IN_PAYLOAD)).into_iter().flatten();
+        let files = fs_err::read_dir(top.join(WHEELS_DIR)).into_iter().flatten();
         let files = files
             .filter_map(|entry| Some(entry.ok()?.path()))
             .filter(is_own);
@@ -237,7 +239,7 @@ fn publish(request: &Request, outcome: &Outcome, folder: &Path) -> Result<Vec<Pa
         let help = "`specnix build` builds other targets";
         return Err(miette!(
             help = help,
-            "its packages have no wheel in /{IN_PAYLOAD}"
+            "its packages have no wheel in /{WHEELS_DIR}"
         ));
     }
     wheels.sort();

@@ -21,13 +21,13 @@ const ARCH_VARIABLE: &str = "TORCH_CUDA_ARCH_LIST";
 #[derive(clap::Args)]
 #[group(id = "matrix", multiple = true)]
 pub(crate) struct MatrixArgs {
-    /// Build for these Pythons, such as 3.12,3.13 [default: the active one]
+    /// Such as 3.12,3.13 [default: the active one]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     python: Vec<PythonRelease>,
-    /// Build against these releases of torch, such as 2.11,2.12 [default: the installed one]
+    /// Such as 2.11,2.12 [default: the installed one]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     torch: Vec<TorchRelease>,
-    /// Build with these releases of CUDA, such as 13.0, or `none` [default: that of torch]
+    /// Such as 13.0, or `none` [default: torch's]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     cuda: Vec<CudaRelease>,
     /// Set a variable in the build
@@ -36,7 +36,7 @@ pub(crate) struct MatrixArgs {
     /// Pass a setting to the build back end
     #[arg(long, value_name = "KEY=VALUE", alias = "config-settings")]
     config_setting: Vec<String>,
-    /// Add a build requirement that the project does not declare
+    /// Add a build requirement
     #[arg(long, value_name = "REQUIREMENT")]
     build_requires: Vec<String>,
 }

@@ -1,4 +1,4 @@
-# Not built from source here: see docs/rocm.md.
+# Not built from source here: see docs/libraries.md.
 #
 # The generator's memory and disk grow with its list of architectures, so this spec takes one. Its
 # target is `per-arch`.

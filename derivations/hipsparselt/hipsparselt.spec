@@ -1,4 +1,4 @@
-# Not built from source here: see docs/rocm.md.
+# Not built from source here: see docs/libraries.md.
 
 %global amdgpu_targets "gfx942;gfx950"
 

@@ -51,12 +51,12 @@ let
     };
 
   # This builds only when its path is absent, and then says how to get it.
-  notFetched = node: mode: cure:
+  notFetched = node: mode: fix:
     derivation (fixedOutput mode node.sha256 // {
       inherit (node) name;
       system = plan.platform;
       builder = firstPrograms.fail;
-      args = [ "${node.name} is not in the Nix store. Run `specnix fetch --nix TARGET` first, or ${cure}.\n" ];
+      args = [ "${node.name} is not in the Nix store. Run `specnix fetch --nix TARGET` first, or ${fix}.\n" ];
       preferLocalBuild = true;
     });
 
@@ -96,7 +96,7 @@ let
     download = _: node:
       if node ? url then fetchUrl node node.url
       else if mirrors ? ${node.repository} then fetchUrl node "${firstMirror node.repository}/${escape node.path}"
-      else notFetched node "flat" "give `${node.repository}` an address under [mirrors] in specnix.toml or through lib.withMirrors";
+      else notFetched node "flat" "give `${node.repository}` a URL under [mirrors] in specnix.toml or through lib.withMirrors";
 
     # fetchGit runs during evaluation even when the tree is in the store, so it is asked for only
     # where Nix is meant to download.

@@ -53,7 +53,7 @@ class Requirements:
         self.ask_for_parsed([it for it in wanted if it and applies(it, self.extras)])
 
     def ask_for_python(self, requires_python: str) -> None:
-        """Only a newer base can cure a Python that is too old, so its bound is asked for."""
+        """Only a newer base can fix a Python that is too old, so its bound is asked for."""
         running = ".".join(map(str, sys.version_info[:3]))
         for bound in specifiers(requires_python):
             if bound.operator in (">=", "~=") and not bound.contains(running):

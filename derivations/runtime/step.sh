@@ -7,7 +7,7 @@ umask 022
 export RPM_BUILD_NCPUS=$SPECNIX_JOBS
 
 lfs_header='version https://git-lfs.github.com/spec/v1'
-lfs_cure='supply the real file from [sources] in specnix.toml, or run "git lfs pull" in a checkout'
+lfs_fix='supply the real file from [sources] in specnix.toml, or run "git lfs pull" in a checkout'
 lfs_pointers=()
 
 # fail WHERE LINE MESSAGE: ends the log with the one line that the engine reads.
@@ -39,7 +39,7 @@ prepare_folders() {
   shopt -u dotglob
   for source in "${sources[@]}"; do
     read_start "$source"
-    [[ $start != "$lfs_header"* ]] || fail %prep '' "${source##*/} is a Git LFS pointer: $lfs_cure"
+    [[ $start != "$lfs_header"* ]] || fail %prep '' "${source##*/} is a Git LFS pointer: $lfs_fix"
   done
   cp --no-preserve=mode "${sources[@]}" "$RPM_SOURCE_DIR"
   touch --date="@$SOURCE_DATE_EPOCH" "$RPM_SOURCE_DIR" "${sources[@]/#\/step\/sources/"$RPM_SOURCE_DIR"}"
@@ -74,7 +74,7 @@ mention_lfs_pointers() {
   local count=${#lfs_pointers[@]} shown=("${lfs_pointers[@]:0:5}")
   ((count == 0)) ||
     printf 'specnix: Git LFS pointers cannot be read, and the sources hold %d, such as %s; if the build needs one, %s\n' \
-      "$count" "${shown[*]#"$RPM_BUILD_DIR/"}" "$lfs_cure" >&2
+      "$count" "${shown[*]#"$RPM_BUILD_DIR/"}" "$lfs_fix" >&2
 }
 
 # in_batches ARRAY COMMAND...: as xargs, with no process of its own.

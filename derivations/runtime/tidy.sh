@@ -13,7 +13,7 @@ classify_files() {
     [[ -f $path && ! -L $path && -s $path ]] || continue
     if [[ -r $path ]]; then read_start "$path"; else with_mode u+r "$path" read_start; fi
     case $start in
-      "$lfs_header"*) fail check '' "/$path is a Git LFS pointer: $lfs_cure" ;;
+      "$lfs_header"*) fail check '' "/$path is a Git LFS pointer: $lfs_fix" ;;
       $'\177ELF'*) [[ ! -r $path ]] || elf_files+=("$path") ;;
       '!<arch>'*) [[ ! -r $path ]] || archives+=("$path") ;;
       *) [[ $path != *.la || $(<"$path") != *'a libtool library file'* ]] || libtool_archives+=("./$path") ;;

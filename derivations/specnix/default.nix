@@ -61,7 +61,7 @@ let
     name = "specnix";
     system = plan.platform;
     builder = (import ../nix/first-programs.nix).fail;
-    args = [ "Building specnix needs an address for: ${concatStringsSep ", " lacking}. Give them under [mirrors] in specnix.toml or through lib.withMirrors; see docs/nix.md.\n" ];
+    args = [ "Building specnix needs a URL for: ${concatStringsSep ", " lacking}. Give them under [mirrors] in specnix.toml or through lib.withMirrors; see docs/nix.md.\n" ];
   };
 
   package = profile: (if lacking == [ ] then build profile else noAddresses) // {

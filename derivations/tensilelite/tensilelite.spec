@@ -1,4 +1,4 @@
-# Not built from source here: see docs/rocm.md.
+# Not built from source here: see docs/libraries.md.
 
 %global debug_package %{nil}
 %global _pkg_extra_cxxflags -g0

@@ -1,6 +1,5 @@
 //! Provenance, its verification, and bills of materials.
 
-use std::path::Path;
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,7 +8,7 @@ use serde_json::{Value, json};
 use specnix_attest::Envelope;
 use specnix_cache::SecretKey;
 
-use crate::support::{Project, Ran, copy, repository, small_spec};
+use crate::support::{Project, Ran, copy, python_tools, repository, small_spec};
 
 const MANIFEST: &str = r#"
 [sources.stand-in]
@@ -396,14 +395,7 @@ fn real_sboms_have_package_urls_licences_and_arches_and_all_pass_their_validator
             .contains(&json!({"name": "specnix:gpu-arch", "value": "sm_90"}))
     );
 
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("validators");
-    Ran::of(
-        Command::new(repository("tests/tools/get-python-tool.sh"))
-            .arg("validators")
-            .arg(&folder),
-    )
-    .succeeded();
-    let mut validate = Command::new(folder.join("bin/python"));
+    let mut validate = Command::new(python_tools("validators").join("python"));
     validate.arg(repository("tests/tools/validate-attestations.py"));
     Ran::of(validate.args(documents).current_dir(project.dir())).succeeded();
 }

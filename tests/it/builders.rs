@@ -1,7 +1,7 @@
 //! Remote builders over a real sshd on loopback, and `--to-nix`.
 
 use std::io::{BufRead, BufReader};
-use std::net::TcpListener;
+
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread;
@@ -10,11 +10,11 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::support::nix::Nix;
-use crate::support::{Project, Ran, nonce, repository, small_spec};
+use crate::support::{Project, Ran, Scratch, free_port, nonce, repository, small_spec};
 
 /// Builders that share one ssh configuration.
 struct Farm {
-    folder: tempfile::TempDir,
+    folder: Scratch,
     nix: Nix,
     servers: Vec<Child>,
     /// The value of `--builders`.
@@ -24,7 +24,7 @@ struct Farm {
 impl Farm {
     fn of(names: &[&str]) -> Self {
         let mut farm = Self {
-            folder: tempfile::tempdir().unwrap(),
+            folder: Scratch::new(),
             nix: Nix::new(),
             servers: Vec::new(),
             list: String::new(),
@@ -38,11 +38,10 @@ impl Farm {
     }
 
     fn start(&mut self, name: &str) {
-        let free = TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr());
         let mut command = Command::new(repository("tests/tools/builder.sh"));
         command.arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("openssh-server"));
         command.arg(self.folder.path());
-        command.args([name, &free.unwrap().port().to_string()]);
+        command.args([name, &free_port().to_string()]);
         self.nix.prepare(&mut command);
         let mut server = command.stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(server.stderr.take().unwrap()).lines();
@@ -83,7 +82,6 @@ impl Farm {
 impl Drop for Farm {
     fn drop(&mut self) {
         (0..self.servers.len()).for_each(|index| self.kill(index));
-        specnix_store::remove_tree(self.folder.path()).ok();
     }
 }
 
@@ -111,8 +109,12 @@ fn compiles_give_the_same_bytes_on_builders_and_outlive_the_death_of_one() {
     assert!(count(&report, 1, "lost") > 0, "{report}");
     assert_eq!(count(&report, 0, "lost"), 0);
     assert!(count(&report, 0, "compiles") >= 4, "{report}");
-    // No scan finds the file of an `.incbin`, so that was not sent at first.
-    assert!(count(&report, 0, "redone") >= 1, "{report}");
+    // No scan finds the file of an `.incbin`, so that was not sent at first. A builder has the whole
+    // root, and a file that a step lacked is sent from then on. So each step is redone at most once
+    // for each file that its command need not name: `data`, `one.h`, and both `k.cu` and `twice.h`
+    // for each of nvcc's six steps after preprocessing.
+    let redone = count(&report, 0, "redone");
+    assert!((1..=2 + 2 * 6).contains(&redone), "{report}");
     assert_eq!(report["device_compiles"]["run"], 2);
 
     // What they gave is in the compile cache, with the list of what it read.
@@ -155,7 +157,7 @@ fn a_package_gives_the_same_bytes_and_the_same_failure_on_a_builder() {
 
     write("echo made' 'there");
     let there = Ran::of(&mut farm.command(&project, &["demo", "-v"]));
-    let there = there.said(&["demo-1-build> made there"]).json();
+    let there = there.said(&["demo> made there"]).json();
     assert_eq!(count(&there, 0, "packages"), 1);
     assert!(project.run(&["log", "demo"]).stdout.contains("made there"));
 
@@ -189,8 +191,7 @@ fn builders_without_nix_or_with_a_wrong_list_are_an_error() {
 
 #[test]
 fn after_to_nix_nix_builds_nothing_whether_the_target_is_recorded_or_not() {
-    let project = Project::empty();
-    project.copy("specnix.lock", "specnix.lock");
+    let project = Project::locked();
     project.write("base.spec", small_spec("base", "", "echo below >note"));
     project.write(
         "top.spec",

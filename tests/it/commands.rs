@@ -1,4 +1,4 @@
-//! `build`, `lock`, `init`, `list`, `graph` and `log`, on small specs.
+//! `build`, `lock`, `init`, `list`, `graph`, `log` and `cache push`, on small specs.
 
 use std::net::TcpListener;
 use std::process::Command;
@@ -344,4 +344,14 @@ fn a_result_holds_the_libraries_of_other_specs_that_it_needs_to_run() {
         let spec = project.read("greeter.spec");
         project.write("greeter.spec", spec.replace("\nRequires:", "\n# Requires:"));
     }
+}
+
+#[test]
+fn a_push_writes_the_provenance_file() {
+    let project = two_specs();
+    project.run(&["cache", "keygen", "team"]).succeeded();
+    let push = ["cache", "push", "./shared", "base", "--results-only"];
+    let signing = ["--key", "team.secret", "--provenance", "statement"];
+    project.run(&[&push[..], &signing].concat()).succeeded();
+    assert!(project.read("statement").starts_with("{\"payloadType\""));
 }

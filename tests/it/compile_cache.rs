@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::support::case::Case;
 use crate::support::{Project, nonce, small_spec};
 
-fn nvcc_for(arches: &[u32]) -> String {
+pub(crate) fn nvcc_for(arches: &[u32]) -> String {
     let flags = arches
         .iter()
         .map(|arch| format!("-gencode arch=compute_{arch},code=sm_{arch}"));
@@ -19,7 +19,7 @@ fn nvcc_for(arches: &[u32]) -> String {
     )
 }
 
-const KERNEL: &str = "echo '__global__ void k(int *p) { *p = 1; }' >>k.cu\n";
+pub(crate) const KERNEL: &str = "echo '__global__ void k(int *p) { *p = 1; }' >>k.cu\n";
 
 #[test]
 fn a_new_arch_list_costs_only_its_new_arches() {
@@ -384,7 +384,7 @@ fn a_unit_of_cutlass_is_the_same_split_cached_and_whole() {
     let project = Project::own();
     let target = "[targets.unit]\nspec = 'tests/data/compile/cutlass-unit.spec'\n\
                   sources = { Source0 = 'cutlass-wheel' }\n";
-    project.write("specnix.toml", project.read("specnix.toml") + target);
+    project.append("specnix.toml", target);
     for version in ["12.6", "12.9"] {
         let (version, folder) = (
             format!("cuda_version {version}"),

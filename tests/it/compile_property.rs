@@ -4,6 +4,7 @@
 use fastrand::Rng;
 
 use crate::support::case::Case;
+use crate::support::{note, setting};
 
 /// Ways to say one thing, each a command that prepares and a part of the command line. `$E` is the
 /// element type, which is all that differs between a case's two units.
@@ -105,10 +106,6 @@ pub(crate) const HIPCC: Compiler = Compiler {
     link: "clang++ --offload-arch=gfx1100 -shared",
 };
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |it| it.parse().unwrap())
-}
-
 fn make_up(compiler: &Compiler, number: u64, random: &mut Rng) -> String {
     let mut choose = |ways: &[Ways]| random.choice(ways.concat()).unwrap();
     let said = [
@@ -187,7 +184,7 @@ fn holds_for(case: &Case, compiler: &Compiler, count: u64) {
         case.result("refused"),
         case.why()
     );
-    std::io::Write::write_all(&mut std::io::stderr(), (counts + "\n").as_bytes()).unwrap();
+    note(&counts);
 }
 
 #[test]

@@ -49,7 +49,8 @@ fn the_seccomp_profile_allows_a_cached_compile_and_a_run_and_no_call_to_spare() 
 
 #[test]
 fn doctor_says_what_a_container_lacks_and_what_works_all_the_same_does() {
-    let spec = small_spec("it", "", &format!("echo {} >file", nonce()));
+    let text = nonce();
+    let spec = small_spec("it", "", &format!("echo {text} >file"));
     let mut project = Project::of_specs(&[("it", &spec)]);
     let printed = confined(&project, &FOR_THE_SANDBOX, &["doctor"]).stdout;
     for words in [
@@ -79,7 +80,7 @@ fn doctor_says_what_a_container_lacks_and_what_works_all_the_same_does() {
     project.store = project.path("store");
     let build = ["build", "it", "--cache", "cache", "--trust", "team.public"];
     confined(&project, &FOR_THE_SANDBOX, &build).succeeded();
-    assert!(spec.contains(project.read("result/share/it/file").trim()));
+    assert_eq!(project.read("result/share/it/file").trim(), text);
     project.write("a.c", "int a;");
     confined(
         &project,
@@ -88,7 +89,6 @@ fn doctor_says_what_a_container_lacks_and_what_works_all_the_same_does() {
     )
     .succeeded();
     assert!(project.path("a.o").exists());
-    specnix_store::remove_tree(&project.store).unwrap();
 }
 
 #[test]

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -16,14 +15,18 @@ use specnix_manifest::Mirrors;
 use specnix_plan::{Graph, Local, NodeId, Recipe, Run};
 use specnix_sandbox::Exit;
 use specnix_store::Store;
+use tar::EntryType::Regular;
+
+use crate::support::Scratch;
+use crate::support::packages::{deb, tarball};
+use crate::support::server::Server;
 
 /// A project folder, a store, a loopback mirror, and a graph that has a root.
 struct Bench {
-    folder: tempfile::TempDir,
+    folder: Scratch,
     store: Store,
     fetcher: Fetcher,
-    server: Arc<tiny_http::Server>,
-    requests: Arc<AtomicUsize>,
+    server: Server,
     settings: Settings,
     graph: Graph,
     root: NodeId,
@@ -32,14 +35,15 @@ struct Bench {
 
 impl Bench {
     fn new() -> Self {
-        let folder = tempfile::Builder::new()
-            .prefix("a b,c:é")
-            .tempdir()
-            .unwrap();
-        let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
+        let folder = Scratch(
+            tempfile::Builder::new()
+                .prefix("a b,c:é")
+                .tempdir()
+                .unwrap(),
+        );
+        let server = Server::start();
         let mut mirrors = Mirrors::default();
-        let address = format!("http://{}", server.server_addr());
-        mirrors.insert("mirror", address.parse().unwrap());
+        mirrors.insert("mirror", server.url("").parse().unwrap());
 
         // No tool step runs here, so busybox is never asked for.
         let mut graph = Graph::new(pin("no-busybox", b""));
@@ -56,7 +60,7 @@ impl Bench {
         Self {
             store: Store::open(folder.path().join("store")).unwrap(),
             fetcher: Fetcher::new(Addresses::only(&mirrors), false),
-            requests: serve(&server, folder.path().to_owned()),
+
             root: graph.add("root", Recipe::Root { layers }),
             warnings: Mutex::default(),
             folder,
@@ -81,6 +85,7 @@ impl Bench {
 
     fn served(&self, name: &str, bytes: &[u8]) -> Download {
         fs_err::write(self.folder.path().join(name), bytes).unwrap();
+        self.server.serve(&format!("/{name}"), bytes);
         pin(name, bytes)
     }
 
@@ -111,13 +116,6 @@ impl Bench {
     }
 }
 
-impl Drop for Bench {
-    fn drop(&mut self) {
-        self.server.unblock();
-        specnix_store::remove_tree(self.folder.path()).unwrap();
-    }
-}
-
 fn pin(path: &str, bytes: &[u8]) -> Download {
     Download {
         origin: Origin::Repository {
@@ -127,22 +125,6 @@ fn pin(path: &str, bytes: &[u8]) -> Download {
         size: bytes.len() as u64,
         sha256: Digest::of(bytes),
     }
-}
-
-fn serve(server: &Arc<tiny_http::Server>, folder: PathBuf) -> Arc<AtomicUsize> {
-    let requests = Arc::new(AtomicUsize::new(0));
-    let (server, count) = (Arc::clone(server), Arc::clone(&requests));
-    thread::spawn(move || {
-        for request in server.incoming_requests() {
-            count.fetch_add(1, Ordering::SeqCst);
-            let response = match fs_err::read(folder.join(&request.url()[1..])) {
-                Ok(bytes) => tiny_http::Response::from_data(bytes),
-                Err(_) => tiny_http::Response::from_data([]).with_status_code(404),
-            };
-            request.respond(response).ok();
-        }
-    });
-    requests
 }
 
 pub(crate) fn copy_programs(names: &[&str], layer: &Path) {
@@ -158,16 +140,7 @@ pub(crate) fn copy_programs(names: &[&str], layer: &Path) {
 }
 
 fn deb_holding(path: &str, text: &str) -> Vec<u8> {
-    let mut header = tar::Header::new_gnu();
-    header.set_size(text.len() as u64);
-    header.set_mode(0o644);
-    let mut tar = tar::Builder::new(Vec::new());
-    tar.append_data(&mut header, path, text.as_bytes()).unwrap();
-    let tar = tar.into_inner().unwrap();
-    let mut deb = ar::Builder::new(Vec::new());
-    let header = ar::Header::new(b"data.tar".to_vec(), tar.len() as u64);
-    deb.append(&header, &tar[..]).unwrap();
-    deb.into_inner().unwrap()
+    deb("data.tar", &tarball(&[(Regular, path, 0o644, text)]))
 }
 
 fn counts(outcome: &Outcome) -> [usize; 3] {
@@ -202,7 +175,7 @@ fn a_second_build_does_nothing_and_a_dry_run_foretells_both() {
     let second = bench.build(&goal).unwrap();
     assert_eq!(counts(&second), [0, 0, 2]);
     assert_eq!(second.outputs, first.outputs);
-    assert_eq!(bench.requests.load(Ordering::SeqCst), 1);
+    assert_eq!(bench.server.take_requests().len(), 1);
 }
 
 #[test]
@@ -406,7 +379,7 @@ fn builds_at_the_same_time_make_nothing_twice() {
         outcomes.iter().map(|outcome| outcome.built).sum::<usize>(),
         1
     );
-    assert_eq!(bench.requests.load(Ordering::SeqCst), 1);
+    assert_eq!(bench.server.take_requests().len(), 1);
     assert!(
         outcomes
             .iter()

@@ -1,11 +1,9 @@
 //! What specs that were written for Fedora take for granted.
 
-use std::process::Command;
-
 use specnix_resolve::BASES;
 
 use crate::support::nix::Nix;
-use crate::support::{Project, Ran, repository, small_spec};
+use crate::support::{Project, repository, shell, small_spec};
 
 /// A project whose one target, `t`, is a spec of `tests/data/recipe`.
 fn project_of(spec: &str) -> Project {
@@ -18,8 +16,7 @@ fn a_root_has_what_triggers_generate_and_nix_generates_the_same() {
     let (project, nix) = (project_of("generated.spec"), Nix::new());
     project.copy("derivations/templates/flake.nix", "flake.nix");
     project.run(&["lock", "--results"]).succeeded();
-    nix.around(project.command(&["fetch", "--nix", "t"]))
-        .succeeded();
+    nix.fetch(&project, "t");
     nix.assert_same_payloads(&project, &project.build(&["t"])["targets"][0]);
 }
 
@@ -83,8 +80,7 @@ fn a_macro_that_we_lack_is_an_error_at_its_line() {
     let project = Project::of_specs(&[("t", &(spec + "%check\n%other_test\n"))]);
     let plan = || project.run(&["build", "--dry-run", "t"]);
     plan().failed_with(&["`%other_test` is not defined"]);
-    let manifest = project.read("specnix.toml");
-    project.write("specnix.toml", manifest + "nocheck = true\n");
+    project.append("specnix.toml", "nocheck = true\n");
     plan().succeeded();
 }
 
@@ -96,12 +92,7 @@ fn an_archive_may_name_its_folder_otherwise_unless_for_another_version() {
     let build = |folder: &str| {
         let project = Project::of_specs(&[("t", &spec)]);
         project.write(&format!("{folder}/file"), "");
-        let mut tar = Command::new("tar");
-        Ran::of(
-            tar.args(["-cf", "t.tar", folder])
-                .current_dir(project.dir()),
-        )
-        .succeeded();
+        shell(&project, &format!("tar -cf t.tar {folder}"));
         project.run(&["build", "t"])
     };
     for folder in ["owner-t-0a1b2c3", "T-v1.2"] {

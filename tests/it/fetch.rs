@@ -8,7 +8,7 @@ use specnix_base::http::RetryPolicy;
 use specnix_fetch::{Addresses, Download, Error, Fetcher, Origin};
 use specnix_manifest::Mirrors;
 
-use crate::server::{Reply, Server};
+use crate::support::server::{Reply, Server};
 use crate::support::told;
 
 const BYTES: &[u8] = b"the pinned bytes";
@@ -122,7 +122,7 @@ fn an_endless_answer_is_cut_off() {
 }
 
 #[test]
-fn a_404_names_the_cures() {
+fn a_404_names_the_fix() {
     let server = Server::start();
     let error = download(&fetcher(&[server.url("")], false)).unwrap_err();
     assert!(matches!(error, Error::NotFound { .. }));

@@ -91,8 +91,7 @@ fn the_report_and_the_statement_give_the_arches_in_the_bytes() {
 fn nix_refuses_stubs_too() {
     let (project, nix) = (hopper_project("variants = ['90a']"), Nix::new());
     project.run(&["init"]).succeeded();
-    nix.around(project.command(&["fetch", "--nix", "hopper"]))
-        .succeeded();
+    nix.fetch(&project, "hopper");
     nix.build(&project, &["hopper-sm90a"]).succeeded();
     let refused = nix.build(&project, &["hopper"]);
     assert_ne!(refused.code, Some(0));
@@ -123,7 +122,7 @@ fn a_list_that_the_toolkit_lacks_is_shown_at_its_line_and_the_manifest_can_allow
     plan().failed_with(&["sm_35, sm_37", "hopper.spec:6:", "the list is here"]);
     let row = "[[toolchains.toolkits]]\nversions = ['12.6']\nnewest-gcc = 11\n\
                newest-glibc = '2.40'\narches = ['35 37 90']\n";
-    project.write("specnix.toml", project.read("specnix.toml") + row);
+    project.append("specnix.toml", row);
     plan().failed_with(&["it takes GCC up to 11", "hopper.spec:8:"]);
     project.edit("specnix.toml", "gcc = 11", "gcc = 12");
     plan().succeeded();

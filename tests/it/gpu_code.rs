@@ -115,14 +115,16 @@ fn every_image_has_the_name_and_the_bytes_that_cuobjdump_extracts() {
                     (arch_and_kind.to_owned(), unpadded(bytes))
                 })
                 .collect();
-            let mut ours: Vec<_> = (specnix_gpu::images(&read(toolkit, file)).unwrap().iter())
-                .map(|image| {
-                    let name = format!("{}.{:?}", image.arch, image.kind).to_lowercase();
-                    // cuobjdump leaves a family's suffix out of a cubin's name.
-                    let name = name.replace("f.cubin", ".cubin");
-                    (name, unpadded(&image.contents().unwrap()))
-                })
-                .collect();
+            let mut ours: Vec<_> = (specnix_gpu::list_images(&read(toolkit, file))
+                .unwrap()
+                .iter())
+            .map(|image| {
+                let name = format!("{}.{:?}", image.arch, image.kind).to_lowercase();
+                // cuobjdump leaves a family's suffix out of a cubin's name.
+                let name = name.replace("f.cubin", ".cubin");
+                (name, unpadded(&image.contents().unwrap()))
+            })
+            .collect();
             theirs.sort();
             ours.sort();
             assert!(!ours.is_empty() && ours == theirs, "{toolkit} {file}");
@@ -193,7 +195,7 @@ fn the_samples_hold_cubins_in_every_compression() {
     let mut seen = BTreeSet::new();
     for toolkit in TOOLKITS {
         let file = read(toolkit, "all.a");
-        let images = specnix_gpu::images(&file).unwrap();
+        let images = specnix_gpu::list_images(&file).unwrap();
         let cubins = images.iter().filter(|it| it.kind == ImageKind::Cubin);
         seen.extend(cubins.map(|image| image.compression));
     }
@@ -266,7 +268,7 @@ fn a_check_that_could_say_nothing_is_an_error() {
 #[test]
 fn damaged_files_give_errors_and_never_a_panic() {
     let read_all = |file: &[u8]| -> Result<(), FatbinError> {
-        for image in specnix_gpu::images(file)? {
+        for image in specnix_gpu::list_images(file)? {
             specnix_gpu::kernels(image.kind, &image.contents()?)?;
         }
         Ok(())
@@ -311,7 +313,7 @@ fn the_toolchain_table_has_each_toolkits_own_limits() {
                 glibc: None,
                 arches: &arch.into(),
             };
-            specnix_gpu::check_toolchain(&toolchain) == Ok(vec![])
+            specnix_gpu::Toolchains::default().check_cuda(&toolchain) == Ok(vec![])
         };
         let newest_gcc = text("newest-gcc").trim().parse().unwrap();
         let theirs: ArchList = text("arches").parse().unwrap();

@@ -8,9 +8,9 @@ use std::process::{Child, Command, Stdio};
 
 use specnix_store::Store;
 
-use crate::server::{Reply, Server};
 use crate::support::case::Case;
 use crate::support::nix::Nix;
+use crate::support::server::{Reply, Server};
 use crate::support::{Project, Ran, nonce, shared_store, small_spec, wait_until};
 
 /// A project with a store of its own, which borrows a build root from the shared one by links.
@@ -51,12 +51,6 @@ impl Isolated {
         let report = self.0.build(&["it", "-j2"]);
         assert_eq!(self.0.stored("tmp"), [] as [PathBuf; 0]);
         report
-    }
-}
-
-impl Drop for Isolated {
-    fn drop(&mut self) {
-        specnix_store::remove_tree(&self.0.store).unwrap();
     }
 }
 
@@ -172,7 +166,7 @@ fn a_lack_of_memory_is_named() {
 }
 
 #[test]
-fn blocked_namespaces_are_named_with_their_cure_before_any_download() {
+fn blocked_namespaces_are_named_with_their_fix_before_any_download() {
     let mut project = Project::of_specs(&[("it", &small_spec("it", "", "touch file"))]);
     project.store = project.path("store");
     for (change, words) in [

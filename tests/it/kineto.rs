@@ -40,8 +40,7 @@ fn specnix_and_nix_build_the_recorded_kineto_and_cmake_can_use_it() {
     );
 
     let nix = Nix::new();
-    nix.around(project.command(&["fetch", "--nix", "kineto-cu126"]))
-        .succeeded();
+    nix.fetch(&project, "kineto-cu126");
     let view = nix.real(&nix.path_of(&project, "kineto-cu126"));
     let library = |prefix: &Path| fs_err::read(prefix.join("lib/libkineto.so")).unwrap();
     assert!(library(&view) == library(&project.path("result")));

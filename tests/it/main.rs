@@ -41,7 +41,6 @@ mod real_units;
 mod recipe;
 mod rocm;
 mod sandbox;
-mod server;
 mod sources;
 mod specs;
 mod store;

@@ -36,6 +36,9 @@ impl Mirror {
             .map(file)
             .collect();
 
+        let has_plus = files.keys().any(|path| path.contains('+'));
+        assert!(has_plus, "no path shows whether the loader escapes a +");
+
         let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
         let serving = Arc::clone(&server);
         std::thread::spawn(move || {
@@ -65,8 +68,7 @@ impl Drop for Mirror {
 
 /// A project made by `init`, in which `user` copies a file that `base` installs.
 fn two_specs() -> Project {
-    let project = Project::empty();
-    project.copy("specnix.lock", "specnix.lock");
+    let project = Project::locked();
     project.write("note", "a source\n");
     project.write(
         "base.spec",
@@ -87,8 +89,7 @@ fn after_fetching_nix_builds_two_specs_and_with_results_gives_the_same_paths() {
     let (project, nix) = (two_specs(), Nix::new());
     nix.build(&project, &["user"])
         .said(&["specnix fetch --nix"]);
-    nix.around(project.command(&["fetch", "--nix", "user"]))
-        .succeeded();
+    nix.fetch(&project, "user");
 
     project.run(&["lock", "--results", "base"]).succeeded();
     let view = nix.real(&nix.path_of(&project, "user"));
@@ -102,7 +103,7 @@ fn after_fetching_nix_builds_two_specs_and_with_results_gives_the_same_paths() {
 }
 
 #[test]
-fn a_stale_plan_is_an_error_that_names_the_file_and_the_cure() {
+fn a_stale_plan_is_an_error_that_names_the_file_and_the_fix() {
     let nix = Nix::new();
     let edits = [
         ("base.spec", "Release: 1", "Release: 2"),
@@ -145,7 +146,7 @@ fn with_mirrors_nix_needs_no_specnix() {
 
     // Mirrors in the manifest leave the plan fresh.
     let mirrors = format!("\n[mirrors]\ndebian = ['{}']\n", mirror.debian());
-    project.write("specnix.toml", project.read("specnix.toml") + &mirrors);
+    project.append("specnix.toml", &mirrors);
     Nix::new().assert_same_payloads(&project, &report["targets"][0]);
 }
 
@@ -222,8 +223,7 @@ fn with_the_engine_let_in_a_new_arch_costs_only_itself_and_the_paths_stay() {
         ));
         // Nix checks a recorded step's bytes, and gives it the path that it has with no engine.
         project.run(&["lock", "--results", name]).succeeded();
-        nix.around(project.command(&["fetch", "--nix", name]))
-            .succeeded();
+        nix.fetch(project, name);
         nix.build(project, &[name]).succeeded().said(&[said]);
     }
     nix.assert_same_payloads(project, &project.build(&[name])["targets"][0]);

@@ -2,10 +2,9 @@
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-const NOBODY: u32 = 65534;
+use crate::support::without_root;
 
 #[test]
 fn the_sandbox_store_and_executor_pass_their_tests_without_root() {
@@ -32,9 +31,7 @@ fn the_sandbox_store_and_executor_pass_their_tests_without_root() {
         .env_clear()
         .env("PATH", "/usr/bin:/bin")
         .env("TMPDIR", folder.path());
-    if rustix::process::geteuid().is_root() {
-        command.uid(NOBODY).gid(NOBODY);
-    }
+    without_root(&mut command);
     let output = command.output().unwrap();
     let printed = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success(), "{printed}");

@@ -220,10 +220,7 @@ fn check_runs_unless_the_target_says_nocheck() {
         &project,
         "specnix: %check failed at line 18 (exit 1): false",
     );
-    project.write(
-        "specnix.toml",
-        project.read("specnix.toml") + "nocheck = true\n",
-    );
+    project.append("specnix.toml", "nocheck = true\n");
     project.build(&["t"]);
 }
 
@@ -305,7 +302,7 @@ fn cmake_args_come_last_and_stay_text() {
     let install = "%global __cmake printf '%%s\\\\n'\n%cmake -DA=spec >arguments";
     let project = Project::of_specs(&[("t", &small_spec("t", "", install))]);
     let arguments = "cmake-args = ['-DA=$HOME; \"a b\" %{name} \\x']\n";
-    project.write("specnix.toml", project.read("specnix.toml") + arguments);
+    project.append("specnix.toml", arguments);
     project.build(&["t"]);
     let passed = project.read("result/share/t/arguments");
     assert!(

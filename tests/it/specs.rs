@@ -1,76 +1,28 @@
 //! `specnix eval`: agreement with real rpm, messages, limits and confinement.
 
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::process::Command;
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
+
+use crate::support::{Project, Ran, repository};
 
 const TAGS: &str = "Name: n\nVersion: 1\nRelease: 1\nSummary: s\nLicense: MIT\n";
 
-/// A folder to run `eval` in.
-struct Folder(TempDir);
-
-struct Run {
-    status: Option<i32>,
-    stdout: String,
-    stderr: String,
+/// A folder with `a.spec`: the usual tags, a description on line 6, and then `body`.
+fn with_spec(body: &str) -> Project {
+    let folder = Project::plain();
+    folder.write("a.spec", format!("{TAGS}%description\n{body}\n"));
+    folder
 }
 
-impl Folder {
-    fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    /// With `a.spec`: the usual tags, a description on line 6, and then `body`.
-    fn with_spec(body: &str) -> Self {
-        let folder = Self::new();
-        folder.write("a.spec", format!("{TAGS}%description\n{body}\n"));
-        folder
-    }
-
-    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
-        let path = self.0.path().join(name);
-        fs_err::create_dir_all(path.parent().unwrap()).unwrap();
-        fs_err::write(path, bytes).unwrap();
-    }
-
-    fn eval(&self, args: &[&str]) -> Run {
-        let output = Command::new(env!("CARGO_BIN_EXE_specnix"))
-            .current_dir(self.0.path())
-            .env("SECRET", "swordfish")
-            .env("NO_COLOR", "1")
-            .arg("eval")
-            .args(args)
-            .output()
-            .unwrap();
-        Run {
-            status: output.status.code(),
-            stdout: String::from_utf8(output.stdout).unwrap(),
-            stderr: String::from_utf8(output.stderr).unwrap(),
-        }
-    }
-
-    fn expand(&self, text: &str) -> String {
-        let run = self.eval(&["a.spec", "--expand", text]);
-        assert_eq!(run.status, Some(0), "{}", run.stderr);
-        run.stdout.trim_end().into()
-    }
+fn eval(folder: &Project, arguments: &[&str]) -> Ran {
+    let mut command = folder.command(&[&["eval"], arguments].concat());
+    Ran::of(command.env("SECRET", "swordfish"))
 }
 
-impl Run {
-    #[track_caller]
-    fn says(&self, status: i32, parts: &[&str]) {
-        assert_eq!(self.status, Some(status), "{}", self.stderr);
-        for part in parts {
-            assert!(
-                self.stderr.contains(part),
-                "no `{part}` in:\n{}",
-                self.stderr
-            );
-        }
-    }
+fn expand(folder: &Project, text: &str) -> String {
+    let ran = eval(folder, &["a.spec", "--expand", text]).succeeded();
+    ran.stdout.trim_end().into()
 }
 
 /// The fields that both programs give, with dependencies as sets and blank script lines dropped.
@@ -111,12 +63,10 @@ fn comparable(answer: &Value) -> Value {
 
 /// Evaluates each case of a file as `save` writes it, and compares with rpm's recorded answer.
 fn assert_agrees_with_rpm(topic: &str, save: fn(String) -> String) {
-    let data = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("tests/data/specs")
-        .join(topic);
+    let data = repository("tests/data/specs").join(topic);
     let cases = fs_err::read_to_string(data.with_extension("cases")).unwrap();
     let recorded = fs_err::read_to_string(data.with_extension("jsonl")).unwrap();
-    let folder = Folder::new();
+    let folder = Project::plain();
     let mut names = Vec::new();
     for case in cases.split("\n#: ").skip(1) {
         let (title, body) = case.split_once('\n').unwrap();
@@ -124,7 +74,10 @@ fn assert_agrees_with_rpm(topic: &str, save: fn(String) -> String) {
         folder.write(title, save(format!("{tags}{body}")));
         names.push(title);
     }
-    let run = folder.eval(&[&["--json", "--profile", "none"], names.as_slice()].concat());
+    let run = eval(
+        &folder,
+        &[&["--json", "--profile", "none"], names.as_slice()].concat(),
+    );
     assert_eq!(run.stdout.lines().count(), names.len(), "{}", run.stderr);
     assert_eq!(recorded.lines().count(), names.len());
     let mut differences = Vec::new();
@@ -170,67 +123,60 @@ fn crlf_and_a_byte_order_mark_change_nothing() {
 
 #[test]
 fn other_encodings_are_named() {
-    let folder = Folder::new();
+    let folder = Project::plain();
     let utf16: Vec<u8> = TAGS.encode_utf16().flat_map(u16::to_le_bytes).collect();
     folder.write("wide.spec", utf16);
-    folder
-        .eval(&["wide.spec"])
-        .says(1, &["wide.spec", "UTF-16", "save it as UTF-8"]);
+    eval(&folder, &["wide.spec"]).failed_with(&["wide.spec", "UTF-16", "save it as UTF-8"]);
     folder.write("latin.spec", b"# caf\xe9\nName: n\nSummary: caf\xe9\n");
-    folder
-        .eval(&["latin.spec"])
-        .says(1, &["latin.spec:3", "not valid UTF-8"]);
+    eval(&folder, &["latin.spec"]).failed_with(&["latin.spec:3", "not valid UTF-8"]);
 }
 
 #[test]
 fn options_act_as_rpms_do() {
-    let folder = Folder::with_spec("%bcond a 0\n%bcond b 1\n%package x\nExcludeArch: aarch64");
+    let folder = with_spec("%bcond a 0\n%bcond b 1\n%package x\nExcludeArch: aarch64");
     folder.write("own.macros", "# a comment\n%own one \\\ntwo\n%gone 1\n");
     let text = "%{with a}%{with b} %own %{?gone}. %given %_isa";
     let options =
         "a.spec --with a --without b --macros own.macros --undefine gone --target aarch64";
     let mut args: Vec<_> = options.split(' ').collect();
     args.extend(["--define", "given a b", "--expand", text]);
-    let run = folder.eval(&args);
+    let run = eval(&folder, &args);
     assert_eq!(run.stdout, "10 one \ntwo . a b (aarch-64)\n");
-    run.says(0, &["`ExcludeArch: aarch64` rules out aarch64"]);
-    folder
-        .eval(&["a.spec", "--define", "a=1"])
-        .says(2, &["a name, a space and a body"]);
+    run.succeeded()
+        .said(&["`ExcludeArch: aarch64` rules out aarch64"]);
+    let wrong = eval(&folder, &["a.spec", "--define", "a=1"]);
+    assert_eq!(wrong.said(&["a name, a space and a body"]).code, Some(2));
 }
 
 #[test]
 fn an_error_shows_the_use_and_the_definition_of_its_macro() {
-    let folder = Folder::with_spec("%define half() %[%1 / 0]\n\n\n\n%build\necho %{half 4}");
+    let folder = with_spec("%define half() %[%1 / 0]\n\n\n\n%build\necho %{half 4}");
     let parts = [
         "a.spec:12",
         "divides by zero",
         "echo %{half 4}",
         "a.spec:7: `%half` is defined here",
     ];
-    folder.eval(&["a.spec"]).says(1, &parts);
+    eval(&folder, &["a.spec"]).failed_with(&parts);
 }
 
 #[test]
 fn a_failing_command_warns_that_flags_became_empty() {
-    let folder = Folder::with_spec("%global optflags %(echo \"%{optflags} | sed 's|-g||')");
-    let run = folder.eval(&["a.spec", "--expand", "[%optflags]"]);
+    let folder = with_spec("%global optflags %(echo \"%{optflags} | sed 's|-g||')");
+    let run = eval(&folder, &["a.spec", "--expand", "[%optflags]"]);
     assert_eq!(run.stdout, "[]\n");
-    run.says(
-        0,
-        &[
-            "a.spec:7",
-            "the flags in `%optflags` became empty",
-            "unexpected EOF",
-        ],
-    );
+    run.succeeded().said(&[
+        "a.spec:7",
+        "the flags in `%optflags` became empty",
+        "unexpected EOF",
+    ]);
 }
 
 #[test]
 fn only_real_undefined_macros_are_warned_of() {
     let script = "%build\n# %old\nprintf '%s' $(date +%Y) ${x%yyy} %%{plain}\nmake \\\n  %{flags}";
-    let run = Folder::with_spec(script).eval(&["a.spec"]);
-    run.says(0, &["a.spec:11: `%flags` is undefined"]);
+    let run = eval(&with_spec(script), &["a.spec"]);
+    let run = run.succeeded().said(&["a.spec:11: `%flags` is undefined"]);
     assert_eq!(
         run.stderr.matches("is undefined").count(),
         1,
@@ -241,7 +187,7 @@ fn only_real_undefined_macros_are_warned_of() {
 
 #[test]
 fn includes_come_from_beside_the_spec_or_from_sources() {
-    let folder = Folder::new();
+    let folder = Project::plain();
     let body =
         "Source1: b.inc\n%include a.inc\n%include %{SOURCE1}\n%{load:%{_sourcedir}/c.macros}\n";
     folder.write("SPECS/a.spec", format!("{TAGS}{body}"));
@@ -249,26 +195,24 @@ fn includes_come_from_beside_the_spec_or_from_sources() {
     folder.write("SOURCES/b.inc", "%global b 2");
     folder.write("SOURCES/c.macros", "%c 3\n");
     assert_eq!(
-        folder.eval(&["SPECS/a.spec", "--expand", "%a%b%c"]).stdout,
+        eval(&folder, &["SPECS/a.spec", "--expand", "%a%b%c"]).stdout,
         "123\n"
     );
 
     folder.write("secret", "%global a swordfish\n");
-    let secret = folder.0.path().join("secret");
-    std::os::unix::fs::symlink(&secret, folder.0.path().join("SPECS/link")).unwrap();
+    let secret = folder.path("secret");
+    std::os::unix::fs::symlink(&secret, folder.path("SPECS/link")).unwrap();
     for path in ["../secret", "link", secret.to_str().unwrap()] {
         folder.write("SPECS/a.spec", format!("{TAGS}%include {path}\n"));
-        folder
-            .eval(&["SPECS/a.spec"])
-            .says(1, &["a.spec:6", "beside the spec"]);
+        eval(&folder, &["SPECS/a.spec"]).failed_with(&["a.spec:6", "beside the spec"]);
     }
 }
 
 #[test]
 fn commands_and_lua_cannot_reach_the_users_files_or_environment() {
-    let folder = Folder::with_spec("");
+    let folder = with_spec("");
     folder.write("secret", "swordfish");
-    let dir = folder.0.path().display();
+    let dir = folder.dir().display();
     for text in [
         format!("%(cat {dir}/secret secret; echo x >{dir}/written; echo $SECRET)"),
         format!("%{{lua:print(io.popen('cat {dir}/secret; echo x >{dir}/written'):read('a'))}}"),
@@ -277,10 +221,10 @@ fn commands_and_lua_cannot_reach_the_users_files_or_environment() {
         "%{lua:return dofile or loadfile or debug or package or os.getenv('SECRET') or ''}".into(),
         "%{getenv:SECRET}".into(),
     ] {
-        assert_eq!(folder.expand(&text), "", "{text}");
+        assert_eq!(expand(&folder, &text), "", "{text}");
     }
-    assert!(folder.0.path().join("secret").exists());
-    assert!(!folder.0.path().join("written").exists());
+    assert!(folder.path("secret").exists());
+    assert!(!folder.path("written").exists());
 }
 
 #[test]
@@ -288,14 +232,14 @@ fn commands_have_no_network() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     let text = format!("%( (: </dev/tcp/127.0.0.1/{port}) && echo open || echo closed)");
-    assert_eq!(Folder::with_spec("").expand(&text), "closed");
+    assert_eq!(expand(&with_spec(""), &text), "closed");
 }
 
 #[test]
 fn the_clock_is_fixed() {
     let text = "%(date +%%F) %(date -d 2020-02-03 +%%F) %{lua:print(os.date('%F'), os.time())}";
     assert_eq!(
-        Folder::with_spec("").expand(text),
+        expand(&with_spec(""), text),
         "2025-01-01 2020-02-03 2025-01-01\t1735689600"
     );
 }
@@ -329,27 +273,24 @@ fn runaway_text_stops_at_a_limit() {
         ),
         ("%(yes)".into(), "printed more"),
     ] {
-        Folder::with_spec(&body)
-            .eval(&["a.spec"])
-            .says(1, &[message]);
+        eval(&with_spec(&body), &["a.spec"]).failed_with(&[message]);
     }
 }
 
 #[test]
 fn endless_lua_stops_even_where_no_hook_runs() {
-    let folder =
-        Folder::with_spec("%{lua:while true do pcall(function() while true do end end) end}");
+    let folder = with_spec("%{lua:while true do pcall(function() while true do end end) end}");
     let matching = "%{lua:string.find(('a'):rep(9999), ('.-'):rep(30) .. 'b')}";
     folder.write("b.spec", matching);
     let parts = [
         "a.spec:7: Lua ran for more than 5 seconds",
         "b.spec:1: Lua ran for more",
     ];
-    folder.eval(&["a.spec", "b.spec"]).says(1, &parts);
+    eval(&folder, &["a.spec", "b.spec"]).failed_with(&parts);
 }
 
 #[test]
 fn an_endless_command_stops() {
-    let run = Folder::with_spec("%(while :; do sleep 1; done)").eval(&["a.spec"]);
-    run.says(1, &["a.spec:7", "more than 10 seconds"]);
+    let run = eval(&with_spec("%(while :; do sleep 1; done)"), &["a.spec"]);
+    run.failed_with(&["a.spec:7", "more than 10 seconds"]);
 }

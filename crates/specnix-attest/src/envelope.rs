@@ -1,6 +1,5 @@
 //! DSSE, the signed envelope that in-toto statements travel in.
 
-use std::io::Read;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
@@ -55,10 +54,8 @@ impl Envelope {
             file: file.to_owned(),
             problem: problem.to_owned(),
         };
-        let mut bytes = Vec::new();
-        let mut limited = fs_err::File::open(file)?.take(LARGEST_FILE);
-        limited.read_to_end(&mut bytes)?;
-        if limited.limit() == 0 {
+        let bytes = specnix_base::read_at_most(fs_err::File::open(file)?, LARGEST_FILE + 1)?;
+        if bytes.len() as u64 > LARGEST_FILE {
             return Err(invalid("it is larger than 256 MiB"));
         }
         let text = specnix_base::text::decode(bytes);

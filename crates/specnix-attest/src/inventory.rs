@@ -54,11 +54,11 @@ impl<'a> Inventory<'a> {
         let builds = builds.collect::<Result<Vec<_>, _>>()?;
 
         let run_time = target.run_time.layers();
-        let sources = Sources::of(project, plan, lock, &builds);
+        let lookup = PartLookup::of(project, plan, lock, &builds);
         let mut parts = BTreeMap::new();
         let below = graph.closure([&target.view]).into_iter();
         for id in below.filter(|id| **id != target.view) {
-            let part = sources.part(&graph[id], &parts);
+            let part = lookup.part(&graph[id], &parts);
             parts.extend(part.map(|part| (id, part)));
         }
         for (_, patch) in builds.iter().flat_map(|it| &it.patches) {
@@ -157,8 +157,8 @@ fn shown(project: &Project, path: &str) -> String {
     name.map_or_else(|| path.to_owned(), |name| name.display().to_string())
 }
 
-/// Where the facts about a node are.
-struct Sources<'a, 'p> {
+/// Finds what the lock and the manifest say of a node.
+struct PartLookup<'a, 'p> {
     project: &'p Project,
     taking_expired: BTreeSet<String>,
     plan: &'a Plan,
@@ -168,7 +168,7 @@ struct Sources<'a, 'p> {
     remotes: BTreeMap<Digest, &'a Remote>,
 }
 
-impl<'a, 'p> Sources<'a, 'p> {
+impl<'a, 'p> PartLookup<'a, 'p> {
     fn of(project: &'p Project, plan: &'a Plan, lock: &'a Lock, builds: &[Build<'a>]) -> Self {
         let units = builds.iter().map(|it| &it.planned.unit);
         let remotes = units.flat_map(|it| it.supplies.remotes());

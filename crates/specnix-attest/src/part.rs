@@ -50,6 +50,7 @@ pub(super) struct Part<'a> {
     pub role: Role,
     pub name: String,
     pub version: Option<String>,
+    /// Debian's indexes state none, and sources have none.
     pub licence: Option<Licence>,
     pub purl: String,
     /// The name and version of a Debian package's source, by which advisories go.
@@ -64,7 +65,7 @@ pub(super) struct Part<'a> {
 
 pub(super) struct Pin {
     pub hash: Hash,
-    /// A repository's name and a path in it, an address of the lock, or a path in the project.
+    /// A repository's name and a path in it, a URL of the lock, or a path in the project.
     pub location: String,
     pub authentication: Authentication,
 }
@@ -258,7 +259,7 @@ impl<'a> Part<'a> {
         if let Some(build) = self.build {
             properties.extend(self.arches.iter().map(|it| ("gpu-arch", it.to_string())));
             properties.extend(build.reduced.iter().map(|it| ("reduced", it.clone())));
-            // The address that the spec names is not in the lock. Provenance has it.
+            // The URL that the spec names is not in the lock. Provenance has it.
             for it in &build.replacements {
                 let text = format!("{} is replaced by {}", it.tag, it.with.join(" + "));
                 properties.push(("replacement", text));

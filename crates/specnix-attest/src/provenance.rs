@@ -1,4 +1,7 @@
 //! An inventory as SLSA provenance, version 1.
+//!
+//! The signer is the user who ran the build, and no hosted service, so this is SLSA build level 1.
+//! A file that a spec includes is listed only if it is also a source.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -122,7 +125,8 @@ fn parameters(build: &Build<'_>, outputs: &Outputs, found: &FoundArches) -> Valu
     value
 }
 
-/// What a spec's build gave, and whose word the signer has taken for that.
+/// What a spec's build gave, and whose word the signer has taken for that: for the whole of a
+/// fetched build, or for the cached compiles of one that ran.
 fn step(build: &Build<'_>, outputs: &Outputs, store: &Store) -> Result<Value, Error> {
     let Output { key, hash, path } = &outputs[build.step];
     let ledger = Ledger(store);

@@ -111,7 +111,7 @@ fn package(reference: &str, part: &Part<'_>) -> Value {
     let mut package = json!({
         "SPDXID": reference,
         "name": part.name,
-        // The address of a repository is each user's own.
+        // The URL of a repository is each user's own.
         "downloadLocation": UNKNOWN,
         "filesAnalyzed": false,
         "licenseDeclared": part.licence.as_ref().map_or(UNKNOWN, |it| &it.expression),

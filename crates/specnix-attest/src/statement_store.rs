@@ -10,7 +10,7 @@ use specnix_base::draft;
 use specnix_build::Output;
 use specnix_cache::{Object, SecretKey, ignore_in_git};
 use specnix_plan::NodeId;
-use specnix_store::{Store, StorePath, nar_hash, store_name};
+use specnix_store::{Store, StorePath, nar_hash, read_json, store_name};
 
 use super::statement::{Hash, Subject, file_hashes};
 use super::{Envelope, Error, Inventory};
@@ -95,9 +95,7 @@ impl StatementStore<'_> {
     fn files_of(&self, package: &Output) -> Result<Vec<Subject>, Error> {
         let lists = self.0.cache_dir("file-hashes-1")?;
         let list = lists.join(package.path.basename());
-        if let Some(json) = logged(fs_err::read(&list))
-            && let Some(files) = logged(serde_json::from_slice(&json))
-        {
+        if let Ok(Some(files)) = read_json(&list) {
             return Ok(files);
         }
         let files = self.hash_files(package)?;

@@ -67,7 +67,7 @@ impl Audit<'_> {
     }
 
     fn unclaimed(&self, id: &NodeId) -> Error {
-        let (place, cure) = match self.against {
+        let (place, fix) = match self.against {
             Baseline::Known | Baseline::Store => ("the store", "build the target first"),
             Baseline::Results => (
                 RESULTS_FILE,
@@ -80,7 +80,7 @@ impl Audit<'_> {
             ),
         };
         let step = self.plan.graph[id].name.clone();
-        Error::Unclaimed { step, place, cure }
+        Error::Unclaimed { step, place, fix }
     }
 
     fn look_up(&self, scope: &Scope) -> Result<Claims> {

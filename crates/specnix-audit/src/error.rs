@@ -9,11 +9,11 @@ use miette::Diagnostic;
 #[allow(missing_docs, reason = "the messages describe the variants")]
 pub enum Error {
     #[error("there is no result for {step} in {place}")]
-    #[diagnostic(code(specnix::audit::unclaimed), help("{cure}"))]
+    #[diagnostic(code(specnix::audit::unclaimed), help("{fix}"))]
     Unclaimed {
         step: String,
         place: &'static str,
-        cure: &'static str,
+        fix: &'static str,
     },
     #[error("{} does not have the hash that it is stored under", .0.display())]
     #[diagnostic(

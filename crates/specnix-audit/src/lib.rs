@@ -30,7 +30,7 @@ pub use report::{
     Blame, Claim, Culprit, Kind, Report, Sample, SampledUnit, Source, Step, Varied, Verdict,
 };
 use scope::Scope;
-use specnix_build::{Events, Output, Variation, Vary};
+use specnix_build::{Events, Output, Variation};
 use specnix_plan::{NodeId, Plan};
 use specnix_project::ProjectEngine;
 pub use verdicts::push_verdicts;
@@ -145,21 +145,5 @@ impl Audit<'_> {
     /// The job count that the second builder's scripts get.
     fn other_job_count(&self) -> usize {
         Variation::other_job_count(self.engine.executor().settings().jobs.get())
-    }
-}
-
-/// A thing that can be varied, as a sentence names it.
-fn name_of(vary: Vary) -> &'static str {
-    match vary {
-        Vary::BuildPath => "build path",
-        Vary::Time => "time",
-        Vary::DirectoryOrder => "directory order",
-        Vary::HashSeeds => "hash seeds",
-        Vary::ProcessIds => "process ids",
-        Vary::HostName => "host name",
-        Vary::JobCount => "job count",
-        Vary::Umask => "umask",
-        Vary::User => "user",
-        Vary::StoreLocation => "store location",
     }
 }

@@ -3,7 +3,8 @@
 use maud::{Markup, html};
 
 use super::text::{NO_CLAIMED_FILES, some_of};
-use super::{Kind, Report, Sample, Step, Verdict, name_of};
+use super::variations::name_of;
+use super::{Kind, Report, Sample, Step, Verdict};
 
 const STYLE: &str = include_str!("page.css");
 
@@ -122,7 +123,7 @@ fn difference(step: &Step) -> Markup {
                     section {
                         h4 { (culprit.blame) }
                         ul { @for file in some_of(&culprit.files) { li { code { (file) } } } }
-                        @if let Some(cure) = culprit.blame.cure() { p { "Cure: " (cure) } }
+                        @if let Some(fix) = culprit.blame.fix() { p { "Fix: " (fix) } }
                     }
                 }
             }

@@ -6,15 +6,15 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, WrapErr};
-use rustix::fs::Mode;
-use rustix::process::umask;
 use specnix_base::digest::Digest;
+use specnix_base::lock;
 use specnix_build::{Event, Variation, Vary};
 use specnix_plan::{Graph, NodeId};
 use specnix_store::{Scratch, Store, StorePath};
 
 use super::claims::Claims;
-use super::{Audit, Outputs, name_of};
+use super::variations::{OtherUmask, name_of};
+use super::{Audit, Outputs};
 
 /// A build just before must show another time, and zip files count seconds in twos.
 const PAUSE: Duration = Duration::from_secs(2);
@@ -33,29 +33,6 @@ pub(super) struct Rebuilt {
     pub(super) outputs: Outputs,
     /// What each script took, where that is known.
     pub(super) cpu_seconds: BTreeMap<NodeId, f64>,
-}
-
-/// Gives the process another umask for as long as it lives.
-pub(super) struct OtherUmask {
-    pub(super) before: Mode,
-    pub(super) now: Mode,
-}
-
-impl OtherUmask {
-    /// It leaves files readable, as the other user needs them.
-    pub(super) fn set() -> Self {
-        let (usual, shared) = (Mode::WGRP | Mode::WOTH, Mode::WOTH);
-        let before = umask(usual);
-        let now = if before == usual { shared } else { usual };
-        umask(now);
-        Self { before, now }
-    }
-}
-
-impl Drop for OtherUmask {
-    fn drop(&mut self) {
-        umask(self.before);
-    }
 }
 
 impl RebuildStore {
@@ -149,8 +126,7 @@ impl Audit<'_> {
             if let Event::Finished { id, usage, .. } = event
                 && let Some(usage) = usage
             {
-                let mut cpu = cpu.lock().expect("noting does not panic");
-                cpu.insert(id.clone(), usage.cpu.as_secs_f64());
+                lock(&cpu).insert(id.clone(), usage.cpu.as_secs_f64());
             }
             self.events.emit(event);
         };
@@ -170,6 +146,7 @@ impl Audit<'_> {
         })
     }
 
+    /// Nix runs them under names that it has never seen, so it can reuse no result.
     pub(super) fn rebuild_with_nix(
         &self,
         steps: &[NodeId],

@@ -214,7 +214,7 @@ impl Report {
 
 impl Step {
     /// The first claim that the rebuild did not bear out.
-    pub fn contradicted(&self) -> Option<&Claim> {
+    pub(super) fn contradicted(&self) -> Option<&Claim> {
         let output = self.output?;
         self.claims.iter().find(|claim| claim.output != output)
     }
@@ -222,7 +222,7 @@ impl Step {
 
 impl Verdict {
     /// Whether the bytes are not the claimed ones.
-    pub fn is_difference(self) -> bool {
+    pub(super) fn is_difference(self) -> bool {
         self >= Self::Follows
     }
 }

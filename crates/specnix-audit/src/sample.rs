@@ -1,5 +1,7 @@
 //! Audits a build that is too big to repeat: runs it from the compile cache, which must give the
 //! claimed bytes, and compiles some of the cached units again.
+//!
+//! Drawing N of M units finds one wrong unit with a chance of N in M.
 
 use std::collections::BTreeSet;
 

@@ -8,7 +8,8 @@ use specnix_base::digest::Digest;
 use specnix_build::{Variation, Vary};
 
 use super::rebuild_store::Rebuilt;
-use super::{Audit, Blame, Culprit, Outputs, Step, name_of, scope};
+use super::variations::name_of;
+use super::{Audit, Blame, Culprit, Outputs, Step, scope};
 
 /// A hash of each file and link of an output, by its path in there. A folder has none.
 #[derive(Default)]

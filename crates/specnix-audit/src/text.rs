@@ -6,7 +6,8 @@ use std::fmt::{self, Display, Formatter};
 use specnix_build::Vary;
 use specnix_diff::TerminalText;
 
-use super::{Blame, Kind, Report, Sample, SampledUnit, Source, Step, Verdict, name_of};
+use super::variations::name_of;
+use super::{Blame, Kind, Report, Sample, SampledUnit, Source, Step, Verdict};
 
 /// How many of a culprit's files are named before the rest are only counted.
 const MOST_FILES: usize = 8;
@@ -51,7 +52,7 @@ impl Display for Blame {
 
 impl Blame {
     /// What usually helps.
-    pub fn cure(self) -> Option<&'static str> {
+    pub(super) fn fix(self) -> Option<&'static str> {
         Some(match self {
             Self::Variation(Vary::BuildPath) => {
                 "use relative paths, or -ffile-prefix-map=%{_builddir}=."
@@ -78,7 +79,7 @@ impl Blame {
 
 impl Report {
     /// The verdict in one line.
-    pub fn headline(&self) -> String {
+    pub(super) fn headline(&self) -> String {
         let said = match (self.passed, &self.sample) {
             (true, None) => "is bit-identical",
             (true, Some(_)) => "agrees with its sample",
@@ -217,8 +218,8 @@ fn write_difference(f: &mut Formatter<'_>, step: &Step) -> fmt::Result {
     for culprit in &step.culprits {
         writeln!(f, "\n  {}", culprit.blame)?;
         some_of(&culprit.files).try_for_each(|file| writeln!(f, "    {file}"))?;
-        if let Some(cure) = culprit.blame.cure() {
-            writeln!(f, "    cure: {cure}")?;
+        if let Some(fix) = culprit.blame.fix() {
+            writeln!(f, "    fix: {fix}")?;
         }
     }
     writeln!(f)?;

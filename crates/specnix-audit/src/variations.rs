@@ -1,12 +1,14 @@
-//! Chooses what a rebuild varies, and says what it could not.
+//! Chooses what a rebuild varies, and says what it could not. No variation changes a step's key.
 
 use miette::Result;
+use rustix::fs::Mode;
+use rustix::process::umask;
 use specnix_build::variation::{
     OTHER_BUILD_PATH, OTHER_HASH_SEED, OTHER_HOST_NAME, OTHER_USER, SPENT_PROCESS_IDS,
 };
 use specnix_build::{Variation, Vary};
 
-use super::rebuild_store::{OtherUmask, RebuildStore};
+use super::rebuild_store::RebuildStore;
 use super::{Audit, Method, Varied};
 
 /// What differs between any two machines.
@@ -25,6 +27,29 @@ const PINNED: [Vary; 4] = [
     Vary::ProcessIds,
     Vary::HashSeeds,
 ];
+
+/// Gives the process another umask for as long as it lives.
+pub(super) struct OtherUmask {
+    before: Mode,
+    now: Mode,
+}
+
+impl OtherUmask {
+    /// It leaves files readable, as the other user needs them.
+    pub(super) fn set() -> Self {
+        let (usual, shared) = (Mode::WGRP | Mode::WOTH, Mode::WOTH);
+        let before = umask(usual);
+        let now = if before == usual { shared } else { usual };
+        umask(now);
+        Self { before, now }
+    }
+}
+
+impl Drop for OtherUmask {
+    fn drop(&mut self) {
+        umask(self.before);
+    }
+}
 
 impl Audit<'_> {
     /// What specnix is to vary, and an account of each thing that the method calls for.
@@ -104,5 +129,21 @@ pub(super) fn note_missed_listings(variation: &Variation, account: &mut [Varied]
     if let Some(entry) = account.iter_mut().find(is_order).filter(|_| missed > 0) {
         entry.varied = false;
         entry.how = format!("{missed} listings kept their order, since tracing them was refused");
+    }
+}
+
+/// A thing that can be varied, as a sentence names it.
+pub(super) fn name_of(vary: Vary) -> &'static str {
+    match vary {
+        Vary::BuildPath => "build path",
+        Vary::Time => "time",
+        Vary::DirectoryOrder => "directory order",
+        Vary::HashSeeds => "hash seeds",
+        Vary::ProcessIds => "process ids",
+        Vary::HostName => "host name",
+        Vary::JobCount => "job count",
+        Vary::Umask => "umask",
+        Vary::User => "user",
+        Vary::StoreLocation => "store location",
     }
 }

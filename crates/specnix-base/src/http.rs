@@ -9,7 +9,7 @@ use reqwest::header::{HeaderMap, RETRY_AFTER};
 /// A server may ask for a longer pause than we would make, up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-/// How long to keep trying one address.
+/// How long to keep trying one URL.
 #[derive(Debug, Clone, Copy)]
 pub struct RetryPolicy {
     /// Tries in all.

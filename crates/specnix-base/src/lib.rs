@@ -7,6 +7,7 @@ pub mod compression;
 pub mod digest;
 pub mod draft;
 pub mod http;
+pub mod json_lines;
 pub mod path;
 pub mod suggest;
 pub mod text;

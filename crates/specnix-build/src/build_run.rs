@@ -43,7 +43,7 @@ pub(super) struct BuildRun<'a> {
     counts: Mutex<Outcome>,
     /// For each script that has ended, by key: who vouched for its fetched compile steps, and what
     /// builders did.
-    helpers: Mutex<BTreeMap<Digest, (Vouchers, RemoteWork)>>,
+    contributors: Mutex<BTreeMap<Digest, (Vouchers, RemoteWork)>>,
 }
 
 impl<'a> BuildRun<'a> {
@@ -60,7 +60,7 @@ impl<'a> BuildRun<'a> {
                 reused: survey.steps,
                 ..Outcome::default()
             }),
-            helpers: Mutex::default(),
+            contributors: Mutex::default(),
         }
     }
 
@@ -101,12 +101,12 @@ impl<'a> BuildRun<'a> {
             package: None,
             compiles: tally.ran_on.clone(),
         };
-        lock(&self.helpers).insert(key, (tally.vouchers.clone(), work));
+        lock(&self.contributors).insert(key, (tally.vouchers.clone(), work));
     }
 
     /// Notes that the script of this key ran whole on a builder.
     pub(super) fn note_builder(&self, key: Digest, address: &str) {
-        lock(&self.helpers).entry(key).or_default().1.package = Some(address.to_owned());
+        lock(&self.contributors).entry(key).or_default().1.package = Some(address.to_owned());
     }
 
     /// The content of a node that the running step needs.
@@ -334,7 +334,7 @@ impl<'a> BuildRun<'a> {
                 kept: store.real_path(&output.path),
             });
         }
-        let (vouchers, work) = lock(&self.helpers).remove(&key).unwrap_or_default();
+        let (vouchers, work) = lock(&self.contributors).remove(&key).unwrap_or_default();
         Ledger(store).set_vouchers(&key, &vouchers)?;
         Ledger(store).set_remote_work(&key, &work)?;
         Ok(store.record(&key, &node.name, output.hash, inputs)?)

@@ -231,8 +231,7 @@ impl<'a> Executor<'a> {
         graph: &Graph,
         goals: &[NodeId],
     ) -> Result<BTreeMap<NodeId, Output>, Error> {
-        let closure = graph.closure(goals);
-        Ok(Known::of(graph, &closure, |_, key| self.results().known_result(&key))?.outputs)
+        Ok(self.known(graph, goals)?.outputs)
     }
 
     /// Builds the layers of a root, and returns their folders, the topmost first.
@@ -275,8 +274,8 @@ impl<'a> Executor<'a> {
 
     /// The log of the last attempt at a script, whether it failed or not.
     pub fn log_of(&self, graph: &Graph, id: &NodeId) -> Result<Option<Log>, Error> {
-        let survey = Survey::of(&self.results(), graph, std::slice::from_ref(id))?;
-        let current = survey.known.key(graph, id).map(|key| Log {
+        let known = self.known(graph, std::slice::from_ref(id))?;
+        let current = known.key(graph, id).map(|key| Log {
             path: self.store.log_path(&key),
             current: true,
         });
@@ -286,6 +285,11 @@ impl<'a> Executor<'a> {
         };
         let mut logs = current.into_iter().chain([earlier]);
         Ok(logs.find(|log| log.path.exists()))
+    }
+
+    fn known(&self, graph: &Graph, goals: &[NodeId]) -> Result<Known, Error> {
+        let closure = graph.closure(goals);
+        Known::of(graph, &closure, |_, key| self.results().known_result(&key))
     }
 
     fn results(&self) -> StepResults<'_> {

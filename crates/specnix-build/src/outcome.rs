@@ -60,7 +60,7 @@ pub struct Output {
     pub key: Digest,
     /// The hash that addresses it.
     pub hash: Digest,
-    /// Its address.
+    /// Its place in the store.
     pub path: StorePath,
 }
 

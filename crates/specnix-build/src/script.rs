@@ -92,35 +92,31 @@ impl Script<'_> {
     }
 
     fn root_step(&self, root: &NodeId) -> Result<(PathBuf, Usage), Error> {
-        let (mut request, layers) = (self.root_request(root)?, self.layers(root));
+        let mut request = self.root_request(root)?;
         let limit = self.build.executor.settings.time_limit;
         request.limits.time = limit.filter(|_| self.run.runs_spec());
         let out = self.scratch.join("out");
         let content = |id: &NodeId| Some(self.build.output(id).hash);
         let (store, graph) = (self.build.executor.store, self.build.graph);
         why::remember(store, graph, self.name(), self.run, &content)?;
-        if let Some(finished) = self.run_on_builder(&request)? {
+        let usage = if let Some(finished) = self.run_on_builder(&request)? {
             // Of a builder's state, only the log tells.
             let machine = failure::Machine {
                 killed_for_memory: false,
                 free_disk: u64::MAX,
             };
-            let usage = self.judge(finished, machine)?;
-            self.emit_warnings(&out.join("warnings"))?;
-            return Ok((out, usage));
-        }
-        let usage = match self.build.compiles()? {
-            None => self.run_to_success(&request, &Silence::new(), &|_| ())?,
-            Some(service) => {
-                let step = specnix_compile::PackageStep {
-                    compiles: compiles_of(self.name(), self.run, self.key),
-                    layers: &layers,
-                    mounts: &request.mounts,
-                    folder: &self.scratch.join("run"),
-                    sampler: self.build.executor.sampler,
-                };
-                self.run_with_compiles(&service, step, request.clone())?
-            }
+            self.judge(finished, machine)?
+        } else if let Some(service) = self.build.compiles()? {
+            let step = specnix_compile::PackageStep {
+                compiles: compiles_of(self.name(), self.run, self.key),
+                layers: &self.layers(root),
+                mounts: &request.mounts,
+                folder: &self.scratch.join("run"),
+                sampler: self.build.executor.sampler,
+            };
+            self.run_with_compiles(&service, step, request.clone())?
+        } else {
+            self.run_to_success(&request, &Silence::new(), &|_| ())?
         };
         self.emit_warnings(&out.join("warnings"))?;
         Ok((out, usage))
@@ -274,8 +270,8 @@ impl Script<'_> {
             machine,
         )?;
         if finished.exit == Exit::TimedOut {
-            let cure = "raise `--time-limit`. The compiles that ended are kept for the next build";
-            failure.cure = Some(cure.into());
+            let fix = "raise `--time-limit`. The compiles that ended are kept for the next build";
+            failure.fix = Some(fix.into());
         }
         Err(Error::Failed(Box::new(failure)))
     }

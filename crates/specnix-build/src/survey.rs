@@ -110,6 +110,7 @@ impl<'a> Survey<'a> {
         Ok(survey)
     }
 
+    /// Walks down from the goals, and stops at what the store has or, if it `asks`, a cache offers.
     fn from_the_top(
         results: &StepResults<'_>,
         graph: &'a Graph,

@@ -1,14 +1,13 @@
 //! Checks and unpacks compressed archives as streams, so that a path of any size needs little memory.
 
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::path::Path;
 use std::sync::mpsc;
 use std::thread;
 
-use specnix_base::compression::decompress;
 use specnix_base::digest::{Digest, Hashed, Hasher};
 
-use super::{Compression, Error, NarInfo, Object};
+use super::{Compression, Error, NarInfo};
 
 /// A compile step's file is held in memory, so none is near this size.
 pub(super) const LARGEST_BLOB: u64 = 2 << 30;
@@ -26,37 +25,6 @@ impl Measure {
     pub(super) fn of<W>(written: Hashed<W>) -> (W, Self) {
         let (inner, hash, size) = written.finish();
         (inner, Self { hash, size })
-    }
-}
-
-impl Compression {
-    /// The one that an archive's name tells.
-    pub fn of(archive: &Object) -> Option<Self> {
-        let name = archive.to_string();
-        let (_, ending) = name.split_once(".nar")?;
-        Self::ALL.into_iter().find(|it| it.ending() == ending)
-    }
-
-    fn ending(self) -> &'static str {
-        match self {
-            Self::None => "",
-            Self::Zstd => ".zst",
-            Self::Xz => ".xz",
-        }
-    }
-
-    /// The hash and the length of what some compressed bytes unpack to.
-    pub fn measure(self, compressed: impl Read) -> io::Result<(Digest, u64)> {
-        let mut meter = Hashed::new(io::sink());
-        let mut content = BufReader::with_capacity(CHUNK_BYTES / 4, self.decoder(compressed)?);
-        io::copy(&mut content, &mut meter)?;
-        let (_, hash, size) = meter.finish();
-        Ok((hash, size))
-    }
-
-    fn decoder<'a>(self, compressed: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
-        let compressed = BufReader::with_capacity(CHUNK_BYTES / 4, compressed);
-        decompress(self.ending(), compressed)
     }
 }
 

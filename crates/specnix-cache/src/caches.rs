@@ -105,8 +105,8 @@ impl Caches {
         for source in sources.filter(|source| source.storage.to_string() == name) {
             source.is_given_up.store(true, Ordering::Relaxed);
         }
-        let cure = miette::Diagnostic::help(why).map_or(String::new(), |it| format!(" ({it})"));
-        let text = format!("going on without the cache {name}: {why}{cure}");
+        let fix = miette::Diagnostic::help(why).map_or(String::new(), |it| format!(" ({it})"));
+        let text = format!("going on without the cache {name}: {why}{fix}");
         self.warn_about(name, &text);
     }
 
@@ -138,7 +138,7 @@ impl Caches {
     }
 
     /// The records of all caches that name a trusted key. Each must yet prove
-    /// [genuine](Self::is_genuine), which is too dear for thousands that are never used.
+    /// [genuine](Self::is_genuine), which is too slow for thousands that are never used.
     pub fn records(&self, topic: Topic) -> Vec<Record> {
         let (mut trusted, mut strangers) = (Vec::new(), Vec::new());
         for source in &self.0.sources {

@@ -1,16 +1,14 @@
 //! Ed25519 keys and signatures, written as Nix writes them: `name:base64`.
 
-use std::fmt;
-use std::io::{self, Write};
 use std::path::Path;
 use std::str::FromStr;
+use std::{fmt, io};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
 use miette::Diagnostic;
 use serde::{Deserialize, Serialize};
 use specnix_base::text::decode;
-use specnix_store::unless_gone;
 
 /// A file with a key or a token is far shorter.
 const LONGEST_FILE: u64 = 16 << 10;
@@ -157,30 +155,6 @@ impl Signature {
     pub fn to_bytes(&self) -> [u8; 64] {
         self.bytes
     }
-}
-
-/// Has git ignore a secret's file, also in a repository that is yet to be made.
-pub fn ignore_in_git(folder: &Path, name: &str) -> io::Result<()> {
-    let list = folder.join(".gitignore");
-    if list.is_symlink() {
-        let problem = format!("cannot keep {name} out of git, which reads no linked");
-        let cure = "replace the link with a file, or make the key in another folder";
-        let list = list.display();
-        return Err(io::Error::other(format!("{problem} {list}: {cure}")));
-    }
-    let old = decode(unless_gone(fs_err::read(&list))?.unwrap_or_default());
-    let rule = format!("/{name}");
-    // A later exception could undo the rule.
-    let mut last_rules = old.lines().rev().take_while(|it| !it.starts_with('!'));
-    if !last_rules.any(|line| line == rule) {
-        let is_ended = old.is_empty() || old.ends_with('\n');
-        let start = if is_ended { "" } else { "\n" };
-        let mut options = fs_err::OpenOptions::new();
-        let mut file = options.append(true).create(true).open(list)?;
-        file.write_all(format!("{start}{rule}\n").as_bytes())?;
-        file.sync_all()?;
-    }
-    Ok(())
 }
 
 /// The beginning of a file, which is all of one that holds a key or a token.

@@ -1,4 +1,6 @@
 //! The `.narinfo` file, which says what a store path holds and where its archive is.
+//!
+//! One that is compressed, or whose archive is not under `nar/` of the same cache, is not read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -8,7 +10,7 @@ use nix_derivation::{CAHash, NixHash, nixbase32};
 use specnix_base::digest::Digest;
 use specnix_store::StorePath;
 
-use super::{Error, Object, Signature};
+use super::{Compression, Error, Object, Signature};
 
 /// One store path in a cache.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,17 +39,6 @@ pub struct NarInfo {
     pub ca: Option<String>,
 }
 
-/// The compressions that specnix reads. It writes zstd.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Compression {
-    /// None.
-    None,
-    /// zstd, in any number of frames.
-    Zstd,
-    /// xz, which is Nix's default.
-    Xz,
-}
-
 /// A hash as Nix spells it in names.
 pub fn nix_base32(digest: &Digest) -> String {
     nixbase32::encode(digest.as_bytes())
@@ -68,18 +59,6 @@ impl NarInfo {
             "1;{};sha256:{hash};{};{references}",
             self.path, self.nar_size
         )
-    }
-}
-
-impl Compression {
-    pub(super) const ALL: [Self; 3] = [Self::None, Self::Zstd, Self::Xz];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::None => "none",
-            Self::Zstd => "zstd",
-            Self::Xz => "xz",
-        }
     }
 }
 
@@ -141,11 +120,10 @@ impl FromStr for NarInfo {
             let names = text.split_whitespace();
             names.map(StorePath::from_basename).collect()
         };
-        let compression = |text: &str| Compression::ALL.into_iter().find(|it| it.name() == text);
         Ok(Self {
             path: fields.one("StorePath", StorePath::parse)?,
             url: fields.one("URL", Object::archive_at)?,
-            compression: fields.one("Compression", compression)?,
+            compression: fields.one("Compression", Compression::named)?,
             file_hash: fields.optional("FileHash", hash)?,
             file_size: fields.optional("FileSize", |it| it.parse().ok())?,
             nar_hash: fields.one("NarHash", hash)?,

@@ -35,7 +35,8 @@ pub enum Object {
 pub enum Topic {
     /// The step of this key.
     Step(Digest),
-    /// The compile steps in the root of this key whose own keys begin with this hex digit.
+    /// The compile steps of the package of this hash whose keys begin with this hex digit. So a
+    /// build reads 16 sets, however many units it has.
     Compiles(Digest, u8),
     /// The targets that were pushed.
     Targets,
@@ -43,7 +44,7 @@ pub enum Topic {
 
 impl Object {
     /// The description of a path.
-    pub fn describing(path: &StorePath) -> Self {
+    pub(super) fn describing(path: &StorePath) -> Self {
         let basename = path.basename();
         let (hash, _) = basename.split_once('-').unwrap_or_default();
         Self::NarInfo(hash.to_owned())
@@ -59,8 +60,7 @@ impl Object {
     }
 
     /// What it is called in a folder or a bucket.
-    #[must_use]
-    pub fn without_query(&self) -> Self {
+    pub(super) fn without_query(&self) -> Self {
         match self {
             Self::Nar(url) if let Some((name, _)) = url.split_once('?') => Self::Nar(name.into()),
             other => other.clone(),
@@ -68,7 +68,7 @@ impl Object {
     }
 
     /// Its `Content-Type`, which for Nix's files is the one that Nix sends.
-    pub fn media_type(&self) -> &'static str {
+    pub(super) fn media_type(&self) -> &'static str {
         match self {
             Self::CacheInfo => "text/x-nix-cache-info",
             Self::NarInfo(_) => "text/x-nix-narinfo",
@@ -87,9 +87,9 @@ impl Object {
             ("records", topic) => Self::Records(match topic.split_once('/')? {
                 ("steps", key) => Topic::Step(key.parse().ok()?),
                 ("compiles", name) => {
-                    let (root, digit) = name.split_once('-')?;
+                    let (package, digit) = name.split_once('-')?;
                     let digit = u8::from_str_radix(digit, 16).ok().filter(|it| *it < 16)?;
-                    Topic::Compiles(root.parse().ok()?, digit)
+                    Topic::Compiles(package.parse().ok()?, digit)
                 }
                 _ => return None,
             }),
@@ -152,8 +152,8 @@ impl fmt::Display for Object {
             Self::Nar(name) => write!(f, "nar/{name}"),
             Self::Blob(digest) => write!(f, "{OWN_FOLDER}blobs/{digest}.zst"),
             Self::Records(Topic::Step(key)) => write!(f, "{OWN_FOLDER}records/steps/{key}"),
-            Self::Records(Topic::Compiles(root, digit)) => {
-                write!(f, "{OWN_FOLDER}records/compiles/{root}-{digit:x}")
+            Self::Records(Topic::Compiles(package, digit)) => {
+                write!(f, "{OWN_FOLDER}records/compiles/{package}-{digit:x}")
             }
             Self::Records(Topic::Targets) => write!(f, "{OWN_FOLDER}records/targets"),
             Self::File(path) => write!(f, "{OWN_FOLDER}files/{path}"),

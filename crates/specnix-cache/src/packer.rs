@@ -15,7 +15,7 @@ use super::archive::Measure;
 
 const ZSTD_LEVEL: i32 = 3;
 /// Large programs repeat each other over long distances, so the fastest level with a search that far
-/// back gives about level 3's size.
+/// back gives about level 3's size. Content without such repeats comes out larger.
 const LARGE_ZSTD_LEVEL: i32 = 1;
 /// 32 MiB, which each reader of a large archive must hold, the server's checks among them.
 const LARGE_WINDOW_LOG: u32 = 25;

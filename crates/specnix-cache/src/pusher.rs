@@ -171,6 +171,8 @@ impl Pusher {
     }
 
     /// Publishes an archive that the cache has under one more path, unless that has other content.
+    ///
+    /// That is how stock Nix finds a step: under the path that it computes from the derivation.
     pub fn alias(&self, of: &NarInfo, path: &StorePath) -> Result<(), Error> {
         let found = self.find(path)?;
         let info = found.clone().unwrap_or_else(|| NarInfo {
@@ -186,6 +188,8 @@ impl Pusher {
     }
 
     /// Adds our signature to a description, and writes it unless that is what the cache has.
+    ///
+    /// Only our server merges signatures. Elsewhere, of two keys that sign at once, one may be lost.
     fn describe(&self, mut info: NarInfo, found: Option<&NarInfo>) -> Result<NarInfo, Error> {
         let signature = self.key.sign(info.fingerprint().as_bytes());
         if !info.signatures.contains(&signature) {

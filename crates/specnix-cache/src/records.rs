@@ -1,6 +1,6 @@
 //! Signed statements of what a step gave. A set of them is a text with one on each line.
 //!
-//! A line holds its signer's public key, so anyone can tell a forged line without trusting anyone.
+//! A line is `PUBLIC-KEY SIGNATURE JSON`, so anyone can tell a forged one without trusting anyone.
 //! Sets are only ever merged, which is how two results for one key are both kept.
 
 use std::collections::HashSet;
@@ -178,8 +178,7 @@ impl RecordSet {
     }
 
     /// Its lines that another set lacks, each once.
-    #[must_use]
-    pub fn without(&self, other: &Self) -> Self {
+    pub(super) fn without(&self, other: &Self) -> Self {
         let mut seen: HashSet<_> = other.lines.iter().collect();
         let lines = self.lines.iter().filter(|line| seen.insert(line));
         Self {
@@ -192,7 +191,7 @@ impl RecordSet {
         self.unchecked().flatten().filter(Record::is_genuine)
     }
 
-    /// Each line as a record whose signature is still to be checked, which is the dear part.
+    /// Each line as a record whose signature is still to be checked, which is the slow part.
     pub(super) fn unchecked(&self) -> impl Iterator<Item = Result<Record, Error>> {
         self.lines.iter().map(|line| Record::parse(line))
     }
@@ -202,7 +201,7 @@ impl RecordSet {
     /// Damaged lines go, and so do the oldest once the set outgrows what a reader takes.
     pub fn merge(&mut self, other: &Self) -> bool {
         let (new, count) = (other.without(self).lines, self.lines.len());
-        // Checking every signature is too dear. A damaged copy of a line shares one of its halves.
+        // Checking every signature is too slow. A damaged copy of a line shares one of its halves.
         let halves: HashSet<_> = new
             .iter()
             .flat_map(|it| it.splitn(3, ' ').skip(1))

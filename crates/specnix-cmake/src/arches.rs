@@ -34,7 +34,7 @@ pub(super) fn chosen_arches(
         return Err(Error::NoSuchLanguage {
             name: name.to_owned(),
             arches: arches.clone(),
-            cure: format!(
+            fix: format!(
                 "{turn_on}; or {}",
                 other.as_deref().unwrap_or("leave out --arch")
             ),

@@ -1,4 +1,7 @@
 //! Makes sources, which the lock pins, of what `FetchContent` would download.
+//!
+//! Only what is surely fetched counts. `ExternalProject`, CPM, and what a downloaded project asks
+//! for in turn are not seen.
 
 use std::fmt::Write;
 

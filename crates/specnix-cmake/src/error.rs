@@ -11,7 +11,7 @@ pub enum Error {
     NoLists(String),
     /// Its top file is not in `CMake`'s language.
     #[error("{file}:{line}: {problem}")]
-    #[diagnostic(help("mend that line; CMake would stop there too"))]
+    #[diagnostic(help("fix that line; CMake would stop there too"))]
     Syntax {
         /// The file.
         file: String,
@@ -26,7 +26,7 @@ pub enum Error {
     Options(String),
     /// Architectures were asked for that it has no compiler for.
     #[error("{name} cannot be built for {arches}: as it is set up, it does not use {language}")]
-    #[diagnostic(help("{cure}"))]
+    #[diagnostic(help("{fix}"))]
     NoSuchLanguage {
         /// The project.
         name: String,
@@ -35,7 +35,7 @@ pub enum Error {
         /// `CUDA` or `HIP`.
         language: &'static str,
         /// What to do.
-        cure: String,
+        fix: String,
     },
     /// A file cannot be read.
     #[error(transparent)]

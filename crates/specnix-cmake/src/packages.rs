@@ -1,7 +1,7 @@
 //! The packages that `CMake`'s names and well-known files stand for.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use regex::Regex;
 use serde::Deserialize;
@@ -28,10 +28,26 @@ pub struct KnownPackage {
     pub(super) vendor: Option<Vendor>,
     /// Whether a source may use it, and `CMake` never name it.
     pub(super) needs_no_link: bool,
-    headers: String,
-    libraries: String,
-    programs: String,
-    cmake: String,
+    headers: Option<NamePattern>,
+    libraries: Option<NamePattern>,
+    programs: Option<NamePattern>,
+    cmake: Option<NamePattern>,
+}
+
+/// A pattern for a whole name, in any letter case. It is compiled when it is first used.
+#[derive(Debug, Deserialize)]
+#[serde(transparent)]
+struct NamePattern {
+    text: String,
+    #[serde(skip)]
+    compiled: OnceLock<Regex>,
+}
+
+impl NamePattern {
+    fn matches(&self, name: &str) -> bool {
+        let whole = || Regex::new(&format!("^(?i-u:{})$", self.text)).expect("the table is tested");
+        self.compiled.get_or_init(whole).is_match(name)
+    }
 }
 
 /// What a build can lack.
@@ -61,19 +77,17 @@ impl KnownPackage {
             (FileKind::Compiler, "HIP") => "hipcc",
             _ => name,
         };
-        let mut packages = TABLE.package.iter();
-        packages.find(|it| it.pattern(kind).is_some_and(|it| it.is_match(name)))
+        TABLE.package.iter().find(|it| it.has(kind, name))
     }
 
-    pub(super) fn pattern(&self, kind: FileKind) -> Option<Regex> {
+    pub(super) fn has(&self, kind: FileKind, name: &str) -> bool {
         let pattern = match kind {
             FileKind::Header => &self.headers,
             FileKind::Library => &self.libraries,
             FileKind::Program | FileKind::Compiler => &self.programs,
             FileKind::CmakePackage => &self.cmake,
         };
-        let whole = || Regex::new(&format!("^(?i-u:{pattern})$")).expect("the table is tested");
-        (!pattern.is_empty()).then(whole)
+        pattern.as_ref().is_some_and(|it| it.matches(name))
     }
 
     /// Its name for `BuildRequires`, in a root with this release of CUDA, such as `12-9`.

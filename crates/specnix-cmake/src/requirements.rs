@@ -43,13 +43,10 @@ pub(super) fn gpu_packages(
     };
     let headers = included_headers(files)?;
     let is_named = |package: &&KnownPackage| {
-        let among = |kind, names: &mut dyn Iterator<Item = &String>| {
-            let pattern = package.pattern(kind);
-            pattern.is_some_and(|pattern| names.filter(|it| pattern.is_match(it)).count() > 0)
-        };
-        among(FileKind::Library, &mut outline.library_words.iter())
-            || among(FileKind::CmakePackage, &mut outline.packages.keys())
-            || (package.needs_no_link && among(FileKind::Header, &mut headers.iter()))
+        let (mut libraries, mut found) = (outline.library_words.iter(), outline.packages.keys());
+        libraries.any(|it| package.has(FileKind::Library, it))
+            || found.any(|it| package.has(FileKind::CmakePackage, it))
+            || (package.needs_no_link && headers.iter().any(|it| package.has(FileKind::Header, it)))
     };
     let named = TABLE
         .package

@@ -1,6 +1,6 @@
 //! Writes a folder's spec, and the manifest's tables for it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use regex::{Captures, Regex};
@@ -31,7 +31,8 @@ pub struct Generated {
     pub spec: String,
     /// The architectures that it is built for. Without a GPU language there are none.
     pub arches: ArchList,
-    options: Option<String>,
+    /// The macros that its target defines.
+    pub define: BTreeMap<String, String>,
     /// The manifest's entries for what `FetchContent` would clone.
     downloads: Vec<Table>,
 }
@@ -68,7 +69,10 @@ impl Generated {
         let arches = chosen_arches(&name, &outline, arches, &read_with)?;
         Ok(Self {
             spec: spec(&name, &outline, arches.vendor(), files)?,
-            options: options.map(str::to_owned),
+            define: options
+                .map(|it| (OPTIONS_MACRO.to_owned(), it.to_owned()))
+                .into_iter()
+                .collect(),
             downloads: downloads::parts(&outline),
             arches,
             name,
@@ -98,8 +102,8 @@ impl Generated {
             let arches = Value::from(arches.split(", ").collect::<Vec<_>>());
             lines.push(format!("arches = {arches}\nforce-arches = true"));
         }
-        if let Some(options) = self.options.as_deref().map(Value::from) {
-            lines.push(format!("define = {{ {OPTIONS_MACRO} = {options} }}"));
+        if !self.define.is_empty() {
+            lines.push(format!("define = {}", Value::from(self.define.clone())));
         }
         lines.join("\n") + "\n"
     }
@@ -232,8 +236,8 @@ mod tests {
     #[test]
     fn an_architecture_of_a_language_that_is_off_names_the_option() {
         let error = generated(Some("gfx942"), None).unwrap_err();
-        let cure = miette::Diagnostic::help(&error).unwrap().to_string();
-        assert!(cure.contains("-DWITH_HIP=ON"), "{cure}");
+        let fix = miette::Diagnostic::help(&error).unwrap().to_string();
+        assert!(fix.contains("-DWITH_HIP=ON"), "{fix}");
     }
 
     #[test]

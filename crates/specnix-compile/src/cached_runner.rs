@@ -7,7 +7,7 @@ use specnix_sandbox::{Exit, Finished};
 use super::action::TRAP;
 use super::action_cache::{ActionCache, ActionResult, Completed, Cost, Temporary};
 use super::files::{FOLDER_VARIABLE, names_folder};
-use super::schedule::QueuePlace;
+use super::schedule::UnitSchedule;
 use super::shipping::Guesser;
 use super::temporary::Input;
 use super::unit::DATE_VARIABLE;
@@ -29,7 +29,7 @@ pub(super) struct CachedRunner<'a> {
     pub(super) remote: Option<&'a dyn RemoteRunner>,
     pub(super) guesser: &'a Guesser,
     pub(super) snapshot: &'a Snapshot<'a>,
-    pub(super) ticket: &'a QueuePlace<'a>,
+    pub(super) schedule: &'a UnitSchedule<'a>,
     /// Whether one of the unit's texts has turned out to use `__CUDA_ARCH_LIST__`.
     pub(super) needs_arch_list: AtomicBool,
 }
@@ -125,7 +125,7 @@ impl CachedRunner<'_> {
             reply,
             entered,
             made: Some(made),
-            is_borrowed: false,
+            is_fetched: false,
         })
     }
 
@@ -140,11 +140,11 @@ impl CachedRunner<'_> {
         let mut execution = loop {
             let job = Job {
                 action,
-                rank: self.ticket.rank(action.turn),
-                is_stopped: &|| self.ticket.is_stopped(),
+                rank: self.schedule.rank(action.turn),
+                is_stopped: &|| self.schedule.is_stopped(),
                 snapshot: self.snapshot,
                 inputs: &supply(losses > 0)?,
-                memory: self.ticket.memory(action),
+                memory: self.schedule.memory(action),
                 guesser: self.guesser,
             };
             let ran = match self.remote {
@@ -158,13 +158,13 @@ impl CachedRunner<'_> {
         };
         let Finished { exit, usage } = execution.finished;
         tracing::debug!(?exit, cpu = ?usage.cpu, builder = execution.builder, "ran");
-        self.ticket.note_usage(action, usage);
+        self.schedule.note_usage(action, usage);
         let stderr = &mut execution.reply.stderr;
-        if action.kind == Kind::DryRun {
+        if let (Kind::DryRun, Some(driver)) = (action.kind, action.compiler.driver()) {
             let printed = String::from_utf8_lossy(stderr);
-            *stderr = action.compiler.driver().steady(action, &printed).into();
+            *stderr = driver.steady(action, &printed).into();
         }
-        verdict(action, &execution.finished, stderr)?;
+        check_exit(action, &execution.finished, stderr)?;
         Ok(execution)
     }
 
@@ -182,7 +182,11 @@ impl CachedRunner<'_> {
 }
 
 /// Tells why an action failed, unless it was for want of the arch list.
-pub(super) fn verdict(action: &Action, finished: &Finished, stderr: &[u8]) -> Result<(), Declined> {
+pub(super) fn check_exit(
+    action: &Action,
+    finished: &Finished,
+    stderr: &[u8],
+) -> Result<(), Declined> {
     const NO_MEMORY: [&str; 5] = [
         "Killed signal terminated program",
         "virtual memory exhausted",
@@ -241,7 +245,7 @@ mod tests {
             ),
         ] {
             let declined =
-                verdict(&action, &Finished { exit, usage }, stderr.as_bytes()).unwrap_err();
+                check_exit(&action, &Finished { exit, usage }, stderr.as_bytes()).unwrap_err();
             assert!(declined.to_string().starts_with(expected), "{declined}");
         }
     }

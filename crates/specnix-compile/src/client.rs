@@ -7,6 +7,8 @@ use std::process::Command;
 
 use specnix_sandbox::Mount;
 
+use super::file_name;
+
 const FOLDER: &str = "/run/specnix";
 const LOADER: &str = "ld.so";
 const PROGRAM: &str = "specnix";
@@ -22,12 +24,7 @@ impl Client {
         let maps = fs_err::read("/proc/self/maps")?;
         let maps = String::from_utf8_lossy(&maps);
         let mut mapped = (maps.lines()).filter_map(|line| Some(&line[line.find('/')?..]));
-        let is_loader = |path: &&str| {
-            path.rsplit('/')
-                .next()
-                .is_some_and(|n| n.starts_with("ld-"))
-        };
-        if let Some(loader) = mapped.find(is_loader) {
+        if let Some(loader) = mapped.find(|path| file_name(path).starts_with("ld-")) {
             let list = Command::new(loader).arg("--list").arg(program).output()?;
             if !list.status.success() {
                 let said = String::from_utf8_lossy(&list.stderr);

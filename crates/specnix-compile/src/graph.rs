@@ -11,12 +11,12 @@ use specnix_base::digest::Digest;
 
 use super::action_cache::{ActionResult, Completed, Cost, Part};
 use super::cached_runner::{CachedRunner, NO_INPUTS};
-use super::driver::{Plan, Step};
+use super::driver::{Driver, Plan, Step};
 use super::files::{Reads, below};
 use super::protocol::Reply;
 use super::temporary::{Input, Renames, STAND_IN, TemporaryFile, with_true_names};
 use super::unit::Unit;
-use super::{Action, Declined, Stage, lock};
+use super::{Action, Declined, Kind, Stage, lock};
 
 /// A compile that went through the cache.
 #[derive(Debug)]
@@ -32,28 +32,30 @@ pub(super) struct Compiled {
     pub(super) needs_arch_list: bool,
     /// What its reused actions took when they ran.
     pub(super) saved: Cost,
-    /// The address and the label for each of its steps that a builder ran, now or earlier.
+    /// The URL and the label for each of its steps that a builder ran, now or earlier.
     pub(super) ran_on: Vec<(String, String)>,
 }
 
 /// Gives what a unit's command would, from as many kept results as still hold.
 pub(super) fn compile(unit: &Unit<'_>, runner: &CachedRunner<'_>) -> Result<Compiled, Declined> {
-    let Some(dry_run) = unit.driver.dry_run(unit) else {
-        let plan = unit.driver.plan(unit, "")?;
-        let action = unit
-            .driver
-            .action(unit, &plan, &plan.steps[0], String::new());
+    let whole = unit.action();
+    let Some(driver) = whole.compiler.driver() else {
+        let action = Action {
+            kind: Kind::Step(Stage::Join),
+            label: "gcc".into(),
+            ..whole
+        };
         return Ok(runner.find_or_run(action, NO_INPUTS)?.1.into());
     };
-    let whole = unit.action();
     if let Some(found) = runner.cache.find(&whole, runner.snapshot) {
         return Ok(found.into());
     }
 
-    let dry_run = runner.find_or_run(dry_run, NO_INPUTS)?;
-    let plan = (unit.driver).plan(unit, &String::from_utf8_lossy(&dry_run.1.reply.stderr))?;
+    let dry_run = runner.find_or_run(driver.dry_run(unit), NO_INPUTS)?;
+    let plan = driver.plan(unit, &String::from_utf8_lossy(&dry_run.1.reply.stderr))?;
     let graph = ActionGraph {
         unit,
+        driver,
         runner,
         plan: &plan,
         temporary_folder: whole.temporary_folder(),
@@ -72,7 +74,7 @@ pub(super) fn compile(unit: &Unit<'_>, runner: &CachedRunner<'_>) -> Result<Comp
     if let Some(reads) = compiled
         .reads
         .as_ref()
-        .filter(|_| !steps.iter().any(|it| it.1.is_borrowed))
+        .filter(|_| !steps.iter().any(|it| it.1.is_fetched))
     {
         let result = ActionResult {
             arches: compiled.arches.iter().map(|it| it.0.clone()).collect(),
@@ -107,6 +109,7 @@ impl From<Completed> for Compiled {
 
 struct ActionGraph<'a> {
     unit: &'a Unit<'a>,
+    driver: &'a dyn Driver,
     runner: &'a CachedRunner<'a>,
     plan: &'a Plan,
     temporary_folder: &'static str,
@@ -129,7 +132,7 @@ impl ActionGraph<'_> {
                 let span = &span;
                 scope.spawn(move || {
                     if span.in_scope(|| self.ready(index)).is_err() {
-                        self.runner.ticket.stop();
+                        self.runner.schedule.stop();
                     }
                 });
             }
@@ -255,7 +258,7 @@ impl ActionGraph<'_> {
                 .map(|name| name_in(step, name))
                 .collect(),
             turn: rank * self.plan.steps.len() + index,
-            ..self.unit.driver.action(self.unit, self.plan, step, script)
+            ..self.driver.action(self.unit, self.plan, step, script)
         })
     }
 

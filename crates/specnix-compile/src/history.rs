@@ -14,7 +14,7 @@ use super::files::{Reads, variable_change};
 use super::graph::{self, Compiled};
 use super::schedule::Peaks;
 use super::unit::Unit;
-use super::{Compiles, Declined, Snapshot, lock};
+use super::{Compiles, Declined, Snapshot, file_name, lock};
 
 /// How many changed files or arguments are named before the rest are only counted.
 const MOST_NAMED: usize = 5;
@@ -61,10 +61,10 @@ pub(super) fn compile(
     unit: &Unit<'_>,
     runner: &CachedRunner<'_>,
 ) -> Result<(Compiled, Option<Miss>), Declined> {
-    let (cache, peaks) = (runner.cache, &runner.ticket.peaks);
+    let (cache, peaks) = (runner.cache, &runner.schedule.peaks);
     let last = History::of(unit, cache);
     lock(peaks).extend(last.iter().flat_map(|it| it.peaks.clone()));
-    unit.check(runner.snapshot)?;
+    unit.check_environment(runner.snapshot)?;
     let compiled = graph::compile(unit, runner)?;
     // A launcher also remembers a unit that it first got from the team, to explain its next miss.
     if !compiled.ran && (last.is_some() || runner.snapshot.host().is_none()) {
@@ -190,7 +190,6 @@ impl History {
 /// What a unit's history is kept under: with its folders, and without.
 fn names<'a>(unit: &'a Unit<'_>, compiles: &'a Compiles) -> [[&'a str; 4]; 2] {
     let output = unit.command.output.as_deref().unwrap_or_default();
-    let file_name = |path: &'a str| path.rsplit('/').next().unwrap_or(path);
     [
         [&compiles.package, &unit.call.cwd, unit.name(), output],
         [

@@ -8,8 +8,8 @@
 //!
 //! Outside a sandbox, the [`launcher`] does the same for one command, among the machine's own files.
 //!
-//! Whatever does not fit runs whole in the caller's sandbox, and is counted. docs/compile-cache.md
-//! has the rules.
+//! Whatever does not fit runs whole in the caller's sandbox, and is counted. So does a compile that
+//! fails, so that its message and its exit status are the compiler's own.
 
 mod action;
 mod action_cache;
@@ -21,7 +21,6 @@ mod files;
 mod graph;
 mod history;
 pub mod launcher;
-mod line;
 mod link_size;
 mod pool;
 pub mod protocol;
@@ -35,6 +34,7 @@ mod temporary;
 #[cfg(test)]
 mod tests;
 mod unit;
+mod wait_queue;
 
 use std::os::fd::{AsFd, AsRawFd};
 use std::path::PathBuf;
@@ -46,14 +46,15 @@ pub use declined::Declined;
 pub use driver::{Compiler, PlanError, Stage};
 use files::Snapshot;
 pub use history::{Miss, misses};
-pub use line::{Line, Place, Rank};
 pub use pool::{Pool, Slot};
-pub use runner::{Elsewhere, Execution, Job, RemoteRunner, Runner};
+pub use runner::{Execution, Job, RemoteRunner, RemoteWait, Runner};
 pub use sample::{Recompiled, Sampler, UnitName};
 pub use server::{PackageStep, Server, Service, ServiceSettings};
+use specnix_base::best_effort::logged;
 use specnix_base::lock;
 pub use tally::{Counts, RanOn, Tally};
 pub use temporary::Output;
+pub use wait_queue::{Rank, WaitQueue, Waiter};
 
 /// A path that leads to exactly what a descriptor is open on.
 fn by_descriptor(file: &impl AsFd) -> PathBuf {
@@ -64,8 +65,7 @@ fn mentions(bytes: &[u8], text: &str) -> bool {
     memchr::memmem::find(bytes, text.as_bytes()).is_some()
 }
 
-/// For a failure that costs a hit or a note, and never a build.
-fn dropping<T>(what: &str, result: Result<T, impl std::fmt::Display>) -> Option<T> {
-    let logged = result.inspect_err(|error| tracing::debug!(%error, "cannot {what}"));
-    logged.ok()
+/// All after a path's last slash.
+fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
 }

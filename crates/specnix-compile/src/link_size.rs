@@ -11,9 +11,9 @@ use specnix_gpu::{Arch, list_images};
 
 use super::action::absolute;
 use super::declined::size;
-use super::dropping;
 use super::files::Workspace;
 use super::unit::Unit;
+use super::{file_name, logged};
 
 const REACH: u64 = 2 << 30;
 /// Holds the number of bytes from which a link is warned of, in place of three quarters of `REACH`.
@@ -35,7 +35,7 @@ pub(super) fn warning(unit: &Unit<'_>, workspace: &Workspace) -> Option<String> 
     let mut sizes = BTreeMap::new();
     for (file, _) in files() {
         // What is wrong with a file is for the linker to say.
-        dropping("measure an input of a link", add_file(file, &mut sizes));
+        logged(add_file(file, &mut sizes));
     }
     let total: u64 = sizes.values().sum();
     let each = (sizes.iter()).map(|(arch, bytes)| format!("{arch} {}", size(*bytes)));
@@ -51,8 +51,7 @@ pub(super) fn warning(unit: &Unit<'_>, workspace: &Workspace) -> Option<String> 
 }
 
 fn is_shared_library(name: &str) -> bool {
-    let name = name.rsplit('/').next().unwrap_or(name);
-    name.split('.').skip(1).any(|part| part == "so")
+    file_name(name).split('.').skip(1).any(|part| part == "so")
 }
 
 /// An archive may have gigabytes, so its members are read one by one.

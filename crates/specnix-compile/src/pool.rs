@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Mutex;
 
-use super::{Line, Rank, lock};
+use super::{Rank, WaitQueue, lock};
 
 /// For control groups of version 2 and 1: the controller's name, its mount, and the limit's file.
 const CGROUPS: [(&str, &str, &str); 2] = [
@@ -17,7 +17,7 @@ pub struct Pool {
     slots: usize,
     memory: u64,
     state: Mutex<State>,
-    line: Line,
+    queue: WaitQueue,
 }
 
 #[derive(Debug, Default)]
@@ -45,7 +45,7 @@ impl Pool {
             slots: slots.max(1),
             memory,
             state: Mutex::default(),
-            line: Line::default(),
+            queue: WaitQueue::default(),
         }
     }
 
@@ -54,7 +54,7 @@ impl Pool {
     /// Small jobs do not overtake a large one, which they could keep waiting for ever.
     pub fn take(&self, rank: Rank, memory: u64, stopped: impl Fn() -> bool) -> Option<Slot<'_>> {
         let memory = memory.min(self.memory);
-        let place = self.line.join(rank);
+        let place = self.queue.join(rank);
         loop {
             let mut state = lock(&self.state);
             let fits = state.running < self.slots && memory <= self.memory - state.memory;
@@ -64,7 +64,7 @@ impl Pool {
                 return Some(Slot { pool: self, memory });
             }
             drop(state);
-            Line::wait();
+            WaitQueue::wait();
             if stopped() {
                 return None;
             }
@@ -77,7 +77,7 @@ impl Drop for Slot<'_> {
         let mut state = lock(&self.pool.state);
         state.running -= 1;
         state.memory -= self.memory;
-        self.pool.line.wake_first();
+        self.pool.queue.wake_first();
     }
 }
 

@@ -18,11 +18,11 @@ use super::{Action, Declined, Kind, Pool, Rank};
 /// Runs actions on this machine.
 pub trait Runner: Send + Sync {
     /// Waits for a slot, and runs a job. It is `Stopped` if the other wait ends first.
-    fn run(&self, job: &Job<'_>, other: Option<&dyn Elsewhere>) -> Result<Execution, Declined>;
+    fn run(&self, job: &Job<'_>, other: Option<&dyn RemoteWait>) -> Result<Execution, Declined>;
 }
 
 /// A job's wait for a slot on another machine.
-pub trait Elsewhere {
+pub trait RemoteWait {
     /// Whether it has one. This is asked whenever the thread is woken.
     fn is_over(&self) -> bool;
     /// The job has got a slot here.
@@ -218,10 +218,10 @@ impl<'a> Job<'a> {
 }
 
 impl Runner for SandboxRunner {
-    fn run(&self, job: &Job<'_>, other: Option<&dyn Elsewhere>) -> Result<Execution, Declined> {
+    fn run(&self, job: &Job<'_>, other: Option<&dyn RemoteWait>) -> Result<Execution, Declined> {
         let (action, snapshot) = (job.action, job.snapshot);
         let own = (self.dry_runs.as_ref()).filter(|_| action.kind == Kind::DryRun);
-        let has_no_use = || (job.is_stopped)() || other.is_some_and(Elsewhere::is_over);
+        let has_no_use = || (job.is_stopped)() || other.is_some_and(RemoteWait::is_over);
         let slot = own
             .unwrap_or(&self.pool)
             .take(job.rank, job.memory, has_no_use);

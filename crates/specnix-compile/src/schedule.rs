@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use specnix_sandbox::Usage;
 
-use super::{Action, Rank, lock};
+use super::{Action, Declined, Rank, lock};
 
 /// For a kind of action that has never been measured.
 const UNKNOWN_MEMORY: u64 = 500_000_000;
@@ -16,14 +16,14 @@ pub(super) type Peaks = BTreeMap<String, u64>;
 
 /// What the units of one build share.
 #[derive(Debug, Default)]
-pub(super) struct Queue {
-    tickets: AtomicU64,
+pub(super) struct Scheduler {
+    units: AtomicU64,
     peaks: Mutex<Peaks>,
 }
 
-/// One unit's place in the queue.
-pub(super) struct QueuePlace<'a> {
-    queue: &'a Queue,
+/// One unit's rank among the others, and what its actions take.
+pub(super) struct UnitSchedule<'a> {
+    scheduler: &'a Scheduler,
     number: u64,
     caller_has_gone: &'a (dyn Fn() -> bool + Sync),
     has_failed: AtomicBool,
@@ -33,14 +33,14 @@ pub(super) struct QueuePlace<'a> {
     pub(super) usage: Mutex<Usage>,
 }
 
-impl Queue {
-    pub(super) fn ticket<'a>(
+impl Scheduler {
+    pub(super) fn add_unit<'a>(
         &'a self,
         caller_has_gone: &'a (dyn Fn() -> bool + Sync),
-    ) -> QueuePlace<'a> {
-        QueuePlace {
-            queue: self,
-            number: self.tickets.fetch_add(1, Ordering::Relaxed),
+    ) -> UnitSchedule<'a> {
+        UnitSchedule {
+            scheduler: self,
+            number: self.units.fetch_add(1, Ordering::Relaxed),
             caller_has_gone,
             has_failed: AtomicBool::new(false),
             peaks: Mutex::default(),
@@ -49,7 +49,7 @@ impl Queue {
     }
 }
 
-impl QueuePlace<'_> {
+impl UnitSchedule<'_> {
     pub(super) fn rank(&self, turn: usize) -> Rank {
         (self.number, turn)
     }
@@ -57,11 +57,15 @@ impl QueuePlace<'_> {
     /// What the action took last time, or else the most that its kind has taken in this build.
     pub(super) fn memory(&self, action: &Action) -> u64 {
         let peak = |peaks| lock::<Peaks>(peaks).get(&action.label).copied();
-        let known = peak(&self.peaks).or_else(|| peak(&self.queue.peaks));
+        let known = peak(&self.peaks).or_else(|| peak(&self.scheduler.peaks));
         known.unwrap_or(UNKNOWN_MEMORY)
     }
 
-    pub(super) fn memory_when_whole(&self) -> u64 {
+    /// After a kill for memory, it takes all there is, and so runs alone.
+    pub(super) fn memory_when_whole(&self, why: Option<&Declined>) -> u64 {
+        if let Some(Declined::OutOfMemory { .. }) = why {
+            return u64::MAX;
+        }
         let known = lock(&self.peaks).values().max().copied();
         known.unwrap_or(UNKNOWN_MEMORY)
     }
@@ -72,7 +76,7 @@ impl QueuePlace<'_> {
         total.cpu += usage.cpu;
         total.peak_memory = peak.max(total.peak_memory);
         lock(&self.peaks).insert(label.clone(), peak);
-        let mut peaks = lock(&self.queue.peaks);
+        let mut peaks = lock(&self.scheduler.peaks);
         let most = peaks.entry(label.clone()).or_default();
         *most = peak.max(*most);
     }

@@ -18,12 +18,12 @@ use super::driver::Purpose;
 use super::files::{RootFiles, Workspace};
 use super::protocol::{Call, Reply};
 use super::runner::SandboxRunner;
-use super::schedule::{Queue, QueuePlace};
+use super::schedule::{Scheduler, UnitSchedule};
 use super::shipping::Guesser;
 use super::unit::Unit;
 use super::{
     Client, Compiles, Declined, Miss, Pool, PushListener, RanOn, RemoteRunner, Sampler, Snapshot,
-    Tally, by_descriptor, dropping, history, link_size, lock,
+    Tally, by_descriptor, history, link_size, lock, logged,
 };
 
 /// Further callers wait to be accepted, so that an unbounded `make -j` cannot use up our threads
@@ -49,7 +49,7 @@ pub struct Service {
     runner: SandboxRunner,
     client: Client,
     results: ResultStore,
-    queue: Queue,
+    scheduler: Scheduler,
 }
 
 /// A package step that is about to run.
@@ -101,7 +101,7 @@ impl Service {
             settings,
             client,
             results: ResultStore::new(LocalCache::open(store)?, caches, listener),
-            queue: Queue::default(),
+            scheduler: Scheduler::default(),
         })
     }
 }
@@ -149,7 +149,7 @@ impl<'a> Server<'a> {
         impl Drop for Closer<'_> {
             fn drop(&mut self) {
                 let closed = rustix::net::shutdown(self.0, rustix::net::Shutdown::Both);
-                dropping("close the socket", closed);
+                logged(closed);
             }
         }
 
@@ -164,7 +164,7 @@ impl<'a> Server<'a> {
                 {
                     scope.spawn(move || {
                         // A caller that is killed or talks nonsense is simply hung up on.
-                        dropping("answer a compiler", span.in_scope(|| self.answer(&client)));
+                        logged(span.in_scope(|| self.answer(&client)));
                         drop(slot);
                     });
                 }
@@ -182,7 +182,7 @@ impl<'a> Server<'a> {
     /// The counts of a step that has succeeded. They are remembered for the next estimate.
     pub fn finish(self) -> io::Result<Tally> {
         let mut tally = lock(&self.tally).clone();
-        tally.vouchers.clone_from(&lock(&self.cache.borrowed).1);
+        tally.vouchers.clone_from(&lock(&self.cache.fetched).1);
         tally.ran_on = std::mem::take(&mut lock(&self.ran_on));
         if tally.done() > 0 {
             (self.cache.local()).add_note(&self.cache.compiles.name, &tally.done())?;
@@ -197,7 +197,7 @@ impl<'a> Server<'a> {
             let mut client = [PollFd::new(client, PollFlags::RDHUP)];
             poll(&mut client, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
         };
-        let ticket = self.service.queue.ticket(&has_gone);
+        let schedule = self.service.scheduler.add_unit(&has_gone);
         let snapshot = Snapshot::new(&self.root, &self.workspace, &call.env, &self.service.store);
         let unit = Unit::read(&call, &snapshot);
         let _span = tracing::debug_span!("compile", unit = unit.name()).entered();
@@ -205,39 +205,35 @@ impl<'a> Server<'a> {
             run_whole: true,
             ..Reply::default()
         };
-        let declined = match (&unit.command.purpose, &unit.unread) {
-            (Purpose::Probe | Purpose::Filter, _) => return whole.send(client),
-            (Purpose::Link, _) => {
+        let declined = match unit.command.purpose {
+            Purpose::Probe | Purpose::Filter => return whole.send(client),
+            Purpose::Link => {
                 let warning = link_size::warning(&unit, &self.workspace);
                 whole.stderr = warning.unwrap_or_default().into_bytes();
                 None
             }
-            (_, Some(why)) => Some(why.clone()),
-            (Purpose::Uncacheable(why), _) => Some(Declined::Command(why.clone())),
-            (Purpose::Compile, None) => match self.compile(&unit, &snapshot, &ticket, began) {
-                Ok(reply) => return reply.send(client),
-                Err(why) => Some(why),
-            },
+            Purpose::Compile | Purpose::Uncacheable(_) => {
+                match self.compile(&unit, &snapshot, &schedule, began) {
+                    Ok(reply) => return reply.send(client),
+                    Err(why) => Some(why),
+                }
+            }
         };
         drop(snapshot);
 
-        let alone = matches!(declined, Some(Declined::OutOfMemory { .. }));
-        let memory = if alone {
-            u64::MAX
-        } else {
-            ticket.memory_when_whole()
-        };
+        let memory = schedule.memory_when_whole(declined.as_ref());
         let slot = self
             .service
             .runner
             .pool
-            .take(ticket.rank(0), memory, has_gone);
+            .take(schedule.rank(0), memory, has_gone);
         let Some(_slot) = slot.filter(|_| !has_gone()) else {
             return Ok(());
         };
         if let Some(why) = declined {
             tracing::debug!(%why, "runs whole");
             if why.is_trouble() {
+                let alone = matches!(why, Declined::OutOfMemory { .. });
                 let how = if alone { "whole and alone" } else { "whole" };
                 let why = specnix_base::with_causes(&why);
                 writeln!(
@@ -247,7 +243,7 @@ impl<'a> Server<'a> {
                 )?;
             }
             self.add_to_report(&Miss::whole(unit.name(), why.to_string()));
-            self.update(&ticket, |tally| {
+            self.update(&schedule, |tally| {
                 tally.count_whole(unit.command.has_device_code, began);
             });
         }
@@ -259,10 +255,11 @@ impl<'a> Server<'a> {
         &self,
         unit: &Unit<'_>,
         snapshot: &Snapshot<'_>,
-        ticket: &QueuePlace<'_>,
+        schedule: &UnitSchedule<'_>,
         began: Instant,
     ) -> Result<Reply, Declined> {
         let (cache, settings) = (&self.cache, &self.service.settings);
+        unit.check_options()?;
         if !settings.splits {
             return Err(Declined::TurnedOff);
         }
@@ -272,7 +269,7 @@ impl<'a> Server<'a> {
             remote: settings.remote.as_deref(),
             guesser: &self.guesser,
             snapshot,
-            ticket,
+            schedule,
             needs_arch_list: false.into(),
         };
         let (compiled, miss) = history::compile(unit, &runner)?;
@@ -282,32 +279,29 @@ impl<'a> Server<'a> {
         if let Some(miss) = &miss {
             self.add_to_report(miss);
         }
-        for (address, label) in compiled.ran_on {
+        for (url, label) in compiled.ran_on {
             let mut ran_on = lock(&self.ran_on);
-            let units = ran_on.entry(address).or_default();
+            let units = ran_on.entry(url).or_default();
             units.entry(unit.name().into()).or_default().insert(label);
         }
-        self.update(ticket, |tally| {
+        self.update(schedule, |tally| {
             tally.count(compiled.ran, &compiled.arches, began);
         });
         Ok(compiled.reply)
     }
 
-    fn update(&self, ticket: &QueuePlace<'_>, change: impl FnOnce(&mut Tally)) {
-        let (mut tally, usage) = (lock(&self.tally), *lock(&ticket.usage));
+    fn update(&self, schedule: &UnitSchedule<'_>, change: impl FnOnce(&mut Tally)) {
+        let (mut tally, usage) = (lock(&self.tally), *lock(&schedule.usage));
         change(&mut tally);
         tally.cpu += usage.cpu;
         tally.peak_memory = usage.peak_memory.max(tally.peak_memory);
-        tally.fetched = lock(&self.cache.borrowed).0;
+        tally.fetched = lock(&self.cache.fetched).0;
         (self.progress)(&tally);
     }
 
     fn add_to_report(&self, miss: &Miss) {
         let line = serde_json::to_string(miss).expect("a miss is plain text") + "\n";
         // A full disk is named by the compile that meets it. It must not cost the client its reply.
-        dropping(
-            "write the report",
-            lock(&self.report).write_all(line.as_bytes()),
-        );
+        logged(lock(&self.report).write_all(line.as_bytes()));
     }
 }

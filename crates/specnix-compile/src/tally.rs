@@ -15,7 +15,7 @@ static SHARE: LazyLock<Regex> = LazyLock::new(|| {
 /// Units differ a thousandfold in cost, so a few say nothing of more than this many times as many.
 const MOST_EXTRAPOLATED: u32 = 200;
 
-/// For each builder's address, the units of which it ran steps, and the labels of those.
+/// For each builder's URL, the units of which it ran steps, and the labels of those.
 pub type RanOn = BTreeMap<String, BTreeMap<String, BTreeSet<String>>>;
 
 /// How many things were compiled, and how many came from the cache.

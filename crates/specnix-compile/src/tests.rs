@@ -12,10 +12,10 @@ use specnix_store::Store;
 use super::action_cache::{ActionCache, LocalCache, ResultStore};
 use super::cached_runner::{CachedRunner, NO_INPUTS};
 use super::files::{CLOCK_MARKER, RootFiles, Workspace};
-use super::schedule::Queue;
+use super::schedule::Scheduler;
 use super::shipping::Guesser;
 use super::{
-    Action, Compiler, Compiles, Declined, Elsewhere, Execution, Job, Kind, Runner, Snapshot, Stage,
+    Action, Compiler, Compiles, Declined, Execution, Job, Kind, RemoteWait, Runner, Snapshot, Stage,
 };
 
 /// A store, a folder that is seen as `/build`, and layers for roots.
@@ -30,7 +30,7 @@ pub(super) struct Machine {
 struct FakeRunner(AtomicUsize);
 
 impl Runner for FakeRunner {
-    fn run(&self, job: &Job<'_>, _: Option<&dyn Elsewhere>) -> Result<Execution, Declined> {
+    fn run(&self, job: &Job<'_>, _: Option<&dyn RemoteWait>) -> Result<Execution, Declined> {
         self.0.fetch_add(1, Ordering::Relaxed);
         job.watch(|home, see| {
             for path in &job.action.args[1..] {
@@ -103,7 +103,7 @@ impl Machine {
             name: "a-1-build".into(),
             package: "a".into(),
         };
-        let (fake, queue) = (FakeRunner::default(), Queue::default());
+        let (fake, scheduler) = (FakeRunner::default(), Scheduler::default());
         let (_, completed) = self.with_snapshot(|snapshot| {
             let runner = CachedRunner {
                 cache: &ActionCache::open(&results, compiles).unwrap(),
@@ -111,7 +111,7 @@ impl Machine {
                 remote: None,
                 guesser: &Guesser::new(&results.local, Digest::of("")),
                 snapshot,
-                ticket: &queue.ticket(&|| false),
+                schedule: &scheduler.add_unit(&|| false),
                 needs_arch_list: false.into(),
             };
             runner.find_or_run(action.clone(), NO_INPUTS)

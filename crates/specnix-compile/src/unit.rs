@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use specnix_sandbox::WORKING_FOLDER;
 
 use super::action::absolute;
-use super::driver::{Command, Driver};
+use super::driver::{Command, MOST_RESPONSE_FILES, Purpose};
 use super::files::{Snapshot, Trace};
 use super::protocol::{Call, STATE_VARIABLE};
 use super::{Action, Compiler, Declined, Kind};
@@ -13,13 +13,10 @@ use super::{Action, Compiler, Declined, Kind};
 pub(super) const DATE_VARIABLE: &str = "SOURCE_DATE_EPOCH";
 /// The last second of the year 9999. Compilers refuse a later date.
 const LATEST_DATE: u64 = 253_402_300_799;
-/// gcc gives up at the same count, which ends a response file that names itself.
-pub(super) const MOST_RESPONSE_FILES: usize = 2000;
 
 #[derive(Debug)]
 pub(super) struct Unit<'a> {
     pub(super) call: &'a Call,
-    pub(super) driver: &'static dyn Driver,
     /// Its arguments, with those from response files and variables.
     pub(super) options: Vec<String>,
     pub(super) command: Command,
@@ -27,14 +24,13 @@ pub(super) struct Unit<'a> {
     /// make's state stay out of its key.
     pub(super) env: BTreeMap<String, String>,
     /// Why its response files could not be read.
-    pub(super) unread: Option<Declined>,
+    unread: Option<Declined>,
 }
 
 impl<'a> Unit<'a> {
     pub(super) fn read(call: &'a Call, snapshot: &Snapshot<'_>) -> Self {
-        let driver = call.compiler.driver();
         let mut env = call.env.clone();
-        env.retain(|name, _| driver.reads(name));
+        env.retain(|name, _| call.compiler.reads(name));
         env.insert(STATE_VARIABLE.into(), "whole".into());
         let (options, unread) = match all_options(call, snapshot) {
             Ok(options) => (options, None),
@@ -42,7 +38,6 @@ impl<'a> Unit<'a> {
         };
         Self {
             call,
-            driver,
             command: Command::read(call.compiler, &options, &call.cwd),
             options,
             env,
@@ -50,8 +45,17 @@ impl<'a> Unit<'a> {
         }
     }
 
+    /// Refuses a compile that its options keep out of the cache.
+    pub(super) fn check_options(&self) -> Result<(), Declined> {
+        match (&self.unread, &self.command.purpose) {
+            (Some(why), _) => Err(why.clone()),
+            (None, Purpose::Uncacheable(why)) => Err(Declined::Command(why.clone())),
+            (None, _) => Ok(()),
+        }
+    }
+
     /// Refuses a call whose environment no action could be given.
-    pub(super) fn check(&self, snapshot: &Snapshot<'_>) -> Result<(), Declined> {
+    pub(super) fn check_environment(&self, snapshot: &Snapshot<'_>) -> Result<(), Declined> {
         if self.call.cwd == WORKING_FOLDER && snapshot.host().is_none() {
             return Err(Declined::needs("runs in", WORKING_FOLDER));
         }
@@ -86,14 +90,12 @@ impl<'a> Unit<'a> {
 
     /// The command as one action, from which its driver makes the others.
     pub(super) fn action(&self) -> Action {
+        let Call { compiler, args, .. } = self.call;
+        let args = (compiler.driver()).map_or_else(|| args.clone(), |it| it.arguments(args));
         Action {
-            compiler: self.call.compiler,
+            compiler: *compiler,
             kind: Kind::Command,
-            args: [
-                vec![self.call.wrapper.clone()],
-                self.driver.arguments(&self.call.args),
-            ]
-            .concat(),
+            args: [vec![self.call.wrapper.clone()], args].concat(),
             env: self.env.clone(),
             cwd: self.call.cwd.clone(),
             folder: String::new(),
@@ -119,9 +121,7 @@ fn all_options(call: &Call, snapshot: &Snapshot<'_>) -> Result<Vec<String>, Decl
     let (before, after) = (from("NVCC_PREPEND_FLAGS")?, from("NVCC_APPEND_FLAGS")?);
     let args = [before, call.args.clone(), after].concat();
     let mut trace = Trace::looking(snapshot);
-    let mut allowance = 0..MOST_RESPONSE_FILES;
-    call.compiler.expand(&args, &mut |file| {
-        (allowance.next()).ok_or_else(|| Declined::needs("never stops reading", file))?;
+    call.compiler.expand(&args, MOST_RESPONSE_FILES, |file| {
         words(&trace.read(&absolute(&call.cwd, file))?, file)
     })
 }

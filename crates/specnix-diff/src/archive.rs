@@ -8,7 +8,7 @@ use object::read::archive::ArchiveFile;
 use super::blob::{Blob, Reader};
 use super::limits::{Damage, Failure, MOST_MEMBERS, Scope, both};
 use super::members::{self, Body, Member, shown_time};
-use super::report::lossy;
+use super::names::lossy;
 use super::{Cause, Finding};
 
 /// A long name is read into memory, and its length is the archive's to say.

@@ -1,4 +1,4 @@
-//! Why two things differ, and what cures it.
+//! Why two things differ, and what fixes it.
 
 use serde::{Deserialize, Serialize};
 
@@ -61,7 +61,7 @@ impl Cause {
     }
 
     /// What to change so that two builds agree, where that is known.
-    pub fn cure(self) -> Option<&'static str> {
+    pub fn fix(self) -> Option<&'static str> {
         Some(match self {
             Self::Unknown | Self::Link | Self::Kind | Self::Missing => return None,
             Self::Unreadable => "get the file again, or unpack it and compare the parts",
@@ -72,7 +72,7 @@ impl Cause {
             Self::BuildPath => {
                 "compile with `-ffile-prefix-map=$PWD=.` and write no absolute path into the \
                  output; nvcc also hashes the path into internal names, which only a fixed build \
-                 path cures"
+                 path fixes"
             }
             Self::NvccTemporaryName => {
                 "call nvcc by its usual name, so that specnix's wrapper fixes its process id; \

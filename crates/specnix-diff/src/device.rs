@@ -9,8 +9,9 @@ use specnix_gpu::{Arch, Compression, ImageKind, ListedImage, Vendor};
 
 use super::bytes::{self, Form};
 use super::limits::{Damage, Failure, Scope, both};
+use super::names::readable_name;
 use super::pairing::{Pairing, Side};
-use super::report::{as_follower, fold, readable_name};
+use super::report::{as_follower, fold};
 use super::{Cause, Finding, elf, marks, ptx};
 
 /// Images can only be counterparts if they agree in this.

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::report::lossy;
+use super::names::lossy;
 
 const EXCERPT: usize = 120;
 

@@ -2,7 +2,7 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::text::{Entry, Group};
+use super::groups::{Entry, Group};
 use super::{Cause, Finding, Report};
 
 /// The rules for [`Report::html`], and the colours and type of a [`page`].
@@ -32,19 +32,19 @@ pub fn page(title: &str, extra_style: &str, body: Markup) -> String {
 }
 
 impl Report {
-    /// The causes with their cures, and then the findings by file.
+    /// The causes with their fixes, and then the findings by file.
     pub fn html(&self) -> Markup {
         html! {
             @if self.is_identical() {
                 p.diff-same { "No difference." }
             } @else {
                 table.diff-causes {
-                    tr { th { "Cause" } th { "Findings" } th { "Cure" } }
+                    tr { th { "Cause" } th { "Findings" } th { "Fix" } }
                     @for cause in self.causes() {
                         tr {
                             td { (label(cause)) }
                             td { (self.findings.iter().filter(|it| it.cause == cause).count()) }
-                            td { (with_code(cause.cure().unwrap_or("none is known"))) }
+                            td { (with_code(cause.fix().unwrap_or("none is known"))) }
                         }
                     }
                 }
@@ -56,7 +56,7 @@ impl Report {
 }
 
 fn label(cause: Cause) -> Markup {
-    html! { span.diff-cause.diff-cured[cause.cure().is_some()] { (cause.summary()) } }
+    html! { span.diff-cause.diff-fixable[cause.fix().is_some()] { (cause.summary()) } }
 }
 
 fn with_code(text: &str) -> Markup {

@@ -1,9 +1,11 @@
 //! Explains how two files or trees differ, down to the GPU kernel.
 //!
-//! The comparison descends through folders, compression, tar, ar and ELF into CUDA fat binaries
-//! and HIP bundles. Each level returns findings, and the level above adds its part of their place.
+//! The comparison descends through folders, compression, tar, ar, zip and ELF into CUDA fat
+//! binaries and HIP bundles. Each level returns findings, and the one above adds to their place.
 //! Two rules hold at every level: bytes that differ give at least one finding, and a known cause
 //! is blamed only for the bytes that it accounts for.
+//!
+//! Equal files are read in small pieces. Only a file or member that differs is loaded whole.
 //!
 //! Building the two sides, and judging them, is left to the `audit` command.
 
@@ -16,10 +18,12 @@ mod contents;
 mod device;
 mod elf;
 mod excerpt;
+mod groups;
 mod html;
 mod limits;
 mod marks;
 mod members;
+mod names;
 mod pairing;
 mod ptx;
 mod report;

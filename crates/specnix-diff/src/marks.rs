@@ -1,4 +1,7 @@
 //! Recognises known causes by the marks that they leave in strings.
+//!
+//! The patterns, in `derivations/diff/marks.toml`, go by form: two settings that differ in a date
+//! look like a date of the build. A mark is blamed only if two strings are equal without it.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;

@@ -8,8 +8,9 @@ use rayon::prelude::*;
 
 use super::blob::Blob;
 use super::limits::{Failure, Scope};
+use super::names::lossy;
 use super::pairing::Pairing;
-use super::report::{fold, lossy};
+use super::report::fold;
 use super::{Cause, Finding, compressed, contents};
 
 /// Larger files are opened one at a time, so that memory does not grow with the processors.

@@ -7,8 +7,9 @@ use specnix_gpu::{ImageKind, Kernel};
 
 use super::bytes::{self, Form};
 use super::limits::{Failure, both};
+use super::names::readable_name;
 use super::pairing::Pairing;
-use super::report::{as_follower, fold, readable_name};
+use super::report::{as_follower, fold};
 use super::{Cause, Finding, marks};
 
 /// Compares two texts that differ.

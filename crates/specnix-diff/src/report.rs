@@ -2,20 +2,18 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
-use std::fmt;
 use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 
 use super::Cause;
+use super::names::readable_name;
 use super::pairing::Side;
 
 /// The most findings of one cause that a report keeps for one file.
 const MOST_OF_A_FILE: usize = 200;
 /// The most findings of one cause that it keeps in all.
 const MOST_OF_A_CAUSE: usize = 2000;
-/// A mangled name can stand for exponentially many characters.
-const LONGEST_NAME: usize = 16 << 10;
 
 /// How two files or trees differ.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -174,44 +172,9 @@ pub(super) fn as_follower(first: &mut Finding, later: Finding) {
     }
 }
 
-/// A name from a file, as text.
-pub(super) fn lossy(name: &[u8]) -> String {
-    String::from_utf8_lossy(name).into_owned()
-}
-
-/// A symbol's name as the source has it.
-pub(super) fn readable_name(name: &str) -> String {
-    demangled(name).unwrap_or_else(|| name.to_owned())
-}
-
-fn demangled(name: &str) -> Option<String> {
-    struct Bounded(String);
-    impl fmt::Write for Bounded {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            self.0.push_str(text);
-            (self.0.len() <= LONGEST_NAME)
-                .then_some(())
-                .ok_or(fmt::Error)
-        }
-    }
-    // The parser also takes a bare type, and would make `float` of a function named `f`.
-    let name = Some(name).filter(|it| it.starts_with("_Z") && it.len() <= LONGEST_NAME)?;
-    let symbol = cpp_demangle::Symbol::new(name).ok()?;
-    let mut text = Bounded(String::new());
-    let options = cpp_demangle::DemangleOptions::new().no_return_type();
-    symbol.structured_demangle(&mut text, &options).ok()?;
-    Some(text.0)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_mangled_names_are_demangled() {
-        assert_eq!(demangled("_Z5scalePf").unwrap(), "scale(float*)");
-        assert_eq!(demangled("f"), None);
-    }
 
     #[test]
     fn a_flood_of_one_cause_hides_no_other() {

@@ -25,7 +25,7 @@ pub enum Error {
     ))]
     NoGpu,
     #[error("`--arch native` cannot ask for the GPU: nvidia-smi says `{0}`")]
-    #[diagnostic(help("mend the driver, or name the architecture, as in `--arch 90`"))]
+    #[diagnostic(help("fix the driver, or name the architecture, as in `--arch 90`"))]
     NoAnswer(String),
     #[error("{} is not empty", .0.display())]
     #[diagnostic(help("name a new folder with `-o DIR`; nothing is written over"))]

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Output, Stdio};
 
 use specnix_fetch::RAW_BYTES;
-use walkdir::{DirEntry, WalkDir};
 
 use super::Error;
+use super::source_tree::walk;
 
 const BRANCH: &str = "refs/heads/main";
 
@@ -96,34 +96,6 @@ impl History {
         run(&self.folder, &["reset", "--quiet"])?;
         Ok(self.subjects)
     }
-}
-
-/// All that lies below a folder, less git's own data.
-pub(super) fn walk(tree: &Path) -> impl Iterator<Item = io::Result<DirEntry>> {
-    walk_where(tree, |_| true)
-}
-
-fn walk_where(
-    tree: &Path,
-    keep: impl Fn(&Path) -> bool,
-) -> impl Iterator<Item = io::Result<DirEntry>> {
-    let all = WalkDir::new(tree).min_depth(1).into_iter();
-    all.filter_entry(move |it| !it.file_name().eq_ignore_ascii_case(".git") && keep(it.path()))
-        .map(|entry| Ok(entry?))
-}
-
-/// Copies what [`walk`] finds into a folder that exists. What `keep` refuses is not looked into.
-pub(super) fn copy(from: &Path, to: &Path, keep: impl Fn(&Path) -> bool) -> Result<(), Error> {
-    for entry in walk_where(from, keep) {
-        let entry = entry?;
-        let place = to.join(entry.path().strip_prefix(from).expect("it lies below"));
-        if entry.file_type().is_dir() {
-            fs_err::create_dir(place)?;
-        } else {
-            specnix_store::copy_tree(entry.path(), &place)?;
-        }
-    }
-    Ok(())
 }
 
 fn stamps(tree: &Path) -> io::Result<BTreeMap<PathBuf, FileStamp>> {

@@ -38,7 +38,7 @@ pub(super) struct DriverFiles {
 pub(super) struct Names(Vec<Pattern>);
 
 impl Names {
-    pub(super) fn hold(&self, name: &OsStr) -> bool {
+    pub(super) fn matches(&self, name: &OsStr) -> bool {
         let name = name.to_string_lossy();
         self.0.iter().any(|pattern| pattern.matches(&name))
     }

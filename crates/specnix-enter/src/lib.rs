@@ -3,27 +3,27 @@
 //! A command of the user's runs as a [`Visit`](specnix_sandbox::Visit), which changes what files it
 //! sees and guards nothing. Unattended scripts of a spec still run in the build's own sandbox.
 
-mod building;
+mod build_root;
 mod driver;
 mod error;
 mod history;
 mod host;
 mod native;
 mod prep;
-mod using;
+mod run_root;
+mod source_tree;
 mod working_copy;
 
 use std::ffi::OsString;
 
-pub use building::in_build;
+pub use build_root::in_build;
 pub use driver::Driver;
 pub use error::Error;
 pub use native::native_arches;
 pub use prep::{Prepared, prep};
+pub use run_root::{only_program, shell_root, with_result};
 use specnix_sandbox::Visit;
 use specnix_store::Store;
-pub use using::shell_root;
-pub use using::{only_program, with_result};
 pub use working_copy::use_working_copy;
 
 /// A root that is ready to be entered.

@@ -13,9 +13,9 @@ use specnix_project::ProjectEngine;
 use specnix_sandbox::{Finished, Request, Running, Streams};
 use walkdir::DirEntry;
 
-use super::Error;
-use super::building::staged;
-use super::history::{self, History};
+use super::build_root::staged;
+use super::history::History;
+use super::{Error, source_tree};
 
 const NOTING_PATCH: &str = include_str!("../../../derivations/enter/noting-patch.sh");
 /// The standard streams become the two that the notes use, and all output goes to the log.
@@ -75,7 +75,7 @@ pub fn prep(
             };
             history.commit(tree, subject, is_first).into_diagnostic()?;
         }
-        history::copy(tree, out, |_| true)?;
+        source_tree::copy(tree, out, |_| true)?;
     }
     let commits = history.finish()?;
     if finished.exit.success() {
@@ -87,7 +87,7 @@ pub fn prep(
         return Ok(Prepared { commits, left_out });
     }
     let mut failure = Failure::of_log(step, name, finished, log).into_diagnostic()?;
-    failure.cure = Some(where_it_stopped(out));
+    failure.fix = Some(where_it_stopped(out));
     let failed = specnix_build::Error::Failed(Box::new(failure));
     Err(ProjectEngine::explain(plan, failed))
 }
@@ -160,7 +160,7 @@ fn beside(top: Option<PathBuf>, tree: Option<&Path>) -> Vec<String> {
 }
 
 fn where_it_stopped(out: &Path) -> String {
-    let files = history::walk(out)
+    let files = source_tree::walk(out)
         .filter_map(logged)
         .map(DirEntry::into_path);
     let rejects = files.filter(|file| file.extension().is_some_and(|it| it == "rej"));

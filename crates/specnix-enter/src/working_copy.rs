@@ -8,7 +8,7 @@ use specnix_fetch::SourceFolder;
 use specnix_plan::{Local, Plan, recipe};
 use specnix_store::{Store, StorePath};
 
-use super::{Error, history};
+use super::{Error, source_tree};
 
 /// Takes a snapshot of a folder, and changes the plan to build a target's own spec from it.
 pub fn use_working_copy(store: &Store, plan: &mut Plan, target: &str, folder: &Path) -> Result<()> {
@@ -21,7 +21,7 @@ pub fn use_working_copy(store: &Store, plan: &mut Plan, target: &str, folder: &P
 }
 
 fn snapshot(store: &Store, folder: &Path) -> Result<Digest, Error> {
-    if !folder.is_dir() || history::walk(folder).next().is_none() {
+    if !folder.is_dir() || source_tree::walk(folder).next().is_none() {
         return Err(Error::NoWorkingCopy(folder.to_owned()));
     }
     let scratch = store.scratch()?;
@@ -36,7 +36,7 @@ fn snapshot(store: &Store, folder: &Path) -> Result<Digest, Error> {
     };
     let copy = scratch.path().join("copy");
     fs_err::create_dir(&copy)?;
-    history::copy(&fs_err::canonicalize(folder)?, &copy, is_source)?;
+    source_tree::copy(&fs_err::canonicalize(folder)?, &copy, is_source)?;
     specnix_store::normalise(&copy)?;
     let hash = specnix_store::nar_hash(&copy)?;
     store.insert(&copy, &StorePath::nar(recipe::WORKING_COPY, &hash))?;

@@ -13,12 +13,12 @@ pub enum Error {
     Io(#[from] io::Error),
 
     #[error("{spec}:{line}: this scriptlet {problem}")]
-    #[diagnostic(help("{cure}"))]
+    #[diagnostic(help("{fix}"))]
     Scriptlet {
         spec: String,
         line: usize,
         problem: String,
-        cure: &'static str,
+        fix: &'static str,
     },
 
     #[error("{spec}: %{name} is not a regular expression")]

@@ -1,4 +1,7 @@
 //! A target's run-time root as an OCI image, in one archive.
+//!
+//! The base and the vendor's libraries are layers of their own, so that a registry stores them once
+//! for many builds.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Seek};

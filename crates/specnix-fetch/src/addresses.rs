@@ -1,10 +1,13 @@
 //! Finds where a repository is served.
+//!
+//! The first of these that names it wins: the user's configuration and then the manifest; the
+//! machine's package managers; the defaults that were compiled in; pip's and conda's own defaults.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use specnix_manifest::{Address, Mirrors, Netrc};
+use specnix_manifest::{Address, Mirrors};
 
 use super::endpoint::Endpoint;
 use super::{Error, machine};
@@ -14,7 +17,7 @@ const DEFAULTS: Option<&str> = option_env!("SPECNIX_DEFAULT_MIRRORS");
 const DEBIAN: &str = "debian";
 const SECURITY: &str = "debian-security";
 
-/// The addresses of every repository.
+/// The URLs of every repository.
 #[derive(Debug)]
 pub struct Addresses {
     user: Mirrors,
@@ -24,7 +27,7 @@ pub struct Addresses {
 }
 
 impl Addresses {
-    /// Takes the configuration's addresses, then the manifest's.
+    /// Takes the configuration's URLs, then the manifest's.
     ///
     /// Only a repository that neither names is looked up in the machine's settings, so that
     /// whoever chooses a private mirror is never sent to a public one behind their back.
@@ -36,7 +39,7 @@ impl Addresses {
         }
     }
 
-    /// Takes these addresses and no others.
+    /// Takes these URLs and no others.
     pub fn only(mirrors: &Mirrors) -> Self {
         Self {
             user: mirrors.clone(),
@@ -45,7 +48,7 @@ impl Addresses {
         }
     }
 
-    /// Those of a repository's addresses that the project names, and the user does not.
+    /// Those of a repository's URLs that the project names, and the user does not.
     pub(super) fn of_project(&self, repository: &str) -> Vec<&Address> {
         let named = self.project.of(repository).iter();
         named
@@ -53,7 +56,7 @@ impl Addresses {
             .collect()
     }
 
-    /// Whether a file may be pinned from this address, with no hash to vouch for it.
+    /// Whether a file may be pinned from this URL, with no hash to vouch for it.
     ///
     /// A project could read any file of the user's through a link in its own `file` mirror, or by
     /// listing the file in one mirror's index and naming its folder as another.
@@ -93,7 +96,7 @@ impl Addresses {
             }
         };
         if all.is_empty() {
-            // That one's address gives the other's.
+            // That one's URL gives the other's.
             let repository = if repository == SECURITY {
                 DEBIAN
             } else {
@@ -113,7 +116,7 @@ impl Addresses {
         if all.is_empty() {
             all = of_machine?;
         } else {
-            // A package manager's login and proxy are for its address, whoever else names it.
+            // A package manager's login and proxy are for its URL, whoever else names it.
             for own in of_machine.unwrap_or_default() {
                 let has_no_login = |it: &Endpoint| it.address.url().username().is_empty();
                 let same = all
@@ -145,9 +148,8 @@ impl Addresses {
     }
 
     fn of_user(&self, repository: &str) -> Vec<Endpoint> {
-        let netrc = Netrc::read(Netrc::place());
         let own = named(&self.user, repository).into_iter();
-        own.map(|it| it.with_login_from(&netrc)).collect()
+        own.map(|it| it.with_login_from(&machine::NETRC)).collect()
     }
 }
 

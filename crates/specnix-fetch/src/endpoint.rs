@@ -1,4 +1,4 @@
-//! An address, with all that it takes to reach it.
+//! A URL, with all that it takes to reach it.
 
 use std::fmt;
 
@@ -45,7 +45,7 @@ impl Endpoint {
         }
     }
 
-    /// An address that `[mirrors]` gives. A Python index's is that of its pages, or the one above.
+    /// A URL that `[mirrors]` gives. A Python index's is that of its pages, or the one above.
     pub(super) fn named(repository: &str, address: &Address) -> Self {
         if repository != "pypi" {
             return Self::at(address.clone());

@@ -1,4 +1,4 @@
-//! Why a download failed, and what cures it.
+//! Why a download failed, and what fixes it.
 
 use std::{fmt, io};
 
@@ -11,7 +11,7 @@ use super::{GitError, Origin};
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
     /// Nothing says where a repository is served.
-    #[error("no address is known for the repository `{repository}`")]
+    #[error("no URL is known for the repository `{repository}`")]
     #[diagnostic(help(
         "set {} to the URL of a mirror; or add this line under [mirrors], in \
          ~/.config/specnix/config.toml:\n{repository} = \"https://<a mirror of {repository}>\"",
@@ -33,7 +33,7 @@ pub enum Error {
         /// The file or variable, and what is wrong with it.
         why: String,
     },
-    /// A spec or a manifest names an address of a kind that is not fetched.
+    /// A spec or a manifest names a URL of a kind that is not fetched.
     #[error("cannot download {0}: it is not an http or https URL")]
     #[diagnostic(help(
         "put the file beside the spec, or supply it from [sources] in specnix.toml"
@@ -43,36 +43,36 @@ pub enum Error {
     #[error("{0} must be downloaded, but specnix is offline")]
     #[diagnostic(help("run once without --offline, or name a file:/// mirror in [mirrors]"))]
     Offline(String),
-    /// Every address answered that it has no such file.
+    /// Every URL answered that it has no such file.
     #[error("{origin} was not found{attempts}")]
-    #[diagnostic(help("{}", cure_for_missing(origin)))]
+    #[diagnostic(help("{}", help_for_missing(origin)))]
     NotFound {
         /// The file.
         origin: Origin,
-        /// What each address answered.
+        /// What each URL answered.
         attempts: Attempts,
     },
-    /// An address served other bytes than the pinned ones, and none served those.
+    /// A URL served other bytes than the pinned ones, and none served those.
     #[error("{origin} is not the pinned file{attempts}")]
     #[diagnostic(help(
-        "the file was altered, or a mirror is damaged: add another address under [mirrors], or, \
+        "the file was altered, or a mirror is damaged: add another URL under [mirrors], or, \
          if you trust the new file, pin it with `specnix lock --update NAME`"
     ))]
     Altered {
         /// The file.
         origin: Origin,
-        /// What each address answered.
+        /// What each URL answered.
         attempts: Attempts,
     },
-    /// No address could be made to serve the file.
+    /// No URL could be made to serve the file.
     #[error("cannot download {origin}{attempts}")]
     #[diagnostic(help(
-        "check the network, HTTPS_PROXY and SSL_CERT_FILE, or add another address under [mirrors]"
+        "check the network, HTTPS_PROXY and SSL_CERT_FILE, or add another URL under [mirrors]"
     ))]
     Unreachable {
         /// The file.
         origin: Origin,
-        /// What each address answered.
+        /// What each URL answered.
         attempts: Attempts,
     },
     /// git failed, or gave another tree.
@@ -112,12 +112,12 @@ impl Error {
     }
 }
 
-fn cure_for_missing(origin: &Origin) -> String {
+fn help_for_missing(origin: &Origin) -> String {
     match origin {
         Origin::Repository { repository, .. } => format!(
             "repositories drop superseded files. To keep this version, list a snapshot archive \
-             after your usual address under [mirrors]:\n\
-             {repository} = [\"<the usual address>\", \"<a snapshot's address>\"]\n\
+             after your usual URL under [mirrors]:\n\
+             {repository} = [\"<the usual URL>\", \"<a snapshot's URL>\"]\n\
              To move to the current version, run `specnix lock --update NAME`. If you have the \
              file, supply it with `specnix fetch --from FILE`"
         ),
@@ -129,7 +129,7 @@ fn cure_for_missing(origin: &Origin) -> String {
     }
 }
 
-/// Each address that was tried, with its last failure.
+/// Each URL that was tried, with its last failure.
 #[derive(Debug)]
 pub struct Attempts(pub Vec<(Address, Failure)>);
 
@@ -140,7 +140,7 @@ impl fmt::Display for Attempts {
     }
 }
 
-/// What went wrong at one address.
+/// What went wrong at one URL.
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     /// 404, 410, or no such file.

@@ -1,4 +1,6 @@
-//! Downloads a file from the first address that has it.
+//! Downloads a file from the first URL that has it.
+//!
+//! A cut, a stall, 408, 429 and any 5xx but 501 are tried again, each time from the first byte.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -36,7 +38,7 @@ pub struct Fetcher {
 }
 
 /// What one file must be like, and who watches it arrive.
-struct Order<'a> {
+struct FileRequest<'a> {
     origin: &'a Origin,
     pinned: Option<&'a Download>,
     longest: u64,
@@ -67,14 +69,14 @@ impl Fetcher {
         lock(&self.credentials).extend(credentials);
     }
 
-    /// Changes how long each address is tried.
+    /// Changes how long each URL is tried.
     #[must_use]
     pub fn with_retry_policy(mut self, policy: RetryPolicy) -> Self {
         self.transport.retry = policy;
         self
     }
 
-    /// A repository's addresses in the order that they are tried: at least one.
+    /// A repository's URLs in the order that they are tried: at least one.
     pub fn addresses(&self, repository: &str) -> Result<Vec<Address>, Error> {
         let endpoints = self.addresses.of(repository)?.into_iter();
         Ok(endpoints.map(|it| it.address).collect())
@@ -82,7 +84,7 @@ impl Fetcher {
 
     /// The name under which a store may keep a repository's file that no hash vouches for.
     ///
-    /// Projects share it only if they name the same addresses, or none.
+    /// Projects share it only if they name the same URLs, or none.
     pub fn cache_name(&self, repository: &str, path: &str) -> Digest {
         let own = self.addresses.of_project(repository).into_iter();
         let own: Vec<_> = own.map(|it| it.url().as_str()).collect();
@@ -98,18 +100,18 @@ impl Fetcher {
         to: &Path,
         progress: &dyn Fn(u64),
     ) -> Result<(), Error> {
-        let order = Order {
+        let request = FileRequest {
             origin: &file.origin,
             pinned: Some(file),
             longest: file.size.saturating_add(OVERRUN),
             progress,
         };
-        self.save(&order, to).map(drop)
+        self.save(&request, to).map(drop)
     }
 
     /// Writes a file that is not pinned yet to `to`, and returns its pin.
     pub fn pin_file(&self, origin: &Origin, to: &Path) -> Result<Download, Error> {
-        self.save(&Order::unpinned(origin, LONGEST_SOURCE), to)
+        self.save(&FileRequest::unpinned(origin, LONGEST_SOURCE), to)
     }
 
     /// Opens a file that no hash vouches for, to read parts of it.
@@ -117,15 +119,15 @@ impl Fetcher {
         self.first_to_serve(origin, false, |at| Ok(ranges::open(&self.transport, at)))
     }
 
-    /// Whether a repository's address comes from apt, and apt is set to take expired indexes.
+    /// Whether a repository's URL comes from apt, and apt is set to take expired indexes.
     pub fn apt_takes_expired(&self, repository: &str) -> bool {
         self.addresses.are_the_machines(repository) && machine::apt::takes_expired()
     }
 
     /// Reads a file that no hash vouches for, such as an index.
     pub fn get(&self, origin: &Origin) -> Result<Vec<u8>, Error> {
-        let order = Order::unpinned(origin, LONGEST_INDEX);
-        Ok(self.fetch(&order, || Ok(Vec::new()))?.0)
+        let request = FileRequest::unpinned(origin, LONGEST_INDEX);
+        Ok(self.fetch(&request, || Ok(Vec::new()))?.0)
     }
 
     /// Fills the folder `into` with a pinned git tree, and checks its hash.
@@ -143,7 +145,7 @@ impl Fetcher {
         Ok(git::export(&url, rev, into, &self.readable)?)
     }
 
-    /// A text that changes with what a source's address serves, or `None` if its server gives none.
+    /// A text that changes with what a source's URL serves, or `None` if its server gives none.
     pub fn revision(&self, remote: &Remote) -> Result<Option<String>, Error> {
         match remote {
             Remote::Url(url) => {
@@ -160,9 +162,9 @@ impl Fetcher {
         }
     }
 
-    fn save(&self, order: &Order<'_>, to: &Path) -> Result<Download, Error> {
-        let fetched = self.fetch(order, || fs_err::File::create(to));
-        // There is no file if no address answered, and the first error matters more.
+    fn save(&self, request: &FileRequest<'_>, to: &Path) -> Result<Download, Error> {
+        let fetched = self.fetch(request, || fs_err::File::create(to));
+        // There is no file if no URL answered, and the first error matters more.
         if fetched.is_err()
             && let Err(error) = specnix_store::unless_gone(fs_err::remove_file(to))
         {
@@ -173,19 +175,19 @@ impl Fetcher {
 
     fn fetch<W: Write>(
         &self,
-        order: &Order<'_>,
+        request: &FileRequest<'_>,
         new_sink: impl Fn() -> io::Result<W>,
     ) -> Result<(W, Download), Error> {
         // An index is kept apart for each project, and so pins nothing for another.
-        let is_vouched = order.pinned.is_some() || order.longest == LONGEST_INDEX;
-        self.first_to_serve(order.origin, is_vouched, |at| {
+        let is_vouched = request.pinned.is_some() || request.longest == LONGEST_INDEX;
+        self.first_to_serve(request.origin, is_vouched, |at| {
             let mut sink = new_sink()?;
-            let arrived = self.transfer(at, order, &mut sink)?;
+            let arrived = self.transfer(at, request, &mut sink)?;
             Ok(arrived.map(|arrived| (sink, arrived)))
         })
     }
 
-    /// Every address has a try before any has its next, so that one that is down costs no pause.
+    /// Every URL has a try before any has its next, so that one that is down costs no pause.
     fn first_to_serve<T>(
         &self,
         origin: &Origin,
@@ -250,7 +252,7 @@ impl Fetcher {
         }
     }
 
-    /// Takes out the addresses that may not give a file which no hash vouches for.
+    /// Takes out the URLs that may not give a file which no hash vouches for.
     fn unfit_to_pin(&self, origin: &Origin, open: &mut Vec<Endpoint>) -> Vec<(Address, Failure)> {
         let Origin::Repository { repository, path } = origin else {
             return Vec::new();
@@ -284,11 +286,11 @@ impl Fetcher {
         Ok(candidates)
     }
 
-    /// One try. The outer error is the sink's, which no other address would mend.
+    /// One try. The outer error is the sink's, which no other URL would fix.
     fn transfer(
         &self,
         at: &Endpoint,
-        order: &Order<'_>,
+        request: &FileRequest<'_>,
         sink: &mut dyn Write,
     ) -> io::Result<Result<Download, FailedTry>> {
         let mut body = match self.transport.open(at) {
@@ -301,8 +303,8 @@ impl Fetcher {
         let outcome = loop {
             let bytes = match body.read(&mut buffer) {
                 Ok(0) => {
-                    let (origin, sha256) = (order.origin.clone(), hasher.finish());
-                    break order.accept(Download {
+                    let (origin, sha256) = (request.origin.clone(), hasher.finish());
+                    break request.accept(Download {
                         origin,
                         size,
                         sha256,
@@ -313,8 +315,8 @@ impl Fetcher {
                 Err(error) => break Err(Failure::Connection(error)),
             };
             size += bytes.len() as u64;
-            if size > order.longest {
-                let allowed = order.pinned.map_or(order.longest, |pinned| pinned.size);
+            if size > request.longest {
+                let allowed = request.pinned.map_or(request.longest, |pinned| pinned.size);
                 break Err(Failure::TooLong(allowed));
             }
             if size >= milestone.1 + LEAST_PROGRESS {
@@ -325,13 +327,13 @@ impl Fetcher {
             }
             hasher.update(bytes);
             sink.write_all(bytes)?;
-            (order.progress)(size);
+            (request.progress)(size);
         };
         Ok(outcome.map_err(FailedTry::from))
     }
 }
 
-impl<'a> Order<'a> {
+impl<'a> FileRequest<'a> {
     fn unpinned(origin: &'a Origin, longest: u64) -> Self {
         Self {
             origin,

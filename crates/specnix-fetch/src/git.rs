@@ -2,6 +2,7 @@
 //!
 //! The user's git settings apply to the connection (proxies, credentials, `insteadOf`) and not
 //! to the files, which are the commit's own bytes: no line-end conversion, filter or hook.
+//! So a Git LFS file stays a pointer. A failed fetch is not tried again.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -139,7 +140,7 @@ pub(super) fn check(pinned: &GitTree, found: &GitTree) -> Result<(), GitError> {
 /// What a branch or a tag stands for now. It is empty for a commit's id.
 pub(super) fn revision(url: &str, rev: &str, readable: &Readable) -> Result<String, GitError> {
     let files = tempfile::tempdir()?;
-    Scratch::new(url, files.path(), Some(readable))?.git(&["ls-remote", "--", url, rev])
+    ScratchRepository::new(url, files.path(), Some(readable))?.git(&["ls-remote", "--", url, rev])
 }
 
 /// Returns the commit's id and time. Without `readable`, no repository of this machine is read.
@@ -154,7 +155,7 @@ fn export_nested(
         return Err(GitError::TooDeep(without_credentials(url)));
     }
     fs_err::create_dir_all(into)?;
-    let repository = Scratch::new(url, into, readable)?;
+    let repository = ScratchRepository::new(url, into, readable)?;
     fs_err::create_dir_all(repository.folder.path().join("info"))?;
     fs_err::write(repository.folder.path().join("info/attributes"), RAW_BYTES)?;
 
@@ -171,14 +172,14 @@ fn export_nested(
 }
 
 /// A repository that lives apart from its files, and only until they are exported.
-struct Scratch<'a> {
+struct ScratchRepository<'a> {
     url: &'a str,
     protocols: &'a str,
     files: &'a Path,
     folder: TempDir,
 }
 
-impl<'a> Scratch<'a> {
+impl<'a> ScratchRepository<'a> {
     fn new(url: &'a str, files: &'a Path, readable: Option<&Readable>) -> Result<Self, GitError> {
         let repository = Self {
             url,
@@ -218,7 +219,7 @@ impl<'a> Scratch<'a> {
         })
     }
 
-    /// Each submodule's path, address and commit. One without an address stays an empty folder.
+    /// Each submodule's path, URL and commit. One without a URL stays an empty folder.
     fn submodules(&self, commit: &str) -> Result<Vec<(String, String, String)>, GitError> {
         if !self.files.join(".gitmodules").is_file() {
             return Ok(Vec::new());
@@ -281,7 +282,7 @@ pub(super) fn command() -> Command {
     git
 }
 
-/// The folder that git would read, if the address is one of this machine.
+/// The folder that git would read, if the URL is one of this machine.
 fn local_path(url: &str) -> Option<PathBuf> {
     match url.strip_prefix("file://") {
         Some(rest) => {
@@ -306,7 +307,7 @@ fn is_self_contained(folder: &Path) -> bool {
     !data.is_symlink() && data.join("objects").is_dir() && entries.all(|it| it.is_ok_and(is_plain))
 }
 
-/// A submodule's address may start with `./` or `../`, which count from its parent's.
+/// A submodule's URL may start with `./` or `../`, which count from its parent's.
 fn submodule_url(parent: &str, address: &str) -> String {
     let (mut base, mut rest) = (parent.trim_end_matches('/'), address);
     let mut separator = "/";

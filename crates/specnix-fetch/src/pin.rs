@@ -22,16 +22,16 @@ pub struct Download {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Origin {
-    /// A file of a repository, whose addresses are the user's to choose.
+    /// A file of a repository, whose URLs are the user's to choose.
     Repository {
         /// The repository's name, as in `[mirrors]`.
         repository: String,
-        /// The path below the repository's address.
+        /// The path below the repository's URL.
         path: String,
     },
-    /// An address that a spec or a manifest names.
+    /// A URL that a spec or a manifest names.
     Url {
-        /// The whole address.
+        /// The whole URL.
         url: String,
     },
 }

@@ -1,5 +1,6 @@
 //! The links on a page of a Python index (PEP 503). Each kind of server keeps its files at other
-//! paths, so a file that is not at its pinned path is looked for there.
+//! paths, so a file that is not at its pinned path is looked for there. One lock thus works with
+//! `PyPI`, Nexus, Artifactory and devpi. Nix's own downloader knows only the pinned path.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,4 @@
-//! Opens one address, and knows which failures are worth another try.
+//! Opens one URL, and knows which failures are worth another try.
 
 use std::collections::BTreeMap;
 use std::convert::identity;
@@ -76,9 +76,9 @@ impl Transport {
         }
     }
 
-    /// The headers by which a server tells one content of an address from the next, if it sends any.
+    /// The headers by which a server tells one content of a URL from the next, if it sends any.
     pub(super) fn validators(&self, at: &Endpoint) -> Result<Option<String>, Failure> {
-        // A signed address takes no HEAD. The body is dropped unread.
+        // A signed URL takes no HEAD. The body is dropped unread.
         let response = self.get(at, identity)?;
         if response.status() != StatusCode::OK {
             return Err(Failure::Status(response.status()));

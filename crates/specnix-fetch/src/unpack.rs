@@ -71,7 +71,7 @@ pub enum UnpackProblem {
     /// A hard link names no earlier file.
     #[error("{} is a hard link to something that is not a file of the package", .0.display())]
     HardLink(PathBuf),
-    /// It expands absurdly.
+    /// It expands far more than a real package does.
     #[error("it unpacks to more than {0} bytes or {MOST_ENTRIES} entries")]
     TooLarge(u64),
     /// It is damaged, or the files could not be written.
@@ -97,6 +97,8 @@ pub enum UnpackProblem {
 ///
 /// Refused are paths that climb, entries below a link, two entries for one place, devices and
 /// pipes, more than 256 MiB plus 500 times the package's size, and what would take much memory.
+///
+/// Under Nix, a `.deb` that is packed with zstd, bzip2 or lzma is refused too.
 pub fn unpack(format: PackageFormat, archive: &Path, into: &Path) -> Result<(), UnpackError> {
     let unpack = || {
         let file = fs_err::File::open(archive)?;
@@ -174,15 +176,9 @@ fn unpack_wheel(file: fs_err::File, mut tree: Tree<'_>) -> Result<(), UnpackProb
             .find(|it| kind.is_some_and(|kind| kind.as_os_str() == it.0));
         let (folder, rest) = moved.map_or(("site-packages", &*name), |it| (it.1, parts.as_path()));
         let runs = member.unix_mode().is_some_and(|mode| mode & 0o100 != 0);
-        let mode = if runs || folder == "bin" {
-            0o755
-        } else {
-            0o644
-        };
-        let (place, size) = (
-            Path::new(PYTHON_PREFIX).join(folder).join(rest),
-            member.size(),
-        );
+        let mode = file_mode(runs || folder == "bin");
+        let place = Path::new(PYTHON_PREFIX).join(folder).join(rest);
+        let size = member.size();
         tree.write(place, mode, size, &mut member.by_ref().take(size))?;
     }
     Ok(())
@@ -209,18 +205,18 @@ struct Tree<'a> {
 impl Tree<'_> {
     fn fill(&mut self, tarball: impl Read) -> Result<(), UnpackProblem> {
         // All that is read is bounded here, and files also by their stated sizes.
-        let ration = Cell::new(MOST_HEADER_BYTES);
+        let budget = Cell::new(MOST_HEADER_BYTES);
         let mut archive = tar::Archive::new(BoundedReader {
             inner: BufReader::with_capacity(128 << 10, tarball).take(self.limit),
-            left: &ration,
+            left: &budget,
         });
         for (count, entry) in archive.entries()?.enumerate() {
             if count >= MOST_ENTRIES {
                 return Err(UnpackProblem::TooLarge(self.limit));
             }
-            ration.set(u64::MAX);
+            budget.set(u64::MAX);
             self.add(entry?)?;
-            ration.set(MOST_HEADER_BYTES);
+            budget.set(MOST_HEADER_BYTES);
         }
         if archive.into_inner().inner.limit() == 0 {
             return Err(UnpackProblem::TooLarge(self.limit));
@@ -251,8 +247,7 @@ impl Tree<'_> {
                 self.write(place, mode, original.metadata()?.len(), &mut original)
             }
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-                let runs = entry.header().mode()? & 0o100 != 0;
-                let mode = if runs { 0o755 } else { 0o644 };
+                let mode = file_mode(entry.header().mode()? & 0o100 != 0);
                 self.write(place, mode, entry.size(), &mut entry)
             }
             _ => Err(UnpackProblem::Special(name)),
@@ -293,7 +288,7 @@ impl Tree<'_> {
     fn count(&mut self, place: &Path) -> Result<(), UnpackProblem> {
         self.path_bytes += place.as_os_str().len();
         if self.path_bytes > MOST_PATH_BYTES {
-            return Err(absurd("its paths are over 64 MiB long in all").into());
+            return Err(over_limit("its paths are over 64 MiB long in all").into());
         }
         if self.folders.len() + self.leaves.len() > MOST_ENTRIES {
             return Err(UnpackProblem::TooLarge(self.limit));
@@ -334,7 +329,7 @@ impl Tree<'_> {
     }
 }
 
-/// Fails once its ration is used up.
+/// Fails once its budget is used up.
 struct BoundedReader<'a, R> {
     inner: R,
     left: &'a Cell<u64>,
@@ -344,19 +339,24 @@ impl<R: Read> Read for BoundedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.inner.read(buffer)?;
         let left = self.left.get().checked_sub(length as u64);
-        let left = left.ok_or_else(|| absurd("an entry's name or header is over 1 MiB long"))?;
+        let left =
+            left.ok_or_else(|| over_limit("an entry's name or header is over 1 MiB long"))?;
         self.left.set(left);
         Ok(length)
     }
 }
 
-fn absurd(what: &str) -> io::Error {
+fn file_mode(is_executable: bool) -> u32 {
+    if is_executable { 0o755 } else { 0o644 }
+}
+
+fn over_limit(what: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, what)
 }
 
 fn normalised(name: &Path) -> Result<PathBuf, UnpackProblem> {
     if name.components().nth(MOST_LEVELS).is_some() {
-        return Err(absurd("a path in it is over 256 folders deep").into());
+        return Err(over_limit("a path in it is over 256 folders deep").into());
     }
     let components = name.components().filter(|part| *part != Component::CurDir);
     let checked = components.map(|part| match part {

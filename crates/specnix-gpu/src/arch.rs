@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 /// A GPU architecture, such as `sm_90a` or `gfx90a:xnack+`.
 ///
 /// Only the form is checked here. Whether a toolkit can compile for it is
-/// [`check_toolchain`](super::check_toolchain)'s question. Older ones sort first.
+/// for [`Toolchains`](super::Toolchains) to say. Older ones sort first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Arch(Kind);

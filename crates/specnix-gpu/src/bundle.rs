@@ -1,4 +1,7 @@
 //! Reads HIP's offload bundles, plain and compressed, as clang-offload-bundler documents them.
+//!
+//! It reads the compressed formats 1 to 3, and checks each against its hash. A test compares the
+//! result with that of clang 17 and 22.
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -93,7 +96,7 @@ fn unpack(rest: &mut &[u8]) -> Result<(Compression, Vec<u8>), FatbinError> {
     let mut read = |decoder: &mut dyn Read| decoder.take(length as u64 + 1).read_to_end(&mut plain);
     let compression = match method {
         0 => {
-            read(&mut flate2::bufread::ZlibDecoder::new(rest)).map_err(FatbinError::Zlib)?;
+            read(&mut flate2::bufread::ZlibDecoder::new(rest)).map_err(FatbinError::Stream)?;
             Compression::Zlib
         }
         1 => {
@@ -102,7 +105,7 @@ fn unpack(rest: &mut &[u8]) -> Result<(Compression, Vec<u8>), FatbinError> {
                 decoder.window_log_max(LARGEST_IMAGE.ilog2())?;
                 read(&mut decoder)
             };
-            frame(rest).map_err(FatbinError::Zstd)?;
+            frame(rest).map_err(FatbinError::Stream)?;
             Compression::Zstd
         }
         _ => return Err(FatbinError::Damaged("a compression method is unknown")),

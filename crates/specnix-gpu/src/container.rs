@@ -67,12 +67,9 @@ pub enum FatbinError {
     /// An LZ4 block is damaged.
     #[error("a compressed image in it is damaged")]
     Lz4(#[from] lz4_flex::block::DecompressError),
-    /// A Zstandard frame is damaged.
+    /// A Zstandard frame or a zlib stream is damaged.
     #[error("a compressed image in it is damaged")]
-    Zstd(#[source] std::io::Error),
-    /// A zlib stream is damaged.
-    #[error("a compressed image in it is damaged")]
-    Zlib(#[source] std::io::Error),
+    Stream(#[source] std::io::Error),
     /// The compressed bundles together are larger than this limit.
     #[error("its bundles unpack to more than the limit of {0} bytes")]
     TooLargeInAll(usize),

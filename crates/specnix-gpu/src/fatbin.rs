@@ -6,10 +6,7 @@
 use std::borrow::Cow;
 use std::io::Read;
 
-use super::container::{
-    LARGEST_IMAGE, NO_ARCH, PAST_THE_END, WRONG_MAGIC, number, size, skip_padding,
-};
-use super::host_file::{self, Section};
+use super::container::{LARGEST_IMAGE, NO_ARCH, PAST_THE_END, WRONG_MAGIC, number, size};
 use super::{Arch, Compression, FatbinError, ImageKind};
 
 pub(super) const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
@@ -28,38 +25,17 @@ const FLAG_FAMILY_SPECIFIC: u64 = 0x20_0000;
 
 /// One unit's code for one architecture.
 #[derive(Debug, Clone, Copy)]
-pub struct Image<'a> {
+pub(crate) struct Image<'a> {
     /// The form that the code has.
-    pub kind: ImageKind,
+    pub(super) kind: ImageKind,
     /// What it was compiled for.
-    pub arch: Arch,
+    pub(super) arch: Arch,
     /// How it is stored.
-    pub compression: Compression,
+    pub(super) compression: Compression,
     pub(super) stored: &'a [u8],
     unpacked_size: usize,
     /// Its start and its size in what `stored` unpacks to, if it shares that with others.
     part: Option<(usize, usize)>,
-}
-
-/// Lists the CUDA code in an ELF file, an archive or a bare fat binary, in stored order.
-///
-/// Nothing is unpacked until an image's contents are asked for.
-/// [`list_images`](super::list_images) lists AMD's code as well.
-pub fn images(file: &[u8]) -> Result<Vec<Image<'_>>, FatbinError> {
-    let sections = if file.starts_with(&MAGIC) {
-        vec![Section::Fatbins(file)]
-    } else {
-        host_file::sections(file)?
-    };
-    let mut images = Vec::new();
-    for section in sections {
-        if let Section::Fatbins(mut rest) = section {
-            while skip_padding(&mut rest) {
-                images.extend(read(&mut rest)?);
-            }
-        }
-    }
-    Ok(images)
 }
 
 /// Reads the fat binary that `rest` begins with, and moves past it.
@@ -151,7 +127,7 @@ impl<'a> Image<'a> {
     }
 
     /// The cubin or the PTX text, unpacked.
-    pub fn contents(&self) -> Result<Cow<'a, [u8]>, FatbinError> {
+    pub(super) fn contents(&self) -> Result<Cow<'a, [u8]>, FatbinError> {
         let whole = self.unpacked()?;
         let Some((start, size)) = self.part else {
             return Ok(whole);
@@ -170,7 +146,7 @@ impl<'a> Image<'a> {
                 let mut unpacked = Vec::new();
                 zstd::Decoder::with_buffer(self.stored)
                     .and_then(|frame| frame.take(size as u64 + 1).read_to_end(&mut unpacked))
-                    .map_err(FatbinError::Zstd)?;
+                    .map_err(FatbinError::Stream)?;
                 unpacked
             }
         };

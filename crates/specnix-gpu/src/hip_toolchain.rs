@@ -1,12 +1,12 @@
 //! Checks that a clang, with its device libraries, takes a list of AMD's architectures.
 
-use super::toolchain::arch_cure;
+use super::toolchain::arch_fix;
 use super::toolchain_table::{Clang, Release};
 use super::{Arch, ArchList, Mismatch, ToolchainError, ToolchainWarning, Toolchains, processors};
 
 impl Toolchains {
     /// Checks what the spec named `package` asks of this version of clang. The error holds every
-    /// misfit at once.
+    /// mismatch at once.
     pub fn check_hip(
         &self,
         package: &str,
@@ -19,14 +19,14 @@ impl Toolchains {
             return Ok(vec![ToolchainWarning::Unchecked(format!("clang {clang}"))]);
         };
 
-        let (mut mismatches, mut cures) = (Vec::new(), Vec::new());
+        let (mut mismatches, mut fixes) = (Vec::new(), Vec::new());
         let (known, unknown): (Vec<_>, Vec<_>) = arches.iter().partition(|&&it| row.takes(it));
         if !unknown.is_empty() {
             mismatches.push(Mismatch::Arches(unknown));
-            cures.push(arch_cure(&known, &row.arches));
+            fixes.push(arch_fix(&known, &row.arches));
             let takes_all = |other: &&Clang| arches.iter().all(|&arch| other.takes(arch));
             let mut fitting = self.rows(|it| &it.clangs).filter(takes_all);
-            cures.extend(fitting.find_map(|Clang { base, version, .. }| {
+            fixes.extend(fitting.find_map(|Clang { base, version, .. }| {
                 let (base, clang) = (base.as_ref()?, version.0);
                 Some(format!(
                     "or set `base = \"{base}\"` in the target: it has clang {clang}"
@@ -41,10 +41,10 @@ impl Toolchains {
             });
             if processors::sets_a_missing_feature(arch) {
                 mismatches.push(Mismatch::Feature(arch));
-                cures.push(format!("write {} in place of {arch}", arch.processor()));
+                fixes.push(format!("write {} in place of {arch}", arch.processor()));
             } else if let Some(&other) = clash {
                 mismatches.push(Mismatch::Overlap(other, arch));
-                cures.push(format!("name {other} or {arch}, but not both"));
+                fixes.push(format!("name {other} or {arch}, but not both"));
             }
         }
         if mismatches.is_empty() {
@@ -54,7 +54,7 @@ impl Toolchains {
             package: package.to_owned(),
             compiler: format!("clang {}", row.version.0),
             mismatches,
-            cures,
+            fixes,
         })
     }
 }
@@ -74,7 +74,7 @@ mod tests {
     }
 
     #[test]
-    fn an_old_clang_refuses_new_gpus_and_the_cure_names_a_base_that_takes_them() {
+    fn an_old_clang_refuses_new_gpus_and_the_fix_names_a_base_that_takes_them() {
         let list = "gfx90a:xnack+;gfx90a-xnack-;gfx1100;;gfx1200;gfx1201";
         assert_eq!(check("22", list), Ok(vec![]));
         let error = check("1:17.0.6-22", list).unwrap_err();
@@ -82,8 +82,8 @@ mod tests {
             error.to_string(),
             "clang 17 cannot build ck: it does not compile for gfx1200, gfx1201"
         );
-        assert!(error.cures[0].contains("`--arch gfx90a:xnack-,gfx90a:xnack+,gfx1100`"));
-        assert!(error.cures[1].contains("it has clang 22"));
+        assert!(error.fixes[0].contains("`--arch gfx90a:xnack-,gfx90a:xnack+,gfx1100`"));
+        assert!(error.fixes[1].contains("it has clang 22"));
     }
 
     #[test]

@@ -46,6 +46,8 @@ pub(super) fn kind_of(elf: &[u8]) -> Option<ImageKind> {
 }
 
 /// The architecture that a cubin or a code object states of itself.
+///
+/// A cubin does not state the suffix `f`, so one for `sm_100f` counts as `sm_100`.
 pub(super) fn arch_of(elf: &[u8]) -> Result<Arch, FatbinError> {
     let header = FileHeader64::<LittleEndian>::parse(elf)?;
     let flags = header.e_flags(LittleEndian).0;

@@ -1,6 +1,6 @@
 //! Checks that a CUDA toolkit, a host compiler, a C library and an arch list fit together.
 //!
-//! Each misfit would otherwise show only after the downloads, as an obscure error inside
+//! Each mismatch would otherwise show only after the downloads, as an obscure error inside
 //! `CMake`'s compiler probe.
 
 use miette::Diagnostic;
@@ -27,13 +27,13 @@ pub struct Toolchain<'a> {
 /// A toolchain that cannot compile what is asked of it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Diagnostic)]
 #[error("{compiler} cannot build {package}: {}", join(mismatches, "; "))]
-#[diagnostic(code(specnix::gpu::toolchain), help("{}", cures.join("\n")))]
+#[diagnostic(code(specnix::gpu::toolchain), help("{}", fixes.join("\n")))]
 pub struct ToolchainError {
     pub(super) package: String,
     pub(super) compiler: String,
     /// Everything that does not fit.
     pub mismatches: Vec<Mismatch>,
-    pub(super) cures: Vec<String>,
+    pub(super) fixes: Vec<String>,
 }
 
 /// One thing that a toolkit or a clang does not take.
@@ -96,13 +96,8 @@ pub enum ToolchainWarning {
     },
 }
 
-/// Checks a toolchain against the built-in table. The error holds every misfit at once.
-pub fn check_toolchain(toolchain: &Toolchain) -> Result<Vec<ToolchainWarning>, ToolchainError> {
-    Toolchains::default().check_cuda(toolchain)
-}
-
 impl Toolchains {
-    /// As [`check_toolchain`], with these rows before the built-in ones.
+    /// Checks a toolchain against these rows, then the built-in ones. The error holds every mismatch.
     pub fn check_cuda(
         &self,
         toolchain: &Toolchain,
@@ -129,20 +124,20 @@ impl Toolchains {
         if mismatches.is_empty() {
             return Ok(warnings);
         }
-        let mut cures = self.cures(toolkit, &mismatches, toolchain.arches);
+        let mut fixes = self.fixes(toolkit, &mismatches, toolchain.arches);
         let fitting: Vec<_> = toolkits()
             .filter(|other| other.mismatches(gcc, glibc, toolchain.arches).is_empty())
             .filter_map(|other| other.versions.iter().rfind(|version| **version != cuda))
             .collect();
         if !fitting.is_empty() {
             let versions = join(&fitting, ", ");
-            cures.push(format!("or require a toolkit that fits: CUDA {versions}"));
+            fixes.push(format!("or require a toolkit that fits: CUDA {versions}"));
         }
         Err(ToolchainError {
             package: toolchain.package.to_owned(),
             compiler: format!("CUDA {cuda}"),
             mismatches,
-            cures,
+            fixes,
         })
     }
 
@@ -161,25 +156,25 @@ impl Toolchains {
     }
 
     /// What to change while keeping this toolkit.
-    fn cures(&self, toolkit: &Toolkit, mismatches: &[Mismatch], asked: &[Arch]) -> Vec<String> {
+    fn fixes(&self, toolkit: &Toolkit, mismatches: &[Mismatch], asked: &[Arch]) -> Vec<String> {
         let mut kept = asked.to_vec();
         kept.retain(|arch| toolkit.arches.contains(arch));
-        let mut cures: Vec<_> = (mismatches.iter())
+        let mut fixes: Vec<_> = (mismatches.iter())
             .map(|mismatch| match mismatch {
-                Mismatch::Gcc { .. } | Mismatch::Glibc { .. } => self.base_cure(toolkit),
-                _ => arch_cure(&kept, &toolkit.arches),
+                Mismatch::Gcc { .. } | Mismatch::Glibc { .. } => self.base_fix(toolkit),
+                _ => arch_fix(&kept, &toolkit.arches),
             })
             .collect();
-        cures.dedup();
+        fixes.dedup();
         if matches!(mismatches, [Mismatch::Gcc { .. }, ..]) {
-            cures.push(
+            fixes.push(
                 "nvcc's `-allow-unsupported-compiler` only silences its own version check".into(),
             );
         }
-        cures
+        fixes
     }
 
-    fn base_cure(&self, toolkit: &Toolkit) -> String {
+    fn base_fix(&self, toolkit: &Toolkit) -> String {
         let fits =
             |base: &&Base| (toolkit.mismatches(Some(base.gcc), Some(base.glibc), &[])).is_empty();
         match self.rows(|it| &it.bases).find(fits) {
@@ -218,7 +213,7 @@ impl Toolkit {
 }
 
 /// How to do without the architectures that a compiler lacks. `kept` are the others asked for.
-pub(super) fn arch_cure(kept: &[Arch], offered: &ArchList) -> String {
+pub(super) fn arch_fix(kept: &[Arch], offered: &ArchList) -> String {
     if kept.is_empty() {
         return format!("choose with `--arch` or `arches` from {offered}");
     }
@@ -238,7 +233,7 @@ mod tests {
         (gcc, glibc): (&str, &str),
         arches: &str,
     ) -> Result<Vec<ToolchainWarning>, ToolchainError> {
-        check_toolchain(&Toolchain {
+        Toolchains::default().check_cuda(&Toolchain {
             package: "cutlass",
             cuda,
             gcc: Some(gcc),
@@ -262,7 +257,7 @@ mod tests {
              its math headers work with glibc up to 2.40, and the build root has 2.41"
         );
         assert_eq!(
-            error.cures,
+            error.fixes,
             [
                 "set `base = \"bookworm\"` in the target: it has GCC 12 and glibc 2.36",
                 "nvcc's `-allow-unsupported-compiler` only silences its own version check",
@@ -272,7 +267,7 @@ mod tests {
     }
 
     #[test]
-    fn an_older_compiler_does_not_cure_a_new_c_library() {
+    fn an_older_compiler_does_not_fix_a_new_c_library() {
         let error = check("12.6", ("13.3.0", "2.41"), "80").unwrap_err();
         assert!(matches!(error.mismatches[..], [Mismatch::Glibc { .. }]));
     }
@@ -284,7 +279,7 @@ mod tests {
             error.to_string(),
             "CUDA 13.0 cannot build cutlass: it does not compile for sm_52, sm_61"
         );
-        assert!(error.cures[0].contains("`--arch 75,86`"), "{error:?}");
+        assert!(error.fixes[0].contains("`--arch 75,86`"), "{error:?}");
     }
 
     #[test]

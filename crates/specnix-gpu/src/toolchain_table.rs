@@ -8,21 +8,31 @@ use serde::Deserialize;
 use super::{Arch, ArchList};
 
 /// Rows that come before those of the built-in table. The default has none.
+///
+/// The comments on the keys in this file are part of the manifest's reference.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Toolchains {
+    /// What a CUDA toolkit takes.
     pub(super) toolkits: Vec<Toolkit>,
+    /// What a clang takes.
     pub(super) clangs: Vec<Clang>,
+    /// Bases that errors suggest.
     pub(super) bases: Vec<Base>,
+    /// Warnings about kernels that become stubs.
     pub(super) stubs: Vec<Stubs>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Toolkit {
+    /// Such as `"14.0"`.
     pub(super) versions: Vec<Release>,
+    /// The newest GCC.
     pub(super) newest_gcc: Option<u32>,
+    /// The newest glibc.
     pub(super) newest_glibc: Option<Release>,
+    /// Its architectures.
     #[serde(default)]
     pub(super) arches: ArchList,
 }
@@ -30,25 +40,35 @@ pub(super) struct Toolkit {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Clang {
+    /// Its major version.
     pub(super) version: Release,
+    /// A base with it.
     pub(super) base: Option<String>,
+    /// Its architectures.
     pub(super) arches: ArchList,
 }
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Base {
+    /// The repository.
     pub(super) name: String,
+    /// Its GCC.
     pub(super) gcc: u32,
+    /// Its glibc.
     pub(super) glibc: Release,
 }
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Stubs {
+    /// The spec's `Name`.
     pub(super) package: String,
+    /// Which kernels.
     pub(super) kernels: String,
+    /// The architecture that lacks them.
     pub(super) plain: Arch,
+    /// The one they need.
     pub(super) meant: Arch,
 }
 

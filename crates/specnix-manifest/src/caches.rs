@@ -15,21 +15,21 @@ const DEFAULT_TIMEOUT_SECONDS: u16 = 15;
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct CacheSetting {
-    /// Where it is.
+    /// A folder, an HTTP URL, or `s3://BUCKET/PREFIX?endpoint=URL&region=NAME`.
     pub url: CacheUrl,
-    /// Whether only licensees can read it, so that a push withholds nothing.
+    /// Only licensees can read it, so pushes withhold nothing.
     #[serde(default)]
     pub private: bool,
-    /// Patterns for the names of further downloads and steps that a public push withholds.
+    /// Further downloads and steps to withhold, as globs.
     #[serde(default)]
     pub withhold: Vec<String>,
-    /// How many seconds it may stay silent.
+    /// Seconds that it may stall. Default: 15.
     pub timeout: Option<NonZeroU16>,
-    /// The file with the secret key that signs pushes.
+    /// The signing key's file. Only in `config.toml`.
     pub key: Option<PathBuf>,
-    /// The file with the token for an HTTP cache.
+    /// The HTTP token's file. Only in `config.toml`.
     pub token_file: Option<PathBuf>,
-    /// Whether S3 credentials may be asked of the cloud machine that this runs on.
+    /// Uses the cloud machine's S3 credentials. Only in `config.toml`.
     #[serde(default)]
     pub instance_credentials: bool,
     /// The project's folder, if only a project names this cache. Such a cache gets no credential,
@@ -42,10 +42,10 @@ pub struct CacheSetting {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TrustSetting {
-    /// Public keys, each as `name:base64`.
+    /// Public keys: the line in each `NAME.public`.
     #[serde(deserialize_with = "public_keys")]
     pub keys: Vec<String>,
-    /// How many of them must vouch for a result.
+    /// How many must sign a result. Default: 1.
     pub agree: Option<NonZeroUsize>,
 }
 

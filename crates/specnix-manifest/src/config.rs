@@ -15,16 +15,16 @@ use super::{
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    /// Addresses that are tried before the manifest's.
+    /// Tried before the project's.
     pub mirrors: Mirrors,
-    /// Binary caches that are asked before the manifest's.
+    /// Asked before the project's. Paths start at this file's folder.
     pub caches: Vec<CacheSetting>,
-    /// Keys that are trusted besides the manifest's.
+    /// Adds to the project's.
     pub trust: TrustSetting,
-    /// Folders that projects may read besides their own.
+    /// Absolute paths of further folders that projects may read.
     #[serde(rename = "allow-read")]
     pub allow_read: Vec<PathBuf>,
-    /// The most disk that the compiles of `specnix cc` take, such as `20GB`.
+    /// The disk limit of `specnix cc`. Default: `10GB`.
     #[serde(rename = "cc-cache-size")]
     pub cc_cache_size: Option<String>,
 }
@@ -36,12 +36,12 @@ pub enum ConfigError {
     #[error(transparent)]
     #[diagnostic(help("the configuration must be a readable UTF-8 file"))]
     Unreadable(io::Error),
-    /// A variable that is to give a repository's address.
-    #[error("{0} holds no address")]
+    /// A variable that is to give a repository's URL.
+    #[error("{0} holds no URL")]
     #[diagnostic(help("set it to a URL, or to several with spaces between them"))]
     Variable(String, #[source] InvalidAddress),
     /// The file cannot be changed.
-    #[error("cannot save the address")]
+    #[error("cannot save the URL")]
     Unsaved(#[source] io::Error),
     /// The file is wrong. Its text is not shown, since it may hold a password.
     #[error("{}:{line}: {reason}", path.display())]
@@ -87,7 +87,7 @@ impl Config {
             (Document::parse("", &text).and_then(Document::read::<Self>))
                 .map_err(|_| io::Error::other("put it under [mirrors] in the file yourself"))?;
             fs_err::create_dir_all(file.with_file_name(""))?;
-            // It is written in place, since it may be a link. The address may hold a password.
+            // It is written in place, since it may be a link. The URL may hold a password.
             let mut options = fs_err::OpenOptions::new();
             let options = options.write(true).create(true).mode(0o600);
             options.open(file)?.write_all(text.as_bytes())

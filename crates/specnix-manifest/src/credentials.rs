@@ -120,6 +120,23 @@ pub fn public_urls(text: &str) -> String {
     remove(text, urls.flat_map(secrets_in))
 }
 
+/// Masks, in every URL of a text, the user and password, a conda token, and the query's values.
+///
+/// It is for messages. What is stored takes [`public_urls`], which keeps files apart.
+pub fn without_credentials(text: &str) -> String {
+    static MASKS: LazyLock<[(Regex, &str); 3]> = LazyLock::new(|| {
+        let masks = [
+            (r"://[^/ \n]*@", "://***@"),
+            (r"(://[^/ \n]+/t/)[^/ \n]+", "${1}***"),
+            (r"([?&][A-Za-z0-9_.-]+=)[^&#' \n]+", "${1}***"),
+        ];
+        masks.map(|(pattern, mask)| (Regex::new(pattern).expect("the patterns are valid"), mask))
+    });
+    MASKS.iter().fold(text.to_owned(), |text, (pattern, mask)| {
+        pattern.replace_all(&text, *mask).into_owned()
+    })
+}
+
 fn remove<'a>(text: &str, secrets: impl Iterator<Item = Secret<'a>>) -> String {
     secrets.fold(text.to_owned(), |text, it| {
         text.replace(&it.written, &it.public)

@@ -17,7 +17,7 @@ pub struct Document<'a> {
     table: Spanned<DeTable<'a>>,
 }
 
-/// A mistake in a file. Each format has its own error for it, which adds the cure.
+/// A mistake in a file. Each format has its own error for it, which adds the fix.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("{}: {problem}", text.name())]
 pub struct Flaw {
@@ -86,7 +86,7 @@ impl Flaw {
     fn naming_lookalike(mut self) -> Self {
         let line = self.text.inner().lines().nth(self.line() - 1);
         let found = line.unwrap_or_default().chars().find_map(|character| {
-            let cure = match character {
+            let fix = match character {
                 '\u{2018}'..='\u{201f}' => "a curly quote: type a straight one",
                 '\u{200b}'..='\u{200f}' | '\u{2060}' => "which is invisible: delete it",
                 _ if character.is_whitespace() && !character.is_ascii() => {
@@ -94,10 +94,10 @@ impl Flaw {
                 }
                 _ => return None,
             };
-            Some((u32::from(character), cure))
+            Some((u32::from(character), fix))
         });
-        if let Some((code, cure)) = found {
-            self.problem = format!("{} (the line has U+{code:04X}, {cure})", self.problem);
+        if let Some((code, fix)) = found {
+            self.problem = format!("{} (the line has U+{code:04X}, {fix})", self.problem);
         }
         self
     }

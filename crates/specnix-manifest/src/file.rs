@@ -8,6 +8,7 @@ use serde::Deserialize;
 use specnix_gpu::{Arch, ArchList, Toolchains};
 use toml::{Table, Value};
 
+use super::checker::Checker;
 use super::{
     CacheSetting, Choice, Credentials, Document, Flaw, Mirrors, Names, Repository, SourceSetting,
     Target, TrustSetting,
@@ -19,34 +20,34 @@ pub const MANIFEST_FILE: &str = "specnix.toml";
 const VERSION: i64 = 1;
 const LARGEST_FILE: u64 = 4 << 20;
 
-/// Settings that describe one target alone, so `extends` does not pass them on.
-const NOT_INHERITED: [&str; 3] = ["description", "record", "variants"];
-
 /// Tables that say where to get things, and so change no plan. `checked-plan.nix` lists them too.
 const UNPLANNED: [&str; 3] = ["caches", "mirrors", "trust"];
 
-/// A project's `specnix.toml`.
+/// A project's `specnix.toml`, with `extends` applied.
+///
+/// The comments on its keys, and on those of its tables, are the text of the user's reference.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Manifest {
-    /// The format's version. Without one it is 1.
+    /// The format's version: 1.
     pub version: Option<i64>,
-    /// Addresses of repositories.
+    /// Each repository's [URLs](sources.md), tried in order.
     pub mirrors: Mirrors,
-    /// Binary caches, in the order that they are asked.
-    pub caches: Vec<CacheSetting>,
-    /// Whose results are taken from them.
-    pub trust: TrustSetting,
-    /// Repositories that add to the built-in ones, or change them.
-    pub repositories: BTreeMap<String, Repository>,
-    /// Requirements' names that add to the built-in map, or change it.
+    /// The packages that meet each requirement. An empty list needs nothing.
     pub names: Names,
-    /// What GPU compilers take, before the built-in table.
-    pub toolchains: Toolchains,
-    /// Sources that targets use by name.
-    pub sources: BTreeMap<String, SourceSetting>,
-    /// What can be built, with `extends` applied.
+    /// A [spec](specs.md) and its settings. NAME has letters, digits, `-` and `_`.
     pub targets: BTreeMap<String, Target>,
+    /// A [source](sources.md) has one origin: `path`, `url`, `git`, `debian`, `conda`, `pypi` or
+    /// `parts`.
+    pub sources: BTreeMap<String, SourceSetting>,
+    /// [Shared caches](caches.md), asked in order.
+    pub caches: Vec<CacheSetting>,
+    /// Whose results are taken from caches.
+    pub trust: TrustSetting,
+    /// Adds a package repository, or changes these keys of a built-in one.
+    pub repositories: BTreeMap<String, Repository>,
+    /// Rows for the [toolchain check](gpu.md), before the built-in ones.
+    pub toolchains: Toolchains,
     /// The file as parsed, less its mirrors and cache settings: all of it that can change a plan.
     #[serde(skip)]
     pub planned_settings: Table,
@@ -82,19 +83,19 @@ pub enum ManifestError {
         flaw: Flaw,
         /// What to do.
         #[help]
-        cure: String,
+        fix: String,
     },
 }
 
 impl ManifestError {
-    fn invalid(flaw: Flaw, cure: &str) -> Self {
-        let cure = cure.to_owned();
-        Self::Invalid { flaw, cure }
+    pub(super) fn invalid(flaw: Flaw, fix: &str) -> Self {
+        let fix = fix.to_owned();
+        Self::Invalid { flaw, fix }
     }
 
     fn syntax(flaw: Flaw) -> Self {
-        let cure = "write this line as plain TOML, with LF or CRLF line ends; docs/manifest.md lists the keys";
-        Self::invalid(flaw, cure)
+        let fix = "write this line as plain TOML, with LF or CRLF line ends; docs/manifest.md lists the keys";
+        Self::invalid(flaw, fix)
     }
 }
 
@@ -131,18 +132,20 @@ impl Manifest {
         }
         let mut manifest: Self = document.clone().read().map_err(syntax)?;
         let mut table: Table = document.clone().read().map_err(syntax)?;
-        let file = File(document);
+        let checker = Checker(document);
 
         let written = table.get("targets").and_then(Value::as_table);
         for (name, target) in &mut manifest.targets {
             let written = written.expect("the targets were just read from this table");
-            let merged = file.inherit(written, &mut vec![name])?.try_into::<Target>();
-            *target = merged.map_err(|it| syntax(file.0.flaw(it.message(), None)))?;
+            let merged = checker
+                .inherit(written, &mut vec![name])?
+                .try_into::<Target>();
+            *target = merged.map_err(|it| syntax(checker.0.flaw(it.message(), None)))?;
         }
         for (name, target) in &manifest.targets {
-            file.check_target(name, target, &manifest)?;
+            checker.check_target(name, target, &manifest)?;
         }
-        file.check_caches(&manifest.caches)?;
+        checker.check_caches(&manifest.caches)?;
         for source in manifest.sources.values_mut() {
             source.give_up_credentials(&mut manifest.credentials);
         }
@@ -164,113 +167,8 @@ impl Manifest {
     }
 }
 
-fn variant_name(target: &str, arch: Arch) -> String {
+pub(super) fn variant_name(target: &str, arch: Arch) -> String {
     format!("{target}-{}", arch.variant_suffix())
-}
-
-/// The text being read, for errors that point into it.
-struct File<'a>(Document<'a>);
-
-impl File<'_> {
-    /// An error at a target's setting, or at its name if it inherits or lacks the setting.
-    fn target_error(&self, name: &str, key: &str, problem: &str, cure: &str) -> ManifestError {
-        let span = || {
-            let targets = self.0.table().get("targets")?.get_ref().as_table()?;
-            let (heading, target) = targets.get_key_value(name)?;
-            let setting = target.get_ref().get(key);
-            Some(setting.map_or(heading.span(), toml::Spanned::span))
-        };
-        let problem = format!("target `{name}` {problem}");
-        ManifestError::invalid(self.0.flaw(&problem, span()), cure)
-    }
-
-    /// The settings of the last target in `chain`, over those of the targets that it extends.
-    fn inherit<'t>(
-        &self,
-        targets: &'t Table,
-        chain: &mut Vec<&'t str>,
-    ) -> Result<Table, ManifestError> {
-        let name = chain[chain.len() - 1];
-        let own = targets[name].as_table().cloned().unwrap_or_default();
-        let Some(parent) = targets[name].get("extends").and_then(Value::as_str) else {
-            return Ok(own);
-        };
-        if chain.contains(&parent) {
-            let problem = format!("extends itself: {} → {parent}", chain.join(" → "));
-            return Err(self.target_error(name, "extends", &problem, "remove one `extends`"));
-        }
-        if !targets.contains_key(parent) {
-            let problem = format!("extends `{parent}`, which is not a target");
-            let cure = specnix_base::suggest::choose_from(parent, targets.keys());
-            return Err(self.target_error(name, "extends", &problem, &cure));
-        }
-        chain.push(parent);
-        let mut merged = self.inherit(targets, chain)?;
-        merged.retain(|key, _| !NOT_INHERITED.contains(&key));
-        for (key, value) in own {
-            match (merged.get_mut(&key), value) {
-                (Some(Value::Table(inherited)), Value::Table(own)) => inherited.extend(own),
-                (_, value) => drop(merged.insert(key, value)),
-            }
-        }
-        Ok(merged)
-    }
-
-    fn check_caches(&self, caches: &[CacheSetting]) -> Result<(), ManifestError> {
-        let mut settings = caches.iter().enumerate();
-        let Some((index, key)) = settings.find_map(|(at, it)| Some((at, it.personal_setting()?)))
-        else {
-            return Ok(());
-        };
-        let span = || {
-            let cache = self.0.table().get("caches")?.get_ref().get(index)?;
-            Some(cache.get_ref().get(key)?.span())
-        };
-        let problem = format!("`{key}` is about a user's secrets, so a project may not set it");
-        let cure = "repeat this cache in ~/.config/specnix/config.toml, and set it there";
-        Err(ManifestError::invalid(self.0.flaw(&problem, span()), cure))
-    }
-
-    fn check_target(
-        &self,
-        name: &str,
-        target: &Target,
-        manifest: &Manifest,
-    ) -> Result<(), ManifestError> {
-        if name.is_empty() || Target::name_for(name) != name {
-            let cure = "use only letters, digits, `-` and `_`, since it is also a flake attribute";
-            return Err(self.target_error(name, "", "has an unusable name", cure));
-        }
-        if target.spec.is_empty() {
-            let cure = "add a line such as spec = \"hello.spec\"";
-            return Err(self.target_error(name, "spec", "names no spec", cure));
-        }
-        if !target.variants.is_plain() {
-            let problem = "has a variant that is not one plain architecture";
-            let cure = "name each by its number alone, as in [\"80\", \"90a\"]";
-            return Err(self.target_error(name, "variants", problem, cure));
-        }
-        let known_targets = &manifest.targets;
-        let mut variants = target.variants.iter().map(|&it| variant_name(name, it));
-        if let Some(taken) = variants.find(|it| known_targets.contains_key(it)) {
-            let problem = format!("has a variant `{taken}`, which is also a target");
-            return Err(self.target_error(name, "variants", &problem, "rename that target"));
-        }
-        for (key, others) in [("uses", &target.uses), ("include", &target.include)] {
-            if let Some(other) = others.iter().find(|it| !known_targets.contains_key(*it)) {
-                let problem = format!("names `{other}`, which is not a target");
-                let cure = specnix_base::suggest::choose_from(other, known_targets.keys());
-                return Err(self.target_error(name, key, &problem, &cure));
-            }
-        }
-        let mut sources = target.sources.values();
-        if let Some(source) = sources.find(|it| !manifest.sources.contains_key(*it)) {
-            let problem = format!("names `{source}`, which is not under [sources]");
-            let cure = specnix_base::suggest::choose_from(source, manifest.sources.keys());
-            return Err(self.target_error(name, "sources", &problem, &cure));
-        }
-        Ok(())
-    }
 }
 
 #[cfg(test)]

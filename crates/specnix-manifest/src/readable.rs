@@ -10,7 +10,7 @@ const VARIABLE: &str = "SPECNIX_ALLOW_READ";
 
 /// How the user lets a project read a place outside it.
 pub const HOW_TO_ALLOW_READING: &str = "move it into the project; or, if you trust the project with \
-    it, name its folder in SPECNIX_ALLOW_READ, or under `allow-read` in ~/.config/specnix/config.toml";
+    it, name its folder by its absolute path in SPECNIX_ALLOW_READ, or under `allow-read` in ~/.config/specnix/config.toml";
 
 /// Some folders and all below them. A link in one opens nothing further.
 #[derive(Debug, Clone, Default)]

@@ -11,31 +11,31 @@ pub type Names = BTreeMap<String, Vec<String>>;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Repository {
-    /// How its indexes are laid out.
+    /// `debian` or `conda`.
     pub kind: Option<RepositoryKind>,
-    /// The entry of `[mirrors]` that has its addresses. By default, its own name.
+    /// Its entry in `mirrors`. Default: NAME.
     pub mirror: Option<String>,
-    /// Debian: the folder below `dists/`. By default, the repository's name.
+    /// The folder below `dists/`. Default: NAME.
     pub suite: Option<String>,
-    /// Debian: the parts of the suite to read. By default, `main`.
+    /// The parts of the suite to read. Default: `main`.
     pub components: Option<Vec<String>>,
-    /// Debian: the keys that may sign the index, each in ASCII armour or a built-in ring's name.
+    /// Signing keys in ASCII armour, or `"debian"`.
     pub keys: Option<Vec<String>>,
-    /// Debian: takes an index that is past its `Valid-Until`.
+    /// Takes an index past its `Valid-Until`.
     pub allow_expired: Option<bool>,
-    /// Debian: repositories whose packages win where they are newer.
+    /// Repositories whose newer packages win.
     pub updates: Option<Vec<String>>,
-    /// Debian: repositories that are used only where this one has no version that will do.
+    /// Repositories of last resort, such as backports.
     pub extras: Option<Vec<String>>,
-    /// Debian: source packages, as globs, for which `extras` win.
+    /// Source packages, as globs, for which `extras` win.
     pub from_extras: Option<Vec<String>>,
-    /// Debian: packages that every root has, beside those marked Essential.
+    /// More packages for every root.
     pub essential: Option<Vec<String>>,
-    /// Debian: the base to look at, for a hint, when this one cannot meet a requirement.
+    /// The base that errors suggest.
     pub newer: Option<String>,
-    /// Debian: what `{name}` stands for in the name map.
+    /// What `{gcc}` and the like mean in `names`.
     pub variables: Option<BTreeMap<String, String>>,
-    /// conda: dependencies that are not followed, because the base stands for them.
+    /// conda dependencies that are not followed.
     pub omit: Option<Vec<String>>,
 }
 

@@ -59,7 +59,7 @@ pub enum PartOrigin {
 /// A source outside the project. It prints as its key in the lock.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Remote {
-    /// A file at an address.
+    /// A file at a URL.
     Url(String),
     /// A commit with its submodules.
     Git {
@@ -167,20 +167,35 @@ pub enum InvalidSource {
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Table {
+    /// The tag's value, or `URL#COMMIT`, that it stands in for.
     replaces: OneOrMany<String>,
+    /// The reason. Required with `replaces`.
     why: String,
+    /// The packed archive's top folder; `.` for none.
     top: Option<InnerPath>,
+    /// Several origins, each with its `from` and `take`, merged in order.
     parts: Vec<Table>,
+    /// A file to download.
     url: Option<String>,
+    /// A file or folder of the project.
     path: Option<InnerPath>,
+    /// A repository's URL. Needs `rev`.
     git: Option<String>,
+    /// A commit, tag or branch.
     rev: Option<String>,
+    /// `REPOSITORY/SOURCE-PACKAGE`. Needs `file`.
     debian: Option<String>,
+    /// A conda-forge package. Needs `file`.
     conda: Option<String>,
+    /// A Python project. Needs `version` and `file`.
     pypi: Option<String>,
+    /// The release.
     version: Option<String>,
+    /// A glob that matches one file.
     file: Option<String>,
+    /// The folder where `take` starts.
     from: Option<InnerPath>,
+    /// Each path or glob, and its destination. Default: everything.
     take: BTreeMap<InnerPath, InnerPath>,
 }
 

@@ -10,60 +10,62 @@ use specnix_gpu::{Arch, ArchList};
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 #[expect(clippy::struct_excessive_bools, reason = "each is a key of the file")]
 pub struct Target {
-    /// The spec's path from the project's folder.
+    /// The spec's path in the project.
     pub spec: String,
-    /// Another target, whose settings this one starts from. Tables merge; other values replace.
+    /// A target to inherit from, except `description`, `variants` and `record`. Tables merge;
+    /// other values replace.
     pub extends: Option<String>,
     /// One line for `specnix list`.
     pub description: Option<String>,
-    /// Says what a reduced build leaves out. It is shown on every build and recorded.
+    /// What this build leaves out. Shown and recorded.
     pub reduced: Option<String>,
-    /// What its users should know, in a few words. It is shown in lists and on every build.
+    /// A few words that `list`, `graph` and each build show.
     pub caveat: Option<String>,
-    /// The repository that the build root comes from.
+    /// The build root: `bookworm`, `trixie` or `sid-rocm`. Default: the oldest that fits.
     pub base: Option<String>,
-    /// The oldest C library that the output must run with.
+    /// `"2.28"` builds for older systems, such as RHEL 8.
     pub glibc: Option<Glibc>,
-    /// The macro profile: `fedora` unless it says `none`.
+    /// Macros: `fedora` (default) or `none`.
     pub profile: Option<String>,
-    /// As rpm's `--with`.
+    /// As rpm's `--with`. A conditional that the spec lacks is an error.
     pub with: Vec<String>,
     /// As rpm's `--without`.
     pub without: Vec<String>,
-    /// As rpm's `--define`: the spec may define them again.
+    /// As rpm's `--define`.
     pub define: BTreeMap<String, String>,
     /// As rpm's `--undefine`.
     pub undefine: Vec<String>,
-    /// Macros that win over the spec's own definitions.
+    /// Macros that win over the spec's own.
     #[serde(rename = "override")]
     pub overrides: BTreeMap<String, String>,
     /// As rpm's `--nocheck`.
     pub nocheck: bool,
-    /// The GPU architectures to build for.
+    /// The [GPU architectures](gpu.md) to build and check for. The spec must read a list macro,
+    /// unless they are forced.
     pub arches: ArchList,
-    /// The architectures that each get a target of their own, such as `NAME-sm90`.
+    /// Architectures that each get a target, such as `NAME-sm90a`.
     pub variants: ArchList,
-    /// Whether `arches` take the place of the list in each compiler's command.
+    /// Makes `arches` replace the build's own list.
     pub force_arches: bool,
-    /// Whether CUB and Thrust are kept from the whole list, so that each architecture is reused.
+    /// Lets compiles with CUB or Thrust be reused when the list changes.
     pub cub_by_arch: bool,
-    /// Whether each architecture is a build of its own, and their packages are merged.
+    /// Builds each architecture alone, and merges the packages.
     pub per_arch: bool,
-    /// Arguments that `%cmake` passes after the spec's own.
+    /// Further arguments for `%cmake`.
     pub cmake_args: Vec<String>,
     /// `BuildRequires` to add.
     pub add_requires: Vec<String>,
-    /// Names of `BuildRequires` to leave out.
+    /// `BuildRequires` to leave out, by name.
     pub drop_requires: Vec<String>,
-    /// The targets to take `BuildRequires` from, where several provide one.
+    /// Targets to take `BuildRequires` from, where several specs of the project provide one.
     pub uses: Vec<String>,
-    /// Targets whose packages join this one's in the result.
+    /// Targets whose packages join `result`.
     pub include: Vec<String>,
-    /// For `Source0`, `Patch1` or `git`, the entry of `[sources]` that supplies it.
+    /// For `Source0`, `Patch1` or `git`, its entry in `[sources]`.
     pub sources: BTreeMap<String, String>,
-    /// What must hold of the output.
+    /// Checks of the output. Files are globs, as in `%files`.
     pub expect: Expect,
-    /// Whether `specnix lock --results` records it. If no target says so, all are recorded.
+    /// `lock --results` records it. Default: all, if none is marked.
     pub record: bool,
 }
 
@@ -125,12 +127,12 @@ impl Choice {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Expect {
-    /// For each file, the libraries that it must link, each by the start of its soname.
+    /// Libraries that each file must link, by soname prefix.
     pub links: BTreeMap<String, Vec<String>>,
-    /// Files that must hold real GPU code for every architecture asked for.
+    /// Files that need real code for every architecture.
     pub gpu_code: Vec<String>,
-    /// Files that must hold real GPU code for one architecture, whenever that one is asked for.
+    /// The same, for one architecture.
     pub gpu_code_for: BTreeMap<Arch, Vec<String>>,
-    /// Files whose GPU code is rightly for other architectures than those asked for.
+    /// Files whose code may be for other architectures.
     pub gpu_code_exempt: Vec<String>,
 }

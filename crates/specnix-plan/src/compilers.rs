@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::{Graph, NodeId, Recipe, Run};
 
-const LAYER: &str = include_str!("../../../derivations/compilers/layer.sh");
+const LAYER: &str = embedded!("compilers" / "layer.sh");
 const SOURCES: [(&str, &str); 6] = embedded!("compilers": "wrapper.h", "wrapper.c", "settings.c", "words.c", "unit-id.c", "steady.c");
 
 /// Adds the step that makes the wrappers for the compilers found in `bare_root`.

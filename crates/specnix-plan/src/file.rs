@@ -45,7 +45,7 @@ pub struct PlannedTarget {
     pub develop: UserRoot,
 }
 
-/// What a plan was made from, so that Nix can tell when it is stale.
+/// What a plan was made from. Nix cannot plan, so it compares these and refuses a stale plan.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct PlanInputs {
     /// The hash of each file, by its path in the project.

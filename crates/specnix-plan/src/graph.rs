@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Index;
 
-use serde::{Deserialize, Serialize};
 use specnix_base::PLATFORM;
 use specnix_base::digest::Digest;
 use specnix_fetch::{Download, PackageFormat};
@@ -12,7 +11,7 @@ use specnix_store::store_name;
 use super::{Node, NodeId, Recipe, Run};
 
 /// Nodes by id. A node can only name nodes that were added before it, so there is no cycle.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Graph {
     busybox: NodeId,
     nodes: BTreeMap<NodeId, Node>,

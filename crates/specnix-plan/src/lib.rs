@@ -2,7 +2,7 @@
 //!
 //! It runs nothing: that is left to `specnix-build`, or to Nix.
 
-/// The name and the text of each of these files in a folder of `derivations`.
+/// The text of a file in a folder of `derivations`, or the name and the text of each of several.
 macro_rules! embedded {
     ($folder:literal: $($name:literal),*) => {
         [$(($name, embedded!($folder / $name))),*]
@@ -26,6 +26,7 @@ mod rocm;
 mod root;
 mod shell;
 pub mod sources;
+mod target_spec;
 mod toolchains;
 mod triggers;
 mod unit;
@@ -38,6 +39,7 @@ pub use node::{Node, NodeId, Recipe, Run};
 pub use planner::{Planner, SpecBuild};
 pub use results::{Recorded, Results, ResultsError};
 pub use specnix_resolve::sources::LocalPath as Local;
+pub use target_spec::{TargetSpec, is_rocm_requirement};
 pub use toolchains::{check_toolchain, expanded};
-pub use unit::{Goal, TargetSpec, Unit, is_rocm_requirement, units_in_order, with_providers};
+pub use unit::{Goal, Unit, units_in_order, with_providers};
 pub use user_root::UserRoot;

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use specnix_base::digest::Digest;
 use specnix_fetch::{Download, GitTree, PackageFormat};
 
 use super::Local;
 
 /// Names a node within one plan. It enters no hash.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(transparent)]
 pub struct NodeId(pub(super) String);
 
@@ -21,7 +21,7 @@ impl fmt::Display for NodeId {
 }
 
 /// One derivation.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Node {
     /// The name part of its store path.
     pub name: String,
@@ -31,7 +31,7 @@ pub struct Node {
 }
 
 /// How a node comes to be.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Recipe {
     /// A downloaded file, addressed by the hash of its bytes.
@@ -69,16 +69,16 @@ pub enum Recipe {
 /// Without one, it is a *tool step*: the graph's busybox runs it with `sh -e` and has its applets
 /// on `PATH`. Each input is a variable that holds a path in `/nix/store`, and the script creates
 /// `$out`.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 pub struct Run {
     /// The [`Recipe::Root`] that it runs in.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub root: Option<NodeId>,
     /// What it may read. In a root step, a name may hold `/`.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub inputs: BTreeMap<String, NodeId>,
     /// Its environment. The executor adds only `SPECNIX_JOBS`, which is in no hash.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
     /// The script.
     pub script: String,

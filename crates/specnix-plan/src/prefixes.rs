@@ -84,6 +84,8 @@ fn stand_in_wheels(graph: &mut Graph, wheels: &[Package]) -> Vec<NodeId> {
 }
 
 /// Adds the layers that put this compiler in the place of the one in `wrapped`, the topmost first.
+///
+/// Every name of gcc and g++ then leads to it, for nvcc too. clang and gfortran stay the base's.
 pub(super) fn old_glibc(graph: &mut Graph, compiler: &Toolkit, wrapped: &[NodeId]) -> [NodeId; 2] {
     let packages = root::merging(graph, PREFIX, compiler).add_to(graph, &compiler.name);
     let layers = wrapped.iter().chain([&packages]).cloned().collect();

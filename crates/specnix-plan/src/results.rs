@@ -1,4 +1,7 @@
 //! `specnix.results`: the output hash that each recorded step must give.
+//!
+//! Under Nix, a recorded step is a fixed-output derivation, and so has the same path as here. Any
+//! other is an ordinary derivation, at another path.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;

@@ -5,7 +5,7 @@ use specnix_resolve::Rocm;
 use super::shell::ToolStep;
 use super::{Graph, NodeId, root};
 
-const LAYOUT: &str = include_str!("../../../derivations/rocm/layout.sh");
+const LAYOUT: &str = embedded!("rocm" / "layout.sh");
 
 /// Adds the layer that gives the toolchain Fedora's names, and hides the machine's GPUs from it.
 pub(super) fn layer(graph: &mut Graph, rocm: &Rocm<'_>) -> NodeId {

@@ -5,9 +5,9 @@ use specnix_resolve::{Environment, Package, Toolkit};
 use super::shell::{ToolStep, quote};
 use super::{Graph, NodeId, Recipe, compilers, prefixes, rocm, triggers};
 
-const TOP_LAYER: &str = include_str!("../../../derivations/steps/top-layer.sh");
-const UNPACK_WHEEL: &str = include_str!("../../../derivations/steps/unpack-wheel.sh");
-const TOOLKIT: &str = include_str!("../../../derivations/steps/toolkit.sh");
+const TOP_LAYER: &str = embedded!("steps" / "top-layer.sh");
+const UNPACK_WHEEL: &str = embedded!("steps" / "unpack-wheel.sh");
+const TOOLKIT: &str = embedded!("steps" / "toolkit.sh");
 
 /// Adds a root that holds just the environment.
 pub(super) fn plain(graph: &mut Graph, name: &str, environment: &Environment) -> NodeId {

@@ -7,8 +7,8 @@ use specnix_resolve::sources::{Content, GitClone, NotPinned, Pin, SourcePins, So
 
 use super::{Graph, NodeId, Recipe, Run, shell};
 
-const ASSEMBLE: &str = include_str!("../../../derivations/sources/assemble.sh");
-const GIT_SHIM: &str = include_str!("../../../derivations/sources/git.sh");
+const ASSEMBLE: &str = embedded!("sources" / "assemble.sh");
+const GIT_SHIM: &str = embedded!("sources" / "git.sh");
 
 /// Adds a target's sources, and returns them as inputs of its build step.
 ///
@@ -20,7 +20,7 @@ pub fn add(
     sources: &Sources,
     pins: &SourcePins,
 ) -> Result<BTreeMap<String, NodeId>, NotPinned> {
-    let mut planner = Planner {
+    let mut planner = SourcePlanner {
         graph,
         tools_root,
         pins,
@@ -42,13 +42,13 @@ pub fn add(
     Ok(inputs)
 }
 
-struct Planner<'a> {
+struct SourcePlanner<'a> {
     graph: &'a mut Graph,
     tools_root: &'a NodeId,
     pins: &'a SourcePins,
 }
 
-impl Planner<'_> {
+impl SourcePlanner<'_> {
     fn file(&mut self, name: &str, supply: &Supply) -> Result<NodeId, NotPinned> {
         if let Some(content) = supply.whole().filter(|content| !content.is_tree()) {
             return Ok(self.content(content)?.0);

@@ -61,7 +61,7 @@ pub fn check_toolchain(
     for found in cuda.chain(hip) {
         let found = found.map_err(|error| at_its_line(source, error))?;
         warnings.extend(found.iter().map(|warning| match warning.help() {
-            Some(cure) => format!("{warning}: {cure}"),
+            Some(fix) => format!("{warning}: {fix}"),
             None => warning.to_string(),
         }));
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::shell::ToolStep;
 use super::{Graph, NodeId, Recipe, Run};
 
-const VIEW: &str = include_str!("../../../derivations/steps/view.sh");
-const MERGE: &str = include_str!("../../../derivations/steps/merge.sh");
+const VIEW: &str = embedded!("steps" / "view.sh");
+const MERGE: &str = embedded!("steps" / "merge.sh");
 
 /// Adds one package's files as a path of their own.
 ///

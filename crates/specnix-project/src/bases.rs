@@ -12,7 +12,7 @@ use super::link::Linker;
 const PYTHON_BASE: &str = "trixie";
 
 /// Why a base was passed over. Of several, the least says most about what to change.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Misfit {
     /// It would do, with this many wheels from `PyPI`.
     Wheels(usize),
@@ -91,24 +91,21 @@ pub(super) fn choose(
         // A later plan starts at the pinned base, and must come to the same lock.
         *roots.learnt() = learnt;
         linker.units.retain(|_, (number, _)| *number < unit_count);
+        misfits.push((misfit, base, why));
         // A mirror that is down must not decide on a later base.
-        let is_last = misfit == Misfit::OutOfReach;
-        misfits.push((misfit, misfits.len(), base, why));
-        if is_last {
+        if misfit == Misfit::OutOfReach {
             break;
         }
     }
 
     let lines = misfits
         .iter()
-        .map(|(.., base, why)| format!("\n{base}: {why}"));
+        .map(|(_, base, why)| format!("\n{base}: {why}"));
     let summary = format!("no base can build `{name}`:{}", lines.collect::<String>());
-    let best = misfits
-        .into_iter()
-        .min_by(|a, b| (&a.0, a.1).cmp(&(&b.0, b.1)));
+    let best = misfits.into_iter().min_by_key(|(misfit, ..)| *misfit);
     match best.expect("a base was tried") {
-        (Misfit::Wheels(_), _, base, _) => on(linker, base).map(keep),
-        (Misfit::Unresolved(_), _, base, _) => on(linker, base),
+        (Misfit::Wheels(_), base, _) => on(linker, base).map(keep),
+        (Misfit::Unresolved(_), base, _) => on(linker, base),
         (.., why) => Err(why.wrap_err(summary)),
     }
 }
@@ -135,7 +132,7 @@ fn is_new_python_module(linker: &mut Linker<'_, '_>, name: &str, target: &Target
     reading.is_ok_and(|it| it.is_python_module())
 }
 
-/// What keeps a unit from its base, if another could cure that.
+/// What keeps a unit from its base, if another could fix that.
 fn misfit(linker: &Linker<'_, '_>, unit: &Unit) -> Result<Option<(Misfit, Report)>> {
     let (roots, base) = (linker.roots, unit.source.base());
     let root = match roots.environment(unit) {
@@ -169,10 +166,10 @@ fn misfit(linker: &Linker<'_, '_>, unit: &Unit) -> Result<Option<(Misfit, Report
     {
         return Ok(Some((Misfit::TooOld, miette!("its ROCm is too old"))));
     }
-    // A newer base has a newer ROCm, but mends nothing for a CUDA toolkit.
-    let is_curable = root.toolkits.is_empty() || base != DEFAULT_BASE;
+    // A newer base has a newer ROCm, but fixes nothing for a CUDA toolkit.
+    let is_fixable = root.toolkits.is_empty() || base != DEFAULT_BASE;
     let refusal = check_toolchain(&roots.learnt().toolchains, &unit.source, &root).err();
-    if let Some(refusal) = refusal.filter(|_| is_curable) {
+    if let Some(refusal) = refusal.filter(|_| is_fixable) {
         return Ok(Some((Misfit::Toolchain, refusal)));
     }
     let wheels = root.stand_in_wheels().len();

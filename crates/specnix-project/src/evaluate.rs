@@ -15,8 +15,8 @@ use specnix_spec::{Spec, SpecFile};
 use super::Project;
 use super::draft_roots::DraftRoots;
 use super::files::shown;
-use super::offers::Offers;
 use super::provides::names_of;
+use super::provides_cache::ProvidesCache;
 use super::root_contents::RootContents;
 use super::spec_host::{ConfinedHost, read_limited};
 
@@ -32,7 +32,7 @@ pub(super) struct Reading {
 pub(super) struct Evaluator<'a> {
     project: &'a Project,
     exact_sources: bool,
-    pub(super) offers: Offers,
+    pub(super) provides: ProvidesCache,
     /// Every spec that was read, and the files that they included.
     pub(super) files: BTreeSet<PathBuf>,
     /// The specs that read the same in every root.
@@ -40,11 +40,11 @@ pub(super) struct Evaluator<'a> {
 }
 
 impl<'a> Evaluator<'a> {
-    pub(super) fn new(project: &'a Project, exact_sources: bool, offers: Offers) -> Self {
+    pub(super) fn new(project: &'a Project, exact_sources: bool, provides: ProvidesCache) -> Self {
         Self {
             project,
             exact_sources,
-            offers,
+            provides,
             files: BTreeSet::new(),
             done: BTreeMap::new(),
         }
@@ -60,7 +60,7 @@ impl<'a> Evaluator<'a> {
         let path = self.project.file(&target.spec)?;
         let bytes = read_limited(Path::new(&shown(&path))).into_diagnostic()?;
         self.files.insert(path);
-        if let Some(names) = self.offers.get(self.offers.key(target, &bytes)) {
+        if let Some(names) = self.provides.get(self.provides.key(target, &bytes)) {
             return Ok(names);
         }
         let reading = self.evaluate(name, target, roots, &RootContents::default())?;
@@ -112,8 +112,8 @@ impl<'a> Evaluator<'a> {
         host.check_root()?;
         let (mut evaluated, depends_on_root) = (outcome?, host.was_asked_for_command);
         if !host.was_asked_for_file && !depends_on_root {
-            let key = self.offers.key(&target, &bytes);
-            self.offers.insert(key, provided(&evaluated.spec));
+            let key = self.provides.key(&target, &bytes);
+            self.provides.insert(key, provided(&evaluated.spec));
         }
         self.files.insert(path.clone());
         let included = evaluated.spec.included.iter();

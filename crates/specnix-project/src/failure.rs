@@ -24,18 +24,18 @@ struct FailedAtLine {
     #[label("{section} failed here")]
     line: SourceSpan,
     #[help]
-    cure: Option<String>,
+    fix: Option<String>,
 }
 
 pub(super) fn explain(engine: Option<&ProjectEngine<'_>>, plan: &Plan, error: Error) -> Report {
     let Error::Failed(mut failure) = error else {
         return error.into();
     };
-    let named = |it| missing::cure(engine, plan, &failure.node, it);
-    failure.cure = failure.missing.as_ref().and_then(named).or(failure.cure);
+    let named = |it| missing::advice(engine, plan, &failure.node, it);
+    failure.fix = failure.missing.as_ref().and_then(named).or(failure.fix);
     match place(plan, &failure) {
         Some((section, spec, line)) => Report::from(FailedAtLine {
-            cure: failure.help().map(|cure| cure.to_string()),
+            fix: failure.help().map(|fix| fix.to_string()),
             failure,
             section,
             spec,

@@ -13,7 +13,7 @@ pub const LOCK_FILE: &str = "specnix.lock";
 /// The path of the recorded results.
 pub const RESULTS_FILE: &str = "specnix.results";
 /// The path of the plan that Nix reads.
-pub const PLAN_FILE: &str = "derivations/plan.json";
+pub(super) const PLAN_FILE: &str = "derivations/plan.json";
 
 macro_rules! carried {
     ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../../../", $path)))),*] };

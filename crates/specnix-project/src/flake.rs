@@ -1,4 +1,6 @@
 //! A project's `flake.nix`, which gets the Nix that loads its plan from an input or from a copy.
+//!
+//! A flake that imports `./derivations/nix` has the copy, which `specnix lock` keeps up to date.
 
 use std::path::{Path, PathBuf};
 

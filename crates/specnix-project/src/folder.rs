@@ -5,7 +5,7 @@ use std::path::Path;
 use miette::{Diagnostic, IntoDiagnostic, Result};
 use specnix_base::digest::Digest;
 use specnix_base::draft;
-use specnix_cmake::{Generated, LISTS_FILE, OPTIONS_MACRO};
+use specnix_cmake::LISTS_FILE;
 use specnix_manifest::{Choice, MANIFEST_FILE, Manifest, PartOrigin, Target};
 use specnix_store::Store;
 
@@ -43,15 +43,11 @@ impl Project {
     ) -> Result<(Self, Choice)> {
         let dir = fs_err::canonicalize(folder).into_diagnostic()?;
         let mut around = Self::around(&dir)?;
-        if let Some(target) = around
-            .as_ref()
-            .map(|it| it.target_for(&dir))
-            .transpose()?
-            .flatten()
+        if let Some(project) = &mut around
+            && let Some(target) = project.target_for(&dir)?
         {
-            let mut project = around.take().expect("it has that target");
             let choice = project.adjust(Choice::whole(&target), adjustments);
-            return Ok((project, choice));
+            return Ok((project.clone(), choice));
         }
 
         let generated = adjustments.generate(&dir)?;
@@ -106,17 +102,5 @@ impl Project {
         };
         let targets = self.manifest.targets.iter().filter(|it| takes_it(it.1));
         targets.map(|it| it.0.clone()).collect()
-    }
-}
-
-impl Adjustments {
-    /// The spec of a `CMake` folder, for these architectures and options.
-    pub fn generate(&self, folder: &Path) -> Result<Generated> {
-        let options = self.define.iter().rfind(|it| it.0 == OPTIONS_MACRO);
-        Ok(Generated::of_folder(
-            folder,
-            self.arches.as_ref(),
-            options.map(|it| &*it.1),
-        )?)
     }
 }

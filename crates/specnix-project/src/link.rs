@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use miette::{Diagnostic, Result};
-use specnix_gpu::{ArchList, Vendor};
-use specnix_manifest::{Choice, MANIFEST_FILE, Manifest, Target};
+use specnix_gpu::ArchList;
+use specnix_manifest::{Choice, Manifest, Target};
 use specnix_plan::{Goal, TargetSpec, Unit, expanded, units_in_order};
-use specnix_resolve::{Asked, OLD_GLIBC};
-use specnix_spec::Requirement;
 
+use super::build_requires::build_requirements;
 use super::draft_roots::DraftRoots;
 use super::evaluate::Evaluator;
 use super::planning::{MOST_ROUNDS, NeverSettles};
 use super::provides::{has_shared_library, package_named};
 use super::root_contents::RootContents;
 use super::root_filler::RootFiller;
+use super::target_check::{arches_ignored, check_target};
 use super::{bases, generated};
 
 /// Specs that cannot be linked.
@@ -24,40 +24,9 @@ enum LinkError {
     #[error("these targets need each other to build: {}", .0.join(" → "))]
     #[diagnostic(help("break the cycle with `drop-requires`, or with a bcond and `uses`"))]
     Cycle(Vec<String>),
-    #[error(
-        "`{name}` cannot be built for {arches}: none of its specs reads a list of architectures"
-    )]
-    #[diagnostic(help(
-        "set `force-arches = true` in the target, which replaces the list in each compiler's \
-         command; or leave the architectures out; or have the spec use one of: {macros}"
-    ))]
-    ArchesIgnored {
-        name: String,
-        arches: ArchList,
-        macros: String,
-    },
-    #[error("`{name}` cannot be built for {arches}: it is built with {compiler}")]
-    #[diagnostic(help("name architectures such as {example}, or another target"))]
-    OtherVendor {
-        name: String,
-        arches: ArchList,
-        compiler: &'static str,
-        example: &'static str,
-    },
     #[error("target `{0}` is `per-arch`, but its spec reads no list of architectures")]
     #[diagnostic(help("set `arches`, and have the spec use a list macro such as %amdgpu_targets"))]
     NothingToSplit(String),
-    #[error("{spec} cannot be built here: {why}")]
-    #[diagnostic(help("specnix builds for x86_64 only"))]
-    UnsupportedCpu { spec: String, why: String },
-    #[error("target `{target}` drops `{name}`, which {spec} does not ask for")]
-    #[diagnostic(help("{cure}"))]
-    NothingToDrop {
-        target: String,
-        name: String,
-        spec: String,
-        cure: String,
-    },
 }
 
 /// Turns choices into goals.
@@ -86,7 +55,7 @@ impl<'a, 'e> Linker<'a, 'e> {
                 offers.entry(name).or_default().insert(target.clone());
             }
         }
-        evaluator.offers.save()?;
+        evaluator.provides.save()?;
         Ok(Self {
             evaluator,
             manifest,
@@ -119,7 +88,7 @@ impl<'a, 'e> Linker<'a, 'e> {
         if let Some(arches) = arches {
             let units = units_in_order(std::slice::from_ref(&goal));
             if !units.iter().any(|unit| unit.source.takes_arches()) {
-                return Err(arches_ignored(&choice.name, &goal.units[0].source, arches).into());
+                return Err(arches_ignored(&choice.name, &goal.units[0].source, arches));
             }
         }
         Ok(goal)
@@ -233,7 +202,7 @@ impl<'a, 'e> Linker<'a, 'e> {
             let reading = evaluator.evaluate(name, target, roots, &filler.contents)?;
             let (source, size) = (reading.source, filler.contents.size());
             if !reading.depends_on_root {
-                check(&source, arches)?;
+                check_target(&source, arches)?;
             }
             for asked in build_requirements(&source, generated) {
                 filler.add(&source, asked)?;
@@ -243,7 +212,9 @@ impl<'a, 'e> Linker<'a, 'e> {
                 if filler.contents.size() > size {
                     continue;
                 }
-                reading.error.map_or_else(|| check(&source, arches), Err)?;
+                reading
+                    .error
+                    .map_or_else(|| check_target(&source, arches), Err)?;
             }
             return Ok(Rc::new(Unit {
                 supplies: filler.linker.evaluator.supplies(&source)?,
@@ -282,111 +253,5 @@ impl<'a, 'e> Linker<'a, 'e> {
         } else {
             used
         }
-    }
-}
-
-/// Refuses settings that the spec cannot follow.
-fn check(source: &TargetSpec, arches: Option<&ArchList>) -> Result<()> {
-    let (target, spec) = (&source.target, source.shown_path.clone());
-    let switches = target.with.iter().chain(&target.without);
-    let subject = format!("{spec}, the spec of `{}`,", source.name);
-    source.spec.switches.check(&subject, switches)?;
-    if let Some(why) = source.spec.unsupported_arch.clone() {
-        return Err(LinkError::UnsupportedCpu { spec, why }.into());
-    }
-    // A spec may leave its list to `--arch`, and must lock without. The step refuses that one.
-    let is_list = |name: &str| specnix_gpu::list_macro_names().any(|it| it == name);
-    let warnings = source.warnings.iter();
-    let mut undefined = warnings.filter_map(|it| it.as_build_error(!target.nocheck));
-    if let Some(undefined) = undefined.find(|it| !is_list(&it.kind().0)) {
-        return Err(undefined.into());
-    }
-    if arches.is_none() && !target.arches.is_empty() && !source.takes_arches() {
-        return Err(arches_ignored(&source.name, source, &target.arches).into());
-    }
-    let written = || source.spec.build_requires.iter().map(|it| &it.text);
-    let names: BTreeSet<_> = written().map(|it| name_to_drop(it)).collect();
-    // What a spec will generate is not known yet, so there a name may match only later.
-    let is_complete = !source.generates_requirements();
-    let mut dropped = target.drop_requires.iter();
-    match dropped
-        .find(|name| is_complete && !names.contains(*name) && !written().any(|it| it == *name))
-    {
-        Some(name) => Err(LinkError::NothingToDrop {
-            target: source.name.clone(),
-            name: name.clone(),
-            cure: specnix_base::suggest::choose_from(name, &names),
-            spec,
-        }
-        .into()),
-        None => Ok(()),
-    }
-}
-
-/// The spec's own and those that it generated, as the manifest changes them.
-fn build_requirements(source: &TargetSpec, generated: &[String]) -> Vec<Asked> {
-    let at = |place: String| {
-        move |text: &String| Asked {
-            text: text.clone(),
-            place: place.clone(),
-        }
-    };
-    let written = source.spec.build_requires.iter();
-    let mut all: Vec<_> = written.map(|it| source.asked(it)).collect();
-    let place = format!("{}: %generate_buildrequires", source.shown_path);
-    all.extend(generated.iter().map(at(place)));
-    // Every root of Fedora's has these two scripts, so no spec asks for them.
-    let mut lines = source.spec.scripts.values().flatten();
-    let copier = lines.find(|it| it.text.contains("/rpm/redhat/config."));
-    all.extend(copier.map(|line| Asked {
-        text: "autotools-dev".into(),
-        place: format!("{}:{}", source.shown_path, line.number),
-    }));
-    all.retain(|asked| !is_dropped(source, &asked.text));
-    let place = format!("{MANIFEST_FILE}: add-requires of {}", source.name);
-    all.extend(source.target.add_requires.iter().map(at(place)));
-    let old_glibc = source.target.glibc.map(|_| OLD_GLIBC.to_owned());
-    let place = format!("{MANIFEST_FILE}: glibc of {}", source.name);
-    all.extend(old_glibc.iter().map(at(place)));
-    all
-}
-
-/// Whether a target's `drop-requires` names a requirement, or holds its whole text.
-pub(super) fn is_dropped(source: &TargetSpec, text: &str) -> bool {
-    let mut dropped = source.target.drop_requires.iter();
-    dropped.any(|it| it == text || *it == name_to_drop(text))
-}
-
-fn name_to_drop(text: &str) -> String {
-    match Requirement::parse(text) {
-        Ok(Requirement::Plain { name, .. }) => name,
-        Ok(rich) => rich.only_name().unwrap_or(text).to_owned(),
-        Err(_) => text.to_owned(),
-    }
-}
-
-fn arches_ignored(name: &str, source: &TargetSpec, arches: &ArchList) -> LinkError {
-    if let Some(vendor) = source
-        .gpu_vendor()
-        .filter(|it| Some(*it) != arches.vendor())
-    {
-        let (compiler, example) = match vendor {
-            Vendor::Nvidia => ("CUDA, for NVIDIA's GPUs", "90"),
-            Vendor::Amd => ("HIP, for AMD's GPUs", "gfx942"),
-        };
-        return LinkError::OtherVendor {
-            name: name.to_owned(),
-            arches: arches.clone(),
-            compiler,
-            example,
-        };
-    }
-    let macros: Vec<_> = specnix_gpu::list_macro_names()
-        .map(|it| format!("%{it}"))
-        .collect();
-    LinkError::ArchesIgnored {
-        name: name.to_owned(),
-        arches: arches.clone(),
-        macros: macros.join(", "),
     }
 }

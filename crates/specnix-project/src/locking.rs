@@ -10,10 +10,9 @@ use specnix_plan::{Plan, PlanInputs, Recipe, Recorded, Results};
 use specnix_resolve::{Change, Lock, Update};
 use toml::Value;
 
+use super::files::PLAN_FILE;
 use super::own_files::{LOADER_ENTRY, check_replaceable};
-use super::{
-    LOCK_FILE, PLAN_FILE, Planned, ProjectEngine, ProjectPlanner, RESULTS_FILE, files, flake,
-};
+use super::{LOCK_FILE, Planned, ProjectEngine, ProjectPlanner, RESULTS_FILE, files, flake};
 
 /// A project as locking would leave it.
 pub struct Locked {

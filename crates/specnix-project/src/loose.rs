@@ -1,5 +1,5 @@
 //! The pins of a loose spec, which lie in the store. No lock says what its sources must be, so they
-//! follow their addresses.
+//! follow their URLs.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use specnix_resolve::{Lock, Update};
 
 use super::{Planned, ProjectEngine, ProjectPlanner, files};
 
-/// Plans again if an address no longer serves what `previous` pins for it.
+/// Plans again if a URL no longer serves what `previous` pins for it.
 pub(super) fn follow_sources(
     engine: &ProjectEngine<'_>,
     mut planned: Planned,
@@ -22,7 +22,7 @@ pub(super) fn follow_sources(
     let remotes: BTreeMap<_, _> = remotes
         .map(|(_, it)| (it.to_string(), it.clone()))
         .collect();
-    // A file there says that an address served a pin's bytes at a revision.
+    // A file there says that a URL served a pin's bytes at a revision.
     let seen = engine.store.cache_dir("revisions-1")?;
     let mark = |lock: &Lock, remote: &Remote, revision: &str| -> Result<_> {
         let name = Digest::of_json(&(remote.to_string(), revision, lock.sources.of(remote)?));

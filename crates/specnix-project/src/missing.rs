@@ -11,7 +11,7 @@ use super::ProjectEngine;
 const COMPANIONS: [&str; 3] = ["cmake", "make", "pkgconf"];
 
 /// `None` if no package is known to have it. Without `engine`, no index is asked.
-pub(super) fn cure(
+pub(super) fn advice(
     engine: Option<&ProjectEngine<'_>>,
     plan: &Plan,
     step: &NodeId,
@@ -57,10 +57,10 @@ pub(super) fn cure(
         ));
     }
     let how = match engine.map(|it| &it.project) {
-        Some(project) if !project.is_saved && project.lock_dir.is_some() => {
+        Some(project) if project.is_loose() => "add it to BuildRequires",
+        Some(project) if !project.is_saved => {
             "run `specnix init .` for a spec to keep, and add it to BuildRequires there"
         }
-        Some(project) if !project.is_saved => "add it to BuildRequires",
         _ => "add it to BuildRequires and run `specnix lock`",
     };
     Some(format!("{file} is in the package {package}: {how}"))

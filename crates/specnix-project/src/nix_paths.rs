@@ -2,9 +2,7 @@
 //!
 //! This follows `derivations/nix/nodes.nix` attribute for attribute, and a test holds it to Nix.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
 
 use miette::{IntoDiagnostic, Result};
 use nix_derivation::store_path::{build_text_path, hash_placeholder};
@@ -68,34 +66,6 @@ pub(super) fn nix_paths(
     let ours = |value: Value| StorePath::from_basename(value.path.to_basename());
     let paths = values.filter_map(|(id, value)| Some((id.clone(), ours(value)?)));
     Ok(paths.collect())
-}
-
-/// Copies a view to `to`, with its links led to other paths. Returns the paths that it links to.
-pub(super) fn relink(
-    view: &Path,
-    renames: &BTreeMap<StorePath, StorePath>,
-    to: &Path,
-) -> Result<Vec<StorePath>, specnix_store::Error> {
-    specnix_store::copy_tree(view, to)?;
-    let mut references = BTreeSet::new();
-    let entries: Result<Vec<_>, _> = walkdir::WalkDir::new(to).into_iter().collect();
-    for entry in entries.map_err(std::io::Error::from)? {
-        if entry.path_is_symlink() {
-            let target = fs_err::read_link(entry.path())?;
-            let mut is_renamed = false;
-            let names = target.iter().map(|name| {
-                let new = StorePath::from_basename(name).and_then(|old| renames.get(&old));
-                is_renamed |= new.is_some();
-                references.extend(new.cloned());
-                new.map_or_else(|| name.to_owned(), |new| OsString::from(new.basename()))
-            });
-            let target: PathBuf = names.collect();
-            if is_renamed {
-                specnix_base::draft::link(entry.path(), &target)?;
-            }
-        }
-    }
-    Ok(references.into_iter().collect())
 }
 
 /// What a Nix expression for a node evaluates to.
@@ -238,6 +208,8 @@ impl Evaluation<'_> {
         }
     }
 
+    /// Nix starts from nothing: a tiny program that `first-programs.nix` spells out copies the data
+    /// out of the package, and a builder that is built into Nix unpacks that.
     fn busybox(&self, name: &str, archive: &NodeId) -> Result<Value> {
         let mut program = Attributes::default();
         program.set("channelName", "copy-deb-data");

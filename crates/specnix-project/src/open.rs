@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use miette::{Diagnostic, IntoDiagnostic, Result};
-use specnix_gpu::ArchList;
 use specnix_manifest::{
     Choice, HOW_TO_ALLOW_READING, MANIFEST_FILE, Manifest, Readable, Target, Unreadable,
 };
 
+use super::Adjustments;
 use super::spec_host::source_dirs;
 
 /// A manifest and its folder.
@@ -25,23 +25,6 @@ pub struct Project {
     pub readable: Readable,
 }
 
-/// What the command line changes in the targets that it names.
-#[derive(Debug, Clone, Default, serde::Serialize)]
-pub struct Adjustments {
-    /// Conditionals to turn on.
-    pub with: Vec<String>,
-    /// Conditionals to turn off.
-    pub without: Vec<String>,
-    /// Macros to define, each with its body.
-    pub define: Vec<(String, String)>,
-    /// Macros to undefine.
-    pub undefine: Vec<String>,
-    /// Whether to skip `%check`.
-    pub nocheck: bool,
-    /// The architectures to build for.
-    pub arches: Option<ArchList>,
-}
-
 #[derive(Debug, thiserror::Error, Diagnostic)]
 enum OpenError {
     #[error("there is no {MANIFEST_FILE} in {} or above it", .0.display())]
@@ -51,19 +34,19 @@ enum OpenError {
     NoProject(PathBuf),
     #[error("there is no {MANIFEST_FILE} in {} or above it, and `{name}` is not built in", here.display())]
     #[diagnostic(help(
-        "run `specnix init` in a folder of specs, or name a FILE.spec or a CMake folder. Of the built-in targets, {cure}"
+        "run `specnix init` in a folder of specs, or name a FILE.spec or a CMake folder. Of the built-in targets, {fix}"
     ))]
     NotBuiltIn {
         here: PathBuf,
         name: String,
-        cure: String,
+        fix: String,
     },
     #[error("{name} is {}, which lies outside the project", real.display())]
     #[diagnostic(help("{HOW_TO_ALLOW_READING}"))]
     Outside { name: String, real: PathBuf },
     #[error("there is no target `{name}`")]
-    #[diagnostic(help("{cure}"))]
-    UnknownTarget { name: String, cure: String },
+    #[diagnostic(help("{fix}"))]
+    UnknownTarget { name: String, fix: String },
     #[error("several targets build {spec}")]
     #[diagnostic(help("name one of them: {}", targets.join(", ")))]
     AmbiguousSpec { spec: String, targets: Vec<String> },
@@ -112,8 +95,8 @@ impl Project {
                 let project = built_in()?;
                 let known: Vec<_> = project.manifest.choices().map(|it| it.name).collect();
                 if let Some(name) = names.iter().find(|it| !known.contains(it)).cloned() {
-                    let cure = specnix_base::suggest::choose_from(&name, known);
-                    return Err(OpenError::NotBuiltIn { here, name, cure }.into());
+                    let fix = specnix_base::suggest::choose_from(&name, known);
+                    return Err(OpenError::NotBuiltIn { here, name, fix }.into());
                 }
                 project
             }
@@ -147,10 +130,10 @@ impl Project {
     pub fn choice_named(&self, name: &str) -> Result<Choice> {
         let found = self.manifest.choices().find(|it| it.name == name);
         found.ok_or_else(|| {
-            let cure =
+            let fix =
                 specnix_base::suggest::choose_from(name, self.manifest.choices().map(|it| it.name));
             let name = name.to_owned();
-            OpenError::UnknownTarget { name, cure }.into()
+            OpenError::UnknownTarget { name, fix }.into()
         })
     }
 
@@ -230,6 +213,11 @@ impl Project {
         })
     }
 
+    /// Whether it is such a project. That of a `CMake` folder is not saved either, but has a folder.
+    pub(super) fn is_loose(&self) -> bool {
+        self.lock_dir.is_none()
+    }
+
     fn holds(&self, spec: &Path) -> bool {
         spec.starts_with(&self.dir) || !self.targets_of(spec).is_empty()
     }
@@ -247,24 +235,6 @@ impl Project {
                 Err(OpenError::AmbiguousSpec { spec, targets }.into())
             }
         }
-    }
-}
-
-impl Adjustments {
-    fn apply(&self, target: &mut Target) {
-        target.with.retain(|it| !self.without.contains(it));
-        target.without.retain(|it| !self.with.contains(it));
-        target.with.extend(self.with.iter().cloned());
-        target.without.extend(self.without.iter().cloned());
-        for (name, body) in &self.define {
-            // An override would hide a plain definition, and the command line has the last word.
-            match target.overrides.get_mut(name) {
-                Some(overridden) => overridden.clone_from(body),
-                None => drop(target.define.insert(name.clone(), body.clone())),
-            }
-        }
-        target.undefine.extend(self.undefine.iter().cloned());
-        target.nocheck |= self.nocheck;
     }
 }
 

@@ -51,14 +51,16 @@ fn of_wheel(file: fs_err::File, path: &Path) -> io::Result<BTreeSet<Arch>> {
 fn of_contents(mut file: impl Read, path: &Path) -> io::Result<BTreeSet<Arch>> {
     let mut bytes = Vec::new();
     file.by_ref().take(64).read_to_end(&mut bytes)?;
-    let is_binary = bytes.starts_with(&object::elf::ELFMAG)
-        || bytes.starts_with(&object::archive::MAGIC)
-        || specnix_gpu::is_container(&bytes);
-    if !is_binary {
+    if !is_elf_or_archive(&bytes) && !specnix_gpu::is_container(&bytes) {
         return Ok(BTreeSet::new());
     }
     file.read_to_end(&mut bytes)?;
     Ok(or_none(specnix_gpu::compiled_arches(&bytes), path))
+}
+
+/// Whether a file's first bytes are those of a program, an object or a library.
+pub(super) fn is_elf_or_archive(start: &[u8]) -> bool {
+    start.starts_with(&object::elf::ELFMAG) || start.starts_with(&object::archive::MAGIC)
 }
 
 /// Code that cannot be read is not claimed. Where architectures are asked for, it fails the build.

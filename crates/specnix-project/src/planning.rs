@@ -14,7 +14,7 @@ use specnix_store::SPARE_LOCKS;
 use super::draft_roots::DraftRoots;
 use super::evaluate::Evaluator;
 use super::link::Linker;
-use super::offers::Offers;
+use super::provides_cache::ProvidesCache;
 use super::{LOCK_FILE, ProjectEngine, files};
 
 /// Python projects settle in four rounds; a script that never does has a fault.
@@ -118,8 +118,8 @@ impl<'a, 'e> ProjectPlanner<'a, 'e> {
         let ProjectEngine { project, store, .. } = self.engine;
         let manifest = &project.manifest;
         let resolver = self.engine.resolver()?;
-        let offers = Offers::open(store, &project.dir)?;
-        let mut evaluator = Evaluator::new(project, self.engine.options.exact_sources, offers);
+        let provides = ProvidesCache::open(store, &project.dir)?;
+        let mut evaluator = Evaluator::new(project, self.engine.options.exact_sources, provides);
 
         let (mut previous, mut update) = (Cow::Borrowed(previous), update);
         for _ in 0..MOST_ROUNDS {

@@ -9,7 +9,8 @@ use specnix_plan::{TargetSpec, Unit};
 use specnix_resolve::{Asked, OLD_GLIBC, Presence};
 use specnix_spec::{Package, Requirement};
 
-use super::link::{Linker, is_dropped};
+use super::build_requires::is_dropped;
+use super::link::Linker;
 use super::provides::{canonical, meets, package_named, version_of};
 use super::python_extras;
 use super::rich::{Reason, RichDecider};

@@ -1,4 +1,4 @@
-//! Takes a pinned download from a file that the user has, where no address serves it.
+//! Takes a pinned download from a file that the user has, where no URL serves it.
 
 use std::io;
 use std::path::Path;
@@ -74,7 +74,7 @@ pub fn supply<'p>(store: &Store, plan: &'p Plan, file: &Path) -> Result<&'p Down
     Ok(found)
 }
 
-/// Copies the bytes and not the mode, which a download's address says nothing of.
+/// Copies the bytes and not the mode, which a download's hash says nothing of.
 fn copy_and_hash(from: &Path, to: &Path) -> io::Result<(Digest, u64)> {
     let mut copy = Hashed::new(fs_err::File::create(to)?);
     io::copy(&mut fs_err::File::open(from)?, &mut copy)?;

@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use specnix_base::best_effort::logged;
 use specnix_base::lock;
-use specnix_compile::{Declined, Line, Pool};
+use specnix_compile::{Declined, Pool, WaitQueue};
 use specnix_sandbox::Request;
 use specnix_store::{Scratch, Store};
 
@@ -17,11 +18,11 @@ use super::nix::{Batches, InputArchive, NixClient, RemoteOutput, RemoteRequest};
 use super::{BuilderUsage, Machine, SendError};
 
 /// How long a builder that failed is left alone. It doubles each time that it fails again.
-const FIRST_REST: Duration = Duration::from_secs(30);
-const LONGEST_REST: Duration = Duration::from_mins(16);
+const FIRST_PAUSE: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE: Duration = Duration::from_mins(16);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// With more slots than this for each of its own, this machine has enough to do feeding them.
-const MOST_SLOTS_TO_JOIN: usize = 50;
+const MOST_SLOTS_TO_RUN_HERE: usize = 50;
 /// Each slot holds a few descriptors, and a process usually may hold 1,024.
 const MOST_SLOTS_BY_DEFAULT: usize = 100;
 
@@ -74,9 +75,9 @@ pub struct Builders {
     pub(super) all: Vec<Builder>,
     sending: Sending,
     /// Whether this machine takes steps too while they have all their slots filled.
-    pub(super) are_joined: bool,
+    pub(super) also_runs_here: bool,
     /// The compile steps that wait for a slot.
-    pub(super) line: Line,
+    pub(super) queue: WaitQueue,
     /// Admits steps to be packed or judged. A thousand at once would starve the connections.
     pub(super) processors: Pool,
     /// Holds the state that other processes must see.
@@ -91,7 +92,7 @@ pub(super) struct Builder {
     pub(super) machine: Machine,
     pub(super) route: Route,
     usage: Mutex<BuilderUsage>,
-    /// Its time is when it failed, and its length the seconds of its rest.
+    /// Its time is when it failed, and its length the seconds of its pause.
     failure: PathBuf,
 }
 
@@ -158,8 +159,8 @@ impl Builders {
             } else {
                 Sending::Compiles
             },
-            are_joined: slots <= settings.jobs.saturating_mul(MOST_SLOTS_TO_JOIN),
-            line: Line::default(),
+            also_runs_here: slots <= settings.jobs.saturating_mul(MOST_SLOTS_TO_RUN_HERE),
+            queue: WaitQueue::default(),
             processors: Pool::new(settings.jobs, 0),
             folder,
             own,
@@ -202,7 +203,7 @@ impl Builders {
     }
 
     pub(super) fn any_is_up(&self, fits: &dyn Fn(&Builder) -> bool) -> bool {
-        self.all.iter().any(|it| fits(it) && !it.is_resting())
+        self.all.iter().any(|it| fits(it) && !it.is_suspended())
     }
 
     /// A free slot of the builder with the least load for its speed, this step included.
@@ -210,7 +211,7 @@ impl Builders {
         let mut running = lock(&self.running);
         let all = self.all.iter().zip(running.iter()).enumerate();
         let open = all.filter(|(_, (it, running))| {
-            (**running as usize) < it.machine.slots && fits(it) && !it.is_resting()
+            (**running as usize) < it.machine.slots && fits(it) && !it.is_suspended()
         });
         let load = |it: &Builder, running: u32| f64::from(running + 1) / it.machine.speed;
         let mut open: Vec<_> = open.map(|(at, (it, now))| (at, load(it, *now))).collect();
@@ -239,15 +240,15 @@ impl Builders {
 }
 
 impl Builder {
-    /// How long its last rest was, and whether that still lasts.
-    fn rest(&self) -> Option<(Duration, bool)> {
+    /// How long its last pause was, and whether that still lasts.
+    fn pause(&self) -> Option<(Duration, bool)> {
         let status = self.failure.metadata().ok()?;
-        let rest = Duration::from_secs(status.len());
-        Some((rest, SystemTime::now() < status.modified().ok()? + rest))
+        let pause = Duration::from_secs(status.len());
+        Some((pause, SystemTime::now() < status.modified().ok()? + pause))
     }
 
-    fn is_resting(&self) -> bool {
-        self.rest().is_some_and(|(_, lasts)| lasts)
+    fn is_suspended(&self) -> bool {
+        self.pause().is_some_and(|(_, lasts)| lasts)
     }
 }
 
@@ -279,13 +280,13 @@ impl BuilderSlot<'_> {
             Err(SendError::Here(error)) => Err(io::Error::other(error)),
             Err(SendError::Lost(why) | SendError::Down(why)) => {
                 self.count(|usage| usage.lost += 1);
-                self.give_rest(&why);
+                self.suspend(&why);
                 Ok(None)
             }
         }
     }
 
-    /// The builder's address.
+    /// The builder's URL.
     pub fn address(&self) -> &str {
         &self.builder().machine.address
     }
@@ -298,30 +299,27 @@ impl BuilderSlot<'_> {
         note(&mut lock(&self.builder().usage));
     }
 
-    pub(super) fn give_rest(&self, why: &str) {
+    pub(super) fn suspend(&self, why: &str) {
         let (builder, _alone) = (self.builder(), lock(&self.builders.running));
-        let rest = match builder.rest() {
+        let pause = match builder.pause() {
             None => {
                 let address = self.address();
                 let text =
                     format!("the builder {address} failed, so its steps run elsewhere:\n  {why}");
                 (self.builders.warn)(&text);
-                FIRST_REST
+                FIRST_PAUSE
             }
             // Its other running steps fail together with the first.
             Some((_, true)) => return,
-            Some((rest, false)) => (2 * rest).clamp(FIRST_REST, LONGEST_REST),
+            Some((pause, false)) => (2 * pause).clamp(FIRST_PAUSE, LONGEST_PAUSE),
         };
-        let noted = File::create(&builder.failure).and_then(|it| it.set_len(rest.as_secs()));
-        if let Err(error) = noted {
-            tracing::debug!(%error, "cannot note a builder's failure");
-        }
+        logged(File::create(&builder.failure).and_then(|it| it.set_len(pause.as_secs())));
     }
 }
 
 impl Drop for BuilderSlot<'_> {
     fn drop(&mut self) {
         lock(&self.builders.running)[self.index] -= 1;
-        self.builders.line.wake_first();
+        self.builders.queue.wake_first();
     }
 }

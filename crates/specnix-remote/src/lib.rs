@@ -3,7 +3,6 @@
 //! Either gets specnix itself as its program, which there gives each step the same root as here. So it
 //! needs nothing installed, and gives the same bytes. [`Builders`] counts their slots, and is the
 //! compile cache's remote runner. Which packages go whole is left to `specnix-build`.
-//! docs/clusters.md has the rules.
 
 mod builders;
 mod cluster;

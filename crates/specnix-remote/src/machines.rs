@@ -1,7 +1,6 @@
 //! Reads a list of builders. Its form is that of Nix's `builders` setting and `/etc/nix/machines`.
 
 use std::io;
-use std::path::Path;
 
 use miette::Diagnostic;
 use serde::{Deserialize, Serialize};
@@ -11,7 +10,7 @@ use super::cluster::ClusterSettings;
 
 /// `@FILE` may name further files, but not for ever.
 const DEEPEST_INCLUDE: usize = 8;
-/// Address, systems, key, slots, speed, features, mandatory features, host key.
+/// URL, systems, key, slots, speed, features, mandatory features, host key.
 const MOST_FIELDS: usize = 8;
 /// Each slot holds a compiler's caller on this machine, and several threads.
 const MOST_SLOTS: usize = 4096;
@@ -19,7 +18,7 @@ const MOST_SLOTS: usize = 4096;
 /// One builder.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
-    /// Its address, without the settings after `?`.
+    /// Its URL, without the settings after `?`.
     pub address: String,
     /// How many steps it runs at once.
     pub slots: usize,
@@ -41,7 +40,7 @@ pub enum MachinesError {
     /// An entry is wrong.
     #[error("{origin}, line {line}: {problem}")]
     #[diagnostic(help(
-        "a builder is `ADDRESS [SYSTEMS [SSH-KEY [SLOTS [SPEED]]]]`, with `-` for a default, such \
+        "a builder is `URL [SYSTEMS [SSH-KEY [SLOTS [SPEED]]]]`, with `-` for a default, such \
          as `ssh-ng://me@host x86_64-linux - 16`. A cluster is `grpcs://HOST[:PORT][/INSTANCE]`, \
          with settings such as `?slots=200&property.OSFamily=linux&headers=FILE`"
     ))]
@@ -83,10 +82,10 @@ impl Machine {
             return Err(format!("there are more than {MOST_FIELDS} fields"));
         }
         let address = field(0).filter(|address| !address.starts_with('-'));
-        let address = address.ok_or("an address cannot begin with `-`")?;
+        let address = address.ok_or("a URL cannot begin with `-`")?;
         let cluster = ClusterSettings::parse(address)?;
         let (address, default_slots) = match &cluster {
-            Some(cluster) => (cluster.address(), cluster.slots.as_str()),
+            Some(cluster) => (cluster.url(), cluster.slots.as_str()),
             None => (address.split('?').next().unwrap_or(address).into(), "1"),
         };
         let text = field(3).unwrap_or(default_slots);
@@ -142,7 +141,7 @@ fn read(
                     return Err(invalid(format!("{file} includes itself")));
                 }
                 Some(file) => {
-                    let text = fs_err::read_to_string(Path::new(file))?;
+                    let text = fs_err::read_to_string(file)?;
                     read(&text, file, depth + 1, machines)?;
                 }
                 None => {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use specnix_compile::shipping::{Parcel, Report, Verdict, decode};
 use specnix_compile::{
-    Action, Compiler, Declined, Elsewhere, Execution, Job, Kind, Line, Place, RemoteRunner, Runner,
-    Stage,
+    Action, Compiler, Declined, Execution, Job, Kind, RemoteRunner, RemoteWait, Runner, Stage,
+    WaitQueue, Waiter,
 };
 
 use super::builders::{Builder, Route};
@@ -25,17 +25,17 @@ enum Turn<'a> {
     Here(Box<Execution>),
 }
 
-/// A step in the line for a builder's slot.
+/// A step in the queue for a builder's slot.
 struct Wait<'a, 'f> {
     builders: &'a Builders,
     fits: &'f dyn Fn(&Builder) -> bool,
-    place: RefCell<Option<Place<'a>>>,
+    place: RefCell<Option<Waiter<'a>>>,
     found: OnceCell<BuilderSlot<'a>>,
 }
 
-impl Elsewhere for Wait<'_, '_> {
+impl RemoteWait for Wait<'_, '_> {
     fn is_over(&self) -> bool {
-        let is_first = self.place.borrow().as_ref().is_some_and(Place::is_first);
+        let is_first = self.place.borrow().as_ref().is_some_and(Waiter::is_first);
         if is_first && let Some(slot) = self.builders.free_slot(self.fits) {
             self.found.get_or_init(|| slot);
             self.give_up();
@@ -95,7 +95,7 @@ impl RemoteRunner for Builders {
                 Err(SendError::Lost(why)) if losses + 1 < MOST_LOSSES => {
                     tracing::debug!(why, "a step was lost");
                 }
-                Err(SendError::Lost(why) | SendError::Down(why)) => slot.give_rest(&why),
+                Err(SendError::Lost(why) | SendError::Down(why)) => slot.suspend(&why),
             }
             slot.count(|usage| usage.lost += 1);
             losses += 1;
@@ -115,19 +115,19 @@ impl Builders {
         let wait = Wait {
             builders: self,
             fits: &fits,
-            place: RefCell::new(Some(self.line.join(job.rank))),
+            place: RefCell::new(Some(self.queue.join(job.rank))),
             found: OnceCell::new(),
         };
         while !wait.is_over() {
             if (job.is_stopped)() {
                 return Err(Declined::Stopped);
-            } else if self.are_joined || !self.any_is_up(&fits) {
+            } else if self.also_runs_here || !self.any_is_up(&fits) {
                 match here.run(job, Some(&wait)) {
                     Err(Declined::Stopped) if wait.found.get().is_some() => {}
                     ran => return Ok(Turn::Here(ran?.into())),
                 }
             } else {
-                Line::wait();
+                WaitQueue::wait();
             }
         }
         Ok(Turn::There(wait.found.into_inner().expect("it is over")))
@@ -140,7 +140,7 @@ impl BuilderSlot<'_> {
         let (builder, processors) = (self.builder(), &self.builders.processors);
         let take_processor =
             || (processors.take(job.rank, 0, job.is_stopped)).ok_or(Declined::Stopped);
-        job.wait_for_pioneer();
+        job.wait_for_first_guess();
         let processor = take_processor()?;
         let (mut parcel, report);
         match &builder.route {

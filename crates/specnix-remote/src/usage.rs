@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// What one builder has done.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BuilderUsage {
-    /// Its address.
+    /// Its URL.
     pub address: String,
     /// The package steps that it ran.
     pub packages: usize,

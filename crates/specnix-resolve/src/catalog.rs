@@ -27,7 +27,7 @@ pub(super) struct Catalog {
 }
 
 /// A catalog that is being filled.
-pub(super) struct Filling {
+pub(super) struct CatalogBuilder {
     buckets: Vec<String>,
 }
 
@@ -49,17 +49,17 @@ impl Catalog {
     pub(super) fn of_index<E: From<io::Error>>(
         file: &Path,
         index: Digest,
-        read_index: impl FnOnce(&mut Filling) -> Result<(), E>,
+        read_index: impl FnOnce(&mut CatalogBuilder) -> Result<(), E>,
     ) -> Result<Self, E> {
         if let Some(kept) = Self::read(file).filter(|it| it.bytes[HASH..ENDS] == *index.as_bytes())
         {
             return Ok(kept);
         }
-        let mut filling = Filling {
+        let mut builder = CatalogBuilder {
             buckets: vec![String::new(); BUCKETS],
         };
-        read_index(&mut filling)?;
-        let bytes = filling.to_bytes(index)?;
+        read_index(&mut builder)?;
+        let bytes = builder.to_bytes(index)?;
         draft::write_unsynced(file, &bytes)?;
         Ok(Self::from_bytes(bytes))
     }
@@ -96,7 +96,7 @@ impl Catalog {
     }
 }
 
-impl Filling {
+impl CatalogBuilder {
     pub(super) fn add(&mut self, kind: &str, name: &str, text: &str) {
         let key = key(kind, name);
         self.buckets[bucket_of(&key)].extend([&key, "\0", text, "\0"]);
@@ -131,15 +131,15 @@ mod tests {
     use super::*;
 
     fn numbers(file: &Path, index: &str) -> Catalog {
-        let add_all = |filling: &mut Filling| {
+        let add_all = |builder: &mut CatalogBuilder| {
             for number in 0..5000 {
-                filling.add(
+                builder.add(
                     "number",
                     &(number / 2).to_string(),
                     &format!("{index}{number}"),
                 );
             }
-            filling.add("other", "7", "");
+            builder.add("other", "7", "");
             io::Result::Ok(())
         };
         Catalog::of_index(file, Digest::of(index), add_all).unwrap()

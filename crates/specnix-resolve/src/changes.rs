@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::lock::{Lock, Pin};
+use super::lock::{Lock, PackagePin};
 
 /// A pin that was added, removed or moved.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -39,7 +39,7 @@ impl Lock {
     }
 
     /// Every package pin, by set and name.
-    pub(super) fn pins(&self) -> BTreeMap<(&str, &str), &Pin> {
+    pub(super) fn pins(&self) -> BTreeMap<(&str, &str), &PackagePin> {
         let sets = self.sets.iter();
         sets.flat_map(|(set, pins)| {
             let pins = pins.packages.iter();

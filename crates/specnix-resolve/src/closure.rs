@@ -33,6 +33,7 @@ struct Walk {
 ///
 /// Choices are put off until everything without an alternative is in, so that one which is
 /// already met adds nothing. Otherwise the first alternative that brings no conflict wins.
+/// A choice is not taken back to settle a later conflict.
 pub(super) fn closure<E>(
     roots: &BTreeSet<String>,
     edges: &mut impl FnMut(&str) -> Result<Rc<Edges>, E>,

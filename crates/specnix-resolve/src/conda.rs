@@ -1,4 +1,7 @@
 //! A conda channel, and those of its packages that go with one CUDA release.
+//!
+//! Only `.conda` files with a SHA-256 are read. An index's `base_url` is not, so the packages must
+//! lie beside it. Nothing says whether an index has changed, so it is downloaded at each opening.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,9 +16,9 @@ use specnix_base::digest::Digest;
 use specnix_fetch::{Download, Fetcher, Origin};
 
 use super::Error;
-use super::catalog::{self, Catalog, Filling};
+use super::catalog::{self, Catalog, CatalogBuilder};
 use super::index::{Candidate, Index, Relation};
-use super::repositories::Described;
+use super::repositories::NamedRepository;
 
 pub(super) const SUBDIRS: [&str; 2] = ["linux-64", "noarch"];
 
@@ -57,7 +60,7 @@ struct PackageRecord {
 
 /// The packages of a channel that belong to one CUDA release.
 #[derive(Clone)]
-pub(super) struct Release {
+pub(super) struct ChannelIndex {
     pub channel: Rc<Channel>,
     pub version: String,
     /// The dependencies that are not followed.
@@ -65,9 +68,9 @@ pub(super) struct Release {
 }
 
 impl Channel {
-    /// conda's indexes are not signed, so they are only as trustworthy as their address.
+    /// conda's indexes are not signed, so they are only as trustworthy as their URL.
     pub(super) fn open(
-        repository: Described,
+        repository: NamedRepository,
         fetcher: &Fetcher,
         cache: &Path,
     ) -> Result<Self, Error> {
@@ -87,14 +90,14 @@ impl Channel {
                 Err(error) if error.may_be_absence() => get("")?,
                 packed => packed?,
             };
-            Catalog::of_index(&file, Digest::of(&packed), |filling| {
+            Catalog::of_index(&file, Digest::of(&packed), |builder| {
                 let text = specnix_base::compression::decompress(ending, packed.as_slice())
                     .and_then(|plain| io::read_to_string(plain.take(LONGEST_INDEX)))
                     .map_err(|cause| Error::unreadable(name, &path, cause))?;
                 if text.len() as u64 == LONGEST_INDEX {
                     return Err(Error::malformed(name, format!("{path}, at over 1 GiB,")));
                 }
-                add_entries(filling, &text).ok_or_else(|| Error::malformed(name, &path))
+                add_entries(builder, &text).ok_or_else(|| Error::malformed(name, &path))
             })
         };
         Ok(Self {
@@ -139,7 +142,7 @@ impl Channel {
 
 /// Adds the entries of `packages.conda`, unless the text is no index. The rest of it is not parsed,
 /// and a record with wrong fields is an error only when it is used.
-fn add_entries(filling: &mut Filling, text: &str) -> Option<()> {
+fn add_entries(builder: &mut CatalogBuilder, text: &str) -> Option<()> {
     const KEY: &str = "\"packages.conda\"";
     let text = text.trim();
     // Only a key has a colon after it: inside a string, its quotes would be escaped.
@@ -158,7 +161,7 @@ fn add_entries(filling: &mut Filling, text: &str) -> Option<()> {
         values.next()?.ok()?;
         rest = &value[values.byte_offset()..];
         if let Some(name) = file.rsplitn(3, '-').nth(2) {
-            filling.add(PACKAGE, name, &entry[..entry.len() - rest.len()]);
+            builder.add(PACKAGE, name, &entry[..entry.len() - rest.len()]);
         }
     }
     Some(())
@@ -168,17 +171,7 @@ fn after(mark: char, text: &str) -> Option<&str> {
     text.trim_start().strip_prefix(mark)
 }
 
-impl Release {
-    /// Another release in the same channel.
-    pub(super) fn sibling(&self, version: String) -> Self {
-        Self {
-            version,
-            ..self.clone()
-        }
-    }
-}
-
-impl Index for Release {
+impl Index for ChannelIndex {
     fn versions(&self, name: &str) -> Result<Vec<Candidate>, Error> {
         let channel = &self.channel;
         let mut ranked = BTreeMap::new();
@@ -222,10 +215,6 @@ impl Index for Release {
             ranked.insert((Reverse(rank), path), candidate);
         }
         Ok(ranked.into_values().collect())
-    }
-
-    fn providers(&self, _name: &str) -> Vec<&str> {
-        Vec::new()
     }
 
     fn allows(&self, constraint: &str, version: &str, build: Option<&str>) -> bool {

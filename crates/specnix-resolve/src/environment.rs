@@ -156,7 +156,7 @@ impl Lock {
         base: &str,
         requirements: &[String],
     ) -> Result<Environment, NotLocked> {
-        self.realise(&Root::build(base, requirements.iter().map(String::as_str)))
+        self.environment_of(&Root::build(base, requirements.iter().map(String::as_str)))
     }
 
     /// How a root stands to each of its conditions.
@@ -203,13 +203,13 @@ impl Lock {
 
     /// The small root that unpacks sources.
     pub fn tools_environment(&self) -> Result<Environment, NotLocked> {
-        self.realise(&Root::tools())
+        self.environment_of(&Root::tools())
     }
 
     /// The package of the static shell that Nix starts from.
     pub fn busybox(&self) -> Result<Download, NotLocked> {
         let name = "busybox-static";
-        let packages = self.realise(&Root::busybox())?.packages;
+        let packages = self.environment_of(&Root::busybox())?.packages;
         let found = packages.into_iter().find(|package| package.name == name);
         found.map(|it| it.download).ok_or(NotLocked::Package {
             set: BUSYBOX_BASE.to_owned(),
@@ -266,7 +266,7 @@ impl Lock {
         })
     }
 
-    fn realise(&self, root: &Root) -> Result<Environment, NotLocked> {
+    fn environment_of(&self, root: &Root) -> Result<Environment, NotLocked> {
         let mut environment = Environment::default();
         for (name, asked) in self.asked(root)? {
             let members = self.closure(&name, &asked)?;

@@ -1,4 +1,4 @@
-//! Why locking failed, and what cures it.
+//! Why locking failed, and what fixes it.
 
 use std::io;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use super::{NotLocked, Unresolved};
 #[allow(missing_docs, reason = "the messages describe the variants")]
 pub enum Error {
     #[error("{}", Unresolved::list(.0))]
-    #[diagnostic(help("{}", Unresolved::cure(_0)))]
+    #[diagnostic(help("{}", Unresolved::help(_0)))]
     Unresolved(Vec<Unresolved>),
 
     #[error("`{first}` and `{second}` are needed in one root, and conflict in {set}")]
@@ -35,7 +35,7 @@ pub enum Error {
     UnknownRepository { name: String, near: Vec<String> },
 
     #[error("the repository `{name}` {problem}")]
-    #[diagnostic(help("mend [repositories.{name}] in specnix.toml; docs/locking.md has the keys"))]
+    #[diagnostic(help("correct [repositories.{name}] in specnix.toml"))]
     Misconfigured { name: String, problem: &'static str },
 
     #[error("key {number} of the repository `{name}` is not an OpenPGP public key")]
@@ -50,7 +50,7 @@ pub enum Error {
     },
 
     #[error("the index of `{name}` is not a signed message")]
-    #[diagnostic(help("check that the address under [mirrors] is an apt archive's top folder"))]
+    #[diagnostic(help("check that the URL under [mirrors] is an apt archive's top folder"))]
     Unsigned {
         name: String,
         #[source]
@@ -59,14 +59,14 @@ pub enum Error {
 
     #[error("the index of `{name}` has no good signature by one of the repository's keys")]
     #[diagnostic(help(
-        "the index was altered, so try another address under [mirrors]; or the archive has a new \
+        "the index was altered, so try another URL under [mirrors]; or the archive has a new \
          key, which goes into `keys` under [repositories.{name}]; or it signs with SHA-1, which \
          does not count"
     ))]
     BadSignature { name: String },
 
     #[error("the index of `{name}` is signed for the suite `{found}`, and not for `{suite}`")]
-    #[diagnostic(help("try another address under [mirrors]"))]
+    #[diagnostic(help("try another URL under [mirrors]"))]
     OtherSuite {
         name: String,
         suite: String,
@@ -99,7 +99,7 @@ pub enum Error {
     },
 
     #[error("in the index of `{name}`, {what} cannot be read")]
-    #[diagnostic(help("the index is damaged: try another address under [mirrors]"))]
+    #[diagnostic(help("the index is damaged: try another URL under [mirrors]"))]
     Malformed {
         name: String,
         what: String,

@@ -9,8 +9,10 @@ pub(super) trait Index {
     /// The versions of a package, best first.
     fn versions(&self, name: &str) -> Result<Vec<Candidate>, Error>;
 
-    /// The packages that may provide a virtual name, best first.
-    fn providers(&self, name: &str) -> Vec<&str>;
+    /// The packages that may provide a virtual name, best first. Only Debian has such names.
+    fn providers(&self, _name: &str) -> Vec<&str> {
+        Vec::new()
+    }
 
     /// Whether a version meets a constraint, both in this kind's own spelling.
     fn allows(&self, constraint: &str, version: &str, build: Option<&str>) -> bool;

@@ -17,7 +17,7 @@ use super::unresolved::near_matches;
 use super::{Error, Resolver, Unresolved, Want, toolkit};
 
 /// The built-in bases whose lists of files may answer for one another.
-const KINDRED_BASES: [&str; 3] = ["bookworm", "trixie", "sid"];
+const RELATED_BASES: [&str; 3] = ["bookworm", "trixie", "sid"];
 
 type Groups = BTreeSet<BTreeSet<String>>;
 
@@ -270,10 +270,10 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
             |set: &str, name: &str| Ok(!resolver.toolkit(set)?.versions(name)?.is_empty());
         let repository = resolver.repositories.debian(base)?;
         let other_lists = |file: &str| {
-            let is_kindred = KINDRED_BASES.contains(&repository.suite());
-            let others = KINDRED_BASES.into_iter();
+            let is_related = RELATED_BASES.contains(&repository.suite());
+            let others = RELATED_BASES.into_iter();
             let mut found = None;
-            for other in others.filter(|it| is_kindred && *it != repository.suite()) {
+            for other in others.filter(|it| is_related && *it != repository.suite()) {
                 let theirs = resolver.archive(other).ok();
                 if let Some(Ok(mut owners)) = theirs.as_ref().map(|it| it.owners(file, paths)) {
                     owners.retain(|it| archive.source_of(it).is_some());
@@ -385,7 +385,7 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
                 }
                 Err(Unsolved::Other(error)) => return Err(*error),
                 Err(Unsolved::Root { name, reason }) => {
-                    self.blame(set, &name, &reason);
+                    self.note_unavailable(set, &name, &reason);
                     let without = |asked| &asked - &BTreeSet::from([name.clone()]);
                     groups = groups.into_iter().map(without).collect();
                 }
@@ -394,7 +394,7 @@ impl<'a, 'r> LockUpdate<'a, 'r> {
     }
 
     /// Notes each requirement that asks for a package which cannot be had.
-    fn blame(&mut self, set: &str, package: &str, reason: &str) {
+    fn note_unavailable(&mut self, set: &str, package: &str, reason: &str) {
         for (base, answers) in &self.lock.requirements {
             let is_it = |reference: &String| match reference.split_once('/') {
                 Some((family, name)) => {

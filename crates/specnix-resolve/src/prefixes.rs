@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use specnix_base::digest::Digest;
 use specnix_spec::{Comparison, Requirement};
 
-use super::conda::Release;
+use super::conda::ChannelIndex;
 use super::environment::Root;
 use super::index::{Candidate, Index};
 use super::{Error, Interpreter};
@@ -43,7 +43,7 @@ impl<'a> Prefix<'a> {
         names.map(str::to_owned).collect()
     }
 
-    fn takes(self, name: &str, package: &Candidate, index: &Release) -> bool {
+    fn takes(self, name: &str, package: &Candidate, index: &ChannelIndex) -> bool {
         let allows = |bound: &str| index.allows(bound, &package.version, package.build.as_deref());
         match (self, name) {
             (Self::Python(release), "python") => {
@@ -61,17 +61,13 @@ impl<'a> Prefix<'a> {
 }
 
 /// The packages of a channel that a prefix may hold.
-pub(super) struct PrefixIndex<'a>(pub Prefix<'a>, pub Release);
+pub(super) struct PrefixIndex<'a>(pub Prefix<'a>, pub ChannelIndex);
 
 impl Index for PrefixIndex<'_> {
     fn versions(&self, name: &str) -> Result<Vec<Candidate>, Error> {
         let mut versions = self.1.versions(name)?;
         versions.retain(|it| self.0.takes(name, it, &self.1));
         Ok(versions)
-    }
-
-    fn providers(&self, name: &str) -> Vec<&str> {
-        self.1.providers(name)
     }
 
     fn allows(&self, constraint: &str, version: &str, build: Option<&str>) -> bool {

@@ -12,7 +12,7 @@ pub(super) struct Repositories(BTreeMap<String, Repository>);
 
 /// A repository's settings, with the defaults filled in.
 #[derive(Clone, Copy)]
-pub(super) struct Described<'a> {
+pub(super) struct NamedRepository<'a> {
     pub name: &'a str,
     pub settings: &'a Repository,
 }
@@ -39,16 +39,16 @@ impl Repositories {
         Self(all)
     }
 
-    pub(super) fn debian(&self, name: &str) -> Result<Described<'_>, Error> {
+    pub(super) fn debian(&self, name: &str) -> Result<NamedRepository<'_>, Error> {
         self.get(name, RepositoryKind::Debian)
     }
 
     /// The channel that toolkits come from.
-    pub(super) fn toolkits(&self) -> Result<Described<'_>, Error> {
+    pub(super) fn toolkits(&self) -> Result<NamedRepository<'_>, Error> {
         self.get(super::toolkit::REPOSITORY, RepositoryKind::Conda)
     }
 
-    fn get(&self, name: &str, kind: RepositoryKind) -> Result<Described<'_>, Error> {
+    fn get(&self, name: &str, kind: RepositoryKind) -> Result<NamedRepository<'_>, Error> {
         let Some((name, settings)) = self.0.get_key_value(name) else {
             let known = self.0.keys().map(String::as_str);
             return Err(Error::UnknownRepository {
@@ -65,11 +65,11 @@ impl Repositories {
                 },
             });
         }
-        Ok(Described { name, settings })
+        Ok(NamedRepository { name, settings })
     }
 
     /// A base and the suites that it draws on, each with its rank: the lower rank wins.
-    pub(super) fn suites(&self, base: &str) -> Result<Vec<(Described<'_>, u8)>, Error> {
+    pub(super) fn suites(&self, base: &str) -> Result<Vec<(NamedRepository<'_>, u8)>, Error> {
         let base = self.debian(base)?;
         let mut suites = vec![(base, 0)];
         for (names, rank) in [(&base.settings.updates, 0), (&base.settings.extras, 1)] {
@@ -81,7 +81,7 @@ impl Repositories {
     }
 }
 
-impl<'a> Described<'a> {
+impl<'a> NamedRepository<'a> {
     pub(super) fn mirror(self) -> &'a str {
         self.settings.mirror.as_deref().unwrap_or(self.name)
     }

@@ -145,8 +145,8 @@ impl<'a> Resolver<'a> {
             }
             suites.push((release, rank));
         }
-        let described = self.repositories.debian(base)?;
-        let archive = Rc::new(Archive::open(suites, described.sources_from_extras()?)?);
+        let repository = self.repositories.debian(base)?;
+        let archive = Rc::new(Archive::open(suites, repository.sources_from_extras()?)?);
         let mut known = self.archives.borrow_mut();
         known.insert(base.to_owned(), Rc::clone(&archive));
         Ok(archive)
@@ -192,7 +192,7 @@ impl<'a> Resolver<'a> {
 
     pub(super) fn toolkit(&self, set: &str) -> Result<Rc<ToolkitIndex<'a>>, Error> {
         let channel = self.channel()?;
-        let release = conda::Release {
+        let release = conda::ChannelIndex {
             omit: channel.omit.clone(),
             channel,
             version: toolkit::release(set).unwrap_or_default().to_owned(),
@@ -205,7 +205,7 @@ impl<'a> Resolver<'a> {
     }
 
     pub(super) fn prefix<'p>(&self, prefix: Prefix<'p>) -> Result<PrefixIndex<'p>, Error> {
-        let packages = conda::Release {
+        let packages = conda::ChannelIndex {
             channel: self.channel()?,
             version: String::new(),
             omit: prefix.omitted(),

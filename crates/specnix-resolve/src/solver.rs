@@ -10,7 +10,7 @@ use std::rc::Rc;
 use super::Error;
 use super::closure::{Edges, Stop, closure};
 use super::index::{Candidate, Index, Relation};
-use super::lock::{Pin, Set};
+use super::lock::{PackagePin, Set};
 
 /// The state of one set while it is being locked.
 pub(super) struct Solver<'a> {
@@ -73,7 +73,7 @@ impl<'a> Solver<'a> {
             if let Some(pin) = self.kept.packages.get(name) {
                 let listed = options.iter().position(|it| it.sha256 == pin.sha256);
                 let listed = listed.and_then(|position| options.remove(position));
-                options.push_front(listed.unwrap_or_else(|| self.recall(pin)));
+                options.push_front(listed.unwrap_or_else(|| self.candidate_from_pin(pin)));
             }
             let options = options.into_iter().map(Rc::new).collect();
             self.options.insert(name.to_owned(), options);
@@ -175,7 +175,7 @@ impl<'a> Solver<'a> {
         for alternatives in &package.depends {
             let found = self.matches(alternatives)?;
             if found.is_empty() {
-                self.mend(name, alternatives)?;
+                self.strike_for_unmet(name, alternatives)?;
                 return Err(Interruption::Restart);
             }
             if !found.iter().any(|it| it == name) && !edges.needs.contains(&found) {
@@ -222,7 +222,7 @@ impl<'a> Solver<'a> {
     }
 
     /// Strikes out an option, because no version in use meets one of `name`'s dependencies.
-    fn mend(&mut self, name: &str, alternatives: &[Relation]) -> Result<(), Error> {
+    fn strike_for_unmet(&mut self, name: &str, alternatives: &[Relation]) -> Result<(), Error> {
         if !self.can_follow(name, alternatives)? {
             let index = self.index;
             for relation in alternatives {
@@ -265,7 +265,7 @@ impl<'a> Solver<'a> {
     }
 
     /// A pin that the index no longer lists, as far as the lock remembers it.
-    fn recall(&self, pin: &Pin) -> Candidate {
+    fn candidate_from_pin(&self, pin: &PackagePin) -> Candidate {
         let relation = |name: &str, caps: &BTreeMap<String, String>| Relation {
             name: name.to_owned(),
             constraint: caps.get(name).cloned(),
@@ -299,7 +299,7 @@ impl<'a> Solver<'a> {
             let caps = package.depends.iter().flatten();
             let caps = caps.filter_map(|it| Some((it.name.clone(), it.cap()?.clone())));
             let elsewhere = package.repository != self.kept.repository;
-            let pin = Pin {
+            let pin = PackagePin {
                 version: package.version.clone(),
                 build: package.build.clone(),
                 repository: elsewhere.then(|| package.repository.clone()),

@@ -2,6 +2,7 @@
 //!
 //! Since CUDA 13 the wheels hold whole toolkits, and come out sooner. They answer to conda's names,
 //! so that one map of names serves both.
+//! No wheel has the `-static` libraries.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -32,7 +33,7 @@ const RENAMED: [(&str, &str); 3] = [
 const HEADERS: (&str, &str) = ("nvidia-cuda-runtime", "nvidia-cuda-cccl");
 
 pub(super) struct ToolkitIndex<'a> {
-    channel: conda::Release,
+    channel: conda::ChannelIndex,
     pypi: Rc<PyPi<'a>>,
     listing: OnceCell<Vec<Listed>>,
     wheels: RefCell<BTreeMap<String, Option<Candidate>>>,
@@ -46,7 +47,7 @@ struct Listed {
 }
 
 impl<'a> ToolkitIndex<'a> {
-    pub(super) fn new(channel: conda::Release, pypi: Rc<PyPi<'a>>) -> Self {
+    pub(super) fn new(channel: conda::ChannelIndex, pypi: Rc<PyPi<'a>>) -> Self {
         Self {
             channel,
             pypi,
@@ -155,17 +156,16 @@ impl Index for ToolkitIndex<'_> {
         }
         if name.starts_with(DRIVER_STUB) && !self.listing()?.is_empty() {
             for minor in (0..=minor).rev() {
-                let earlier = self.channel.sibling(format!("{major}.{minor}"));
+                let earlier = conda::ChannelIndex {
+                    version: format!("{major}.{minor}"),
+                    ..self.channel.clone()
+                };
                 if !earlier.versions(COMPILER)?.is_empty() {
                     return earlier.versions(name);
                 }
             }
         }
         Ok(self.wheel(name)?.map_or(own, |wheel| vec![wheel]))
-    }
-
-    fn providers(&self, name: &str) -> Vec<&str> {
-        self.channel.providers(name)
     }
 
     fn allows(&self, constraint: &str, version: &str, build: Option<&str>) -> bool {

@@ -36,7 +36,7 @@ impl Unresolved {
         lines.collect::<Vec<_>>().join("\n")
     }
 
-    pub(super) fn cure(all: &[Self]) -> String {
+    pub(super) fn help(all: &[Self]) -> String {
         let named = all.iter().filter(|it| !it.key.is_empty());
         let keys: BTreeSet<_> = named.map(|it| key(&it.key)).collect();
         if keys.is_empty() {

@@ -36,7 +36,7 @@ impl Request {
     /// As [`spawn`](Self::spawn), in a disguise.
     pub fn spawn_disguised(&self, streams: Streams, disguise: &Disguise) -> Result<Running, Error> {
         let mut actions = Vec::new();
-        for mut action in setup::actions(self)? {
+        for mut action in setup::actions(self, None)? {
             let next = match (&mut action, disguise.caller) {
                 (Action::Detach, caller) => caller.map(Change::BecomeUser),
                 (Action::MapIds { file, text }, Some(id)) if file.to_bytes().ends_with(b"_map") => {

@@ -3,6 +3,9 @@
 //! A [`Request`] becomes a list of set-up actions (`setup`), which a forked child carries out
 //! (`child`) while the caller holds a [`Running`]. There is no weaker mode to fall back on: a
 //! [`HostProcess`] is only watched, and is for commands that the user would run unconfined anyway.
+//!
+//! A sandbox has its own user, mount, PID, network, UTS, IPC and cgroup namespaces, no
+//! capabilities, and umask 022. Its system calls are not filtered.
 
 #[allow(unsafe_code, reason = "makes system calls that have no safe wrapper")]
 mod action;
@@ -21,6 +24,7 @@ mod host;
 mod listings;
 mod log;
 mod machine;
+mod obstacle;
 mod processes;
 mod report;
 mod request;
@@ -33,10 +37,11 @@ mod visit;
 mod watch;
 
 pub use disguise::Disguise;
-pub use error::{Error, Obstacle};
+pub use error::Error;
 pub use host::{HOST_TEMPORARY_FOLDER, HostProcess, WORKING_FOLDER};
 pub use log::{for_each_line, printable};
 pub use machine::{Machine, SECCOMP_PROFILE};
+pub use obstacle::Obstacle;
 pub use processes::Processes;
 pub use report::{Exit, Finished, Usage};
 pub use request::{Limits, Mount, Request, Root};

@@ -6,10 +6,9 @@ use rustix::thread::CapabilitySet;
 
 use super::Obstacle;
 
-/// Allows a container what ordinary programs need, and what the sandbox does.
+/// Allows a container what ordinary programs need, and what the sandbox does: `unshare`, `mount`,
+/// `mount_setattr`, `umount2`, `pivot_root`, `sethostname` and `setdomainname`.
 pub const SECCOMP_PROFILE: &str = include_str!("../../../derivations/containers/seccomp.json");
-
-const SAVE_PROFILE: &str = "`specnix doctor --seccomp-profile >specnix.json`";
 
 /// The file systems of other machines, by the number that `statfs` gives.
 const REMOTE_FILE_SYSTEMS: [(u32, &str); 6] = [
@@ -111,7 +110,7 @@ impl Machine {
     }
 
     /// Where to put a store that cannot stay where it is.
-    pub fn store_cure(&self) -> &'static str {
+    pub fn store_fix(&self) -> &'static str {
         if self.container.is_some() {
             "mount a volume of a local disk, and set SPECNIX_STORE to it"
         } else if self.is_wsl {
@@ -124,52 +123,5 @@ impl Machine {
 
     pub(super) fn has(&self, setting: Obstacle) -> bool {
         self.settings.contains(&setting)
-    }
-
-    /// Lifts the obstacle that was met, and those of the container that would come after it.
-    pub(super) fn container_cure(&self, met: Obstacle) -> String {
-        // Only a filter that has refused something is known to be in the way.
-        let lifts = |it| it == met || (it != Obstacle::Seccomp && self.has(it));
-        let chosen = |[seccomp, profile, masks]: [&str; 3], between: &str| {
-            let all = [
-                (Obstacle::Seccomp, seccomp),
-                (Obstacle::ContainerProfile, profile),
-                (Obstacle::MaskedProc, masks),
-            ];
-            let lifted = all.into_iter().filter(|it| lifts(it.0)).map(|it| it.1);
-            lifted.collect::<Vec<_>>().join(between)
-        };
-        let if_lifted = |obstacle, text: String| if lifts(obstacle) { text } else { String::new() };
-        if self.container == Some(Container::Kubernetes) {
-            let settings = [
-                "seccompProfile: {type: Localhost, localhostProfile: specnix.json}",
-                "appArmorProfile: {type: Unconfined}",
-                "procMount: Unmasked",
-            ];
-            let save = format!(
-                "run {SAVE_PROFILE}, put that in each node's /var/lib/kubelet/seccomp, and "
-            );
-            return format!(
-                "{}add to the container's securityContext:\n  {}{}",
-                if_lifted(Obstacle::Seccomp, save),
-                chosen(settings, "\n  "),
-                if_lifted(
-                    Obstacle::MaskedProc,
-                    "\nand to the pod: `hostUsers: false`".into()
-                ),
-            );
-        }
-        let masks = match self.container {
-            Some(Container::Podman) => "unmask=ALL",
-            _ => "systempaths=unconfined",
-        };
-        format!(
-            "{}start the container with `--security-opt {}`",
-            if_lifted(Obstacle::Seccomp, format!("run {SAVE_PROFILE}, and ")),
-            chosen(
-                ["seccomp=specnix.json", "apparmor=unconfined", masks],
-                " --security-opt "
-            ),
-        )
     }
 }

@@ -71,7 +71,11 @@ impl Streams {
 impl Request {
     /// Starts the process. A failure to set the sandbox up is reported by [`Running::wait`].
     pub fn spawn(&self, streams: Streams) -> Result<Running, Error> {
-        Running::start(setup::actions(self)?.into(), self.limits.time, streams)
+        Running::start(
+            setup::actions(self, None)?.into(),
+            self.limits.time,
+            streams,
+        )
     }
 
     /// Runs the process with no input, and collects at most `limit` bytes of each output stream.

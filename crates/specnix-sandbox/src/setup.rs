@@ -60,33 +60,45 @@ enum Content {
 }
 
 /// Everything that the child does, in order.
-pub(super) fn actions(request: &Request) -> Result<Vec<Action>, Error> {
-    let mut setup = Setup::default();
-    setup.actions.push(Action::Detach);
-    setup
-        .actions
-        .extend(namespaces(NAMESPACES, USER_ID, USER_ID));
-    setup.actions.extend([
-        Action::BecomeInit,
-        Action::NameHost,
-        Action::EnterStage(STAGE.to_owned()),
-    ]);
-    setup.file_system(&request.root, mounts(request)?)?;
-    setup.start(request, Action::BecomeProgram)
-}
-
-/// The same without a namespace for processes. The root is put together on an empty folder.
-pub(super) fn actions_on_worker(request: &Request, stage: &Path) -> Result<Vec<Action>, Error> {
+///
+/// On a worker it shares the caller's process ids and `/proc`, and so needs an empty folder to put
+/// the root together on.
+pub(super) fn actions(
+    request: &Request,
+    worker_stage: Option<&Path>,
+) -> Result<Vec<Action>, Error> {
     let (mut setup, mut mounts) = (Setup::default(), mounts(request)?);
+    let (others, init, stage, fork) = if let Some(stage) = worker_stage {
+        mounts.retain(|(target, _)| target != Path::new("/proc"));
+        mounts.push(of_host(&Mount::read_only("/proc", "/proc"))?);
+        let others = NAMESPACES & !libc::CLONE_NEWPID;
+        (
+            others,
+            None,
+            c_string(resolve(stage)?)?,
+            Action::BecomeGroup,
+        )
+    } else {
+        let init = Some(Action::BecomeInit);
+        (NAMESPACES, init, STAGE.to_owned(), Action::BecomeProgram)
+    };
     setup.actions.push(Action::Detach);
-    let others = NAMESPACES & !libc::CLONE_NEWPID;
     setup.actions.extend(namespaces(others, USER_ID, USER_ID));
-    let stage = Action::EnterStage(c_string(resolve(stage)?)?);
-    setup.actions.extend([Action::NameHost, stage]);
-    mounts.retain(|(target, _)| target != Path::new("/proc"));
-    mounts.push(of_host(&Mount::read_only("/proc", "/proc"))?);
+    setup.actions.extend(init);
+    (setup.actions).extend([Action::NameHost, Action::EnterStage(stage)]);
     setup.file_system(&request.root, mounts)?;
-    setup.start(request, Action::BecomeGroup)
+    let args = request.args.iter().map(AsRef::as_ref);
+    let args = [request.program.as_os_str()].into_iter().chain(args);
+    setup.actions.extend([
+        Action::EnterRoot,
+        fork,
+        Action::ChangeFolder(c_string(&request.cwd)?),
+        Action::DropPrivileges {
+            address_space: request.limits.address_space,
+        },
+        execute(args, &request.env)?,
+    ]);
+    Ok(setup.actions)
 }
 
 pub(super) fn execute<'a>(
@@ -132,22 +144,6 @@ struct Setup {
 }
 
 impl Setup {
-    /// Adds the last actions, of which `fork` leaves a process behind to report.
-    fn start(mut self, request: &Request, fork: Action) -> Result<Vec<Action>, Error> {
-        let args = request.args.iter().map(AsRef::as_ref);
-        let args = [request.program.as_os_str()].into_iter().chain(args);
-        self.actions.extend([
-            Action::EnterRoot,
-            fork,
-            Action::ChangeFolder(c_string(&request.cwd)?),
-            Action::DropPrivileges {
-                address_space: request.limits.address_space,
-            },
-            execute(args, &request.env)?,
-        ]);
-        Ok(self.actions)
-    }
-
     fn file_system(
         &mut self,
         root: &Root,

@@ -2,6 +2,9 @@
 //!
 //! This is no barrier: what the program can reach is settled by its mounts alone. It lets the
 //! caller fill a mounted folder on demand, and so learn exactly which paths were looked at.
+//!
+//! It fails below another seccomp listener, and where `kernel.yama.ptrace_scope` forbids reading
+//! a child's memory.
 
 use std::ffi::OsString;
 use std::os::fd::AsRawFd;
@@ -98,7 +101,13 @@ impl Request {
         folder: &Path,
         see: impl FnMut(Seen) -> Result<(), E>,
     ) -> Result<Finished, E> {
-        run(setup::actions(self)?, self.limits.time, None, folder, see)
+        run(
+            setup::actions(self, None)?,
+            self.limits.time,
+            None,
+            folder,
+            see,
+        )
     }
 
     /// The same on another machine's worker, which keeps its jobs apart by itself. That is often a
@@ -113,7 +122,7 @@ impl Request {
     ) -> Result<Finished, E> {
         let stage = folder.join("stage");
         fs_err::create_dir(&stage)?;
-        let mut actions = setup::actions_on_worker(self, &stage)?;
+        let mut actions = setup::actions(self, Some(&stage))?;
         if let Some(temporary) = temporary {
             let open = Action::OpenTemporary(setup::c_string(temporary)?);
             actions.insert(actions.len() - 1, open);
@@ -138,7 +147,6 @@ pub(super) fn run<E: From<Error> + From<io::Error>>(
         stdout: stream("stdout")?.into(),
         stderr: stream("stderr")?.into(),
     };
-    // There is no listener if the set-up failed, and waiting then tells why.
     let (running, listener) = Running::start_filtered(actions, time, streams)?;
     if let Some(listener) = listener {
         // SAFETY: takes no pointer. Kernels before 6.6 refuse it, and are only slower.

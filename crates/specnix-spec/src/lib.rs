@@ -5,6 +5,9 @@
 //!
 //! Pure: `%(…)` and `%include` reach the outside only through a [`Host`]. It runs no build script,
 //! and does not look inside `%files`.
+//!
+//! The tests compare `tests/data/specs/*.cases` with answers recorded from rpm 4.20.1.
+//! `.ci/rpm-oracle` records them again, and compares a folder of specs with a real rpm.
 
 mod diagnostic;
 mod error;
@@ -33,7 +36,8 @@ pub use options::{BadDefine, Options, Profile, UnknownProfile, split_define};
 pub use packaging::{ChangelogEntry, Declared, Packaging, Scriptlet, TagLine};
 pub use requirement::{Bound, Comparison, Operator, Requirement, RequirementError, without_cpu};
 pub use switches::{Switches, UnknownSwitch};
-pub use version::{compare_evr, vercmp};
+use version::compare_evr;
+pub use version::vercmp;
 pub use warning::{MissingMacro, Warning, WarningKind};
 
 /// The time that Lua and `%(…)` see, in seconds since 1970: the start of 2025, UTC.

@@ -1,4 +1,4 @@
-//! Where evaluation gives up. `docs/specs.md` lists these.
+//! Where evaluation gives up. Each limit is for one spec.
 
 use std::time::Duration;
 
@@ -7,23 +7,23 @@ pub const FILE_BYTES: usize = 16 << 20;
 
 /// The bytes of text that one spec may have scanned, counting each macro body every time it is
 /// used. This bounds both time and memory.
-pub const EXPANSION_BYTES: usize = 128 << 20;
+pub(crate) const EXPANSION_BYTES: usize = 128 << 20;
 
 /// How deep macros (as in rpm), brackets and included files may nest.
-pub const DEPTH: usize = 64;
+pub(crate) const DEPTH: usize = 64;
 
 /// The time that Lua may run without a break.
-pub const LUA_TIME: Duration = Duration::from_secs(5);
+pub(crate) const LUA_TIME: Duration = Duration::from_secs(5);
 
 /// The time for all Lua of one spec. It is generous because each of thousands of short runs may
 /// wait for a core on a busy machine.
-pub const LUA_TOTAL_TIME: Duration = Duration::from_mins(1);
+pub(crate) const LUA_TOTAL_TIME: Duration = Duration::from_mins(1);
 
 /// The memory of one spec's Lua.
-pub const LUA_BYTES: usize = 64 << 20;
+pub(crate) const LUA_BYTES: usize = 64 << 20;
 
 /// The lines that a spec may have once it is expanded.
-pub const LINES: usize = 1_000_000;
+pub(crate) const LINES: usize = 1_000_000;
 
 /// How many warnings are kept for one spec.
-pub const WARNINGS: usize = 100;
+pub(crate) const WARNINGS: usize = 100;

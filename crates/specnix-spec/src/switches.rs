@@ -22,11 +22,11 @@ pub struct Switches {
 /// A `--with` or `--without` that can change nothing.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("{spec} has no conditional `{name}` to build with or without")]
-#[diagnostic(help("{cure}"))]
+#[diagnostic(help("{fix}"))]
 pub struct UnknownSwitch {
     spec: String,
     name: String,
-    cure: String,
+    fix: String,
 }
 
 impl Switches {
@@ -47,7 +47,7 @@ impl Switches {
             return Ok(());
         };
         let advice = "take it out of the command, or of the target's `with` or `without`";
-        let cure = match self.all() {
+        let fix = match self.all() {
             all if all.is_empty() => format!("there is no %bcond at all, so {advice}"),
             all => format!(
                 "{advice}, or {}",
@@ -57,7 +57,7 @@ impl Switches {
         Err(UnknownSwitch {
             spec: spec.to_owned(),
             name: name.clone(),
-            cure,
+            fix,
         })
     }
 

@@ -11,7 +11,7 @@ pub fn vercmp(left: &str, right: &str) -> Ordering {
 }
 
 /// Compares two texts of the form `[EPOCH:]VERSION[-RELEASE]`. No release sorts before any.
-pub fn compare_evr(left: &str, right: &str) -> Ordering {
+pub(super) fn compare_evr(left: &str, right: &str) -> Ordering {
     let (left, right) = (split_evr(left), split_evr(right));
     vercmp(left.0.unwrap_or("0"), right.0.unwrap_or("0"))
         .then_with(|| vercmp(left.1, right.1))

@@ -46,6 +46,7 @@ impl Store {
 
     /// The same for paths that are too large to hash at each use. It hashes only those that may
     /// have been stored without a sync, as by the first release, and remembers them for good.
+    /// So only [`is_intact`](Self::is_intact) finds one that was changed later.
     pub fn check_once<'a>(
         &self,
         paths: impl IntoIterator<Item = &'a StorePath>,
@@ -57,10 +58,10 @@ impl Store {
     pub(super) fn set_checked(&self, path: &StorePath, is_whole: bool) {
         let mark = self.mark_of(path);
         let marked = if is_whole {
-            lock(&self.inserted).insert(path.clone());
+            lock(&self.verified).insert(path.clone());
             fs_err::create_dir_all(mark.with_file_name("")).and_then(|()| fs_err::write(mark, ""))
         } else {
-            lock(&self.inserted).remove(path);
+            lock(&self.verified).remove(path);
             remove_tree(mark)
         };
         if let Err(error) = marked {
@@ -87,6 +88,7 @@ impl Store {
 impl Exclusive<'_> {
     /// Deletes damaged paths, and all that links to them or was made from them.
     ///
+    /// A record that names no inputs may rest on any of them, so its step goes too.
     /// The damaged ones go last, so that a repair that is cut short can be run again.
     pub fn repair(&self, damaged: &[StorePath]) -> Result<Deletion, Error> {
         let store = self.0;

@@ -64,7 +64,7 @@ impl Lease {
         Ok(Self(Mutex::new(State { gate, file, held })))
     }
 
-    /// Keeps a path, present or not, until the store is closed. Returns whether that is news.
+    /// Keeps a path, present or not, until the store is closed. Returns whether it was not held yet.
     pub(super) fn hold(&self, path: &StorePath) -> bool {
         let State { gate, file, held } = &mut *lock(&self.0);
         if !held.insert(path.clone()) {
@@ -133,6 +133,7 @@ impl Store {
     }
 
     /// A process that cannot write a lease still locks `in_use`, which shows in the kernel's list.
+    /// That list leaves out the processes of other containers.
     fn is_open_without_lease(&self, others: &OtherUsers) -> io::Result<bool> {
         let text = unless_gone(fs_err::read_to_string("/proc/locks"))?.unwrap_or_default();
         let locks: Vec<_> = text.lines().filter_map(holder_and_file).collect();

@@ -1,11 +1,27 @@
 //! Content-addressed paths, and the records of which step gave which.
 //!
 //! Everything is synced and then arrives by a rename, and every lock is the kernel's, so a process
-//! may be killed, or the power cut, at any moment. docs/sandbox.md shows the layout.
+//! may be killed, or the power cut, at any moment. What to build, and from what, is left to
+//! `specnix-build`.
 //!
-//! What to build, and from what, is left to `specnix-build`.
+//! | Entry | Holds |
+//! | --- | --- |
+//! | `format` | The layout's version. |
+//! | `paths/HASH-NAME` | Content, under the name that Nix gives it. |
+//! | `records/KEY` | The hash that a step gave, and the paths that it could read. |
+//! | `logs/KEY.log` | The last attempt at a step, failed or not. |
+//! | `locks/KEY` | Locked while a step runs, so that two builds make nothing twice. |
+//! | `roots/` | The `result` links that were made. |
+//! | `known-locks-1/` | The lock files whose downloads a collection keeps. |
+//! | `checked-1/` | The paths that are known to have reached the disk whole. |
+//! | `leases-1/` | The paths that each running process has asked for. |
+//! | `cache/` | What can be had again, and the folders of failed builds. |
+//! | `tmp/` | Scratch folders. |
+//!
+//! `specnix-cache` adds `signed-1/`, and `specnix-attest` the key pair `local-store.*`.
 
 mod check;
+mod cleanup;
 mod collect;
 mod error;
 mod inventory;
@@ -18,15 +34,16 @@ mod pins;
 mod records;
 mod roots;
 mod scratch;
+mod summary;
 mod sync;
 mod tree;
-mod upkeep;
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+pub use cleanup::Exclusive;
 pub use collect::{Collection, Limits};
 pub use error::Error;
 use fs_err::File;
@@ -39,10 +56,10 @@ pub use pins::SPARE_LOCKS;
 pub use records::Lock;
 pub use scratch::Scratch;
 use specnix_base::{draft, lock};
+pub use summary::Summary;
 use sync::TreeSyncer;
 pub use sync::sync_tree;
 pub use tree::{copy_tree, normalise, read_json, remove_tree, unless_gone};
-pub use upkeep::{Exclusive, Summary};
 
 /// The version of the layout, kept in the file `format`.
 const FORMAT: u32 = 1;
@@ -65,7 +82,8 @@ pub struct Store {
     /// Holds a shared lock, so that no process takes the store for itself.
     in_use: Arc<File>,
     lease: Arc<Lease>,
-    inserted: Arc<Mutex<BTreeSet<StorePath>>>,
+    /// The paths that this process has put here or has hashed.
+    verified: Arc<Mutex<BTreeSet<StorePath>>>,
     syncer: Arc<TreeSyncer>,
 }
 
@@ -116,7 +134,7 @@ impl Store {
             lease: Arc::new(Lease::take(&dir, &in_use)?),
             dir,
             in_use: Arc::new(in_use),
-            inserted: Arc::default(),
+            verified: Arc::default(),
             syncer: Arc::new(TreeSyncer::new()),
         })
     }
@@ -166,7 +184,7 @@ impl Store {
 
     /// Whether this process has put a path here or has hashed it, and so knows it to be whole.
     pub fn has_inserted(&self, path: &StorePath) -> bool {
-        lock(&self.inserted).contains(path)
+        lock(&self.verified).contains(path)
     }
 
     /// A folder for data that can be had again, such as indexes. It is created if need be.

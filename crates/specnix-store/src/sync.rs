@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use fs_err::File;
 use rustix::io::Errno;
-use specnix_base::draft;
+use specnix_base::{draft, lock};
 use walkdir::WalkDir;
 
 use super::tree::naming;
@@ -53,7 +53,7 @@ impl TreeSyncer {
 
     fn sync_all(&self, older: &File) -> Result<(), Errno> {
         let asked = Instant::now();
-        let mut last = self.last.lock().expect("syncing does not panic");
+        let mut last = lock(&self.last);
         if (*last)? <= asked {
             let began = Instant::now();
             let sync = || rustix::fs::syncfs(older.file());

@@ -1,4 +1,4 @@
-//! Why no spec could be made, and what cures it.
+//! Why no spec could be made, and what fixes it.
 
 use std::io;
 

@@ -40,8 +40,8 @@ pub fn publish(wheel: &Path, folder: &Path) -> io::Result<PathBuf> {
         files.sort();
         let link = |file: &String| {
             let hash = Digest::of_reader(fs_err::File::open(folder.join(file))?)?;
-            let address = format!("../../{}#sha256={hash}", utf8_percent_encode(file, ESCAPED));
-            Ok((address, file.clone()))
+            let href = format!("../../{}#sha256={hash}", utf8_percent_encode(file, ESCAPED));
+            Ok((href, file.clone()))
         };
         write_page(&page, files.iter().map(link).collect::<io::Result<_>>()?)?;
     }
@@ -55,7 +55,7 @@ fn write_page(place: &Path, links: Vec<(String, String)>) -> io::Result<()> {
         (DOCTYPE)
         html {
             head { meta name="generator" content="specnix"; title { "Wheels" } }
-            body { @for (address, text) in links { a href=(address) { (text) } br; "\n" } }
+            body { @for (href, text) in links { a href=(href) { (text) } br; "\n" } }
         }
     };
     draft::write_output(place, MARK, page.into_string())

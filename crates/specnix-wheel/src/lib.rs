@@ -4,6 +4,7 @@
 
 mod active;
 mod error;
+mod generated;
 mod index;
 mod matrix;
 mod package;
@@ -13,9 +14,10 @@ mod template;
 
 pub use active::ActiveEnvironment;
 pub use error::Error;
+pub use generated::Generated;
 pub use index::publish;
 pub use matrix::{Cell, Matrix};
 pub use package::Package;
 pub use release::{CudaRelease, PythonRelease, TorchRelease};
 pub use source::Source;
-pub use template::{BuildOptions, Generated, Variable};
+pub use template::{BuildOptions, Variable};

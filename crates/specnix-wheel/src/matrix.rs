@@ -1,4 +1,7 @@
 //! The cells of a package's matrix, and those that cannot be built.
+//!
+//! Only metadata is read for that, so nothing large is downloaded for an impossible cell.
+//! `PyPI` has one build of each torch, which fixes the major release of CUDA.
 
 use std::fmt;
 
@@ -103,7 +106,8 @@ impl Matrix {
             }
             matrix.torches.extend(active.torch);
         }
-        if lacks_cuda && package.uses_torch != matrix.torches.is_empty() {
+        let follows_newest_torch = package.uses_torch && matrix.torches.is_empty();
+        if lacks_cuda && !follows_newest_torch {
             taken.extend(active.cuda.map(|it| format!("CUDA {it}")));
             matrix.cudas.extend(active.cuda.or_else(|| {
                 (!package.uses_torch).then(|| {

@@ -68,7 +68,7 @@ struct ProjectTable {
 impl Package {
     /// Reads a source. `more` are the user's own build requirements.
     pub fn read(source: Source, more: &[String]) -> Result<Self, Error> {
-        let (top, cuda) = survey(&source).map_err(|cause| Error::Unreadable {
+        let (top, cuda) = scan_files(&source).map_err(|cause| Error::Unreadable {
             name: source.shown.clone(),
             source: cause,
         })?;
@@ -148,7 +148,7 @@ impl Package {
 }
 
 /// The texts of the [`TOP_FILES`], and what all files say of CUDA.
-fn survey(source: &Source) -> std::io::Result<(BTreeMap<&'static str, String>, CudaUse)> {
+fn scan_files(source: &Source) -> std::io::Result<(BTreeMap<&'static str, String>, CudaUse)> {
     let toolkit = pattern(r"CUDAExtension|CUDAToolkit|dependency\('cuda'");
     let libraries = pattern("(?i)cublas|cufft|curand|cusolver|cusparse|npp|nvjpeg|nvrtc|nvtx");
     let (mut top, mut cuda) = (BTreeMap::new(), CudaUse::default());
@@ -184,7 +184,7 @@ fn setup_requires<'a>(script: &'a str, settings: &'a str) -> Vec<&'a str> {
 pub(super) fn requirement(text: &str, place: &str) -> Result<Requirement, Error> {
     let reason = match text.parse::<Requirement>() {
         Ok(it) if matches!(it.version_or_url, Some(VersionOrUrl::Url(_))) => {
-            "it is an address".to_owned()
+            "it is a URL".to_owned()
         }
         Ok(requirement) => return Ok(requirement),
         Err(error) => error.message.to_string(),

@@ -22,22 +22,22 @@ my %SAID = (
     inert => 'only stubs',
     stub => 'only stubs',
 );
-my $STUB_CURE = 'these kernels are compiled out for that architecture: build for one that they support '
+my $STUB_FIX = 'these kernels are compiled out for that architecture: build for one that they support '
     . "(Hopper's need `90a`, XDL kernels gfx9, and WMMA kernels gfx11 or later)";
-my %CURES = (
+my %FIXES = (
     absent => 'make the spec pass the list of architectures on, or set `force-arches = true` in the target',
     ptx => 'ask nvcc for `code=sm_NN` (in CMake, `NN` or `NN-real`)',
     unlinked => '`-fgpu-rdc` and `-dlto` leave no machine code in objects: name the linked library or program',
     empty => 'select a kernel for each architecture, or name another file',
-    inert => $STUB_CURE,
-    stub => $STUB_CURE,
+    inert => $STUB_FIX,
+    stub => $STUB_FIX,
 );
 
 %Containers::processors = split ' ', $ENV{PROCESSORS};
 my @asked = split ' ', $ENV{ASKED};
 my @asked_ptx = split ' ', $ENV{ASKED_PTX} // '';
 my ($packages, @rules) = @ARGV;
-my (%faults, %cures, %is_exempt, %surveys, %wheel_of, %member_name);
+my (%faults, %fixes, %is_exempt, %surveys, %wheel_of, %member_name);
 
 sub pattern_of {
     my %wild = ('**/' => '(?:.*/)?', '**' => '.*', '*' => '[^/]*', '?' => '[^/]');
@@ -94,7 +94,7 @@ sub lacking {
     $faults{ installed($path) . ' has no real GPU code for '
         . join(', ', map { "$_ ($SAID{$gaps{$_}})" } $in_order->(keys %gaps))
         . (@held ? '; it was compiled for ' . join ', ', @held : '') } = 1;
-    $cures{ $CURES{$_} } = 1 for values %gaps;
+    $fixes{ $FIXES{$_} } = 1 for values %gaps;
 }
 
 # Whether code was compiled for that very GPU: sm_90a for sm_90, or gfx90a for gfx90a:xnack+.
@@ -143,11 +143,11 @@ for my $index (grep { $_ % 2 == 0 } keys @rules) {
     }
     if ($arches eq '') {
         $faults{"`$glob` must hold code for each architecture asked for, but none was"} = 1;
-        $cures{'set `arches` in the target, or pass `--arch`'} = 1;
+        $fixes{'set `arches` in the target, or pass `--arch`'} = 1;
     }
     if (!@matching) {
         $faults{"no packaged file matches `$glob`, which should hold GPU code"} = 1;
-        $cures{"correct `expect.gpu-code` in specnix.toml, or the spec's %files"} = 1;
+        $fixes{"correct `expect.gpu-code` in specnix.toml, or the spec's %files"} = 1;
     }
     for my $path (@matching) {
         my $found = survey($path);
@@ -177,11 +177,11 @@ if ((@asked || @asked_ptx) && !%faults) {
         my @gaps = $runs_nowhere ? @asked : @missing;
         lacking($path, map { $_ => best_for($_, \&is_for, $found) } @gaps) if @gaps;
     }
-    $cures{'files that are rightly for other GPUs go under `expect.gpu-code-exempt`'} = 1 if %faults;
+    $fixes{'files that are rightly for other GPUs go under `expect.gpu-code-exempt`'} = 1 if %faults;
     for my $arch (@holders ? @asked_ptx : ()) {
         next if grep { is_for($_, $arch) } map { keys %{ survey($_)->{ptx} } } @holders;
         $faults{ installed($_) . " has no PTX for $arch" } = 1 for @holders;
-        $cures{'have the spec ask nvcc for `code=compute_NN`, or set `force-arches = true` in the target'} = 1;
+        $fixes{'have the spec ask nvcc for `code=compute_NN`, or set `force-arches = true` in the target'} = 1;
     }
 }
 
@@ -190,10 +190,10 @@ for my $path ($ENV{CUB_BY_ARCH} ? grep { installed($_) !~ m{^/usr/lib/debug/} } 
     unreadable($path, $@ =~ s/\n//r) if $@;
     next unless $symbol;
     $faults{ installed($path) . " exports symbols of CUB or Thrust, such as $symbol" } = 1;
-    $cures{ 'with `cub-by-arch` they would clash with those of a library for other GPUs: make them local in the '
+    $fixes{ 'with `cub-by-arch` they would clash with those of a library for other GPUs: make them local in the '
         . "library's version script, package no static library that has them, or take the setting out" } = 1;
 }
 
 print STDERR "error: $_\n" for sort keys %faults;
-print STDERR "cure: $_\n" for sort keys %cures;
+print STDERR "fix: $_\n" for sort keys %fixes;
 exit !!%faults;

@@ -1,10 +1,10 @@
-# One fault in each file. `--with cures` builds the same files as they should be built.
-%bcond cures 0
+# One fault in each file. `--with fixes` builds the same files as they should be built.
+%bcond fixes 0
 
 Name:           audit-cuda
 Version:        1
 Release:        1
-Summary:        The usual faults of a CUDA build, and their cures
+Summary:        The usual faults of a CUDA build, and their fixes
 License:        Apache-2.0
 BuildRequires:  gcc-c++
 BuildRequires:  cuda-nvcc-12-6
@@ -25,7 +25,7 @@ for name in add mul neg; do
     echo "extern \"C\" __global__ void $name(int *x) { *x += sizeof \"$name\" + '${name:0:1}'; }" >parts/$name.h
 done
 
-%if %{with cures}
+%if %{with fixes}
 nvcc -arch=sm_80 -c scale.cu -o out/temporary.o
 cat $(find parts -name '*.h' | sort) >all.cu
 %else

@@ -1,10 +1,10 @@
-# `--with cures` builds the same file as it should be built.
-%bcond cures 0
+# `--with fixes` builds the same file as it should be built.
+%bcond fixes 0
 
 Name:           audit-hip
 Version:        1
 Release:        1
-Summary:        The usual fault of a HIP build, and its cure
+Summary:        The usual fault of a HIP build, and its fix
 License:        Apache-2.0
 BuildRequires:  cmake
 BuildRequires:  gcc-c++
@@ -20,7 +20,7 @@ BuildRequires:  rocm-hip-devel
 
 %build
 echo '__attribute__((device)) float factor = 2;' >unit.hip
-hipcc --offload-arch=gfx1100 -nogpuinc -nogpulib -c unit.hip -o unit.o %{!?with_cures:-fuse-cuid=random}
+hipcc --offload-arch=gfx1100 -nogpuinc -nogpulib -c unit.hip -o unit.o %{!?with_fixes:-fuse-cuid=random}
 
 %install
 install -D -m 644 -t %{buildroot}%{_datadir}/hip unit.o

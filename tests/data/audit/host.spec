@@ -1,10 +1,10 @@
-# One fault in each file. `--with cures` builds the same files as they should be built.
-%bcond cures 0
+# One fault in each file. `--with fixes` builds the same files as they should be built.
+%bcond fixes 0
 
 Name:           audit-host
 Version:        1
 Release:        1
-Summary:        The usual faults of a build, and their cures
+Summary:        The usual faults of a build, and their fixes
 License:        Apache-2.0
 BuildRequires:  gcc
 BuildRequires:  python3
@@ -25,7 +25,7 @@ echo 'const char *where = __FILE__;' >where.c
 echo 'int main(void) { return 0; }' | gcc -c -x c - -o main.o
 names='{"ash", "birch", "cedar", "elm", "fir", "oak", "pine", "yew"}'
 
-%if %{with cures}
+%if %{with fixes}
 date --date=@$SOURCE_DATE_EPOCH '+built on %%F' >'out/<img src=x onerror=alert(1)>date'
 gcc -c -ffile-prefix-map=$PWD=. $PWD/where.c -o out/path.o
 ar rcD out/order.a $(find parts -name '*.o' | sort)

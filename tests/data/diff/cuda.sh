@@ -16,8 +16,8 @@ constant() {
 }
 
 temporary_names() { bare -DFIRST -c /tmp/kernels.cu -o "$out"; }
-temporary_names_cured() {
-    bare -DFIRST --objdir-as-tempdir -c /tmp/kernels.cu -o /tmp/cured.o && mv /tmp/cured.o "$out"
+temporary_names_fixed() {
+    bare -DFIRST --objdir-as-tempdir -c /tmp/kernels.cu -o /tmp/fixed.o && mv /tmp/fixed.o "$out"
 }
 process_id_in_names() { bare -DHIDDEN -c /tmp/kernels.cu -o "$out"; }
 
@@ -32,7 +32,7 @@ order() { g++ -shared -o "$out" /tmp/"$(pick FIRST THIRD)".o /tmp/"$(pick THIRD 
 order_stripped() { order && strip "$out"; }
 other_kernel() { cp /tmp/"$(pick FIRST THIRD)".o "$out"; }
 
-for name in constant temporary_names{,_cured} process_id_in_names path_in_names \
+for name in constant temporary_names{,_fixed} process_id_in_names path_in_names \
     order{,_stripped} other_kernel; do
     pair "$name"
 done

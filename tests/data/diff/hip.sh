@@ -16,7 +16,7 @@ constant_compressed() { six_arches --offload-compress; }
 one_arch() { cp /tmp/kernels.cu . && hip --offload-arch=gfx90a -DFIRST "$PWD/kernels.cu" -o "$out" "$@"; }
 unit_id() { one_arch; }
 unit_id_compressed() { one_arch --offload-compress; }
-unit_id_cured() { one_arch -cuid=kernels; }
+unit_id_fixed() { one_arch -cuid=kernels; }
 
 # As Tensile links them: one code object from many kernels' objects.
 for unit in FIRST SECOND THIRD; do
@@ -31,9 +31,9 @@ done
 units() { pick "FIRST SECOND THIRD" "THIRD FIRST SECOND" | tr ' ' '\n' | sed "s|.*|/tmp/&.$1|"; }
 order() { units device.o | xargs "$bin/ld.lld" -shared -o "$out"; }
 order_unsized() { units unsized.o | xargs "$bin/ld.lld" -shared -o "$out"; }
-order_cured() { units device.o | sort | xargs "$bin/ld.lld" -shared -o "$out"; }
+order_fixed() { units device.o | sort | xargs "$bin/ld.lld" -shared -o "$out"; }
 order_of_units() { units o | xargs g++ -shared -o "$out"; }
 
-for name in constant{,_compressed} unit_id{,_compressed,_cured} order{,_unsized,_cured,_of_units}; do
+for name in constant{,_compressed} unit_id{,_compressed,_fixed} order{,_unsized,_fixed,_of_units}; do
     pair "$name"
 done

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # pairs.spec sets `out`
-# Pairs from gcc, binutils and the archivers. A name that ends in `_cured` gives equal files.
+# Pairs from gcc, binutils and the archivers. A name that ends in `_fixed` gives equal files.
 
 cat >/tmp/main.c <<'END'
 #include <stdio.h>
@@ -35,7 +35,7 @@ enter() {
 date_macro() {
     SOURCE_DATE_EPOCH=$(pick 1000 1798216118) program -DWHERE='__DATE__ " " __TIME__' /tmp/main.c
 }
-date_macro_cured() { SOURCE_DATE_EPOCH=1000 program -DWHERE=__DATE__ /tmp/main.c; }
+date_macro_fixed() { SOURCE_DATE_EPOCH=1000 program -DWHERE=__DATE__ /tmp/main.c; }
 date_and_constant() {
     SOURCE_DATE_EPOCH=$(pick 1000 1798216118) \
         gcc -O1 -fno-inline -DANSWER="$(pick 42 43)" -DWHERE=__DATE__ -o "$out" /tmp/main.c
@@ -43,23 +43,23 @@ date_and_constant() {
 date_in_text() { LC_ALL=C date -d "@$(pick 1000 1798216118)" +'# Made on %c' >"$out"; }
 date_in_gzip() { cp /tmp/main.c . && touch -d "@$(pick 1000 2000)" main.c && gzip -c main.c >"$out"; }
 date_in_ar() { cp /tmp/*.o . && touch -d "@$(pick 1000 2000)" ./*.o && ar rcU "$out" ./*.o; }
-date_in_ar_cured() { cp /tmp/*.o . && touch -d "@$(pick 1000 2000)" ./*.o && ar rcD "$out" ./*.o; }
+date_in_ar_fixed() { cp /tmp/*.o . && touch -d "@$(pick 1000 2000)" ./*.o && ar rcD "$out" ./*.o; }
 
 path_macro() { enter && program -DWHERE=__FILE__ "$PWD/main.c"; }
 path_macro_fixed_addresses() { enter && program -no-pie -fno-pie -s -DWHERE=__FILE__ "$PWD/main.c"; }
-path_macro_cured() { enter && program -g -DWHERE=__FILE__ -ffile-prefix-map="$PWD"=. "$PWD/main.c"; }
+path_macro_fixed() { enter && program -g -DWHERE=__FILE__ -ffile-prefix-map="$PWD"=. "$PWD/main.c"; }
 path_in_debug_info() { enter && program -g -gz -DWHERE='""' main.c; }
 path_and_constant() {
     enter && gcc -O1 -fno-inline -DANSWER="$(pick 42 43)" -DWHERE=__FILE__ -o "$out" "$PWD/main.c"
 }
 
 order_in_ar() { objects | (cd /tmp && xargs ar rcD "$out"); }
-order_in_ar_cured() { objects | sort | (cd /tmp && xargs ar rcD "$out"); }
+order_in_ar_fixed() { objects | sort | (cd /tmp && xargs ar rcD "$out"); }
 order_in_tar() { objects | tar -C /tmp -T - --mtime=@0 -cJf "$out"; }
 order_of_objects() { objects | (cd /tmp && xargs gcc -shared -o "$out"); }
 
 build_id() { program -DWHERE='""' -Wl,--build-id=uuid /tmp/main.c; }
-build_id_cured() { program -DWHERE='""' -Wl,--build-id=sha1 /tmp/main.c; }
+build_id_fixed() { program -DWHERE='""' -Wl,--build-id=sha1 /tmp/main.c; }
 
 owner() { tar -C /tmp --mtime=@0 --owner="$(pick ann:1 bob:2)" -cf "$out" one.o two.o; }
 compression() { command "$(pick bzip2 zstd)" </tmp/main.c >"$out"; }
@@ -71,8 +71,8 @@ nested() {
     tar --mtime=@0 -czf "$out" inner.tar.zst
 }
 
-for name in date_{macro,macro_cured,and_constant,in_text,in_gzip,in_ar,in_ar_cured} \
-    path_{macro,macro_fixed_addresses,macro_cured,in_debug_info,and_constant} \
-    order_{in_ar,in_ar_cured,in_tar,of_objects} build_id{,_cured} owner compression nested; do
+for name in date_{macro,macro_fixed,and_constant,in_text,in_gzip,in_ar,in_ar_fixed} \
+    path_{macro,macro_fixed_addresses,macro_fixed,in_debug_info,and_constant} \
+    order_{in_ar,in_ar_fixed,in_tar,of_objects} build_id{,_fixed} owner compression nested; do
     pair "$name"
 done

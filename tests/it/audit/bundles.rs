@@ -25,12 +25,6 @@ impl Site {
     }
 }
 
-impl Drop for Site {
-    fn drop(&mut self) {
-        specnix_store::remove_tree(&self.0.store).ok();
-    }
-}
-
 fn project() -> Project {
     let project = Project::new(
         "[sources.tree]\npath = 'tree'\n\

@@ -1,4 +1,4 @@
-//! Each usual fault is caught and named, and its cured twin passes.
+//! Each usual fault is caught and named, and its fixed twin passes.
 
 use std::collections::BTreeMap;
 
@@ -83,7 +83,7 @@ fn a_strict_audit_names_each_fault_and_the_variation_that_shows_it() {
         assert!(page.contains(&row), "{row}");
     }
 
-    audit(&project, &["faults", "--strict", "--with", "cures"], true);
+    audit(&project, &["faults", "--strict", "--with", "fixes"], true);
 }
 
 #[test]
@@ -117,11 +117,11 @@ fn a_plain_audit_leaves_what_is_pinned_alone_and_says_what_it_varied() {
     assert_eq!(!causes(build, "/user").is_empty(), varied["user"]["varied"]);
 }
 
-fn assert_cured_twin_passes(project: &Project) {
-    let cured = ["faults", "--with", "cures"];
-    audit(project, &cured, true);
+fn assert_fixed_twin_passes(project: &Project) {
+    let fixed = ["faults", "--with", "fixes"];
+    audit(project, &fixed, true);
     // Compiled whole, each unit is also the object that the cache joined from its steps.
-    audit(project, &[&cured[..], &["--sample", "9"]].concat(), true);
+    audit(project, &[&fixed[..], &["--sample", "9"]].concat(), true);
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn nvccs_temporary_names_and_an_order_of_kernels_are_named() {
     let build = step(&report, "build");
     assert_eq!(causes(build, "temporary.o"), ["nvcc-temporary-name"].into());
     assert_eq!(causes(build, "kernels.cubin"), ["kernel-order"].into());
-    assert_cured_twin_passes(&project);
+    assert_fixed_twin_passes(&project);
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn a_hip_unit_id_is_named() {
         causes(step(&report, "build"), "unit.o"),
         ["hip-unit-id"].into()
     );
-    assert_cured_twin_passes(&project);
+    assert_fixed_twin_passes(&project);
 }
 
 #[test]

@@ -11,14 +11,13 @@ use super::{
     Colleague, FROM_CACHE, KEY, dice, dice_spec, nix_build, number, plain_spec, push_dice, with_key,
 };
 use crate::cache_server::{Served, WRITE_TOKEN};
-use crate::server::Server;
 use crate::support::nix::Nix;
+use crate::support::server::Server;
 use crate::support::{Project, Ran, nonce};
 
 /// `dice` needs `base`, whose results are recorded while its own are not.
 fn two_specs() -> Project {
-    let project = with_key(Project::empty());
-    project.copy("specnix.lock", "specnix.lock");
+    let project = with_key(Project::locked());
     project.write("note", nonce());
     let base = plain_spec("base", "Source0: note", "cp %{SOURCE0} .");
     project.write("base.spec", base);
@@ -112,7 +111,7 @@ fn a_folder_gives_specnix_and_nix_the_result_and_nothing_below_it() {
     let url = format!("file://{}", folder.path().display());
     // Cache settings leave the plan fresh.
     let settings = format!("[[caches]]\nurl = '{url}'\n[trust]\nagree = 1\n");
-    project.write("specnix.toml", project.read("specnix.toml") + &settings);
+    project.append("specnix.toml", &settings);
     project.run(&["lock", "--check"]).succeeded();
     suite(&project, &url, &[], &url);
 }

@@ -8,6 +8,7 @@ use specnix_cache::{Claim, Object, RecordSet, Topic};
 
 use super::web::Web;
 use super::{Colleague, FROM_CACHE, KEY, objects, warnings};
+use crate::compile_cache::{KERNEL, nvcc_for};
 use crate::support::case::Case;
 
 const PUSH: [&str; 6] = [
@@ -24,13 +25,8 @@ fn with_key(case: Case) -> Case {
     case
 }
 
-fn nvcc_for(arches: &[u32]) -> String {
-    let flag = |arch| format!("-gencode arch=compute_{arch},code=sm_{arch} ");
-    format!(
-        "echo '__global__ void k(int *p) {{ *p = 7; }}' >k.cu\n\
-         /usr/local/cuda/bin/nvcc {} -c k.cu -o k.o\nsha256sum k.o >$out/hash",
-        arches.iter().map(flag).collect::<String>()
-    )
+fn kernel_for(arches: &[u32]) -> String {
+    format!("{KERNEL}{}", nvcc_for(arches))
 }
 
 fn device_compiles(report: &Value) -> [u64; 2] {
@@ -40,7 +36,7 @@ fn device_compiles(report: &Value) -> [u64; 2] {
 #[test]
 fn one_more_arch_compiles_only_that_arch_until_the_key_is_removed() {
     let case = with_key(Case::cuda("12.6"));
-    assert_eq!(case.build_with(&nvcc_for(&[80]), &PUSH), [1, 0, 0]);
+    assert_eq!(case.build_with(&kernel_for(&[80]), &PUSH), [1, 0, 0]);
     // The push was public, so no text with NVIDIA's headers in it went along.
     let cache = objects(&case.project.path("cache"));
     let blobs = cache.iter().filter(|(it, _)| matches!(it, Object::Blob(_)));
@@ -52,7 +48,7 @@ fn one_more_arch_compiles_only_that_arch_until_the_key_is_removed() {
     }
 
     let colleague = Colleague::with_root(&case.project, &case.name);
-    case.write(&nvcc_for(&[80, 90]));
+    case.write(&kernel_for(&[80, 90]));
     let report = colleague.build(&case.name, &FROM_CACHE).json();
     assert_eq!(device_compiles(&report), [1, 1]);
     assert!(report["cache"]["compile_steps"].as_u64() > Some(0));

@@ -8,7 +8,7 @@ use std::time::Duration;
 use specnix_cache::{NarInfo, Object, Topic};
 
 use super::{Colleague, FROM_CACHE, KEY, dice, narinfos, number, objects, push_dice, warnings};
-use crate::server::{Reply, Server};
+use crate::support::server::{Reply, Server};
 use crate::support::{Project, copy};
 
 /// Spoils a copy of a good cache, and builds from it.

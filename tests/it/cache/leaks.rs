@@ -1,9 +1,7 @@
 //! A push holds what its own build used, and nothing else that the store has seen.
 
-use std::process::Command;
-
 use super::{KEY, objects, plain_spec, with_key};
-use crate::support::{Project, Ran, nonce};
+use crate::support::{Project, nonce, shell};
 
 /// Every byte of a cache in a folder, unpacked.
 fn uploaded(project: &Project, cache: &str) -> Vec<u8> {
@@ -43,8 +41,7 @@ fn a_push_holds_nothing_of_a_fork_a_reverted_edit_or_an_ignored_file() {
     fork.build(&["a"]);
 
     let project = compiling_its_folder(&name);
-    let mut git = Command::new("git");
-    Ran::of(git.args(["init", "-q"]).current_dir(project.dir())).succeeded();
+    shell(&project, "git init -q");
     project.write("src/.gitignore", ".env\nscratch.c\n");
     project.write("src/.env", &ignored);
     project.write("src/scratch.c", unit(&ignored));
@@ -69,7 +66,7 @@ fn a_precompiled_header_stays_here_if_its_root_has_a_withheld_package() {
     let user = plain_spec("user", "BuildRequires: gcc sdk", script);
     let project = with_key(Project::of_specs(&[("sdk", &sdk), ("user", &user)]));
     let caches = "[[caches]]\nurl = 'open'\n[[caches]]\nurl = 'strict'\nwithhold = ['sdk*']\n";
-    project.write("specnix.toml", project.read("specnix.toml") + caches);
+    project.append("specnix.toml", caches);
     for (cache, steps) in [("open", 1), ("strict", 0)] {
         let report = project.build(&["user", "--cache", cache, "--push", KEY[0], KEY[1]]);
         assert_eq!(report["push"]["compile_steps"], steps);

@@ -9,8 +9,8 @@ use specnix_store::{Store, StorePath};
 
 use super::web::Web;
 use super::{Colleague, FROM_CACHE, KEY, dice_spec, nix_build, number, objects, with_key};
-use crate::server::{Reply, Server};
 use crate::support::nix::Nix;
+use crate::support::server::{Reply, Server};
 use crate::support::{Project, nonce, small_spec};
 
 const CUDART: &str = "cuda-cudart_linux-64-12.6.77";
@@ -49,8 +49,7 @@ fn vendor_mirror(project: &Project, target: &str) -> Web {
 
 #[test]
 fn a_public_cache_gets_no_vendor_file_and_specnix_and_nix_complete_from_the_vendor() {
-    let project = with_key(Project::empty());
-    project.copy("specnix.lock", "specnix.lock");
+    let project = with_key(Project::locked());
     let needs = "BuildRequires: cuda-cudart-12-6\nRequires: cuda-cudart-12-6";
     project.write("dice.spec", dice_spec("dice", needs));
     project.run(&["init"]).succeeded();
@@ -87,7 +86,7 @@ fn a_public_cache_gets_no_vendor_file_and_specnix_and_nix_complete_from_the_vend
         "[mirrors]\nconda-forge = '{0}'\ndebian = '{0}/none'\n",
         vendor.url()
     );
-    project.write("specnix.toml", project.read("specnix.toml") + &mirrors);
+    project.append("specnix.toml", &mirrors);
     let url = format!("file://{}", cache.display());
     let colleague = Colleague::new(&project);
     let report = colleague

@@ -27,10 +27,9 @@ use specnix_manifest::{CacheSetting, CacheUrl};
 use specnix_plan::Recipe;
 use specnix_project::{Options, ProjectEngine};
 use specnix_store::Store;
-use tempfile::TempDir;
 
 use crate::support::nix::Nix;
-use crate::support::{Project, Ran, copy, nonce, shared_store, small_spec};
+use crate::support::{Project, Ran, Scratch, copy, nonce, shared_store, small_spec};
 
 /// Signs with the team's key.
 const KEY: [&str; 2] = ["--key", "team.secret"];
@@ -74,7 +73,7 @@ fn push_dice(project: &Project) -> String {
 /// Someone else, with the same project and a store of their own.
 struct Colleague<'a> {
     project: &'a Project,
-    folder: TempDir,
+    folder: Scratch,
 }
 
 impl<'a> Colleague<'a> {
@@ -83,7 +82,7 @@ impl<'a> Colleague<'a> {
         // Beside the shared store, so that files can be linked from there.
         let parent = shared_store().with_file_name("colleagues");
         fs_err::create_dir_all(&parent).unwrap();
-        let folder = tempfile::tempdir_in(parent).unwrap();
+        let folder = Scratch(tempfile::tempdir_in(parent).unwrap());
         Self { project, folder }
     }
 
@@ -147,12 +146,6 @@ impl<'a> Colleague<'a> {
         let mut names: Vec<_> = paths.iter().map(|path| path.name().to_owned()).collect();
         names.sort();
         names
-    }
-}
-
-impl Drop for Colleague<'_> {
-    fn drop(&mut self) {
-        specnix_store::remove_tree(self.store()).ok();
     }
 }
 

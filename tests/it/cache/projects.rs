@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use super::{Colleague, KEY, dice, narinfos, push_dice};
-use crate::server::{Reply, Server};
+use crate::support::server::{Reply, Server};
 use crate::support::{Project, Ran, copy};
 
 const SECRETS: [&str; 5] = [

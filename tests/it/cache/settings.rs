@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::{Colleague, KEY, dice, number, push_dice};
 use crate::cache_server::{Served, WRITE_TOKEN};
-use crate::server::Server;
+use crate::support::server::Server;
 use crate::support::{Project, Ran};
 
 #[test]
@@ -121,7 +121,7 @@ fn a_secret_in_the_wrong_place_is_refused_and_not_repeated() {
         assert!(!ran.stderr.contains(&secret[5..30]) && !ran.stderr.contains("hunter2"));
     }
     let settings = format!("[[caches]]\nurl = '{url}'\ntoken-file = 'token'\n");
-    project.write("specnix.toml", project.read("specnix.toml") + &settings);
+    project.append("specnix.toml", &settings);
     (project.run(&["build", "dice"])).failed_with(&["a project may not set it", "specnix.toml:5"]);
 }
 

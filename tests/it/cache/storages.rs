@@ -1,8 +1,9 @@
 //! The storage that teams have: a real Apache, and mocks of what object stores document.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use specnix_base::digest::Digest;
@@ -10,6 +11,7 @@ use specnix_cache::{Claim, Object, Record, SecretKey, Storage, Topic};
 use specnix_manifest::CacheSetting;
 use tiny_http::{Header, Method, Response};
 
+use super::web::Web;
 use super::{Colleague, KEY, dice, number};
 use crate::support::daemon::Daemon;
 use crate::support::{Project, Ran};
@@ -163,4 +165,34 @@ fn a_store_without_conditional_writes_gets_plain_ones() {
 #[test]
 fn a_busy_store_is_waited_for_as_long_as_it_asks_even_beyond_the_timeout() {
     assert_eq!(add_records(|_| Some(503), 2).map(|it| it.len()), [2, 2]);
+}
+
+#[test]
+fn a_push_waits_for_a_busy_server_and_sends_each_kind_of_file_again() {
+    const KINDS: [&str; 3] = [".narinfo", "/nar/", "/records/"];
+    let project = dice();
+    // The first upload of each kind is turned down for three seconds.
+    let refused = Arc::new(Mutex::new(BTreeMap::new()));
+    let first_uploads = Arc::clone(&refused);
+    let web = Web::behind(&project.path("cache"), move |method, path| {
+        let kind = KINDS
+            .into_iter()
+            .find(|it| method == "PUT" && path.contains(it))?;
+        let mut uploads = first_uploads.lock().unwrap();
+        let (first, since) = uploads
+            .entry(kind)
+            .or_insert((path.to_owned(), Instant::now()));
+        (first == path && since.elapsed() < Duration::from_secs(3)).then_some(503)
+    });
+    let url = web.url();
+    let push = [&["cache", "push", "--results-only", &url, "dice"][..], &KEY].concat();
+    project.run(&push).succeeded();
+    assert!(refused.lock().unwrap().keys().eq(&KINDS));
+    project.build(&["dice"]);
+    let expected = number(&project);
+
+    let colleague = Colleague::new(&project);
+    let fetched = colleague.build("dice", &["--cache", &url, "--trust", "team.public"]);
+    assert_eq!(fetched.json()["steps"]["built"], 0);
+    assert_eq!(number(&project), expected);
 }

@@ -15,6 +15,7 @@ pub(super) struct Web {
 }
 
 /// Given a method and a path, the status with which a login page answers in the site's place.
+/// A 503 asks for a pause of three seconds.
 type Login = dyn Fn(&str, &str) -> Option<u16> + Send + Sync;
 
 struct Site {
@@ -93,7 +94,8 @@ impl Site {
         let length = body.len();
         write!(
             stream,
-            "HTTP/1.1 {status} X\r\nConnection: close\r\nLocation: /login\r\nContent-Length: {length}\r\n\r\n"
+            "HTTP/1.1 {status} X\r\nConnection: close\r\nLocation: /login\r\nRetry-After: 3\r\n\
+             Content-Length: {length}\r\n\r\n"
         )?;
         stream.write_all(if method == "HEAD" { &[] } else { &body })
     }

@@ -1,7 +1,7 @@
 //! Whatever a cluster does, the build ends with the right bytes.
 
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use tonic::transport::{Certificate, Identity, ServerTlsConfig};
 use super::stand_in::{INSTANCE, Server, Settings, Task, api};
 use super::{Buildbox, COMPILES, build_on, count};
 use crate::support::case::Case;
-use crate::support::{Ran, wait_until};
+use crate::support::{free_port, nonce, shell, wait_until};
 
 const SMALL: &str =
     "echo 'int a;' >a.c; gcc -c a.c; cp a.o b.o; SPECNIX_COMPILE=whole gcc -c a.c; cmp a.o b.o";
@@ -148,20 +148,27 @@ fn a_real_server_may_lose_its_workers_its_life_and_its_storage() {
             // The moment is counted in steps, so that it comes on a machine of any speed.
             let (mut seen, moment) = (std::collections::BTreeSet::new(), rng.usize(4..16));
             while seen.len() < moment && !build.is_finished() {
-                seen.extend(descendants(cluster.server.id()).into_iter().filter(is_step));
+                seen.extend(
+                    descendants(cluster.server.pid())
+                        .into_iter()
+                        .filter(is_step),
+                );
                 thread::sleep(Duration::from_millis(10));
             }
             if let Harm::KillWorker = harm {
-                for pid in descendants(cluster.server.id()).into_iter().filter(is_step) {
+                for pid in descendants(cluster.server.pid())
+                    .into_iter()
+                    .filter(is_step)
+                {
                     kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), Signal::KILL).ok();
                 }
                 continue;
             }
-            cluster.kill();
+            cluster.server.kill();
             if let Harm::EmptyStorage = harm {
                 wait_until(|| specnix_store::remove_tree(cluster.storage.path()).is_ok());
             }
-            cluster.server = Buildbox::serve(cluster.storage.path(), cluster.port);
+            cluster.restart();
         }
         build.join().unwrap()
     });
@@ -173,15 +180,15 @@ fn a_real_server_may_lose_its_workers_its_life_and_its_storage() {
 fn a_cluster_that_is_down_or_runs_nothing_is_named_once_and_ctrl_c_cancels() {
     let case = Case::gcc();
     let (server, port) = Server::start(Settings::default(), Box::new(|_, _| None));
-    let closed = std::net::TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr());
+
     for (address, why) in [
-        (address(closed.unwrap().port()), "Connection refused"),
+        (address(free_port()), "Connection refused"),
         (
             address(port) + "?queue-timeout=1",
             "it has run no step for 1 s",
         ),
     ] {
-        case.write(&SMALL.replace("int a", &format!("int a{}", crate::support::nonce())));
+        case.write(&SMALL.replace("int a", &format!("int a{}", nonce())));
         let ran = (case.project).run(&["build", "--json", &case.name, "--builders", &address]);
         assert_eq!(
             ran.stderr.matches("warning: the builder grpc://").count(),
@@ -211,12 +218,7 @@ fn a_cluster_gets_its_own_certificate_headers_and_properties_and_nobody_else_doe
             openssl req -x509 $key -subj /CN=$it -CA ca.pem -CAkey ca.key -keyout $it.key -out $it.pem \
                 -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1
         done";
-    Ran::of(
-        Command::new("sh")
-            .args(["-ec", make])
-            .current_dir(case.project.dir()),
-    )
-    .succeeded();
+    shell(&case.project, make);
     let read = |name| case.project.read(name);
     let tls = ServerTlsConfig::new()
         .identity(Identity::from_pem(read("server.pem"), read("server.key")))
@@ -240,7 +242,7 @@ fn a_cluster_gets_its_own_certificate_headers_and_properties_and_nobody_else_doe
     let own = "ca=ca.pem&cert=client.pem&key=client.key&property.Pool=big%20one";
     let secure = format!("grpcs://127.0.0.1:{port}/{INSTANCE}?{own}");
     let build = |list: &str| {
-        case.write(&SMALL.replace("int a", &format!("int a{}", crate::support::nonce())));
+        case.write(&SMALL.replace("int a", &format!("int a{}", nonce())));
         let options = [
             "--json",
             "--builders",

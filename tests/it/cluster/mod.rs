@@ -3,66 +3,54 @@
 mod faults;
 mod stand_in;
 
-use std::net::{TcpListener, TcpStream};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::process::Command;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use crate::attest::statement_in;
 use crate::support::case::Case;
-use crate::support::repository;
+use crate::support::daemon::Daemon;
+use crate::support::{Scratch, repository};
 
 /// Compiles two arches and two C files, and fails unless whole compiles give the same files.
 const COMPILES: &str = include_str!("../../data/builders/compiles.sh");
 
 /// A real server with its workers.
 pub(crate) struct Buildbox {
-    storage: tempfile::TempDir,
-    port: u16,
-    server: Child,
+    server: Daemon,
+    storage: Scratch,
 }
 
 impl Buildbox {
     pub(crate) fn start() -> Self {
-        let free = TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr());
-        let (storage, port) = (tempfile::tempdir().unwrap(), free.unwrap().port());
-        let server = Self::serve(storage.path(), port);
-        Self {
-            storage,
-            port,
-            server,
-        }
+        let storage = Scratch::new();
+        let server = Daemon::start(|port| Self::command(&storage, port));
+        Self { server, storage }
     }
 
-    fn serve(storage: &Path, port: u16) -> Child {
+    /// Starts it again after a kill.
+    fn restart(&mut self) {
+        let port = self.server.port;
+        self.server = Daemon::start_at(port, Self::command(&self.storage, port)).unwrap();
+    }
+
+    fn command(storage: &Scratch, port: u16) -> Command {
         let mut command = Command::new(repository("tests/tools/buildbox.sh"));
         command.arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("buildbox"));
-        command.arg(storage).arg(port.to_string());
-        let mut server = command.stdout(Stdio::null()).spawn().unwrap();
-        while TcpStream::connect(("127.0.0.1", port)).is_err() {
-            assert_eq!(server.try_wait().unwrap(), None);
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        server
+        command.arg(storage.path()).arg(port.to_string());
+        command
     }
 
     pub(crate) fn address(&self) -> String {
-        format!("grpc://127.0.0.1:{}", self.port)
-    }
-
-    fn kill(&mut self) {
-        self.server.kill().unwrap();
-        self.server.wait().unwrap();
-        crate::support::wait_until(|| TcpStream::connect(("127.0.0.1", self.port)).is_err());
+        format!("grpc://127.0.0.1:{}", self.server.port)
     }
 }
 
 impl Drop for Buildbox {
+    /// It runs under `unshare`, which does not end when it is asked to.
     fn drop(&mut self) {
-        self.kill();
-        specnix_store::remove_tree(self.storage.path()).ok();
+        self.server.kill();
     }
 }
 
@@ -78,9 +66,7 @@ fn count(report: &Value, what: &str) -> u64 {
 
 /// The labels of the steps that a statement says ran at an address, by unit.
 fn steps_there(case: &Case, address: &str) -> Value {
-    let envelope: Value = serde_json::from_str(&case.project.read("statement.json")).unwrap();
-    let statement = BASE64_STANDARD.decode(envelope["payload"].as_str().unwrap());
-    let statement: Value = serde_json::from_slice(&statement.unwrap()).unwrap();
+    let statement = statement_in(&case.project.read("statement.json"));
     let step = &statement["predicate"]["runDetails"]["byproducts"][0];
     step["annotations"]["ranOn"]["compiles"][address].clone()
 }

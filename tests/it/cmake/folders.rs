@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 use specnix_base::digest::Digest;
-use tiny_http::{Response, Server};
 
 use super::{example, folder, shell};
+use crate::support::server::Server;
 use crate::support::{Project, Ran, nonce};
 
 fn arches(report: &Value) -> &Value {
@@ -18,6 +18,7 @@ fn the_example_gives_its_program_and_library_for_the_arch_asked() {
     assert_eq!(arches(&report), &json!(["sm_90"]));
     assert!(project.path("result/lib/libsquares.so").is_file());
     let ran = project.run(&["run", "--arch", "90", ".", "print-squares"]);
+    // With no GPU it exits with 77, once its libraries have loaded.
     assert!(
         ran.code == Some(77) || ran.stdout.ends_with("36\n49\n"),
         "{}",
@@ -66,7 +67,6 @@ fn four_commands_lead_from_a_repository_to_a_teammates_hit() {
     let report = teammate.build(&[&["clone", "--cache", cache, "--offline"][..], &trust].concat());
     assert_eq!(report["steps"]["built"], 0);
     assert!(teammate.path("result/bin/print-squares").is_file());
-    specnix_store::remove_tree(&teammate.store).unwrap();
 }
 
 #[test]
@@ -115,18 +115,14 @@ fn what_fetchcontent_would_download_is_a_source_and_keeps_its_hash() {
     );
     let archive = fs_err::read(other.path("a.tgz")).unwrap();
     let hash = Digest::of(&archive).to_string();
-    let server = Server::http("127.0.0.1:0").unwrap();
-    let address = server.server_addr();
-    std::thread::spawn(move || {
-        for request in server.incoming_requests() {
-            request.respond(Response::from_data(archive.clone())).ok();
-        }
-    });
+    let server = Server::start();
+    server.serve("/a.tgz", archive);
+    let packed = server.url("/a.tgz");
     let url = format!("file://{}", other.dir().display());
     let project = folder(&format!(
         "project(user NONE)\ninclude(FetchContent)\n\
          FetchContent_Declare(Cloned GIT_REPOSITORY {url}/top GIT_TAG v1)\n\
-         FetchContent_Declare(packed URL http://{address}/a.tgz URL_HASH SHA256={hash})\n\
+         FetchContent_Declare(packed URL {packed} URL_HASH SHA256={hash})\n\
          FetchContent_MakeAvailable(Cloned packed)"
     ));
     let build = || {
@@ -195,4 +191,14 @@ fn a_folder_that_cmake_would_refuse_is_refused_at_its_line() {
     project
         .run(&["build", "./sub"])
         .failed_with(&["no CMakeLists.txt in"]);
+}
+
+#[test]
+fn init_keeps_the_release_of_cuda_that_build_takes() {
+    let project = example();
+    let init = ["init", "--arch", "90", "--define", "cuda_release 12.6"];
+    project.run(&init).succeeded();
+    let steps = project.run(&["graph", "."]).succeeded().stdout;
+    assert!(steps.contains("cuda-12.6"), "{steps}");
+    assert!(!steps.contains("cuda-12.9"), "{steps}");
 }

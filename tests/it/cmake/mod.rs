@@ -17,8 +17,7 @@ fn example() -> Project {
 
 /// A folder with this `CMakeLists.txt`, and this repository's pins.
 fn folder(lists: &str) -> Project {
-    let project = Project::empty();
-    project.copy("specnix.lock", "specnix.lock");
+    let project = Project::locked();
     project.write(
         "CMakeLists.txt",
         format!("cmake_minimum_required(VERSION 3.21)\n{lists}\n"),

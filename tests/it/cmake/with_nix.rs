@@ -12,8 +12,7 @@ fn nix_builds_the_example_to_the_same_paths() {
     project.run(&["lock", "--results"]).succeeded();
     let report = project.build(&["."]);
     shell(&project, "mkdir out; touch out/CMakeCache.txt a.secret");
-    nix.around(project.command(&["fetch", "--nix", "."]))
-        .succeeded();
+    nix.fetch(&project, ".");
     nix.assert_same_payloads(&project, &report["targets"][0]);
 }
 
@@ -41,8 +40,7 @@ fn an_edit_needs_no_new_lock_and_gets_no_old_result() {
         format!("\u{feff}{}", project.read("specnix.toml")),
     );
     project.run(&["lock", "--results"]).succeeded();
-    nix.around(project.command(&["fetch", "--nix", "."]))
-        .succeeded();
+    nix.fetch(&project, ".");
 
     let text = nonce();
     project.write("note", &text);

@@ -1,4 +1,4 @@
-//! Each cause is named, alone, and its cured twin is identical.
+//! Each cause is named, alone, and its fixed twin is identical.
 
 use std::collections::BTreeSet;
 
@@ -62,7 +62,7 @@ fn a_date_is_named() {
         "host/date_in_ar",
     ];
     assert_causes(&names, &[Cause::Date]);
-    assert_causes(&["host/date_macro_cured", "host/date_in_ar_cured"], &[]);
+    assert_causes(&["host/date_macro_fixed", "host/date_in_ar_fixed"], &[]);
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn a_build_path_is_named_and_the_addresses_that_it_moves_only_follow() {
         "cuda/path_in_names",
     ];
     assert_causes(&names, &[Cause::BuildPath]);
-    assert_causes(&["host/path_macro_cured"], &[]);
+    assert_causes(&["host/path_macro_fixed"], &[]);
     let report = report("host/path_macro");
     let [finding] = &report.findings[..] else {
         panic!("{report}");
@@ -103,7 +103,7 @@ fn a_known_cause_hides_no_changed_constant() {
 fn temporary_names_of_nvcc_are_named() {
     let names = ["cuda/temporary_names", "cuda/process_id_in_names"];
     assert_causes(&names, &[Cause::NvccTemporaryName]);
-    assert_causes(&["cuda/temporary_names_cured"], &[]);
+    assert_causes(&["cuda/temporary_names_fixed"], &[]);
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn a_hip_unit_id_is_named() {
         &["hip/unit_id", "hip/unit_id_compressed"],
         &[Cause::HipUnitId],
     );
-    assert_causes(&["hip/unit_id_cured"], &[]);
+    assert_causes(&["hip/unit_id_fixed"], &[]);
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn member_order_is_named() {
         "host/order_of_objects",
     ];
     assert_causes(&names, &[Cause::MemberOrder]);
-    assert_causes(&["host/order_in_ar_cured"], &[]);
+    assert_causes(&["host/order_in_ar_fixed"], &[]);
 }
 
 #[test]
@@ -136,13 +136,13 @@ fn the_same_kernels_in_another_order_are_named() {
         "hip/order_of_units",
     ];
     assert_causes(&names, &[Cause::KernelOrder]);
-    assert_causes(&["hip/order_cured"], &[]);
+    assert_causes(&["hip/order_fixed"], &[]);
 }
 
 #[test]
 fn a_build_id_an_owner_and_a_compressor_are_named() {
     assert_causes(&["host/build_id"], &[Cause::BuildId]);
-    assert_causes(&["host/build_id_cured"], &[]);
+    assert_causes(&["host/build_id_fixed"], &[]);
     assert_causes(&["host/owner"], &[Cause::Owner]);
     assert_causes(&["host/compression"], &[Cause::Compression]);
 }
@@ -165,7 +165,7 @@ fn a_kernel_on_one_side_is_named() {
 }
 
 #[test]
-fn the_command_descends_through_nested_archives_and_prints_the_cure() {
+fn the_command_descends_through_nested_archives_and_prints_the_fix() {
     let run = |name: &str, options: &[&str]| {
         let [a, b] = pair(name).map(|it| it.display().to_string());
         Project::empty().run(&[&["diff", &a, &b], options].concat())
@@ -187,5 +187,5 @@ fn the_command_descends_through_nested_archives_and_prints_the_cure() {
     for text in ["A: Jan  1 1970", "B: Dec 25 2026", "SOURCE_DATE_EPOCH"] {
         assert!(date.contains(text), "{date}");
     }
-    assert_eq!(run("host/date_macro_cured", &[]).succeeded().stdout, "");
+    assert_eq!(run("host/date_macro_fixed", &[]).succeeded().stdout, "");
 }

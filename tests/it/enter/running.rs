@@ -165,8 +165,7 @@ fn the_driver_is_the_one_that_the_hosts_loader_takes() {
 fn the_flakes_app_takes_that_driver_too_and_loses_no_write() {
     let (project, nix) = (plain(""), Nix::new());
     project.run(&["init"]).succeeded();
-    nix.around(project.command(&["fetch", "--nix", "plain"]))
-        .succeeded();
+    nix.fetch(&project, "plain");
     let home = tempfile::tempdir_in("/var/tmp").unwrap();
     let here = home.path().join("work");
     crate::support::copy(project.dir(), &here);

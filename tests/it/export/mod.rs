@@ -63,7 +63,7 @@ fn another_folder_clock_umask_and_job_count_give_the_same_files() {
 }
 
 #[test]
-fn what_a_package_cannot_hold_is_refused_with_its_cure() {
+fn what_a_package_cannot_hold_is_refused_with_its_fix() {
     let spec = |install, tail| small_spec("it", "", install) + tail;
     for (spec, words) in [
         (

@@ -29,6 +29,7 @@ fn rpm_installs_verifies_and_removes_them() {
     }
     // Together they lack only what a system has.
     let together = shell(&project, &format!("{rpm} -i --test out/*")).stderr;
+    assert!(together.contains("libc.so.6"), "{together}");
     for line in together.lines().filter(|line| line.contains("is needed")) {
         let of_the_system = ["libc.so.6", "/bin/", "/sbin/ldconfig", "coreutils"];
         assert!(

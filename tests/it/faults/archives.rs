@@ -8,7 +8,7 @@ use tar::Header;
 
 use super::{World, mirror};
 use crate::support::Ran;
-use crate::unpack::{deb, tarball};
+use crate::support::packages::{deb, tarball};
 
 fn header(kind: EntryType, size: u64) -> Header {
     let mut header = Header::new_gnu();

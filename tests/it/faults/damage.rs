@@ -8,7 +8,7 @@ use specnix_store::remove_tree;
 
 use super::World;
 
-const CURE: [&str; 2] = ["is damaged", "specnix store verify --repair"];
+const REFUSAL: [&str; 2] = ["is damaged", "specnix store verify --repair"];
 
 fn empty(file: &Path) {
     let mode = fs_err::metadata(file).unwrap().permissions();
@@ -52,7 +52,7 @@ fn an_emptied_source_package_or_result_stops_the_build_until_it_is_repaired() {
         world
             .project
             .run(&["build", "it", "-j2"])
-            .failed_with(&CURE);
+            .failed_with(&REFUSAL);
         repair(&world);
         world.build();
     }
@@ -102,7 +102,7 @@ fn no_export_ships_a_damaged_file() {
         empty_stored(&world, ending);
         for format in formats {
             let export = ["export", format, "it", "-j2", "-o", "out"];
-            world.project.run(&export).failed_with(&CURE);
+            world.project.run(&export).failed_with(&REFUSAL);
             assert_eq!(
                 files_in(&world.project.path("out")),
                 [""; 0].map(PathBuf::from)

@@ -124,7 +124,7 @@ fn gc_removes_a_tree_deeper_than_the_descriptors_that_it_may_hold() {
 }
 
 #[test]
-fn a_read_only_store_can_be_read_and_a_write_to_it_names_the_cure() {
+fn a_read_only_store_can_be_read_and_a_write_to_it_names_the_fix() {
     let world = World::new();
     let disk = Disk::under(&world);
     disk.run(&["build", "it", "-j2"]).succeeded();

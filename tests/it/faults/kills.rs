@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use specnix_store::remove_tree;
 
 use super::{World, spawn};
-use crate::support::wait_until;
+use crate::support::{note, setting, wait_until};
 
 /// One cycle: each command has all of its work to do if it follows the one before.
 const COMMANDS: [&[&str]; 5] = [
@@ -22,7 +22,6 @@ const COMMANDS: [&[&str]; 5] = [
 /// `SPECNIX_TEST_KILLS` sets the number of kills, and `SPECNIX_TEST_SEED` their moments.
 #[test]
 fn after_a_kill_at_any_moment_the_store_verifies_and_the_next_run_gives_the_same() {
-    let setting = |name, usual| std::env::var(name).map_or(usual, |it| it.parse().unwrap());
     let (wanted, seed) = (
         setting("SPECNIX_TEST_KILLS", 20),
         setting("SPECNIX_TEST_SEED", 1),
@@ -79,13 +78,9 @@ fn after_a_kill_at_any_moment_the_store_verifies_and_the_next_run_gives_the_same
             );
         }
     }
-    #[expect(
-        clippy::print_stderr,
-        reason = "`--nocapture` shows where the kills fell"
-    )]
-    {
-        eprintln!("seed {seed}: kills in lock, fetch, build, push and gc: {kills:?}");
-    }
+    note(&format!(
+        "seed {seed}: kills in lock, fetch, build, push and gc: {kills:?}"
+    ));
 }
 
 /// An empty store gets the result from the cache, and builds nothing of the spec.

@@ -7,7 +7,7 @@ use specnix_fetch::{Addresses, Fetcher, Origin};
 use specnix_manifest::Mirrors;
 
 use super::{MIRROR, World};
-use crate::server::{Reply, Server};
+use crate::support::server::{Reply, Server};
 
 #[test]
 fn setbacks_at_every_file_give_the_same_lock_and_result() {

@@ -23,9 +23,9 @@ use specnix_store::Store;
 
 use crate::executor::copy_programs;
 use crate::locking::archive::Archive;
-use crate::server::Server;
+use crate::support::packages::deb;
+use crate::support::server::Server;
 use crate::support::{Project, Ran, nonce, shared_store, small_spec, wait_until};
-use crate::unpack::deb;
 
 const TOOLS: [&str; 17] = [
     "bash", "basename", "cat", "chmod", "cp", "dirname", "find", "grep", "mkdir", "realpath", "rm",
@@ -183,12 +183,6 @@ impl World {
             mounts.is_ok_and(|it| it.contains(&self.mark))
                 || folder.is_ok_and(|it| it == self.project.dir())
         })
-    }
-}
-
-impl Drop for World {
-    fn drop(&mut self) {
-        specnix_store::remove_tree(self.project.dir()).unwrap();
     }
 }
 

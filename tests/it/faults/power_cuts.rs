@@ -7,7 +7,7 @@ use std::time::Instant;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{World, hear, spawn};
-use crate::support::Ran;
+use crate::support::{Ran, note, setting};
 
 /// Each command with its number of cuts, of which the last comes just after its end.
 const COMMANDS: [(&[&str], u32); 4] = [
@@ -101,7 +101,6 @@ fn private_shell(world: &World, script: &str) -> Command {
 
 /// `SPECNIX_TEST_SEED` sets the moments.
 #[test]
-#[expect(clippy::print_stderr, reason = "a skipped test says why")]
 fn after_a_power_cut_at_any_moment_the_next_build_gives_the_right_bytes() {
     let world = World::new();
     let format = format!(
@@ -110,7 +109,10 @@ fn after_a_power_cut_at_any_moment_the_next_build_gives_the_right_bytes() {
     );
     let probe = Ran::of(&mut private_shell(&world, &format));
     if probe.code != Some(0) {
-        return eprintln!("skipped: cannot mount an ext4 image: {}", probe.stderr);
+        let why = probe.stderr;
+        return note(&format!(
+            "power cuts are skipped: cannot mount an ext4 image: {why}"
+        ));
     }
     world.project.run(&["cache", "keygen", "team"]).succeeded();
     world.project.write("expected", World::data().repeat(2));
@@ -122,8 +124,7 @@ fn after_a_power_cut_at_any_moment_the_next_build_gives_the_right_bytes() {
     });
     machine.shell("rm -r specnix.lock derivations result shared st*; sync -f .");
 
-    let seed = std::env::var("SPECNIX_TEST_SEED").map_or(1, |it| it.parse().unwrap());
-    let mut random = fastrand::Rng::with_seed(seed);
+    let mut random = fastrand::Rng::with_seed(setting("SPECNIX_TEST_SEED", 1));
     for ((arguments, cuts), duration) in COMMANDS.into_iter().zip(durations) {
         let mut victim = Victim(machine.spawn(arguments));
         let (pid, mut within) = (Pid::from_child(&victim.0), 0);
@@ -139,7 +140,9 @@ fn after_a_power_cut_at_any_moment_the_next_build_gives_the_right_bytes() {
             kill_process(pid, Signal::CONT).unwrap();
         }
         assert!(victim.0.wait().unwrap().success(), "{arguments:?}");
-        eprintln!("{arguments:?}: {within} of {cuts} cuts came while it ran");
+        note(&format!(
+            "{arguments:?}: {within} of {cuts} cuts came while it ran"
+        ));
         // What a command has reported as done must outlast the cut.
         let built = machine.cut_power(false)["steps"]["built"].take();
         assert_eq!(built == 0, arguments != ["lock"], "{arguments:?}");

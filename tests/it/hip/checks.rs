@@ -52,7 +52,7 @@ fn an_arch_that_clang_lacks_is_refused_at_its_line_before_any_download() {
 }
 
 #[test]
-fn a_link_that_overflows_gets_the_size_of_each_arch_and_a_cure() {
+fn a_link_that_overflows_gets_the_size_of_each_arch_and_a_fix() {
     let case = with_list(
         "gfx1100;gfx1101",
         "COMPILE

@@ -88,7 +88,7 @@ fn the_flake_offers_specnix_and_an_edit_to_its_code_leaves_the_plan_fresh() {
     }
     project.run(&["lock"]).succeeded();
     nix.build(&project, &["specnix"])
-        .said(&["needs an address for: conda-forge, crates, debian"]);
+        .said(&["needs a URL for: conda-forge, crates, debian"]);
 
     // Nothing is downloaded: only the derivation is looked at.
     let mirrors = ["conda-forge", "crates", "debian"].map(|it| format!("{it} = 'file:///none'\n"));

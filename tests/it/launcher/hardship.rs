@@ -1,10 +1,9 @@
 //! Crowds, kills, edits and broken machines cost only time.
 
-use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
 use super::{CUDA, Machine, assert_counts, assert_reason};
-use crate::support::{Ran, wait_until};
+use crate::support::{Ran, free_port, wait_until, without_root};
 
 const GCC: &str = "g++ -I../include -c ../src/a.cpp -o a.o";
 
@@ -140,10 +139,7 @@ fn a_damaged_entry_an_unusable_store_and_a_cache_that_is_down_cost_only_time() {
         &format!("{GCC}; mv a.o plain.o; specnix cc {GCC}"),
     );
     let twice = format!("for _ in 1 2; do rm -f a.o; specnix cc {GCC}; cmp a.o plain.o; done");
-    let closed = std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap();
+    let closed = format!("127.0.0.1:{}", free_port());
     let full = "mkdir ~/small; exec unshare -Urm bash -ec 'mount -t tmpfs -o size=16k none ~/small; SPECNIX_STORE=~/small bash -ec \"$0\"' \"$TWICE\"";
     for (script, said) in [
         (
@@ -194,9 +190,7 @@ fn a_plain_user_needs_no_namespace() {
     let refusing = "strace -fqq -o /dev/null -e trace=unshare -e inject=unshare:error=EPERM";
     let script = format!("{refusing} ~/specnix cached -- sh -ec '{GCC}; {GCC}'");
     let mut command = machine.shell("one/build", &script);
-    if rustix::process::geteuid().is_root() {
-        command.uid(65534).gid(65534);
-    }
+    without_root(&mut command);
     Ran::of(&mut command)
         .succeeded()
         .said(&["reused 1 of 2 compiles"]);

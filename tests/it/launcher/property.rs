@@ -2,6 +2,7 @@
 
 use super::Machine;
 use crate::compile_property::{Compiler, GCC, HIPCC, NVCC, checks};
+use crate::support::note;
 
 fn holds_for(compiler: &Compiler, count: u64) {
     let machine = Machine::new();
@@ -19,13 +20,13 @@ fn holds_for(compiler: &Compiler, count: u64) {
 
     // Some commands are rightly refused or run whole, but enough must put the rules to the test.
     let [linked, hits] = ["linked", "hits"].map(|it| machine.0.read(it).lines().count() as u64);
-    let counts = format!("{count} cases, {linked} linked, {hits} from the cache\n");
+    let counts = format!("{count} cases, {linked} linked, {hits} from the cache");
     assert!(
         2 * linked > count && hits > 0,
-        "{counts}{}",
+        "{counts}\n{}",
         machine.0.read("refused")
     );
-    std::io::Write::write_all(&mut std::io::stderr(), counts.as_bytes()).unwrap();
+    note(&counts);
 }
 
 #[test]

@@ -164,10 +164,7 @@ impl Archive {
     pub(super) fn project(&self, specs: &[(&str, &str)]) -> Project {
         let mut project = Project::of_specs(specs);
         project.store = self.path("store");
-        project.write(
-            "specnix.toml",
-            project.read("specnix.toml") + &self.manifest_text(),
-        );
+        project.append("specnix.toml", &self.manifest_text());
         fs_err::remove_file(project.path("specnix.lock")).unwrap();
         project
     }

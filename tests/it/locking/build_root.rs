@@ -5,8 +5,8 @@ use specnix_base::digest::Digest;
 use tar::EntryType::Regular;
 
 use crate::support::nix::Nix;
+use crate::support::packages::{conda, tarball};
 use crate::support::{Project, small_spec};
-use crate::unpack::{conda, tarball};
 
 #[test]
 fn commands_and_file_tests_see_the_build_requirements() {
@@ -132,9 +132,9 @@ fn condas_placeholder_becomes_the_toolkits_folder_under_both_executors() {
     project.copy("derivations/templates/flake.nix", "flake.nix");
     project.write("channel/tool.conda", &package);
     let channel = url::Url::from_file_path(project.path("channel")).unwrap();
-    project.write(
+    project.append(
         "specnix.toml",
-        project.read("specnix.toml") + &format!("[mirrors]\nconda-forge = '{channel}'\n"),
+        &format!("[mirrors]\nconda-forge = '{channel}'\n"),
     );
     let (size, hash) = (package.len(), Digest::of(&package));
     let pins = format!(
@@ -152,8 +152,7 @@ fn condas_placeholder_becomes_the_toolkits_folder_under_both_executors() {
 
     project.run(&["lock"]).succeeded();
     let nix = Nix::new();
-    nix.around(project.command(&["fetch", "--nix", "a"]))
-        .succeeded();
+    nix.fetch(&project, "a");
     let path = nix.path_of(&project, "a.payloads.a");
     let built = fs_err::read_to_string(nix.real(&path).join("usr/share/a/file"));
     assert_eq!(built.unwrap(), expected);

@@ -11,8 +11,8 @@ use tar::EntryType::Regular;
 use tiny_http::{Header, Response, Server};
 
 use super::archive::{Archive, changes, texts};
+use crate::support::packages::wheel;
 use crate::support::{small_spec, told};
-use crate::unpack::wheel;
 
 const PYTHONS: [&str; 6] = [
     "python 3.11.9 h0_0_cpython; libffi; tk",

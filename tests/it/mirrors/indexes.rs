@@ -10,20 +10,18 @@ use specnix_resolve::Lock;
 use specnix_resolve::sources::Pin;
 
 use super::Machine;
-use crate::server::Server;
 use crate::support::daemon::Daemon;
-use crate::support::{Ran, repository};
+use crate::support::server::Server;
+use crate::support::{Ran, python_tools};
 
 const FILE: &str = "my_tool-1.tar.gz";
 const BYTES: &str = "an sdist";
 
 /// A real devpi, with the file in the index `/root/own`, and with no mirror of the public one.
 fn devpi(folder: &Path) -> Daemon {
-    let tools = Path::new(env!("CARGO_TARGET_TMPDIR")).join("devpi");
-    let mut install = Command::new(repository("tests/tools/get-python-tool.sh"));
-    Ran::of(install.arg("devpi").arg(&tools)).succeeded();
+    let tools = python_tools("devpi");
     let tool = |name: &str| {
-        let mut command = Command::new(tools.join("bin").join(name));
+        let mut command = Command::new(tools.join(name));
         command.arg("--serverdir").arg(folder.join("devpi"));
         command
     };

@@ -3,8 +3,8 @@
 use std::process::Command;
 
 use super::Machine;
-use crate::server::{Reply, Server};
 use crate::support::daemon::Daemon;
+use crate::support::server::{Reply, Server};
 
 /// `me:p%41ss`
 const LOGIN: &str = "authorization: Basic bWU6cCU0MXNz";

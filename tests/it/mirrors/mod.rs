@@ -60,9 +60,3 @@ impl Machine {
         detail.trim_start_matches("would download from ").to_owned()
     }
 }
-
-impl Drop for Machine {
-    fn drop(&mut self) {
-        specnix_store::remove_tree(self.0.dir()).ok();
-    }
-}

@@ -3,8 +3,8 @@
 use std::process::Command;
 
 use super::Machine;
-use crate::server::Server;
 use crate::support::Ran;
+use crate::support::server::Server;
 
 #[test]
 fn each_file_of_conda_is_read_and_a_later_one_wins() {
@@ -78,7 +78,7 @@ fn without_apt_one_variable_serves_both_of_debians_archives() {
     let (machine, server) = (Machine::new(Some(entry)), Server::start());
     (machine.run(&["lock"], &[])).failed_with(&["set SPECNIX_MIRROR_DEBIAN to"]);
     let wrong = machine.run(&["lock"], &[("SPECNIX_MIRROR_DEBIAN", "mirror/debian")]);
-    wrong.failed_with(&["SPECNIX_MIRROR_DEBIAN holds no address"]);
+    wrong.failed_with(&["SPECNIX_MIRROR_DEBIAN holds no URL"]);
     machine.run(
         &["lock"],
         &[("SPECNIX_MIRROR_DEBIAN", &server.url("/debian/"))],
@@ -88,6 +88,22 @@ fn without_apt_one_variable_serves_both_of_debians_archives() {
         asked.starts_with("GET /debian-security/dists/trixie-security/"),
         "{asked}"
     );
+}
+
+#[test]
+fn ubuntus_archive_is_not_taken_for_debians() {
+    let entry = "debian = 'trixie/x'\nfile = '*'";
+    let (machine, ubuntu) = (Machine::new(Some(entry)), Server::start());
+    let url = ubuntu.url("/ubuntu/");
+    // These are the forms of 22.04 and of 24.04.
+    (machine.0).write("apt/sources.list", format!("deb {url} jammy main\n"));
+    let paragraph = format!(
+        "Types: deb\nURIs: {url}\nSuites: noble noble-security\nComponents: main universe\n\
+         Signed-By: /usr/share/keyrings/ubuntu-archive-keyring.gpg\n"
+    );
+    (machine.0).write("apt/sources.list.d/ubuntu.sources", paragraph);
+    (machine.run(&["lock"], &[])).failed_with(&["set SPECNIX_MIRROR_DEBIAN to"]);
+    assert_eq!(ubuntu.take_requests(), [""; 0]);
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn a_new_arch_generates_only_its_own_kernels() {
     let build = |arches| {
         let ran = project.run(&["build", "hipsparselt-rocm72", "--arch", arches]);
         let log = ran.succeeded().said(&["not built from source here"]).stderr;
-        let count = |spec| log.matches(&format!("building {spec}-7.2.4-build")).count();
+        let count = |spec| log.matches(&format!("building {spec}-rocm72")).count();
         ["tensilelite", "hipsparselt-kernels"].map(count)
     };
     assert_eq!(build("gfx942"), [1, 1]);

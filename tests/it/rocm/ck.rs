@@ -23,8 +23,7 @@ fn nix_gives_the_same_payloads() {
     let project = Project::own();
     let report = project.build(&["ck-rocm57"]);
     let nix = Nix::new();
-    nix.around(project.command(&["fetch", "--nix", "ck-rocm57"]))
-        .succeeded();
+    nix.fetch(&project, "ck-rocm57");
     nix.assert_same_payloads(&project, &report["targets"][0]);
 }
 

@@ -34,8 +34,7 @@ fn the_merge_holds_every_file_under_both_executors() {
 
     project.run(&["init"]).succeeded();
     let nix = Nix::new();
-    nix.around(project.command(&["fetch", "--nix", "a"]))
-        .succeeded();
+    nix.fetch(&project, "a");
     let of_nix = nix.real(&nix.path_of(&project, "a.payloads.a"));
     let ours = report["targets"][0]["payloads"]["a"].as_str().unwrap();
     let ours = project.store.join(ours.replace("/nix/store", "paths"));
@@ -49,10 +48,10 @@ fn a_new_arch_builds_only_itself() {
     project.build(&["a"]);
     let wider = project.run(&["build", "a", "--arch", "gfx1101,gfx1100"]);
     let log = wider.succeeded().stderr;
-    assert_eq!(log.matches("building a-1-build").count(), 1, "{log}");
+    assert_eq!(log.matches("building a").count(), 1, "{log}");
     let narrower = project.run(&["build", "a", "--arch", "gfx1101"]);
     let log = narrower.succeeded().stderr;
-    assert!(!log.contains("building a-1-build"), "{log}");
+    assert!(!log.contains("building a"), "{log}");
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn a_missing_download_is_named_and_only_the_pinned_bytes_supply_it() {
          size = {}\nsha256 = '{hash}'\n",
         content.len()
     );
-    project.write("specnix.lock", project.read("specnix.lock") + &pin);
+    project.append("specnix.lock", &pin);
 
     let missing = ["ours:pool/data.txt was not found", "fetch --from FILE"];
     project.run(&["build", "a"]).failed_with(&missing);

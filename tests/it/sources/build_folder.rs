@@ -2,7 +2,7 @@
 
 use super::building::{project, seen};
 use super::git::Upstream;
-use crate::server::Server;
+use crate::support::server::Server;
 use crate::support::{Project, nonce};
 
 #[test]
@@ -49,10 +49,6 @@ fn a_project_that_reads_its_folders_name_finds_rpms() {
     }
 }
 
-/// trixie's pip loads a bundle of certificates as it starts, and a root has none.
-const NO_CERTIFICATES: &str = "export PYTHONPATH=/tmp\n\
-    echo 'import ssl; ssl.SSLContext.load_verify_locations = lambda *a, **k: 0' >/tmp/sitecustomize.py";
-
 /// Builds a wheel twice, and returns the folders that its C file was compiled in.
 fn wheel_folders(
     base: &str,
@@ -76,7 +72,7 @@ fn wheel_folders(
              Source0: pyproject.toml\nSource1: {name}\nSource2: t.c\n\
              BuildRequires: gcc binutils python3-devel python3-pip {requires}\n\
              %description\nA test.\n%prep\n%setup -T -c\ncp %{{sources}} .\n\
-             %build\n# %{{attempt}}\n{NO_CERTIFICATES}\n%pyproject_wheel\n\
+             %build\n# %{{attempt}}\n%pyproject_wheel\n\
              %install\nmkdir -p %{{buildroot}}/usr/share/t\nunzip -j %{{_pyproject_wheeldir}}/*.whl '*.so'\n\
              readelf -wi *.so | sed -n 's/.*DW_AT_comp_dir.*: //p' >%{{buildroot}}/usr/share/t/seen\n\
              %files\n/usr/share/t\n"

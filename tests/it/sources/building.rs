@@ -1,12 +1,12 @@
 //! Sources through the real binary: locked, assembled in the tools root, and unpacked by `%prep`.
 
-use std::io::{Cursor, Write};
-use std::process::Command;
+use tar::EntryType::Regular;
 
 use super::assert_holds;
 use super::git::Upstream;
-use crate::server::Server;
-use crate::support::{Project, Ran, nonce};
+use crate::support::packages::wheel;
+use crate::support::server::Server;
+use crate::support::{Project, Ran, nonce, shell};
 
 /// A project whose target `t` runs `prep` and installs what that prints as `share/t/seen`.
 pub(super) fn project(tags: &str, prep: &str, settings: &str) -> Project {
@@ -23,17 +23,6 @@ pub(super) fn project(tags: &str, prep: &str, settings: &str) -> Project {
 
 pub(super) fn seen(project: &Project) -> String {
     project.read("result/share/t/seen")
-}
-
-fn wheel(files: &[&str]) -> Vec<u8> {
-    let mut wheel = zip::ZipWriter::new(Cursor::new(Vec::new()));
-    for path in files {
-        wheel
-            .start_file(*path, zip::write::SimpleFileOptions::default())
-            .unwrap();
-        wheel.write_all(b"wheel\n").unwrap();
-    }
-    wheel.finish().unwrap().into_inner()
 }
 
 const PARTS: &str = r#"
@@ -70,7 +59,10 @@ fn one_archive_is_assembled_from_a_wheel_a_tarball_and_a_folder() {
         "source/include/b.h",
     ];
     let files = files.map(|name| format!("lib-1/{name}"));
-    server.serve("/lib.whl", wheel(&files.each_ref().map(String::as_str)));
+    let entries = files
+        .each_ref()
+        .map(|it| (Regular, it.as_str(), 0o644, "wheel\n"));
+    server.serve("/lib.whl", wheel(&entries));
     let project = project(
         "Source0: t-1.tar.gz\nPatch0: fix.patch",
         "%autosetup -p1 -n 'a top'\nexec >/tmp/seen\nrm -r .patches\ngrep -r . | sort\nfind . -type l -o -type f -executable | sort\n\
@@ -84,12 +76,7 @@ fn one_archive_is_assembled_from_a_wheel_a_tarball_and_a_folder() {
         "--- a/README\n+++ b/README\n@@ -1 +1 @@\n-docs\n+patched\n",
     );
     let pack = "echo true >sdist/run; chmod 700 sdist/run; ln -s absent sdist/link; tar -cf sdist.tar sdist";
-    Ran::of(
-        Command::new("sh")
-            .args(["-ec", pack])
-            .current_dir(project.dir()),
-    )
-    .succeeded();
+    shell(&project, pack);
 
     project.run(&["lock"]).succeeded();
     let built = project.run(&["build", "t"]).succeeded();

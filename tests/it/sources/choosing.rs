@@ -1,7 +1,7 @@
 //! What supplies a tag, and when that is a replacement.
 
 use specnix_manifest::Readable;
-use specnix_resolve::sources::{Request, Sources};
+use specnix_resolve::sources::{Content, Request, Sources};
 use specnix_spec::Source;
 
 use super::{Project, assert_holds};
@@ -10,7 +10,10 @@ use crate::support::told;
 const URL: &str = "https://a.test/hello-1.0.tar.gz";
 
 fn supplier(sources: &Sources, name: &str) -> String {
-    sources.files[name].whole().unwrap().to_string()
+    match sources.files[name].whole().unwrap() {
+        Content::Local(local) => local.path.clone(),
+        Content::Remote(remote) => remote.to_string(),
+    }
 }
 
 #[test]
@@ -25,7 +28,7 @@ fn a_file_is_found_beside_the_spec_before_the_sources_folder() {
 }
 
 #[test]
-fn the_cure_for_a_missing_patch_works_and_exact_sources_refuses_it() {
+fn the_fix_for_a_missing_patch_works_and_exact_sources_refuses_it() {
     let mut project = Project::new(None, "");
     let location = "fp16.patch".to_owned();
     project

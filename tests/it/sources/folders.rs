@@ -62,8 +62,7 @@ fn nix_takes_the_same_files_and_needs_no_password() {
     let report = project.build(&["t"]);
     fs_err::remove_file(project.path("result")).unwrap();
     let nix = Nix::new();
-    nix.around(project.command(&["fetch", "--nix", "t"]))
-        .succeeded();
+    nix.fetch(&project, "t");
     nix.assert_same_payloads(&project, &report["targets"][0]);
 
     project.write("src/new.c", "");

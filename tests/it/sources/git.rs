@@ -12,7 +12,7 @@ use specnix_store::{copy_tree, nar_hash};
 use tempfile::TempDir;
 
 use super::{Project, World, assert_holds, write};
-use crate::server::Server;
+use crate::support::server::Server;
 use crate::support::told;
 
 /// `main` has two submodules. Its branch has moved on from the tag `v1`.

@@ -147,7 +147,6 @@ impl World {
     }
 }
 
-/// An error's message and its cure.
 #[track_caller]
 fn assert_holds(text: &str, words: &str) {
     assert!(text.contains(words), "no `{words}` in:\n{text}");

@@ -1,7 +1,7 @@
 //! What a packager has at hand: `%pypi_source`, a dist-git folder, and a source RPM.
 
 use super::shell;
-use crate::server::Server;
+use crate::support::server::Server;
 use crate::support::{Project, Ran, nonce, small_spec};
 
 fn project_with(source: &str) -> Project {

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::building::project;
 use super::git::Upstream;
-use crate::server::Server;
+use crate::support::server::Server;
 use crate::support::{Project, nonce};
 
 fn assert_lacks(what: &str, bytes: &[u8], secret: &str) {
@@ -66,7 +66,7 @@ fn a_password_is_sent_and_is_stored_and_shown_nowhere() {
     }
     let requests = server.take_requests().concat();
     let login = BASE64_STANDARD.encode(format!("me:{secret}"));
-    assert_eq!(requests.matches(&login).count().min(2), 2);
+    assert!(requests.matches(&login).count() >= 2);
     assert!(requests.contains(&format!("private_token={secret}")));
     for file in [
         "specnix.lock",

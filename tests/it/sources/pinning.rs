@@ -6,7 +6,7 @@ use specnix_resolve::Lock;
 use specnix_resolve::sources::{Pin, SourcePins};
 
 use super::{Project, World, assert_holds};
-use crate::server::Server;
+use crate::support::server::Server;
 use crate::support::told;
 
 fn only_file(pins: &SourcePins) -> &Download {

@@ -2,7 +2,7 @@
 
 use super::building::{project, seen};
 use super::shell;
-use crate::server::Server;
+use crate::support::server::Server;
 use crate::support::{Project, nonce, small_spec};
 
 const POINTER: &str = "version https://git-lfs.github.com/spec/v1\n\
@@ -91,7 +91,7 @@ fn a_loose_spec_follows_its_url_and_its_pins_can_be_updated() {
         build(&["--offline"]);
         assert_eq!(seen(&project), content);
     }
-    server.reply(&path, &[crate::server::Reply::Status(404)]);
+    server.reply(&path, &[crate::support::server::Reply::Status(404)]);
     build(&[]).said(&["using the last download"]);
     assert!(!project.path("specnix.lock").exists());
 }

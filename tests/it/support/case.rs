@@ -35,8 +35,7 @@ impl Case {
 
     /// Adds settings to its target, and any tables after them.
     pub(crate) fn configure(&self, settings: &str) {
-        let manifest = self.project.read("specnix.toml");
-        self.project.write("specnix.toml", manifest + settings);
+        self.project.append("specnix.toml", settings);
     }
 
     pub(crate) fn requiring(requires: &str) -> Self {

@@ -6,13 +6,20 @@
 pub(crate) mod case;
 pub(crate) mod daemon;
 pub(crate) mod nix;
+pub(crate) mod packages;
+pub(crate) mod server;
 
+use std::io::Write;
+use std::net::TcpListener;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
+
+pub(crate) const NOBODY: u32 = 65534;
 
 /// A path in this repository.
 pub(crate) fn repository(path: &str) -> PathBuf {
@@ -35,6 +42,40 @@ pub(crate) fn nonce() -> String {
     format!("{:016x}", fastrand::u64(..))
 }
 
+/// The number in a variable such as `SPECNIX_TEST_SEED`, if that is set.
+pub(crate) fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |it| it.parse().unwrap())
+}
+
+/// Prints a line even if the test passes, which `eprintln!` does not.
+pub(crate) fn note(line: &str) {
+    let line = format!("{line}\n");
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
+}
+
+/// Has a command run as `nobody` if the tests run as root, and says whether they do.
+pub(crate) fn without_root(command: &mut Command) -> bool {
+    let is_root = rustix::process::geteuid().is_root();
+    if is_root {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    is_root
+}
+
+/// A port of loopback on which nothing listens just now.
+pub(crate) fn free_port() -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().port()
+}
+
+/// The `bin` of an environment with the Python packages that `tests/tools/NAME.txt` pins.
+pub(crate) fn python_tools(name: &str) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let mut install = Command::new(repository("tests/tools/get-python-tool.sh"));
+    Ran::of(install.arg(name).arg(&folder)).succeeded();
+    folder.join("bin")
+}
+
 /// The deadline only keeps a broken test from hanging.
 #[track_caller]
 pub(crate) fn wait_until(mut condition: impl FnMut() -> bool) {
@@ -45,7 +86,7 @@ pub(crate) fn wait_until(mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// An error's message and cure.
+/// An error's message and its fix.
 pub(crate) fn told(error: &dyn miette::Diagnostic) -> String {
     format!("{error}\nhelp: {}", error.help().unwrap())
 }
@@ -60,9 +101,28 @@ pub(crate) fn small_spec(name: &str, preamble: &str, install: &str) -> String {
     )
 }
 
+/// A temporary folder that may hold a store, whose read-only folders stop a plain removal.
+pub(crate) struct Scratch(pub(crate) TempDir);
+
+impl Scratch {
+    pub(crate) fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.0.path()
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        specnix_store::remove_tree(self.path()).ok();
+    }
+}
+
 /// A folder to run specnix in.
 pub(crate) struct Project {
-    folder: TempDir,
+    folder: Scratch,
     /// The store that its commands use.
     pub(crate) store: PathBuf,
 }
@@ -87,16 +147,22 @@ impl Project {
 
     fn named(prefix: &str) -> Self {
         Self {
-            folder: tempfile::Builder::new().prefix(prefix).tempdir().unwrap(),
+            folder: Scratch(tempfile::Builder::new().prefix(prefix).tempdir().unwrap()),
             store: shared_store(),
         }
     }
 
+    /// A folder with only the repository's lock.
+    pub(crate) fn locked() -> Self {
+        let project = Self::empty();
+        project.copy("specnix.lock", "specnix.lock");
+        project
+    }
+
     /// A project with this manifest and the repository's lock.
     pub(crate) fn new(manifest: &str) -> Self {
-        let project = Self::empty();
+        let project = Self::locked();
         project.write("specnix.toml", manifest);
-        project.copy("specnix.lock", "specnix.lock");
         project
     }
 
@@ -155,6 +221,10 @@ impl Project {
 
     pub(crate) fn read(&self, path: &str) -> String {
         fs_err::read_to_string(self.path(path)).unwrap()
+    }
+
+    pub(crate) fn append(&self, path: &str, text: &str) {
+        self.write(path, self.read(path) + text);
     }
 
     /// What a folder of its store holds, if that exists.
@@ -262,14 +332,15 @@ impl Ran {
     }
 }
 
-/// Runs a script in a project's folder, with none of the user's git settings.
+/// Runs a script in a project's folder, with none of the user's git settings, and returns
+/// what it printed.
 #[track_caller]
-pub(crate) fn shell(project: &Project, script: &str) {
+pub(crate) fn shell(project: &Project, script: &str) -> String {
     let mut bash = Command::new("bash");
     bash.args(["-ec", script]).current_dir(project.dir());
     bash.env("GIT_CONFIG_GLOBAL", "/dev/null");
     for variable in ["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME", "EMAIL"] {
         bash.env(variable, "t");
     }
-    Ran::of(&mut bash).succeeded();
+    Ran::of(&mut bash).succeeded().stdout
 }

@@ -5,9 +5,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use serde_json::Value;
-use tempfile::TempDir;
 
-use super::{Project, Ran, copy, repository};
+use super::{Project, Ran, Scratch, copy, repository};
 
 /// Nix's programs, from the Debian suite `$SPECNIX_TEST_NIX`, or else from trixie (Nix 2.26).
 static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -23,11 +22,16 @@ static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 /// An empty Nix store, and more lines for its settings.
-pub(crate) struct Nix(TempDir, pub(crate) String);
+pub(crate) struct Nix(Scratch, pub(crate) String);
 
 impl Nix {
     pub(crate) fn new() -> Self {
-        Self(tempfile::tempdir().unwrap(), String::new())
+        Self(Scratch::new(), String::new())
+    }
+
+    /// The folder that holds `nix`.
+    pub(crate) fn programs() -> &'static Path {
+        &PROGRAMS
     }
 
     /// Points a command, and any Nix that it runs, at this store.
@@ -45,6 +49,13 @@ impl Nix {
     pub(crate) fn around(&self, mut command: Command) -> Ran {
         self.prepare(&mut command);
         Ran::of(&mut command)
+    }
+
+    /// Has specnix put a target's downloads into this store.
+    #[track_caller]
+    pub(crate) fn fetch(&self, project: &Project, target: &str) {
+        self.around(project.command(&["fetch", "--nix", target]))
+            .succeeded();
     }
 
     /// `nix build --json` of some attributes of a project's flake.
@@ -86,12 +97,5 @@ impl Nix {
             );
             assert!(self.real(path).is_dir());
         }
-    }
-}
-
-impl Drop for Nix {
-    fn drop(&mut self) {
-        // Its folders are read-only, which stops the plain removal for any user but root.
-        specnix_store::remove_tree(self.0.path()).ok();
     }
 }

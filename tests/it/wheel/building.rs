@@ -62,8 +62,7 @@ fn a_matrix_in_a_manifest_rebuilds_to_the_same_wheel_in_an_audit_and_under_nix()
         .succeeded();
     project.run(&["lock", "--results", target]).succeeded();
     let nix = Nix::new();
-    nix.around(project.command(&["fetch", "--nix", target]))
-        .succeeded();
+    nix.fetch(&project, target);
     nix.assert_same_payloads(&project, &report["targets"][0]);
 
     let bill = project.run(&["sbom", target]).succeeded().stdout;
@@ -160,5 +159,4 @@ fn a_teammate_gets_the_wheel_from_a_cache_with_its_provenance() {
         !paths.iter().any(|it| it.to_string_lossy().contains("gcc")),
         "{paths:?}"
     );
-    specnix_store::remove_tree(&project.store).unwrap();
 }

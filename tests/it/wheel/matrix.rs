@@ -101,7 +101,7 @@ fn a_wheel_that_lost_its_kernels_is_an_error_unless_it_is_for_the_cpu() {
 }
 
 #[test]
-fn a_mistake_is_refused_with_its_cure() {
+fn a_mistake_is_refused_with_its_fix() {
     let project = example();
     project.write("empty/README", "");
     project.write("page.tar.gz", "<html>");
@@ -123,7 +123,7 @@ fn a_mistake_is_refused_with_its_cure() {
         ("empty", "has no pyproject.toml and no setup.py"),
         ("page.tar.gz", "cannot read page.tar.gz"),
         ("broken", "pyproject.toml of broken:2"),
-        ("linked", "it is an address"),
+        ("linked", "it is a URL"),
         ("source --arch gfx942", "wheels are built with CUDA"),
         ("source --env A=1\n%files", "has a control character"),
         (

@@ -5,11 +5,9 @@ mod looking_inside;
 mod matrix;
 mod roots;
 
-use std::process::Command;
-
 use serde_json::Value;
 
-use crate::support::{Project, Ran, nonce};
+use crate::support::{Project, Ran, nonce, shell};
 
 /// A folder whose `source` is the example, with a kernel that no earlier run has compiled.
 fn example() -> Project {
@@ -43,13 +41,6 @@ fn compiles(report: &Value) -> Vec<String> {
     counts
         .map(|it| format!("{} {} {}", it["run"], it["reused"], it["whole"]))
         .collect()
-}
-
-/// Runs a script in the project's folder, and returns what it printed.
-fn shell(project: &Project, script: &str) -> String {
-    let mut bash = Command::new("bash");
-    bash.args(["-ec", script]).current_dir(project.dir());
-    Ran::of(&mut bash).succeeded().stdout
 }
 
 /// The wheels that a report lists, by their paths from the project's folder.

@@ -4,8 +4,8 @@ use specnix_base::digest::Digest;
 use tar::EntryType::{Directory, Regular, Symlink};
 
 use crate::support::nix::Nix;
+use crate::support::packages::wheel;
 use crate::support::{Project, small_spec};
-use crate::unpack::wheel;
 
 #[test]
 fn wheels_are_installed_alike_under_both_executors() {
@@ -52,7 +52,6 @@ fn wheels_are_installed_alike_under_both_executors() {
          include/python/tool.h\nshare/tool\nsite-packages/é/__init__.py\n"
     );
     let nix = Nix::new();
-    nix.around(project.command(&["fetch", "--nix", "a"]))
-        .succeeded();
+    nix.fetch(&project, "a");
     nix.assert_same_payloads(&project, &report["targets"][0]);
 }

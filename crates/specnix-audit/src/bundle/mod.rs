@@ -2,7 +2,7 @@
 //!
 //! It is a tar archive of plain files: an index, then each entry that the index lists, in its
 //! order. A folder is there as its NAR. Unpacking goes by the index alone, and not by
-//! the archive's own names, links and modes.
+//! the archive's own names, links and modes. It is not signed: its SHA-256 identifies it.
 
 mod pack;
 mod unpack;

@@ -8,7 +8,7 @@ use miette::{IntoDiagnostic, Result};
 use serde::Deserialize;
 use specnix_base::PLATFORM;
 use specnix_base::best_effort::logged;
-use specnix_base::digest::Digest;
+use specnix_base::digest::Hashed;
 use specnix_store::{Store, StorePath};
 
 use super::{Entry, Error, INDEX, Index, Place, Summary, VERSION};
@@ -54,10 +54,9 @@ pub fn unpack(file: &Path, store: &Store, folder: &Path) -> Result<Summary> {
         let mut member =
             member.ok_or_else(|| refused(format!("{path:?} is not there as listed")))?;
         let received = scratch.path().join("received");
-        let mut copy = fs_err::File::create(&received).into_diagnostic()?;
+        let mut copy = Hashed::new(fs_err::File::create(&received).into_diagnostic()?);
         io::copy(&mut member, &mut copy).into_diagnostic()?;
-        let open = || fs_err::File::open(&received).into_diagnostic();
-        if Digest::of_reader(open()?).into_diagnostic()? != entry.sha256 {
+        if copy.finish().1 != entry.sha256 {
             return Err(refused(format!("{path:?} does not have its listed hash")).into());
         }
 
@@ -70,7 +69,8 @@ pub fn unpack(file: &Path, store: &Store, folder: &Path) -> Result<Summary> {
             let up = "../".repeat(entry.name.matches('/').count());
             fs_err::os::unix::fs::symlink(up + to, &made).into_diagnostic()?;
         } else if entry.folder {
-            let is_read = logged(specnix_store::read_nar(BufReader::new(open()?), &made)).is_some();
+            let nar = BufReader::new(fs_err::File::open(&received).into_diagnostic()?);
+            let is_read = logged(specnix_store::read_nar(nar, &made)).is_some();
             // Only a NAR in Nix's own form has the hash of the tree that it gives.
             if !is_read || made.is_symlink() || specnix_store::nar_hash(&made)? != entry.sha256 {
                 return Err(refused(format!("{path:?} is no archive of a folder")).into());

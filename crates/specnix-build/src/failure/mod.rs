@@ -1,4 +1,4 @@
-//! Reads a failed script's log for the lines that tell why, and for a cure.
+//! Reads a failed script's log for the lines that tell why, and for a fix.
 
 mod patterns;
 
@@ -34,8 +34,8 @@ pub struct Failure {
     pub log: PathBuf,
     /// What it ran out of, if anything.
     pub exhausted: Option<Resource>,
-    /// What may cure it.
-    pub cure: Option<String>,
+    /// What may fix it.
+    pub fix: Option<String>,
     /// The file that it has not found, if that is the cause.
     pub missing: Option<Missing>,
     /// How to look further into it.
@@ -89,7 +89,7 @@ impl Failure {
     ) -> io::Result<Self> {
         let patterns = Patterns::built_in();
         let lines = patterns.recent_lines(BufReader::new(fs_err::File::open(&log)?))?;
-        let (exhausted, cure) = diagnose(&patterns, &lines, finished, machine);
+        let (exhausted, fix) = diagnose(&patterns, &lines, finished, machine);
         Ok(Self {
             node: node.clone(),
             step: step.to_owned(),
@@ -99,7 +99,7 @@ impl Failure {
             log,
             missing: patterns.missing(&lines).filter(|_| exhausted.is_none()),
             exhausted,
-            cure,
+            fix,
             next: None,
         })
     }
@@ -112,14 +112,14 @@ fn diagnose(
     machine: Machine,
 ) -> (Option<Resource>, Option<String>) {
     let was_killed = finished.exit.is_kill() || patterns.show_a_kill(lines);
-    let (exhausted, cure) = if machine.free_disk < NEARLY_NO_BYTES {
+    let (exhausted, fix) = if machine.free_disk < NEARLY_NO_BYTES {
         (Some(Resource::Disk), None)
     } else if machine.killed_for_memory && was_killed {
         (Some(Resource::Memory), None)
     } else {
         patterns.cause(lines).unwrap_or_default()
     };
-    let cure = match exhausted {
+    let fix = match exhausted {
         Some(Resource::Disk) => Some(format!(
             "the store's disk has {} free. Free some space, for example with `specnix store gc`, \
              or use `--store DIR` on a larger disk",
@@ -129,9 +129,9 @@ fn diagnose(
             "its largest process held {}. Run fewer at once with `-j N`, or add memory or swap",
             format_size(finished.usage.peak_memory, DECIMAL)
         )),
-        None => cure,
+        None => fix,
     };
-    (exhausted, cure)
+    (exhausted, fix)
 }
 
 /// How many processes the kernel has killed for memory since it started, if it says.
@@ -163,7 +163,7 @@ impl Diagnostic for Failure {
 
     fn help(&self) -> Option<Box<dyn fmt::Display + '_>> {
         let log = format!("the whole log is at {}", self.log.display());
-        let lines = self.cure.iter().chain([&log]).chain(&self.next);
+        let lines = self.fix.iter().chain([&log]).chain(&self.next);
         Some(Box::new(lines.cloned().collect::<Vec<_>>().join("\n")))
     }
 }
@@ -188,7 +188,7 @@ mod tests {
     }
 
     #[test]
-    fn a_cure_names_what_is_missing() {
+    fn a_fix_names_what_is_missing() {
         let line = "a.c:1:10: fatal error: zlib.h: No such file or directory";
         assert!(diagnosis(line, HEALTHY).1.unwrap().contains("`zlib.h`"));
     }

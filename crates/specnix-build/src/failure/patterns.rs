@@ -38,7 +38,7 @@ struct Cause {
     )]
     samples: Vec<String>,
     exhausted: Option<Resource>,
-    cure: Option<String>,
+    fix: Option<String>,
     /// What the pattern's group names.
     missing: Option<FileKind>,
 }
@@ -56,15 +56,15 @@ impl Patterns {
         })
     }
 
-    /// What that cause has run out of, and its cure with the groups filled in.
+    /// What that cause has run out of, and its fix with the groups filled in.
     pub(super) fn cause(&self, lines: &[String]) -> Option<(Option<Resource>, Option<String>)> {
         let (cause, found) = self.first_cause(lines)?;
-        let cure = cause.cure.as_ref().map(|template| {
-            let mut cure = String::new();
-            found.expand(template, &mut cure);
-            cure
+        let fix = cause.fix.as_ref().map(|template| {
+            let mut fix = String::new();
+            found.expand(template, &mut fix);
+            fix
         });
-        Some((cause.exhausted, cure))
+        Some((cause.exhausted, fix))
     }
 
     /// The file whose absence is that cause.
@@ -194,7 +194,7 @@ mod tests {
         let patterns = RegexSet::new(causes.iter().map(|cause| &cause.pattern)).unwrap();
         for (index, cause) in causes.iter().enumerate() {
             assert!(!cause.samples.is_empty(), "{}", cause.pattern);
-            assert_ne!(cause.cure.is_some(), cause.exhausted.is_some());
+            assert_ne!(cause.fix.is_some(), cause.exhausted.is_some());
             for sample in &cause.samples {
                 assert_eq!(
                     patterns.matches(sample).iter().next(),

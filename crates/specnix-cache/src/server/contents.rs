@@ -1,6 +1,7 @@
 //! The cache's files: what may be added to them, and what goes when there are too many bytes.
 //!
 //! Every call waits for the disk or the bucket. What one has added is there after a power cut.
+//! Files that others write past the server are counted once they are asked for, or at the next start.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -25,7 +26,7 @@ pub(super) struct Contents {
     /// The hash and size of the content of archives, as far as they are known.
     unpacked: Mutex<HashMap<Object, (Digest, u64)>>,
     /// Shared by those who add, and held alone to remove, so that no narinfo outlives its archive.
-    turn: RwLock<()>,
+    removal: RwLock<()>,
     /// A narinfo is read and written back under the one that its name's hash picks.
     merging: ([Mutex<()>; 32], RandomState),
 }
@@ -47,7 +48,7 @@ impl Contents {
             capacity,
             usage: Mutex::default(),
             unpacked: Mutex::default(),
-            turn: RwLock::default(),
+            removal: RwLock::default(),
             merging: Default::default(),
         };
         for file in &listed {
@@ -108,7 +109,7 @@ impl Contents {
         let kept = RecordSet::parse(&self.storage.read(object)?.unwrap_or_default());
         let records = RecordSet::parse(text).without(&kept);
         records.check().map_err(Refusal::unsound)?;
-        let _turn = self.adding();
+        let _guard = self.adding();
         self.storage.add_records(object, &records)?;
         if let Some(size) = self.storage.size(object)? {
             self.note_use(object, size);
@@ -158,7 +159,7 @@ impl Contents {
         let (object, (locks, hasher)) = (info.object(), &self.merging);
         let place = usize::from(hasher.hash_one(object.to_string()).to_le_bytes()[0]);
         let _merging = lock(&locks[place % locks.len()]);
-        let _turn = self.adding();
+        let _guard = self.adding();
         match self.narinfo(&object)? {
             Some(mut old) if old.fingerprint() == info.fingerprint() => {
                 info.signatures.retain(|new| !old.signatures.contains(new));
@@ -188,7 +189,7 @@ impl Contents {
         if surplus().is_none() {
             return Ok(());
         }
-        let _turn = self.turn.write().expect("no holder panics");
+        let _guard = self.removal.write().expect("no holder panics");
         while let Some((name, size)) = surplus() {
             let object = name.parse().expect("only objects are counted");
             self.storage.delete(&object)?;
@@ -199,7 +200,7 @@ impl Contents {
         Ok(())
     }
 
-    /// A damaged narinfo counts as none, so that an upload mends it.
+    /// A damaged narinfo counts as none, so that an upload replaces it.
     fn narinfo(&self, object: &Object) -> Result<Option<NarInfo>, crate::Error> {
         let damaged = |error: &_| tracing::debug!(%object, %error, "a narinfo is damaged");
         let bytes = self.storage.read(object)?;
@@ -224,7 +225,7 @@ impl Contents {
     }
 
     fn adding(&self) -> RwLockReadGuard<'_, ()> {
-        self.turn.read().expect("no holder panics")
+        self.removal.read().expect("no holder panics")
     }
 }
 

@@ -1,8 +1,8 @@
 //! Serves a binary cache over HTTP, to specnix and to Nix.
 //!
 //! `contents` checks and keeps what is uploaded, and `usage` says what goes when it is full.
-//! `routes` speaks HTTP. The server holds no signing key, so clients need not trust it, and it speaks no
-//! TLS, which is a proxy's job.
+//! `routes` speaks HTTP. The server holds no signing key, so clients need not trust it, and it
+//! speaks no TLS, which is a proxy's job.
 
 mod connection;
 mod contents;

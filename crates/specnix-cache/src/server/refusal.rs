@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 
 use axum::http::StatusCode;
 
-/// Its text is the body of the response, and so names the cure.
+/// Its text is the body of the response, and so names the fix.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Refusal {
     #[error("the cache has no such file")]

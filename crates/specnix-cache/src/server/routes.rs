@@ -78,7 +78,7 @@ async fn answer(
 
 fn refuse(refusal: &Refusal) -> Response {
     let status = refusal.status();
-    // The paths and addresses of the server's own trouble are for its log alone.
+    // The paths and URLs of the server's own trouble are for its log alone.
     let text = if status.is_server_error() {
         format!("{status}: see the server's log\n")
     } else {

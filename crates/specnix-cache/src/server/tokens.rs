@@ -78,7 +78,7 @@ impl Tokens {
             }
             scheme.eq_ignore_ascii_case("basic").then_some(())?;
             let pair = BASE64_STANDARD.decode(value.trim()).ok()?;
-            Some(Digest::of(&pair[memchr::memchr(b':', &pair)? + 1..]))
+            pair.splitn(2, |byte| *byte == b':').nth(1).map(Digest::of)
         });
         token.is_some_and(|token| self.0.contains(&token))
     }

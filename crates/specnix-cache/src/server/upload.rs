@@ -178,7 +178,7 @@ impl Server {
         let Received { draft, hash, .. } = received;
         let text = || fs_err::read(draft.path());
         let is_sound = match object {
-            // Every push begins with this, which is the time to mend the server's own.
+            // Every push begins with this, which is the time to repair the server's own.
             Object::CacheInfo => return Ok(self.contents.storage.write_cache_info().map(drop)?),
             Object::Records(_) => return self.contents.add_records(object, &text()?),
             Object::NarInfo(_) => {

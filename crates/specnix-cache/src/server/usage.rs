@@ -1,4 +1,7 @@
 //! The size and the last use of each file, and the order in which they go.
+//!
+//! It takes a few hundred bytes of memory for each file. A start rebuilds it from the files' times,
+//! which in a bucket are those of their upload.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;

@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io::{self, Read};
-use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -11,43 +10,15 @@ use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, ETAG, HeaderName, IF_MATCH, IF_NONE_MATCH};
 use reqwest::{Method, StatusCode};
 use specnix_base::http::{self, RetryPolicy, Setback};
-use specnix_manifest::Login;
 use tempfile::NamedTempFile;
 use url::Url;
 
+use super::credentials::{Secret, Token};
 use super::paced::{Paced, allowance};
 use super::{Backend, Body, Condition, Listed};
-use crate::keys::read_short;
 use crate::{Error, Object};
 
 const LONGEST_ANSWER: u64 = 200;
-
-/// The secret that an HTTP cache asks for. It cannot be printed.
-#[derive(Clone)]
-pub struct Token(String);
-
-impl Token {
-    /// Takes the text of a file or a variable, which `origin` names in messages.
-    pub fn parse(text: &str, origin: &str) -> Result<Self, Error> {
-        let text = specnix_base::text::decode(text);
-        let token = text.trim();
-        if token.is_empty() || !token.chars().all(|c| c.is_ascii_graphic()) {
-            return Err(Error::BadToken(origin.to_owned()));
-        }
-        Ok(Self(token.to_owned()))
-    }
-
-    /// Reads a file that holds one.
-    pub fn read(path: &Path) -> Result<Self, Error> {
-        Self::parse(&read_short(path)?, &path.display().to_string())
-    }
-}
-
-/// What a request proves its right with.
-pub(super) enum Secret {
-    Token(Token),
-    Login(Login),
-}
 
 pub(super) struct Http {
     top: Url,

@@ -3,9 +3,9 @@
 //! Every call blocks. An object is visible whole or not at all, and an absent one is `Ok(None)`.
 //! A write succeeds only once it is on the disk, or the server gives it back.
 
+mod credentials;
 mod folder;
 mod http;
-mod login;
 mod paced;
 mod s3;
 mod s3_client;
@@ -16,7 +16,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-pub use http::Token;
+use credentials::Secret;
+pub use credentials::Token;
 use specnix_base::lock;
 use specnix_base::text::decode;
 use specnix_manifest::{CacheSetting, CacheUrl};
@@ -43,11 +44,11 @@ pub struct Storage {
 }
 
 /// An object on its way here.
-pub struct Body {
+pub(super) struct Body {
     /// Its length, if the server tells.
-    pub size: Option<u64>,
+    pub(super) size: Option<u64>,
     /// Its bytes.
-    pub reader: Box<dyn Read + Send>,
+    pub(super) reader: Box<dyn Read + Send>,
     /// Changes whenever the object does.
     version: Option<String>,
 }
@@ -104,9 +105,14 @@ impl Storage {
             CacheUrl::Folder(path) => Arc::new(folder::Folder::new(path, setting)),
             CacheUrl::Http(url) => {
                 let own = setting.token_file.as_deref().map(Token::read).transpose()?;
-                let login = || setting.project.is_none().then(|| login::login_for(url))?;
-                let secret = (own.or(token).map(http::Secret::Token))
-                    .or_else(|| login().map(http::Secret::Login));
+                let login = || {
+                    setting
+                        .project
+                        .is_none()
+                        .then(|| credentials::login_for(url))?
+                };
+                let secret =
+                    (own.or(token).map(Secret::Token)).or_else(|| login().map(Secret::Login));
                 Arc::new(http::Http::new(url, secret, setting.stall_limit()))
             }
             CacheUrl::S3(bucket) => Arc::new(s3::S3::new(bucket, setting)),
@@ -120,7 +126,7 @@ impl Storage {
     }
 
     /// Its folder, if it is one.
-    pub fn folder(&self) -> Option<&Path> {
+    pub(super) fn folder(&self) -> Option<&Path> {
         match &self.url {
             CacheUrl::Folder(path) => Some(path),
             CacheUrl::Http(_) | CacheUrl::S3(_) => None,
@@ -135,7 +141,7 @@ impl Storage {
     }
 
     /// Starts to read an object.
-    pub fn get(&self, object: &Object) -> Result<Option<Body>, Error> {
+    pub(super) fn get(&self, object: &Object) -> Result<Option<Body>, Error> {
         let body = self.backend.get(object);
         let found = body.as_ref().map(Option::is_some);
         tracing::debug!(cache = %self, %object, ?found, "get");
@@ -166,7 +172,7 @@ impl Storage {
     }
 
     /// Writes a sound `nix-cache-info` with the settings of the one that is there, and returns it.
-    pub fn write_cache_info(&self) -> Result<String, Error> {
+    pub(super) fn write_cache_info(&self) -> Result<String, Error> {
         let old = self.cache_info()?.unwrap_or_default();
         let is_setting = |line: &&str| {
             line.split_once(": ").is_some_and(|(name, value)| {
@@ -200,12 +206,12 @@ impl Storage {
     }
 
     /// A file to fill and then [`put`](Self::put). Unless the cache is a folder, it is in `spare`.
-    pub fn draft(&self, spare: &Path) -> Result<NamedTempFile, Error> {
+    pub(super) fn draft(&self, spare: &Path) -> Result<NamedTempFile, Error> {
         Ok(folder::draft_in(self.folder().unwrap_or(spare))?)
     }
 
     /// Turns a [draft](Self::draft) into an object of any size.
-    pub fn put(&self, object: &Object, draft: NamedTempFile) -> Result<(), Error> {
+    pub(super) fn put(&self, object: &Object, draft: NamedTempFile) -> Result<(), Error> {
         let size = draft.as_file().metadata()?.len();
         let sent = self.backend.put(object, draft);
         tracing::debug!(cache = %self, %object, size, ?sent, "put");

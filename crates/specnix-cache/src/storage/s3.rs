@@ -30,7 +30,7 @@ const PART_BYTES: u64 = 8 << 20;
 const MOST_PARTS: u64 = 10_000;
 const PARTS_AT_ONCE: usize = 2;
 /// The variables that hold no secret, and so apply to a bucket that only a project names.
-const ADDRESS_VARIABLES: [&str; 6] = [
+const ENDPOINT_VARIABLES: [&str; 6] = [
     "AWS_REGION",
     "AWS_DEFAULT_REGION",
     "AWS_ENDPOINT",
@@ -75,6 +75,7 @@ impl S3 {
         client.as_ref().map_err(|error| Error::down(error))
     }
 
+    /// `object_store` percent-encodes `~`, `%`, brackets and letters outside ASCII, and Nix does not.
     fn place(&self, object: &Object) -> Path {
         format!("{}/{}", self.prefix, object.without_query()).into()
     }
@@ -177,7 +178,7 @@ impl S3 {
 fn from_environment(setting: &CacheSetting) -> AmazonS3Builder {
     let applies = |name: &&str| match setting.project {
         None => name.starts_with("AWS_"),
-        Some(_) => ADDRESS_VARIABLES.contains(name),
+        Some(_) => ENDPOINT_VARIABLES.contains(name),
     };
     let settings = std::env::vars_os().filter_map(|(name, value)| {
         let name = name.to_str().filter(applies)?;

@@ -8,7 +8,7 @@ use specnix_base::digest::Digest;
 use specnix_cache::{Caches, REQUESTS_AT_ONCE};
 
 use super::LocalCache;
-use crate::{dropping, lock};
+use crate::{lock, logged};
 
 #[derive(Debug)]
 pub(super) struct BlobDownloads {
@@ -53,10 +53,7 @@ impl BlobDownloads {
     /// Starts to download blobs. What is still queued when the build ends is left undone.
     pub(super) fn read_ahead(&self, mut digests: Vec<Digest>) {
         let threads = || ThreadPoolBuilder::new().num_threads(REQUESTS_AT_ONCE);
-        let Some(threads) = self
-            .threads
-            .get_or_init(|| dropping("read ahead", threads().build()))
-        else {
+        let Some(threads) = self.threads.get_or_init(|| logged(threads().build())) else {
             return;
         };
         let mut known = lock(&self.downloads.known);
@@ -80,7 +77,7 @@ impl Downloads {
         download.get_or_init(|| {
             if let Some(packed) = self.caches.blob(digest) {
                 // The action then runs, and names the full disk.
-                dropping("keep a blob", self.cache.add_packed(digest, &packed));
+                logged(self.cache.add_packed(digest, &packed));
             }
         });
     }

@@ -1,6 +1,15 @@
 //! The compile cache on disk: results by key, and compressed blobs by the hash of their bytes.
 //!
 //! Every file arrives by a rename and is checked when read. A damaged one counts as absent.
+//!
+//! | Folder | Holds |
+//! | --- | --- |
+//! | `records` | a folder for each key, with a result for each hash of its reads |
+//! | `blobs` | files, messages and reads, in zstd |
+//! | `signed` | for each key, the records that came from shared caches |
+//! | `journals` | for each package step's key, the results that it used |
+//! | `notes` | hashes, verdicts and histories, which can be worked out again |
+//! | `reports` | for each package step's name, its last misses |
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,7 +24,7 @@ use specnix_cache::RecordSet;
 use specnix_store::Store;
 
 use super::ActionResult;
-use crate::dropping;
+use crate::logged;
 
 /// The name holds the version of the layout, and of the meaning of keys.
 const FOLDER: &str = "compile-2";
@@ -68,7 +77,7 @@ impl LocalCache {
         self.write_checked(&folder.join(result.reads.to_string()), &(key, result))?;
         for old in newest_first(&folder).iter().skip(MOST_RESULTS) {
             // Another process may have been quicker.
-            dropping("remove an old result", fs_err::remove_file(old));
+            logged(fs_err::remove_file(old));
         }
         Ok(())
     }

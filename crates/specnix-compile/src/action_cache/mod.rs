@@ -26,7 +26,7 @@ use specnix_cache::{Caches, Topic, Vouchers, in_parallel};
 
 use super::action::KEY_VERSION;
 use super::files::{Lookups, Reads};
-use super::{Action, Declined, Snapshot, dropping, lock};
+use super::{Action, Declined, Snapshot, lock, logged};
 
 /// Is told each time that a package step has used a new result.
 pub type PushListener = Box<dyn Fn(&Compiles) + Send + Sync>;
@@ -60,7 +60,7 @@ pub(super) struct ActionCache<'a> {
     /// Read at the first miss, so that a build with none asks nothing.
     index: OnceLock<Index>,
     /// How many results were taken on trust, and on whose.
-    pub(super) borrowed: Mutex<(usize, Vouchers)>,
+    pub(super) fetched: Mutex<(usize, Vouchers)>,
 }
 
 /// The right to run the action of one key.
@@ -107,7 +107,7 @@ impl<'a> ActionCache<'a> {
             journal: None,
             compiles,
             index: OnceLock::new(),
-            borrowed: Mutex::default(),
+            fetched: Mutex::default(),
         }
     }
 
@@ -132,12 +132,13 @@ impl<'a> ActionCache<'a> {
             let reads = reads.filter(|reads| self.holds(result.reads, reads, snapshot))?;
             result.load(reads, |digest| local.blob(digest))
         });
-        // A full disk is named by the compile that meets it.
-        own.as_ref()
-            .map(|it| dropping("write the journal", self.note(action, &it.result)));
-        let found = own.or_else(|| self.borrow(action, &key, snapshot));
+        if let Some(own) = &own {
+            // A full disk is named by the compile that meets it.
+            logged(self.note(action, &own.result));
+        }
+        let found = own.or_else(|| self.fetch(action, &key, snapshot));
         let outcome = match &found {
-            Some(it) if it.is_borrowed => "hit in a shared cache",
+            Some(it) if it.is_fetched => "hit in a shared cache",
             Some(_) => "hit",
             None => "miss",
         };
@@ -157,7 +158,7 @@ impl<'a> ActionCache<'a> {
     }
 
     pub(super) fn json<T: DeserializeOwned>(&self, digest: &Digest) -> Option<T> {
-        dropping("read a blob", serde_json::from_slice(&self.blob(digest)?))
+        logged(serde_json::from_slice(&self.blob(digest)?))
     }
 
     /// Puts lookups into the form in which they are kept.
@@ -195,7 +196,8 @@ impl<'a> ActionCache<'a> {
         Ok(())
     }
 
-    fn borrow(&self, action: &Action, key: &Digest, snapshot: &Snapshot<'_>) -> Option<Completed> {
+    /// A signed result, of those kept here or else from a shared cache.
+    fn fetch(&self, action: &Action, key: &Digest, snapshot: &Snapshot<'_>) -> Option<Completed> {
         let caches = self.store.downloads.caches();
         let choose = |records| self.choose(action, key, records, snapshot);
         let offered = |mut records: Vec<specnix_cache::Record>| {
@@ -257,16 +259,13 @@ impl<'a> ActionCache<'a> {
                 .result
                 .clone()
                 .load(reads, |digest| self.blob(digest))?;
-            dropping(
-                "keep signatures",
-                self.local().add_signed(key, &candidate.signed),
-            )?;
+            logged(self.local().add_signed(key, &candidate.signed))?;
             let signers = candidate.signed.iter().map(|it| it.signer.clone());
-            let mut borrowed = lock(&self.borrowed);
-            borrowed.0 += 1;
-            borrowed.1.insert(signers.collect());
+            let mut fetched = lock(&self.fetched);
+            fetched.0 += 1;
+            fetched.1.insert(signers.collect());
             Some(Completed {
-                is_borrowed: true,
+                is_fetched: true,
                 ..found
             })
         })

@@ -1,4 +1,7 @@
 //! Uploads the results that a package step used: first their files, then their records.
+//!
+//! A cache lists them by the package's name, and device compiles also by their own keys, so that
+//! a package of another name finds those. Of a preprocessed text, only the hash is sent.
 
 use std::collections::BTreeMap;
 

@@ -32,7 +32,7 @@ pub(crate) struct ActionResult {
     /// Noted only outside a sandbox, where it is shown.
     #[serde(default)]
     pub cost: Cost,
-    /// The address and the label for each of its steps that ran on a builder. It is never pushed.
+    /// The URL and the label for each of its steps that ran on a builder. It is never pushed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ran_on: Vec<(String, String)>,
 }
@@ -74,7 +74,7 @@ pub(crate) struct Completed {
     /// Its temporary files, if it ran just now.
     pub made: Option<Vec<TemporaryFile>>,
     /// Whether it came from a shared cache.
-    pub is_borrowed: bool,
+    pub is_fetched: bool,
 }
 
 impl Completed {
@@ -123,7 +123,7 @@ impl ActionResult {
             reads,
             reply,
             made: None,
-            is_borrowed: false,
+            is_fetched: false,
         })
     }
 }

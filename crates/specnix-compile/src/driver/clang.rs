@@ -7,9 +7,8 @@ use crate::unit::DATE_VARIABLE;
 use crate::{Action, Declined, Kind};
 
 /// The option by which the driver hands `SOURCE_DATE_EPOCH` to `-cc1`, since clang 16.
-pub(in super::super) const DATE_OPTION: &str = "-source-date-epoch";
+pub(crate) const DATE_OPTION: &str = "-source-date-epoch";
 
-#[derive(Debug)]
 pub(super) struct Clang;
 
 impl Driver for Clang {
@@ -30,7 +29,7 @@ impl Driver for Clang {
         ]
     }
 
-    fn dry_run(&self, unit: &Unit<'_>) -> Option<Action> {
+    fn dry_run(&self, unit: &Unit<'_>) -> Action {
         let mut action = Action {
             kind: Kind::DryRun,
             label: "clang -###".into(),
@@ -39,7 +38,7 @@ impl Driver for Clang {
         action.args.push("-###".into());
         // Any date shows which steps take one.
         action.env.insert(DATE_VARIABLE.into(), "1".into());
-        Some(action)
+        action
     }
 
     fn plan(&self, _: &Unit<'_>, printed: &str) -> Result<Plan, Declined> {

@@ -11,6 +11,7 @@ use specnix_gpu::Arch;
 use super::linker_wrapper;
 use super::plan::{TEMPORARY, value_of};
 use super::{Plan, PlanError, Stage, Step};
+use crate::file_name;
 
 /// How the lines begin in which the driver presents itself, besides the one with its version.
 const BANNER: [&str; 8] = [
@@ -188,7 +189,7 @@ fn through_shell(script: String, args: impl IntoIterator<Item = String>) -> Vec<
 }
 
 fn runs(words: &[String], programs: &[&str]) -> bool {
-    let program = words[0].rsplit('/').next().unwrap_or_default();
+    let program = file_name(&words[0]);
     programs.iter().any(|name| program.starts_with(name))
 }
 

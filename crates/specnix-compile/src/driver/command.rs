@@ -213,36 +213,6 @@ impl Command {
     }
 }
 
-impl Compiler {
-    /// Replaces each response file by its words, which `read` supplies.
-    ///
-    /// The result only serves to sort the command: the compiler reads the files itself.
-    pub fn expand<E>(
-        self,
-        args: &[String],
-        read: &mut impl FnMut(&str) -> Result<Vec<String>, E>,
-    ) -> Result<Vec<String>, E> {
-        let mut expanded = Vec::new();
-        let mut left: Vec<String> = args.iter().rev().cloned().collect();
-        while let Some(arg) = left.pop() {
-            let files = match (self, arg.split_once('=')) {
-                (Self::Gcc | Self::Clang, _) => arg.strip_prefix('@').map(str::to_owned),
-                (Self::Nvcc, Some(("-optf" | "--options-file", files))) => Some(files.to_owned()),
-                (Self::Nvcc, _) if arg == "-optf" || arg == "--options-file" => left.pop(),
-                (Self::Nvcc, _) => None,
-            };
-            let Some(files) = files else {
-                expanded.push(arg);
-                continue;
-            };
-            for file in files.rsplit(|c| c == ',' && self == Self::Nvcc) {
-                left.extend(read(file)?.into_iter().rev());
-            }
-        }
-        Ok(expanded)
-    }
-}
-
 /// As `-Xptxas` and `--compiler-options` do.
 pub(super) fn passes_options_on(flag: &str) -> bool {
     let is_long = flag.starts_with("--") && flag.ends_with("-options");
@@ -310,17 +280,5 @@ mod tests {
         assert_eq!(command.output.as_deref(), Some("k.o"));
         assert_eq!(command.depfile.target.as_deref(), Some("t.o"));
         assert!(command.has_device_code && command.depfile.omit_system);
-    }
-
-    #[test]
-    fn response_files_expand_in_place_and_may_nest() {
-        let mut read = |file: &str| match file {
-            "a" => Ok(words("-DA -optf=c")),
-            "b" | "c" => Ok(vec![format!("-D{file}")]),
-            _ => Err(()),
-        };
-        let expanded = Compiler::Nvcc.expand(&words("-c --options-file a,b k.cu"), &mut read);
-        assert_eq!(expanded, Ok(words("-c -DA -Dc -Db k.cu")));
-        assert_eq!(Compiler::Gcc.expand(&words("@gone"), &mut read), Err(()));
     }
 }

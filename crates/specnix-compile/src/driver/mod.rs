@@ -1,4 +1,4 @@
-//! What sets gcc, nvcc and clang apart: how a command becomes actions.
+//! How a command of nvcc or clang becomes actions. gcc's is one action as it stands.
 //!
 //! Which files a command reads is not worked out here: a runner watches that as it happens.
 
@@ -6,10 +6,11 @@ mod clang;
 mod clang_plan;
 mod command;
 mod depfile;
-mod gcc;
 mod linker_wrapper;
 mod nvcc;
+mod nvcc_plan;
 mod plan;
+mod response_files;
 mod shell;
 
 pub(super) use clang::DATE_OPTION;
@@ -18,6 +19,7 @@ pub(super) use command::{Command, Purpose};
 pub(super) use depfile::entered_files;
 pub(super) use plan::{Plan, Step};
 pub use plan::{PlanError, Stage};
+pub(super) use response_files::MOST_RESPONSE_FILES;
 
 use super::unit::Unit;
 use super::{Action, Declined};
@@ -50,7 +52,7 @@ const HOST_VARIABLES: [&str; 22] = [
 ];
 
 /// Turns one command into actions.
-pub(super) trait Driver: Sync + std::fmt::Debug {
+pub(super) trait Driver: Sync {
     /// The variables that it reads beside those of the host's compiler.
     fn variables(&self) -> &'static [&'static str];
 
@@ -59,24 +61,17 @@ pub(super) trait Driver: Sync + std::fmt::Debug {
         args.to_vec()
     }
 
-    /// The action that has it print its plan, unless it has only one step.
-    fn dry_run(&self, unit: &Unit<'_>) -> Option<Action>;
+    /// The action that has it print its plan.
+    fn dry_run(&self, unit: &Unit<'_>) -> Action;
 
     /// What that action printed, with nothing that differs from run to run.
-    fn steady(&self, _: &Action, printed: &str) -> String {
-        printed.to_owned()
-    }
+    fn steady(&self, action: &Action, printed: &str) -> String;
 
     /// Reads that text.
     fn plan(&self, unit: &Unit<'_>, printed: &str) -> Result<Plan, Declined>;
 
     /// The action for a step that is to run `script`. It has no temporary files yet.
     fn action(&self, unit: &Unit<'_>, plan: &Plan, step: &Step, script: String) -> Action;
-
-    /// Whether a variable can change what it gives.
-    fn reads(&self, variable: &str) -> bool {
-        is_listed(&HOST_VARIABLES, variable) || is_listed(self.variables(), variable)
-    }
 }
 
 pub(super) fn is_listed(variables: &[&str], name: &str) -> bool {
@@ -84,11 +79,17 @@ pub(super) fn is_listed(variables: &[&str], name: &str) -> bool {
 }
 
 impl Compiler {
-    pub(super) fn driver(self) -> &'static dyn Driver {
+    pub(super) fn driver(self) -> Option<&'static dyn Driver> {
         match self {
-            Self::Gcc => &gcc::Gcc,
-            Self::Nvcc => &nvcc::Nvcc,
-            Self::Clang => &clang::Clang,
+            Self::Gcc => None,
+            Self::Nvcc => Some(&nvcc::Nvcc),
+            Self::Clang => Some(&clang::Clang),
         }
+    }
+
+    /// Whether a variable can change what it gives.
+    pub(super) fn reads(self, variable: &str) -> bool {
+        let own = self.driver().map(Driver::variables).unwrap_or_default();
+        is_listed(&HOST_VARIABLES, variable) || is_listed(own, variable)
     }
 }

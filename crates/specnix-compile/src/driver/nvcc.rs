@@ -14,7 +14,6 @@ const STEADY_LIBRARY: &str = "/usr/lib/specnix/libsteady.so";
 /// Holds the wrapper's name for the unit, from which that library makes the module id.
 const UNIT_VARIABLE: &str = "SPECNIX_UNIT";
 
-#[derive(Debug)]
 pub(super) struct Nvcc;
 
 impl Driver for Nvcc {
@@ -55,14 +54,14 @@ impl Driver for Nvcc {
         kept
     }
 
-    fn dry_run(&self, unit: &Unit<'_>) -> Option<Action> {
+    fn dry_run(&self, unit: &Unit<'_>) -> Action {
         let mut action = Action {
             kind: Kind::DryRun,
             label: "nvcc --dryrun".into(),
             ..unit.action()
         };
         (action.env.entry("NVCC_APPEND_FLAGS".into()).or_default()).push_str(" --dryrun");
-        Some(action)
+        action
     }
 
     /// In a sandbox, the wrapper has seen to the process id, and the source's path is steady.
@@ -78,7 +77,7 @@ impl Driver for Nvcc {
     }
 
     fn plan(&self, unit: &Unit<'_>, printed: &str) -> Result<Plan, Declined> {
-        let mut plan = Plan::parse(printed)?;
+        let mut plan = Plan::parse_nvcc(printed)?;
         let commands = printed.lines().filter_map(|line| line.strip_prefix("#$ "));
         for command in commands.filter(|it| plan.steps.iter().any(|step| step.script.contains(it)))
         {

@@ -1,7 +1,5 @@
-//! The steps of one compile, and how they are read from what `nvcc --dryrun` prints.
-//!
-//! Nothing is found by position. A step is known by its program and flags, and steps are tied
-//! together by the temporary files that they name: the first to name a file writes it.
+//! The steps of one compile. They are tied together by the temporary files that they name: the
+//! first to name a file writes it.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +8,6 @@ use serde::{Deserialize, Serialize};
 /// How nvcc's temporary files begin, given the process id that the wrappers show it. clang's are
 /// renamed to match.
 pub(super) const TEMPORARY: &str = "tmpxft_7fffffff_";
-const DEPFILE_LINE: &str = "-- Filter Dependencies -- > ";
 /// cicc's flags for files that no later step reads.
 const UNUSED_OUTPUTS: [&str; 2] = ["--gen_c_file_name", "--gen_device_file_name"];
 
@@ -113,35 +110,6 @@ impl Step {
 }
 
 impl Plan {
-    /// Reads the standard error of `nvcc --dryrun`.
-    pub(crate) fn parse(dry_run: &str) -> Result<Self, PlanError> {
-        let mut plan = Self::default();
-        for line in dry_run.split_inclusive('\n') {
-            let Some(line) = line.strip_prefix("#$ ") else {
-                // Later on, this would be the rest of an argument that holds a line break.
-                if !plan.steps.is_empty() {
-                    return Err(PlanError::UnknownStep(line.to_owned()));
-                }
-                plan.warnings.push_str(line);
-                continue;
-            };
-            let line = line.trim_end_matches('\n');
-            if let Some((name, value)) = line.split_once('=').filter(|(name, _)| is_variable(name))
-            {
-                plan.env.insert(name.to_owned(), value.to_owned());
-            } else if let Some(file) = line.strip_prefix(DEPFILE_LINE) {
-                plan.depfile = Some(file.to_owned());
-            } else if !line.starts_with("rm ") {
-                plan.add_step(line)?;
-            }
-        }
-        if plan.object.is_empty() {
-            return Err(PlanError::NotOneObject);
-        }
-        plan.add_included_files();
-        Ok(plan)
-    }
-
     /// The (unit, arch) pairs that the plan compiles.
     pub(crate) fn device_compiles(&self) -> Vec<DeviceCompile> {
         let of_stage =
@@ -161,47 +129,6 @@ impl Plan {
             }
         }
         compiles
-    }
-
-    fn add_step(&mut self, line: &str) -> Result<(), PlanError> {
-        let unknown = || PlanError::UnknownStep(line.to_owned());
-        let words = shlex::split(line).ok_or_else(unknown)?;
-        let program = words.first().ok_or_else(unknown)?;
-        let has = |flag: &str| words.iter().any(|word| word == flag);
-        if !self.object.is_empty() {
-            return Err(PlanError::NotOneObject);
-        }
-        let stage = match program.rsplit('/').next().unwrap_or_default() {
-            "cudafe++" => Stage::Front,
-            "cicc" => Stage::Device,
-            "ptxas" => Stage::Assemble,
-            "fatbinary" => Stage::Join,
-            _ if has("-D__NVCC__") && has("-E") => Stage::Preprocess,
-            _ if has("-c") => {
-                value_of(&words, "-o")
-                    .ok_or_else(unknown)?
-                    .clone_into(&mut self.object);
-                Stage::Join
-            }
-            _ => return Err(unknown()),
-        };
-        let arch = value_of(&words, "-arch").filter(|_| stage != Stage::Join);
-        let mut step = match self.steps.pop_if(|last| last.stage == Stage::Join) {
-            Some(_) if stage != Stage::Join => return Err(unknown()),
-            Some(begun) => Step {
-                script: format!("{} && {line}", begun.script),
-                ..begun
-            },
-            None => Step {
-                arch: arch.map(|arch| arch.replace("compute_", "sm_")),
-                ..Step::new(stage, line.to_owned())
-            },
-        };
-        for (flag, word) in words.iter().zip(&words[1..]) {
-            self.add_name(&mut step, flag, word)?;
-        }
-        self.steps.push(step);
-        Ok(())
     }
 
     /// Notes the temporary file that `word` names, if any. `flag` is the word before it.
@@ -241,28 +168,10 @@ impl Plan {
         Ok(())
     }
 
-    /// The host's text includes the stubs of one arch, which the join's command does not name.
-    fn add_included_files(&mut self) {
-        let fronts = self.steps.iter().filter(|step| step.stage == Stage::Front);
-        let included: Vec<_> = (fronts.flat_map(|front| &front.names))
-            .filter_map(|name| Some((name.clone(), self.writer_of(name)?)))
-            .filter(|(_, writer)| self.steps[*writer].stage == Stage::Device)
-            .collect();
-        if let Some(join) = self.steps.last_mut() {
-            join.inputs.extend(included);
-            join.inputs.sort();
-            join.inputs.dedup();
-        }
-    }
-
-    fn writer_of(&self, name: &str) -> Option<usize> {
+    pub(super) fn writer_of(&self, name: &str) -> Option<usize> {
         let writes = |step: &Step| step.outputs.iter().any(|output| output == name);
         self.steps.iter().position(writes)
     }
-}
-
-fn is_variable(name: &str) -> bool {
-    !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
 }
 
 /// The value of the last `flag value` or `flag=value`.
@@ -272,88 +181,4 @@ pub(super) fn value_of<'a>(words: &'a [String], flag: &str) -> Option<&'a str> {
         let attached = || word.strip_prefix(flag)?.strip_prefix('=');
         (before == flag).then_some(word.as_str()).or_else(attached)
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Each is the dry run of `-MD -c k.cu` for `sm_75`, PTX of `compute_80` alone, and `sm_86`.
-    const RECORDED: [&str; 4] = [
-        include_str!("../../../../tests/data/compile/dryrun-12.6.txt"),
-        include_str!("../../../../tests/data/compile/dryrun-12.9.txt"),
-        include_str!("../../../../tests/data/compile/dryrun-13.0.txt"),
-        include_str!("../../../../tests/data/compile/dryrun-13.5.txt"),
-    ];
-
-    fn arches(plan: &Plan) -> Vec<(String, usize)> {
-        let compiles = plan.device_compiles().into_iter();
-        compiles.map(|c| (c.arch, c.steps.len())).collect()
-    }
-
-    #[test]
-    fn recorded_plans_give_one_device_compile_an_arch_and_a_join_with_the_last_stub() {
-        for recorded in RECORDED {
-            let plan = Plan::parse(recorded).unwrap();
-            let expected = [("sm_75", 2), ("sm_80", 1), ("sm_86", 2)];
-            assert_eq!(arches(&plan), expected.map(|(a, n)| (a.to_owned(), n)));
-            assert_eq!(
-                (&*plan.object, plan.depfile.as_deref()),
-                ("k.o", Some("k.d"))
-            );
-            let join = plan.steps.last().unwrap();
-            let mut read: Vec<_> = (join.inputs.iter())
-                .map(|(name, _)| name.split_once("_k.").unwrap().1)
-                .collect();
-            read.sort_unstable();
-            let expected = [
-                "compute_75.cubin",
-                "compute_80.ptx",
-                "compute_86.cubin",
-                "compute_86.cudafe1.cpp",
-                "compute_86.cudafe1.stub.c",
-            ];
-            assert_eq!(read, expected);
-        }
-    }
-
-    #[test]
-    fn a_new_flag_moves_nothing() {
-        let plan = Plan::parse(RECORDED[0]).unwrap();
-        let changed = RECORDED[0].replace("cicc\" ", "cicc\" --new-flag 1 ");
-        assert_ne!(changed, RECORDED[0]);
-        for (old, new) in plan.steps.iter().zip(Plan::parse(&changed).unwrap().steps) {
-            assert_eq!((&old.inputs, &old.outputs), (&new.inputs, &new.outputs));
-        }
-    }
-
-    #[test]
-    fn an_assembler_that_only_checks_has_no_output() {
-        let ptx = Plan::parse(RECORDED[0])
-            .unwrap()
-            .steps
-            .pop()
-            .unwrap()
-            .inputs;
-        let (ptx, _) = ptx
-            .iter()
-            .find(|(name, _)| name.contains("80.ptx"))
-            .unwrap();
-        let check = format!("#$ ptxas -arch=sm_80 \"/tmp/unit/{ptx}\"\n#$ fatbinary");
-        let plan = Plan::parse(&RECORDED[0].replace("#$ fatbinary", &check)).unwrap();
-        let step = &plan.steps[plan.steps.len() - 2];
-        assert_eq!((step.inputs.len(), step.outputs.len()), (1, 0));
-    }
-
-    #[test]
-    fn an_unknown_step_or_a_second_object_is_refused() {
-        let unknown = RECORDED[0].replace("#$ ptxas", "#$ tileas");
-        assert!(matches!(
-            Plan::parse(&unknown),
-            Err(PlanError::UnknownStep(_))
-        ));
-        let last = RECORDED[0].lines().last().unwrap();
-        let twice = format!("{}{last}\n", RECORDED[0]);
-        assert_eq!(Plan::parse(&twice), Err(PlanError::NotOneObject));
-    }
 }

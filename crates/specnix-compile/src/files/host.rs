@@ -19,7 +19,7 @@ use super::root::hash_with_note;
 use super::workspace::{Found, identity, is_settled};
 use super::{Entry, Lookups, below};
 use crate::action_cache::LocalCache;
-use crate::{Declined, dropping, lock};
+use crate::{Declined, file_name, lock, logged};
 
 /// Holds the true working folder. A result that names the checkout counts as having read it.
 pub(crate) const FOLDER_VARIABLE: &str = "SPECNIX_FOLDER";
@@ -133,7 +133,7 @@ impl HostFiles {
         if lookups.workspace.remove(LOADER_CACHE).is_none() {
             return Ok(());
         }
-        let names = (lookups.workspace.keys()).filter_map(|path| path.rsplit('/').next());
+        let names = lookups.workspace.keys().map(|path| file_name(path));
         let libraries = names.filter(|name| name.starts_with("lib") && name.contains(".so"));
         for path in libraries
             .map(|it| format!("{LOADER_CACHE}#{it}"))
@@ -190,7 +190,7 @@ impl HostFiles {
                 .into_iter()
                 .flatten()
             {
-                dropping("keep a verdict", self.notes.add_note(&name, &true));
+                logged(self.notes.add_note(&name, &true));
             }
         }
         agrees
@@ -282,7 +282,7 @@ fn mount_id(place: &Path) -> Option<i128> {
 
 pub(crate) fn boot_id() -> Option<String> {
     let text = fs_err::read_to_string("/proc/sys/kernel/random/boot_id");
-    dropping("tell this boot", text).map(|it| it.trim().to_owned())
+    logged(text).map(|it| it.trim().to_owned())
 }
 
 /// The file ends in a table of strings, which holds each library's path.

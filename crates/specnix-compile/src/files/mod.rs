@@ -1,4 +1,9 @@
 //! The files that a compile looks at, and whether they are still the same.
+//!
+//! Each call that names a file is watched, so nothing has to be known about flags: headers,
+//! `.incbin`, response files and `__has_include` are all seen alike. A result rests on each file,
+//! link and folder on the way, the compiler and its libraries among them, and on the absence of
+//! each path that was missed. The rest of the root does not count.
 
 mod host;
 mod reads;

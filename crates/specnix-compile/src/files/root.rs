@@ -15,7 +15,7 @@ use specnix_base::digest::Digest;
 use super::workspace::identity;
 use super::{Entry, RootReads};
 use crate::action_cache::LocalCache;
-use crate::{dropping, lock};
+use crate::{lock, logged};
 
 /// The hash of a file from this size is kept between builds. Compilers have a hundred megabytes.
 const LARGE_FILE: u64 = 256 << 10;
@@ -74,10 +74,7 @@ impl RootFiles {
         let about = (self.identity, reads);
         let Some(verdict) = self.notes.note(&about).or_else(|| {
             let verdict = self.changes(&load()?).next().is_none();
-            dropping(
-                "keep a root's verdict",
-                self.notes.add_note(&about, &verdict),
-            );
+            logged(self.notes.add_note(&about, &verdict));
             Some(verdict)
         }) else {
             return false;
@@ -88,7 +85,7 @@ impl RootFiles {
 
     /// What an action would find different in this root.
     pub(crate) fn changes<'a>(&'a self, reads: &'a RootReads) -> impl Iterator<Item = String> {
-        let now = |path| dropping("read the root", self.look(path));
+        let now = |path| logged(self.look(path));
         (reads.iter()).filter_map(move |(path, old)| old.change(path, now(path).as_ref()))
     }
 
@@ -195,7 +192,7 @@ pub(super) fn hash_with_note(
     }
     let digest = Digest::of_reader(fs_err::File::open(file)?)?;
     if let Some(about) = about {
-        dropping("keep a file's hash", notes.add_note(&about, &digest));
+        logged(notes.add_note(&about, &digest));
     }
     Ok(digest)
 }

@@ -4,12 +4,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::Compiler;
 use crate::driver::Command;
 
-const MOST_RESPONSE_FILES: usize = 16;
-/// The words of a response file must still fit on a command line.
-const LONGEST_EXPANDED: usize = 100_000;
 /// Options that take a path in the same word. A longer one comes before any that begins it.
 const TAKE_A_PATH: [&str; 17] = [
     "--dependency-output=",
@@ -52,7 +48,8 @@ const NEED_TRUE_PATHS: [&str; 9] = [
     "compilation-dir",
 ];
 
-/// The tree that a compile's source and working folder lie in.
+/// The folder that holds a compile's working folder, source and object, its git repository and
+/// `CMake`'s source folder, as far as those share more than `/`.
 #[derive(Debug)]
 pub(super) struct Checkout {
     pub(super) top: PathBuf,
@@ -219,37 +216,6 @@ fn cmake_source(folder: &Path) -> Option<PathBuf> {
     let value = &cache[memchr::memmem::find(&cache, KEY.as_bytes())? + KEY.len()..];
     let value = value.split(|byte| *byte == b'\n').next()?;
     Path::new(str::from_utf8(value).ok()?).canonicalize().ok()
-}
-
-/// Puts the words of response files in their places, if `split` can tell them.
-pub(super) fn expand(
-    compiler: Compiler,
-    args: &[String],
-    split: fn(&str) -> Option<Vec<String>>,
-) -> Option<Vec<String>> {
-    let mut allowance = 0..MOST_RESPONSE_FILES;
-    let mut read = |file: &str| {
-        // What is read from a pipe would be lost to the compiler.
-        allowance.next().filter(|_| Path::new(file).is_file())?;
-        split(&fs_err::read_to_string(file).ok()?)
-    };
-    compiler.expand(args, &mut |file| read(file).ok_or(())).ok()
-}
-
-/// The words of a response file that every compiler reads alike, such as `CMake`'s include folders.
-pub(super) fn plain_words(text: &str) -> Option<Vec<String>> {
-    let is_plain = |it: char| it.is_alphanumeric() || "-+_=./,:".contains(it);
-    let words = text
-        .split([' ', '\t', '\n'])
-        .filter(|it| !it.is_empty())
-        .map(|word| {
-            let word = match word.strip_suffix('"').and_then(|it| it.split_once('"')) {
-                Some((option @ ("" | "-I" | "-isystem="), path)) => format!("{option}{path}"),
-                _ => word.to_owned(),
-            };
-            (!word.is_empty() && word.chars().all(is_plain)).then_some(word)
-        });
-    (text.len() < LONGEST_EXPANDED).then(|| words.collect())?
 }
 
 #[cfg(test)]

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use specnix_sandbox::WORKING_FOLDER;
 
-use super::checkout::{self, Checkout};
+use super::checkout::Checkout;
 use super::programs::{self, HIPCC_VARIABLES, HostCompiler};
-use super::runner::{self, WRAPPER, tool_path};
 use super::stand_ins;
+use super::tools::{WRAPPER, tool_path, tools_version};
 use crate::driver::{Command, Purpose, is_listed};
 use crate::files::FOLDER_VARIABLE;
 use crate::protocol::Call;
@@ -17,6 +17,9 @@ use crate::{Compiler, Declined, Snapshot};
 
 /// Tells our wrapper the kind of compiler.
 pub(super) const DRIVER_VARIABLE: &str = "SPECNIX_DRIVER";
+const MOST_RESPONSE_FILES: usize = 16;
+/// The words of a response file must still fit on a command line.
+const LONGEST_EXPANDED: usize = 100_000;
 const FLAG_VARIABLES: [&str; 4] = [
     "CCC_OVERRIDE_OPTIONS",
     "HIPCC_COMPILE_FLAGS_APPEND",
@@ -53,8 +56,7 @@ impl Invocation {
         let program = program.unwrap_or(name.into());
         let compiler = HostCompiler::at(&program).filter(|_| program.parent() != Some("".as_ref()));
         let driver = compiler.as_ref().map_or(Compiler::Gcc, |it| it.driver);
-        let args =
-            checkout::expand(driver, args, checkout::plain_words).unwrap_or_else(|| args.to_vec());
+        let args = expand(driver, args, plain_words).unwrap_or_else(|| args.to_vec());
         let args: Vec<_> = args
             .iter()
             .map(|it| stand_ins::without_mirrors(it))
@@ -92,7 +94,7 @@ impl Invocation {
             .filter(|(name, _)| FLAG_VARIABLES.contains(&name.as_str()));
         let flags = flags.flat_map(|(_, text)| text.split_whitespace().map(str::to_owned));
         let words: Vec<_> = self.args.iter().cloned().chain(flags).collect();
-        let options = checkout::expand(compiler.driver, &words, shlex::split);
+        let options = expand(compiler.driver, &words, shlex::split);
         self.command.source.is_some() && options.is_some_and(|it| checkout.is_movable(&it))
     }
 
@@ -185,7 +187,7 @@ pub(super) fn unit_of<'a>(
     let settings = [
         (DRIVER_VARIABLE, driver.to_owned()),
         ("SPECNIX_COMPILER", compiler.path.display().to_string()),
-        ("SPECNIX_TOOLS", runner::tools_version()),
+        ("SPECNIX_TOOLS", tools_version()),
     ];
     unit.env.extend(
         settings
@@ -226,4 +228,35 @@ pub(super) fn refuse_native(unit: &Unit<'_>, compiler: &HostCompiler) -> Result<
         ));
     }
     Ok(())
+}
+
+/// Puts the words of response files in their places, if `split` can tell them.
+fn expand(
+    compiler: Compiler,
+    args: &[String],
+    split: fn(&str) -> Option<Vec<String>>,
+) -> Option<Vec<String>> {
+    let read = |file: &str| {
+        // What is read from a pipe would be lost to the compiler.
+        let text = (Path::new(file).is_file()).then(|| fs_err::read_to_string(file));
+        let words = text.transpose()?.and_then(|it| split(&it));
+        words.ok_or_else(|| Declined::needs("takes options from", file))
+    };
+    compiler.expand(args, MOST_RESPONSE_FILES, read).ok()
+}
+
+/// The words of a response file that every compiler reads alike, such as `CMake`'s include folders.
+fn plain_words(text: &str) -> Option<Vec<String>> {
+    let is_plain = |it: char| it.is_alphanumeric() || "-+_=./,:".contains(it);
+    let words = text
+        .split([' ', '\t', '\n'])
+        .filter(|it| !it.is_empty())
+        .map(|word| {
+            let word = match word.strip_suffix('"').and_then(|it| it.split_once('"')) {
+                Some((option @ ("" | "-I" | "-isystem="), path)) => format!("{option}{path}"),
+                _ => word.to_owned(),
+            };
+            (!word.is_empty() && word.chars().all(is_plain)).then_some(word)
+        });
+    (text.len() < LONGEST_EXPANDED).then(|| words.collect())?
 }

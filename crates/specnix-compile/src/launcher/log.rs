@@ -1,7 +1,5 @@
 //! What came of each compile, as a line that its launcher adds to a file.
 
-use std::io::{self, Write};
-use std::path::Path;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
@@ -30,24 +28,6 @@ pub struct Statistics {
     pub saved_milliseconds: u64,
     /// The units that were no hits.
     pub misses: Vec<Miss>,
-}
-
-impl LogLine {
-    pub(super) fn append_to(&self, log: &Path) -> io::Result<()> {
-        // One write, so that lines do not mix. The break comes first, in case the last was cut short.
-        let line = format!("\n{}", serde_json::to_string(self)?);
-        let mut options = fs_err::OpenOptions::new();
-        (options.create(true).append(true).open(log)?).write_all(line.as_bytes())
-    }
-
-    /// The whole lines of a log, which may not exist yet.
-    pub fn read_all(log: &Path) -> Vec<Self> {
-        let text = fs_err::read(log).unwrap_or_default();
-        let lines = text.split(|byte| *byte == b'\n');
-        lines
-            .filter_map(|line| serde_json::from_slice(line).ok())
-            .collect()
-    }
 }
 
 impl FromIterator<LogLine> for Statistics {

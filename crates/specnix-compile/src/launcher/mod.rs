@@ -1,7 +1,7 @@
 //! Takes one command of any build through the cache, with no sandbox and no server.
 //!
 //! Its actions run among the machine's own files, watched as in a sandbox. Whatever goes wrong, the
-//! caller runs the plain compiler. docs/launcher.md has the rules.
+//! caller runs the plain compiler.
 
 mod checkout;
 mod invocation;
@@ -10,6 +10,7 @@ mod programs;
 mod runner;
 mod slots;
 mod stand_ins;
+mod tools;
 
 use std::fs::File;
 use std::io;
@@ -21,13 +22,13 @@ use invocation::{refuse_native, unit_of};
 pub use log::{LogLine, Statistics};
 pub(crate) use programs::check_program;
 use runner::HostRunner;
-pub(crate) use runner::{LIBRARY, tool_path, write_tools};
 use slots::MachineSlots;
 use specnix_base::digest::Digest;
 use specnix_base::with_causes;
 use specnix_cache::Caches;
 use specnix_store::Store;
 pub use stand_ins::{stand_in_for, with_stand_ins};
+pub(crate) use tools::{LIBRARY, tool_path, write_tools};
 
 use crate::action_cache::{ActionCache, LocalCache, ResultStore};
 use crate::cached_runner::CachedRunner;
@@ -35,9 +36,9 @@ use crate::driver::Purpose;
 use crate::files::HostFiles;
 use crate::graph::Compiled;
 use crate::protocol::Reply;
-use crate::schedule::{Peaks, Queue, QueuePlace};
+use crate::schedule::{Peaks, Scheduler, UnitSchedule};
 use crate::shipping::Guesser;
-use crate::{Compiles, Declined, Miss, RemoteRunner, Snapshot, dropping, history, lock};
+use crate::{Compiles, Declined, Miss, RemoteRunner, Snapshot, file_name, history, lock, logged};
 
 /// The cache is measured each time that this part of its limit has been added.
 const TRIM_EVERY: u64 = 10;
@@ -84,33 +85,30 @@ impl Launcher<'_> {
             store: self.store,
             count: self.slots,
         };
-        let queue = Queue::default();
-        let ticket = queue.ticket(&|| false);
+        let scheduler = Scheduler::default();
+        let schedule = scheduler.add_unit(&|| false);
         let mut line = LogLine {
             has_device_code: invocation.command.has_device_code,
             ..LogLine::default()
         };
-        let compiled = self.compile(invocation, &local, &slots, &ticket, &mut line);
+        let compiled = self.compile(invocation, &local, &slots, &schedule, &mut line);
         if let Err(Some(why)) = &compiled {
             tracing::debug!(%why, "runs whole");
             let name = invocation.command.source.as_deref().unwrap_or_default();
             line.miss = Some(Miss::whole(name, with_causes(why)));
         }
         if !matches!(compiled, Err(None)) {
-            dropping("write the log", line.append_to(self.log));
-            dropping("trim the cache", self.trim(&local));
+            logged(specnix_base::json_lines::append(self.log, &line));
+            logged(self.trim(&local));
         }
         Ok(match compiled {
             Ok(reply) => Outcome::Done(reply),
             Err(why) => {
-                let memory = match why {
-                    Some(Declined::OutOfMemory { .. }) => u64::MAX,
-                    _ => ticket.memory_when_whole(),
-                };
+                let memory = schedule.memory_when_whole(why.as_ref());
                 // Another launcher may start a server, which would hold the slot for ever.
                 let slot = (invocation.compiler.as_ref()).map(|_| slots.take(memory, || false));
                 Outcome::RunWhole {
-                    slot: slot.and_then(|it| dropping("take a job slot", it)),
+                    slot: slot.and_then(logged),
                     trouble: why.filter(Declined::is_trouble).map(|it| with_causes(&it)),
                 }
             }
@@ -123,7 +121,7 @@ impl Launcher<'_> {
         invocation: &Invocation,
         local: &LocalCache,
         slots: &MachineSlots<'_>,
-        ticket: &QueuePlace<'_>,
+        schedule: &UnitSchedule<'_>,
         line: &mut LogLine,
     ) -> Result<Reply, Option<Declined>> {
         let Some(compiler) = &invocation.compiler else {
@@ -140,14 +138,13 @@ impl Launcher<'_> {
         let unit = unit_of(&call, &snapshot, compiler, &checkout);
         let _span = tracing::debug_span!("compile", unit = unit.name()).entered();
         line.has_device_code = unit.command.has_device_code;
-        match (&unit.command.purpose, &unit.unread) {
-            (Purpose::Probe | Purpose::Filter | Purpose::Link, _) => return Err(None),
-            (_, Some(why)) => return Err(Some(why.clone())),
-            (Purpose::Uncacheable(why), _) => return Err(Some(Declined::Command(why.clone()))),
-            (Purpose::Compile, None) => refuse_native(&unit, compiler)?,
+        if let Purpose::Probe | Purpose::Filter | Purpose::Link = unit.command.purpose {
+            return Err(None);
         }
+        unit.check_options()?;
+        refuse_native(&unit, compiler)?;
 
-        let name = unit.name().rsplit('/').next().unwrap_or_default();
+        let name = file_name(unit.name());
         let names = Compiles {
             key: Digest::of_json(&(
                 self.log.to_string_lossy(),
@@ -168,25 +165,25 @@ impl Launcher<'_> {
         // A unit that is new is taken to need what the largest of this checkout has.
         let about = ("peaks", checkout.top.to_string_lossy());
         let known: Peaks = local.note(&about).unwrap_or_default();
-        lock(&ticket.peaks).clone_from(&known);
+        lock(&schedule.peaks).clone_from(&known);
         let runner = CachedRunner {
             cache: &cache,
             runner: &HostRunner::new(slots),
             remote: self.remote,
             guesser: &Guesser::new(local, Digest::of(files.checkout())),
             snapshot: &snapshot,
-            ticket,
+            schedule,
             needs_arch_list: false.into(),
         };
         let outcome = history::compile(&unit, &runner);
-        let mut peaks = lock(&ticket.peaks).clone();
+        let mut peaks = lock(&schedule.peaks).clone();
         for (label, most) in &known {
             peaks
                 .entry(label.clone())
                 .and_modify(|it| *it = *most.max(it));
         }
         if peaks != known {
-            dropping("note the memory", local.add_note(&about, &peaks));
+            logged(local.add_note(&about, &peaks));
         }
 
         let (

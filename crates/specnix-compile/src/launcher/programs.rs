@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use crate::{Action, Compiler, Declined, Kind, Snapshot, dropping};
+use crate::{Action, Compiler, Declined, Kind, Snapshot, file_name, logged};
 
 /// The variables that hipcc reads, besides clang's.
 pub(super) const HIPCC_VARIABLES: [&str; 12] = [
@@ -134,7 +134,7 @@ pub(crate) fn check_program(
     });
     let file = fs_err::File::open(path)?;
     if specnix_base::read_at_most(file, 2)? != b"#!" {
-        let role = role(path.rsplit('/').next().unwrap_or(path));
+        let role = role(file_name(path));
         // What hipcc runs only helps it to find clang.
         let is_hipcc = action.kind == Kind::DryRun && has_hipcc(&action.env);
         let is_known = driver_of(role).is_some() || SOUGHT.contains(&role) || PARTS.contains(&role);
@@ -144,7 +144,7 @@ pub(crate) fn check_program(
             Err(Declined::needs("runs an unknown program,", path))
         };
     }
-    let text = dropping("read a script", fs_err::read(path)).unwrap_or_default();
+    let text = logged(fs_err::read(path)).unwrap_or_default();
     let names = VARIABLE.captures_iter(&text);
     let names = names.map(|it| String::from_utf8_lossy(&it[1]).into_owned());
     let is_given = |name: &String| {

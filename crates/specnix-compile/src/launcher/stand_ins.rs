@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use fs_err::os::unix::fs::symlink;
 use rustix::fs::Access;
+use specnix_base::best_effort::entries;
 use specnix_base::digest::Digest;
 
 use super::programs::{HostCompiler, is_compiler_name};
@@ -57,8 +58,7 @@ fn mirror_of(
     store: &Path,
     specnix: &str,
 ) -> io::Result<Option<PathBuf>> {
-    let entries = fs_err::read_dir(folder).into_iter().flatten().flatten();
-    let names = entries.filter_map(|it| it.file_name().into_string().ok());
+    let names = entries(folder).filter_map(|it| Some(it.file_name()?.to_str()?.to_owned()));
     let names: BTreeSet<_> = names.collect();
     let is_compiler = |name: &&String| {
         is_compiler_name(name) && is_wanted(name) && HostCompiler::at(&folder.join(name)).is_some()
@@ -77,13 +77,18 @@ fn mirror_of(
 
 /// An argument with each mirrored path in it replaced by the true one.
 pub(super) fn without_mirrors(arg: &str) -> String {
-    let Some((before, after)) = arg.split_once(FOLDER) else {
+    let end = arg.find(FOLDER).map(|at| at + FOLDER.len() + HASH_LENGTH);
+    let Some((head, rest)) = end.and_then(|end| arg.split_at_checked(end)) else {
         return arg.to_owned();
     };
-    match (before.find('/'), after.get(HASH_LENGTH..)) {
-        (Some(store), Some(rest)) => format!("{}{}", &before[..store], rest),
-        _ => arg.to_owned(),
-    }
+    // Other paths of a list may come first. A relative path stays, and works through the links.
+    let mut slashes = head.match_indices('/').map(|(at, _)| at);
+    let start = slashes.find(|&at| !head[..at].ends_with('.') && Path::new(&head[at..]).is_dir());
+    // A build folder may remember a compiler in a store that is gone.
+    let is_one_path = head.starts_with('/') && !head.contains([',', ':', '=']);
+    let start = start.or(is_one_path.then_some(0));
+    let kept = &head[..start.unwrap_or(head.len())];
+    format!("{kept}{}", without_mirrors(rest))
 }
 
 pub(super) fn is_mirror(path: &Path) -> bool {
@@ -99,10 +104,7 @@ fn mirror(
 ) -> io::Result<PathBuf> {
     let real = Path::new(folder);
     let prefix = real.parent().unwrap_or(real);
-    let mut links: BTreeSet<_> = (fs_err::read_dir(prefix).into_iter().flatten().flatten())
-        .map(|it| it.path())
-        .filter(|it| it != real)
-        .collect();
+    let mut links: BTreeSet<_> = entries(prefix).filter(|it| it != real).collect();
     if compilers
         .iter()
         .any(|it| ["nvcc", "hipcc"].contains(&it.as_str()))
@@ -153,4 +155,27 @@ fn write_script(place: &Path, program: &Path, launcher: Option<&str>) -> io::Res
     let first = first.unwrap_or_default();
     specnix_base::draft::write(place, format!("#!/bin/sh\n{first}exec {command}\n"))?;
     fs_err::set_permissions(place, PermissionsExt::from_mode(0o755))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_mirror_leaves_an_argument_and_other_paths_stay() {
+        let store = tempfile::tempdir().unwrap();
+        let mirror = format!("{}{FOLDER}0123456789abcdef", store.path().display());
+        fs_err::create_dir_all(&mirror).unwrap();
+        for (arg, expected) in [
+            ("M/usr/bin/gcc", "/usr/bin/gcc"),
+            ("/gone/stand-ins-1/0123456789abcdef/bin/cc", "/bin/cc"),
+            ("-IM/usr/include", "-I/usr/include"),
+            ("-I/opt/a,M/b,M/c", "-I/opt/a,/b,/c"),
+            ("-DDIRS=/opt/a:M/b", "-DDIRS=/opt/a:/b"),
+            ("-I../..M/b", "-I../..M/b"),
+        ] {
+            let [arg, expected] = [arg, expected].map(|it| it.replace('M', &mirror));
+            assert_eq!(without_mirrors(&arg), expected);
+        }
+    }
 }

@@ -13,9 +13,9 @@ use specnix_sandbox::Access;
 
 use super::needs::{self, Need};
 use crate::action_cache::LocalCache;
+use crate::driver::MOST_RESPONSE_FILES;
 use crate::files::{Entry, Lookups, Trace};
-use crate::unit::MOST_RESPONSE_FILES;
-use crate::{Declined, Job, Kind, Rank, Stage, dropping, lock};
+use crate::{Declined, Job, Kind, Rank, Stage, lock, logged};
 
 const SEARCH_OPTIONS: [&str; 8] = [
     "-I",
@@ -41,7 +41,7 @@ const ROUTINE: [&str; 8] = [
     "/usr/share/locale/locale.alias",
 ];
 const LARGEST_HEADER: u64 = 8 << 20;
-/// Each action is sent with all that its program's lesson holds, so that starts afresh at this size.
+/// Each action is sent with all its program's hints, so they start afresh at this size.
 const MOST_LEARNT: usize = 4000;
 /// A wrong guess fails at once, as a rule. One that has lasted so long is worth following.
 const HEAD_START: Duration = Duration::from_secs(10);
@@ -52,15 +52,16 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 pub(crate) struct Guesser {
     pub(super) cache: LocalCache,
     scope: Digest,
-    /// By program. They are kept between builds.
-    lessons: Mutex<BTreeMap<String, Lesson>>,
+    /// The hints are kept between builds.
+    by_program: Mutex<BTreeMap<String, Hints>>,
     /// For each program, the action that tries first, and since when.
-    pioneers: Mutex<HashMap<String, (Rank, Instant)>>,
+    first_guesses: Mutex<HashMap<String, (Rank, Instant)>>,
     scans: Mutex<Scans>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-struct Lesson {
+/// What earlier guesses for one program lacked.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct Hints {
     paths: BTreeSet<String>,
     /// The folders in which the compiler looks for headers without being told.
     search: BTreeSet<String>,
@@ -92,27 +93,27 @@ impl Guesser {
         Self {
             cache: cache.clone(),
             scope,
-            lessons: Mutex::default(),
-            pioneers: Mutex::default(),
+            by_program: Mutex::default(),
+            first_guesses: Mutex::default(),
             scans: Mutex::default(),
         }
     }
 
     /// Returns the paths, and the folders in which it looked for headers.
     pub(super) fn guess(&self, job: &Job<'_>) -> Result<(Lookups, Vec<String>), Declined> {
-        let (action, lesson) = (job.action, self.lesson(job.action.program(), Lesson::clone));
+        let (action, hints) = (job.action, self.hints(job.action.program(), Hints::clone));
         let libraries = action.env.get("LD_LIBRARY_PATH").map_or("", String::as_str);
         let mut walk = Walk {
             job,
             trace: job.start(Trace::looking(job.snapshot))?,
-            search: lesson.search.into_iter().collect(),
+            search: hints.search.into_iter().collect(),
             libraries: [libraries, LIBRARY_FOLDERS].join(":"),
             found: HashMap::new(),
         };
         let mut starts = walk.read_command();
         starts.extend(walk.read_environment());
         starts.extend(ROUTINE.map(Into::into));
-        for path in lesson.paths {
+        for path in hints.paths {
             match path.strip_suffix('/') {
                 Some(folder) => walk.list(folder),
                 None => starts.push(path),
@@ -131,47 +132,48 @@ impl Guesser {
         Ok((walk.trace.lookups, walk.search))
     }
 
-    pub(super) fn wait_for_pioneer(&self, job: &Job<'_>) {
+    pub(super) fn wait_for_first_guess(&self, job: &Job<'_>) {
         let program = job.action.program();
-        while !self.lesson(program, |it| it.has_held) && !(job.is_stopped)() {
-            let (mut pioneers, now) = (lock(&self.pioneers), Instant::now());
-            let (rank, since) = pioneers.entry(program.into()).or_insert((job.rank, now));
+        while !self.hints(program, |it| it.has_held) && !(job.is_stopped)() {
+            let (mut first_guesses, now) = (lock(&self.first_guesses), Instant::now());
+            let (rank, since) = first_guesses
+                .entry(program.into())
+                .or_insert((job.rank, now));
             if *rank == job.rank {
                 *since = now;
             }
             if *rank == job.rank || now - *since > HEAD_START {
                 return;
             }
-            drop(pioneers);
+            drop(first_guesses);
             std::thread::sleep(POLL_INTERVAL);
         }
     }
 
     /// Notes what a guess lacked, and whether it held all the same.
     pub(super) fn learn(&self, program: &str, paths: Vec<String>, search: Vec<String>, held: bool) {
-        let mut lessons = lock(&self.lessons);
-        let lesson = lessons.entry(program.into()).or_default();
-        if paths.is_empty() && (lesson.has_held || !held) {
+        let mut by_program = lock(&self.by_program);
+        let hints = by_program.entry(program.into()).or_default();
+        if paths.is_empty() && (hints.has_held || !held) {
             return;
         }
-        if lesson.paths.len() > MOST_LEARNT {
-            lesson.paths.clear();
-        } else if let Some(kept) = self.cache.note::<Lesson>(&(self.scope, program)) {
+        if hints.paths.len() > MOST_LEARNT {
+            hints.paths.clear();
+        } else if let Some(kept) = self.cache.note::<Hints>(&(self.scope, program)) {
             // Each compile of the launcher is a process.
-            lesson.paths.extend(kept.paths);
-            lesson.search.extend(kept.search);
+            hints.paths.extend(kept.paths);
+            hints.search.extend(kept.search);
         }
-        lesson.paths.extend(paths);
-        lesson.search.extend(search);
-        lesson.has_held |= held;
-        let kept = self.cache.add_note(&(self.scope, program), lesson);
-        dropping("keep what a guess lacked", kept);
+        hints.paths.extend(paths);
+        hints.search.extend(search);
+        hints.has_held |= held;
+        logged(self.cache.add_note(&(self.scope, program), hints));
     }
 
-    fn lesson<T>(&self, program: &str, read: impl FnOnce(&Lesson) -> T) -> T {
+    fn hints<T>(&self, program: &str, read: impl FnOnce(&Hints) -> T) -> T {
         let kept = || self.cache.note(&(self.scope, program)).unwrap_or_default();
-        let mut lessons = lock(&self.lessons);
-        read(lessons.entry(program.into()).or_insert_with(kept))
+        let mut by_program = lock(&self.by_program);
+        read(by_program.entry(program.into()).or_insert_with(kept))
     }
 }
 
@@ -183,13 +185,9 @@ impl Walk<'_> {
             [_, option, script] if option == "-c" => shlex::split(script).unwrap_or_default(),
             words => words.to_vec(),
         };
-        let mut allowance = 0..MOST_RESPONSE_FILES;
-        let expanded = action.compiler.expand(&words, &mut |file| {
-            let text = allowance
-                .next()
-                .map(|_| self.trace.read(&action.absolute(file)));
-            let words = text.and_then(|text| shlex::split(&text.ok()?));
-            words.ok_or(())
+        let expanded = action.compiler.expand(&words, MOST_RESPONSE_FILES, |file| {
+            let text = self.trace.read(&action.absolute(file))?;
+            shlex::split(&text).ok_or_else(|| Declined::needs("has unclosed quotes in", file))
         });
         let words = expanded.unwrap_or(words);
 

@@ -8,7 +8,7 @@ use specnix_base::digest::Digest;
 use specnix_sandbox::{Access, WORKING_FOLDER};
 
 use super::{FILES, ORDER, Order, Report, encode, input_name, output_name};
-use crate::cached_runner::verdict;
+use crate::cached_runner::check_exit;
 use crate::files::{Entry, HostFiles, Lookups, STORE_TIME, Trace, below};
 use crate::protocol::Reply;
 use crate::temporary::TemporaryFile;
@@ -82,8 +82,8 @@ impl Job<'_> {
     }
 
     /// While no guess for its program has held, one action tries and the others wait here.
-    pub fn wait_for_pioneer(&self) {
-        self.guesser.wait_for_pioneer(self);
+    pub fn wait_for_first_guess(&self) {
+        self.guesser.wait_for_first_guess(self);
     }
 
     /// Betters later guesses by a run here.
@@ -157,15 +157,15 @@ impl<'a> Parcel<'a> {
         (0..self.job.action.outputs.len()).map(output_name)
     }
 
-    /// Replays the calls of a report from the builder at this address.
+    /// Replays the calls of a report from the builder at this URL.
     ///
     /// `None` if it does not answer this parcel.
-    pub fn judge(&self, report: Report, address: &str) -> Result<Option<Verdict>, Declined> {
+    pub fn judge(&self, report: Report, url: &str) -> Result<Option<Verdict>, Declined> {
         let is_answer = report.order == self.order;
-        is_answer.then(|| self.replay(report, address)).transpose()
+        is_answer.then(|| self.replay(report, url)).transpose()
     }
 
-    fn replay(&self, mut report: Report, address: &str) -> Result<Verdict, Declined> {
+    fn replay(&self, mut report: Report, url: &str) -> Result<Verdict, Declined> {
         let (job, action) = (self.job, self.job.action);
         let mut trace = job.start(Trace::replaying(job.snapshot, action.compiler))?;
         let is_usual = report.calls.iter().all(|(access, path)| {
@@ -177,7 +177,7 @@ impl<'a> Parcel<'a> {
         } else if !is_usual || (trace.outputs.iter()).any(|it| self.was_sent(it).is_some()) {
             return Ok(Verdict::Unusual);
         }
-        let ended = verdict(action, &report.finished, &report.stderr);
+        let ended = check_exit(action, &report.finished, &report.stderr);
         if let Err(Declined::OutOfMemory { .. } | Declined::OutOfDisk) = ended {
             return Ok(Verdict::Starved);
         } else if report.finished.exit.success() && report.outputs.len() != action.outputs.len() {
@@ -201,7 +201,7 @@ impl<'a> Parcel<'a> {
             lookups,
             reply,
             temporaries: outputs.map(|it| self.temporary(it)).collect(),
-            builder: Some(address.to_owned()),
+            builder: Some(url.to_owned()),
         })))
     }
 

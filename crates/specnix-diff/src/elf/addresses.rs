@@ -2,7 +2,8 @@
 //!
 //! When one part of a linked file grows, every reference across it changes. There is no
 //! disassembler here: a word counts as an address if, read as one, it leads to the same thing on
-//! both sides.
+//! both sides. After a link in another order only what has a symbol is checked, so a second change
+//! can hide behind the first.
 
 use object::elf;
 

@@ -15,8 +15,9 @@ use object::elf::{self, SHT_NOBITS, SHT_NOTE, SHT_NULL, SHT_PROGBITS, SHT_STRTAB
 
 use super::bytes::{self, Form};
 use super::limits::{Failure, Scope, both};
+use super::names::{lossy, readable_name};
 use super::pairing::Pairing;
-use super::report::{as_follower, fold, lossy, readable_name};
+use super::report::{as_follower, fold};
 use super::{Cause, Finding, device, marks};
 
 const DATA_TYPES: [elf::SectionType; 4] = [SHT_NULL, SHT_PROGBITS, SHT_NOBITS, SHT_NOTE];

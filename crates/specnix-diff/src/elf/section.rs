@@ -9,8 +9,8 @@ use super::addresses::{Addresses, SectionByte};
 use super::file::Section;
 use crate::bytes::{self, Form};
 use crate::limits::{Failure, Scope, both};
+use crate::names::lossy;
 use crate::pairing::Pairing;
-use crate::report::lossy;
 use crate::{Cause, Finding, marks};
 
 /// A symbol's bytes, or those between it and the next.

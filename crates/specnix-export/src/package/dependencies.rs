@@ -124,7 +124,7 @@ impl<'a> Dependencies<'a> {
 
     /// Adds the entries of a line of a spec.
     pub(super) fn add_line(&mut self, kind: &'static str, line: &TagLine) {
-        let sense = line.qualifiers().map(moment).collect();
+        let sense = line.qualifiers().map(qualifier_flag).collect();
         let requirements = Requirement::parse_list(&line.value).expect("the spec was accepted");
         let entries = requirements.iter();
         let entries = entries.map(|it| self.retagged.dependency(it, sense));
@@ -173,7 +173,7 @@ pub(super) fn describe_list(tags: &mut Tags, lists: [Tag; 3], entries: &[&Depend
 }
 
 /// The flag for a qualifier of `Requires`, which is also the name of the scriptlet that it is for.
-pub(super) fn moment(qualifier: &str) -> Sense {
+pub(super) fn qualifier_flag(qualifier: &str) -> Sense {
     let name = qualifier.trim_end_matches("script").to_uppercase();
     let flag = Sense::from_name(&format!("SCRIPT_{name}")).or(Sense::from_name(&name));
     flag.expect("the spec's reader takes only the names that rpm has a flag for")

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::Deserialize;
 
 use super::dependencies::Dependency;
-use super::generated::pattern;
+use super::pattern;
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let text = include_str!("../../../../derivations/export/distributions.toml");

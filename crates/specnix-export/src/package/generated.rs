@@ -11,7 +11,7 @@ use specnix_spec::Declared;
 use super::dependencies::Dependencies;
 use super::evaluated::Evaluated;
 use super::files::{Content, Entry};
-use super::{distributions, python};
+use super::{distributions, pattern, python};
 use crate::Error;
 use crate::elf::Linkage;
 
@@ -32,10 +32,6 @@ static PKG_CONFIG_VERSION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)^Version:[ \t]*([\w.+~]+)\s*$"));
 static CMAKE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^/usr/(?:lib64|lib|share)/.*/([^/\s]+?)(?:Config|-config)\.cmake$"));
-
-pub(super) fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
-}
 
 /// Which of one kind, requirements or provides, a package takes from its files.
 struct Filter {

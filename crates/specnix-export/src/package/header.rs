@@ -11,8 +11,8 @@ use rpm::{
 };
 use specnix_base::draft::Draft;
 
-use super::cpio;
-use super::files::{self, Entry};
+use super::files::Entry;
+use super::{cpio, file_table};
 use crate::Error;
 
 /// Where the lead says whether it starts a source package.
@@ -25,7 +25,7 @@ const ROOM_FOR_SIGNATURE: u32 = 4096;
 pub(super) struct Tags(BTreeMap<u32, IndexData>);
 
 impl Tags {
-    pub(super) fn set(&mut self, tag: Tag, data: IndexData) {
+    fn set(&mut self, tag: Tag, data: IndexData) {
         self.0.insert(tag as u32, data);
     }
 
@@ -68,7 +68,7 @@ impl Tags {
         place: &Path,
     ) -> Result<(), Error> {
         let payload = cpio::write(entries, time, &mut spool)?;
-        files::describe(&mut self, entries, &payload.files, time);
+        file_table::describe(&mut self, entries, &payload.files, time);
         let sha256 = [DigestAlgorithm::Sha2_256 as u32];
         self.numbers(Tag::RPMTAG_FILEDIGESTALGO, sha256);
         self.numbers(Tag::RPMTAG_PAYLOADSHA256ALGO, sha256);

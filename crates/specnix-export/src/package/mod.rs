@@ -7,6 +7,7 @@ mod cpio;
 mod dependencies;
 mod distributions;
 mod evaluated;
+mod file_table;
 mod files;
 mod generated;
 mod header;
@@ -17,6 +18,8 @@ mod source;
 mod source_spec;
 
 use std::path::PathBuf;
+
+use regex::Regex;
 
 use super::settings::check_replaceable;
 use super::{Error, Export, Exported};
@@ -32,4 +35,8 @@ impl Export<'_> {
         exported.files.push(file.clone());
         Ok(file)
     }
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
 }

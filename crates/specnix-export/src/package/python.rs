@@ -13,7 +13,8 @@ use specnix_fetch::normalised;
 use specnix_resolve::{Interpreter, Metadata};
 
 use super::files::{Content, Entry, follow};
-use super::generated::{Found, pattern};
+use super::generated::Found;
+use super::pattern;
 
 /// Where Debian's Python looks, and no other.
 const DEBIAN: &str = "/usr/lib/python3/dist-packages";

@@ -3,7 +3,7 @@
 use rpm::{DependencyFlags as Sense, IndexTag as Tag, ScriptletFlags};
 use specnix_spec::Scriptlet;
 
-use super::dependencies::{Dependencies, Retagged, describe_list, moment};
+use super::dependencies::{Dependencies, Retagged, describe_list, qualifier_flag};
 use super::header::Tags;
 use crate::Error;
 
@@ -63,7 +63,7 @@ const USUAL_PRIORITY: u32 = 1_000_000;
 
 /// Refuses, before anything is built, a scriptlet that a package could not hold.
 pub(super) fn check(spec: &str, scriptlet: &Scriptlet) -> Result<(), Error> {
-    let (problem, cure) = match (&scriptlet.file, &scriptlet.priority) {
+    let (problem, fix) = match (&scriptlet.file, &scriptlet.priority) {
         (Some(file), _) => (
             format!("takes its text from {file} in the build folder, which a build does not keep"),
             "write the text in the spec, or %include it from a file beside the spec",
@@ -78,7 +78,7 @@ pub(super) fn check(spec: &str, scriptlet: &Scriptlet) -> Result<(), Error> {
         spec: spec.to_owned(),
         line: scriptlet.line,
         problem,
-        cure,
+        fix,
     })
 }
 
@@ -98,7 +98,7 @@ pub(super) fn describe(
             }
             tags.texts(own[1], program(scriptlet));
             tags.numbers(own[2], Some(flags(scriptlet)).filter(|it| *it != 0));
-            sense |= moment(name);
+            sense |= qualifier_flag(name);
         }
         match program(scriptlet).next().unwrap_or_default() {
             "<lua>" => dependencies.needs_feature("BuiltinLuaScripts", "4.2.2-1"),

@@ -118,7 +118,7 @@ impl Entry {
         }
     }
 
-    /// `mirror+file:` names a list of addresses, one a line, each maybe followed by tags.
+    /// `mirror+file:` names a list of URLs, one a line, each maybe followed by tags.
     fn addresses(&self) -> Vec<Address> {
         let list = match self.uri.strip_prefix("mirror+file:") {
             Some(path) => text_of(path),
@@ -137,7 +137,7 @@ mod tests {
 
     const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
-    /// The main and the security addresses of an apt folder that holds these files.
+    /// The main and the security URLs of an apt folder that holds these files.
     fn found(files: &[(&str, &str)]) -> String {
         let folder = tempfile::tempdir().unwrap();
         fs_err::create_dir(folder.path().join("sources.list.d")).unwrap();

@@ -1,4 +1,4 @@
-//! A channel's addresses, as conda and mamba would find them.
+//! A channel's URLs, as conda and mamba would find them.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;

@@ -1,4 +1,4 @@
-//! The addresses that the machine's own package managers use, each with its login and its proxy.
+//! The URLs that the machine's own package managers use, each with its login and its proxy.
 //!
 //! A setting that moves a repository and cannot be followed is an error: whoever has a private
 //! mirror must not be sent to the public one.
@@ -10,12 +10,16 @@ mod pip;
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use specnix_manifest::{Address, Netrc};
 
 use super::endpoint::Endpoint;
 
-/// pip and conda have a public address to fall back on. `defaults`, if any, take its place.
+/// The user's logins. They go with pip's and conda's URLs and with the user's own, not a project's.
+pub(super) static NETRC: LazyLock<Netrc> = LazyLock::new(|| Netrc::read(Netrc::place()));
+
+/// pip and conda have a public URL to fall back on. `defaults`, if any, take its place.
 pub(super) fn endpoints(
     repository: &str,
     defaults: Vec<Endpoint>,
@@ -27,11 +31,8 @@ pub(super) fn endpoints(
         "pypi" => pip::endpoints(defaults)?,
         _ => Vec::new(),
     };
-    let netrc = Netrc::read(Netrc::place());
-    Ok(found
-        .into_iter()
-        .map(|it| it.with_login_from(&netrc))
-        .collect())
+    let with_login = |it: Endpoint| it.with_login_from(&NETRC);
+    Ok(found.into_iter().map(with_login).collect())
 }
 
 fn text_of(path: impl AsRef<Path>) -> String {
@@ -41,8 +42,7 @@ fn text_of(path: impl AsRef<Path>) -> String {
 
 /// A folder's files, in the order of their names.
 fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let listed = fs_err::read_dir(folder).into_iter().flatten().flatten();
-    let mut files: Vec<_> = listed.map(|file| file.path()).collect();
+    let mut files: Vec<_> = specnix_base::best_effort::entries(folder).collect();
     files.sort();
     files
 }

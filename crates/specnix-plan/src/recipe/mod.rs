@@ -1,7 +1,9 @@
 //! A spec, turned into the root step that builds it.
 //!
 //! The step's script is a short list of calls into `derivations/runtime`. The spec's own text
-//! reaches the step as files, and its line numbers only as arguments for error messages.
+//! reaches the step as files, and its line numbers only as arguments for error messages. Scriptlets
+//! never run. The tests compare `%setup`, `%patch` and `%files` with what rpmbuild makes of the same
+//! specs, which `tests/data/recipe/record.sh` records.
 
 mod error;
 mod files;
@@ -39,10 +41,10 @@ const TIDYING: [(&str, &str); 4] = [
 /// The step that builds a spec.
 ///
 /// Its output has a tree `packages/<name>` for each payload, a list `attributes/<name>` of the
-/// modes, owners and marks of each one with a `%files`, and perhaps `warnings`, one a line.
+/// modes, owners and marks of each one with a `%files`, and perhaps `warnings`, one a line. That list
+/// has a path a line, with tabs between the fields, since the store keeps only the execute bit.
 #[derive(Debug, Clone)]
-pub struct BuildStep {
-    /// The step.
+pub(super) struct BuildStep {
     pub node: NodeId,
     /// The packages that have a `%files`, in the spec's order, and then that of the debug info.
     pub payloads: Vec<String>,
@@ -54,7 +56,7 @@ pub struct BuildStep {
 ///
 /// The spec must have been evaluated with [`spec_options`]. `sources` holds the step's inputs
 /// `sources/<file name>`, and any others that fetching needs.
-pub fn build_step(
+pub(super) fn build_step(
     graph: &mut Graph,
     spec: &Spec,
     target: &Target,
@@ -133,7 +135,7 @@ pub fn build_step(
 ///
 /// Its output is the file `requires`, with one requirement a line. As in rpm, the script may name
 /// more once the root holds those that it named before.
-pub fn buildrequires_step(
+pub(super) fn buildrequires_step(
     graph: &mut Graph,
     spec: &Spec,
     root: NodeId,
@@ -148,6 +150,9 @@ pub fn buildrequires_step(
 }
 
 /// Makes the step fail at once if a script reads a list of architectures that nothing has set.
+///
+/// Any other undefined macro is refused before planning. But a spec may leave its list to `--arch`,
+/// and must lock without one.
 fn refuse_missing_list(step: &mut Step<'_>, spec: &Spec, target: &Target) {
     for (section, lines) in &spec.scripts {
         let runs = *section != Section::Check || !target.nocheck;

@@ -8,7 +8,7 @@ use super::{Error, command, modules};
 /// The macro through which `%cmake` gets the manifest's `cmake-args`.
 pub(super) const CMAKE_LAST_ARGS: &str = "_cmake_last_args";
 
-/// What holds in a build under any profile.
+/// What holds in a build under any profile. The job count stays a variable, so that no key has it.
 const FIXED: [(&str, &str); 4] = [
     ("_topdir", "/build"),
     ("_smp_build_ncpus", "${SPECNIX_JOBS}"),

@@ -84,7 +84,7 @@ impl Translator<'_> {
         let default = format!("{}-{}", self.spec.name, self.spec.version);
         let folder = arguments.last('n').unwrap_or(&default);
         let is_made_here = arguments.has('c') || arguments.has('C');
-        // What stands in for an address may be a distribution's own archive of the same tree.
+        // What stands in for a URL may be a distribution's own archive of the same tree.
         let first = self.spec.sources.get(&0);
         let may_be_repacked = !is_made_here && first.is_some_and(|it| it.location.contains("://"));
         let unpack = |number: u32, options: &[&str]| {

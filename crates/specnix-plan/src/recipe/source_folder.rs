@@ -1,4 +1,7 @@
 //! Decides whether the folder of `%setup` may give its name to a link, and take a constant one.
+//!
+//! Under a constant name, a new `Version` compiles at the same paths, and so reuses its compiles.
+//! This reads the spec. `rename_source_folder` in the runtime reads the project's own build files.
 
 use regex::Regex;
 use specnix_spec::{Section, Spec};

@@ -15,7 +15,8 @@ use crate::{Graph, NodeId, Recipe, Run};
 /// The time of a build whose spec has no changelog. Zip files cannot hold an earlier year than 1980.
 const DEFAULT_TIME: u64 = 946_684_800;
 
-/// Where a result's libraries lie, seen from one of them and from a program.
+/// Where a result's libraries lie, seen from one of them and from a program. A result is used where
+/// it lies, and not from `/usr`.
 const RUNPATH: &str = "$ORIGIN:$ORIGIN/../lib";
 
 pub(super) struct Step<'a> {
@@ -185,6 +186,7 @@ impl<'a> Step<'a> {
             ("DEB_PYTHON_INSTALL_LAYOUT", "deb"),
             ("HOME", "/build/home"),
             ("LANG", "C.UTF-8"),
+            // Debian's loader and pkg-config do not search /usr/lib64.
             ("LD_LIBRARY_PATH", "/usr/lib64"),
             ("PATH", "/step/bin:/usr/bin:/usr/sbin"),
             (

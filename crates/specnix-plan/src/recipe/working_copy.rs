@@ -11,7 +11,7 @@ use crate::{Local, Plan, Recipe};
 
 /// The name of a working copy in the store, and among its step's inputs.
 pub const WORKING_COPY: &str = "working-copy";
-const LIBRARY: &str = include_str!("../../../../derivations/enter/working-copy.sh");
+const LIBRARY: &str = embedded!("enter" / "working-copy.sh");
 
 /// The folder of the sandbox in which `%prep` leaves the sources.
 pub fn source_folder(spec: &Spec) -> Result<String, Error> {
@@ -21,6 +21,7 @@ pub fn source_folder(spec: &Spec) -> Result<String, Error> {
 /// Changes the step that builds a target's own spec, and notes that as a replacement.
 ///
 /// The copy goes where the sources would, so each compile that it leaves alone is in the cache.
+/// Its hash is in the step's key, so the output is never taken for the spec's own.
 pub fn build_from_working_copy(plan: &mut Plan, target: &str, copy: Local) -> Result<(), Error> {
     let step = &plan.targets[target].build;
     let build = plan.builds.get_mut(step).expect("it builds a spec");

@@ -4,8 +4,8 @@ use specnix_manifest::Target;
 
 use super::step::Step;
 
-const EXPORTS: &str = include_str!("../../../../derivations/gpu/cub/exports.map");
-const WITHOUT_LIST: &str = include_str!("../../../../derivations/gpu/cub/without-list.h");
+const EXPORTS: &str = embedded!("gpu/cub" / "exports.map");
+const WITHOUT_LIST: &str = embedded!("gpu/cub" / "without-list.h");
 
 /// They turn off the namespaces that are named after the arch list.
 const NO_NAMESPACE: [&str; 5] = [

@@ -12,7 +12,8 @@ use specnix_store::StorePath;
 
 use super::{NixError, NixStore, nix_store, nix_store_fed};
 use crate::ProjectEngine;
-use crate::nix_paths::{nix_paths, relink};
+use crate::nix_paths::nix_paths;
+use crate::relink::relink;
 
 /// Follows each archive in the format of `nix-store --export`.
 const EXPORT_MAGIC: u64 = 0x4558_494e;

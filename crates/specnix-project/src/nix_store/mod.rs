@@ -1,4 +1,4 @@
-//! Downloads for a target, and handing them to Nix, which has no addresses of its own.
+//! Downloads for a target, and handing them to Nix, which knows no URL for them.
 
 mod import;
 mod rebuild;

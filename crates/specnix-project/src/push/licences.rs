@@ -14,6 +14,8 @@ use specnix_plan::{NodeId, Plan, Recipe};
 use specnix_resolve::Lock;
 use walkdir::WalkDir;
 
+use crate::payload_arches::is_elf_or_archive;
+
 /// Smaller files, such as an empty one or a version's number, are alike by chance.
 const SMALLEST_COPY: u64 = 256;
 const CHUNK_BYTES: u64 = 1 << 20;
@@ -146,7 +148,7 @@ pub(super) fn linked_in(tree: &Path) -> io::Result<BTreeSet<(String, &'static st
     for (path, _) in files(tree)? {
         let (mut file, mut window) = (fs_err::File::open(&path)?, Vec::new());
         file.by_ref().take(8).read_to_end(&mut window)?;
-        let is_code = window.starts_with(b"\x7fELF") || window == b"!<arch>\n";
+        let is_code = is_elf_or_archive(&window);
         while is_code && file.by_ref().take(CHUNK_BYTES).read_to_end(&mut window)? > 0 {
             for library in &RULES.linked {
                 if memmem::find(&window, library.marker.as_bytes()).is_some() {

@@ -19,7 +19,7 @@ use specnix_resolve::Lock;
 use specnix_store::{Store, StorePath};
 
 use super::nix_paths::nix_paths;
-use super::{ProjectEngine, downloads_of};
+use super::{ProjectEngine, downloads_of, failure};
 
 /// What to push.
 #[derive(Debug, Clone, Copy)]
@@ -173,7 +173,7 @@ impl<'a> Push<'a> {
             });
             let executor = self.engine.executor().with_outbox(outbox);
             let built = executor.build(&self.order.plan.graph, goals);
-            built.map_err(|error| ProjectEngine::explain(self.order.plan, error))
+            built.map_err(|error| failure::explain(Some(self.engine), self.order.plan, error))
         })
     }
 
@@ -193,13 +193,10 @@ impl<'a> Push<'a> {
         let (plan, uploads) = (self.order.plan, &mut self.uploads);
         let outputs = uploads.outputs()?;
         let mut made: Vec<_> = outputs.keys().cloned().map(Made::Node).collect();
-        let hash = |id: &NodeId| Some(outputs.get(id)?.hash);
-        // A root has no output, and its key stands for its content.
-        let content = |id: &NodeId| hash(id).or_else(|| plan.graph.key(id, hash));
-        for id in outputs.keys() {
+        for (id, output) in &outputs {
             let node = &plan.graph[id];
-            if let (Recipe::Run(run), Some(key)) = (&node.recipe, plan.graph.key(id, content)) {
-                made.push(Made::Compiles(compiles_of(&node.name, run, key)));
+            if let Recipe::Run(run) = &node.recipe {
+                made.push(Made::Compiles(compiles_of(&node.name, run, output.key)));
             }
         }
         uploads.push(made);

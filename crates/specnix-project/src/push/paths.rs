@@ -11,7 +11,7 @@ use specnix_store::{StorePath, nar_hash};
 
 use super::licences::{self, VendorFiles};
 use super::{LinkedIn, Uploads};
-use crate::nix_paths::relink;
+use crate::relink::relink;
 
 type Outputs = BTreeMap<NodeId, Output>;
 
@@ -110,8 +110,8 @@ impl Uploads<'_> {
                 if let Some(package) = unchecked.first().filter(|_| !self.views.contains(id))
                     && self.pusher.find(&output.path)?.is_none()
                 {
-                    let cure = "`specnix cache push` gets it to compare";
-                    sent.withheld = Some(format!("it may hold files of {package}; {cure}"));
+                    let fix = "`specnix cache push` gets it to compare";
+                    sent.withheld = Some(format!("it may hold files of {package}; {fix}"));
                     sent.unchecked = unchecked;
                 }
             }

@@ -41,12 +41,12 @@ pub(super) struct Connection {
     channels: Vec<Channel>,
     next: AtomicUsize,
     headers: MetadataMap,
-    abilities: OnceLock<Abilities>,
+    capabilities: OnceLock<Capabilities>,
 }
 
 /// What matters here of a server's capabilities.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Abilities {
+pub(super) struct Capabilities {
     pub(super) largest_batch: u64,
     pub(super) largest_blob: u64,
     pub(super) compresses_streams: bool,
@@ -100,7 +100,7 @@ impl Connection {
             channels,
             next: AtomicUsize::new(0),
             headers,
-            abilities: OnceLock::new(),
+            capabilities: OnceLock::new(),
         })
     }
 
@@ -112,8 +112,8 @@ impl Connection {
         Request::from_parts(self.headers.clone(), tonic::Extensions::new(), message)
     }
 
-    /// Makes a call that carries about so many bytes, and again while it fails in a passing way.
-    pub(super) async fn persist<T>(
+    /// Makes a call that carries about so many bytes, and again while it fails transiently.
+    pub(super) async fn with_retries<T>(
         &self,
         bytes: u64,
         mut call: impl AsyncFnMut() -> Result<T, Status>,
@@ -124,7 +124,9 @@ impl Connection {
             let silent = |_| Status::unavailable(format!("no answer in {} s", limit.as_secs()));
             let answer = tokio::time::timeout(limit, call()).await.map_err(silent)?;
             match (answer, waits.next()) {
-                (Err(status), Some(wait)) if is_passing(&status) => tokio::time::sleep(wait).await,
+                (Err(status), Some(wait)) if is_transient(&status) => {
+                    tokio::time::sleep(wait).await;
+                }
                 (answer, _) => return answer,
             }
         }
@@ -136,7 +138,7 @@ impl Connection {
         bytes: u64,
         call: impl AsyncFnMut() -> Result<T, Status>,
     ) -> Result<T, SendError> {
-        (self.runtime.block_on(self.persist(bytes, call))).map_err(|it| failure(&it))
+        (self.runtime.block_on(self.with_retries(bytes, call))).map_err(|it| failure(&it))
     }
 
     pub(super) async fn ask_capabilities(&self) -> Result<ServerCapabilities, Status> {
@@ -147,17 +149,17 @@ impl Connection {
         (client.get_capabilities(request).await).map(Response::into_inner)
     }
 
-    pub(super) fn abilities(&self) -> Result<Abilities, SendError> {
-        if let Some(known) = self.abilities.get() {
+    pub(super) fn capabilities(&self) -> Result<Capabilities, SendError> {
+        if let Some(known) = self.capabilities.get() {
             return Ok(*known);
         }
         let server = self.call(0, async || self.ask_capabilities().await)?;
-        let abilities = Abilities::of(server).map_err(|why| SendError::Down(why.into()))?;
-        Ok(*self.abilities.get_or_init(|| abilities))
+        let capabilities = Capabilities::of(server).map_err(|why| SendError::Down(why.into()))?;
+        Ok(*self.capabilities.get_or_init(|| capabilities))
     }
 }
 
-impl Abilities {
+impl Capabilities {
     fn of(server: ServerCapabilities) -> Result<Self, &'static str> {
         let (sha256, zstd) = (
             digest_function::Value::Sha256 as i32,
@@ -187,7 +189,7 @@ impl Abilities {
 }
 
 /// A broken connection comes as any of the first four.
-pub(super) fn is_passing(status: &Status) -> bool {
+pub(super) fn is_transient(status: &Status) -> bool {
     use Code::{Aborted, Cancelled, DeadlineExceeded, Internal, ResourceExhausted};
     matches!(
         status.code(),

@@ -157,7 +157,7 @@ impl Cluster {
         };
         command.arguments.push(STEP_COMMAND.into());
         command.output_files.sort();
-        if session.connection.abilities()?.has_output_paths {
+        if session.connection.capabilities()?.has_output_paths {
             command.output_paths = std::mem::take(&mut command.output_files);
         }
         let action = api::Action {

@@ -16,7 +16,7 @@ use super::api::execution_stage::Value as Stage;
 use super::api::{
     ActionResult, ExecuteOperationMetadata, ExecuteRequest, ExecuteResponse, WaitExecutionRequest,
 };
-use super::connection::{BACKOFF, Connection, client, failure, is_passing};
+use super::connection::{BACKOFF, Connection, client, failure, is_transient};
 use super::{ClusterSettings, check_status, interrupt};
 use crate::SendError;
 
@@ -84,7 +84,7 @@ impl<'a> Operation<'a> {
                 waits = BACKOFF.into_iter();
             }
             match waits.next() {
-                Some(wait) if is_passing(&status) => sleep(wait).await,
+                Some(wait) if is_transient(&status) => sleep(wait).await,
                 _ if status.code() == Code::Unimplemented && self.name.borrow().is_some() => {
                     return Err(SendError::Lost("it cannot resume a wait".into()));
                 }
@@ -166,7 +166,8 @@ impl<'a> Operation<'a> {
             }
             if probed.elapsed() > PROBE_INTERVAL {
                 let connection = self.connection;
-                let probe = connection.persist(0, async || connection.ask_capabilities().await);
+                let probe =
+                    connection.with_retries(0, async || connection.ask_capabilities().await);
                 if let Err(status) = probe.await {
                     return failure(&status);
                 }

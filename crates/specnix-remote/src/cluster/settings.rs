@@ -1,4 +1,4 @@
-//! A cluster's address, with the settings after its `?`. They hold for that cluster and no other.
+//! A cluster's URL, with the settings after its `?`. They hold for that cluster and no other.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -36,25 +36,23 @@ pub(crate) struct ClusterSettings {
 
 impl std::fmt::Debug for ClusterSettings {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.address())
+        f.write_str(&self.url())
     }
 }
 
 impl ClusterSettings {
-    /// Gives nothing for another kind of address. No message shows a value that may be a secret.
-    pub(crate) fn parse(address: &str) -> Result<Option<Self>, String> {
-        let scheme = address
-            .split_once("://")
-            .map(|it| it.0.to_ascii_lowercase());
+    /// Gives nothing for another kind of URL. No message shows a value that may be a secret.
+    pub(crate) fn parse(text: &str) -> Result<Option<Self>, String> {
+        let scheme = text.split_once("://").map(|it| it.0.to_ascii_lowercase());
         let (is_secure, port) = match scheme.as_deref() {
             Some("grpc") => (false, 80),
             Some("grpcs") => (true, 443),
             _ => return Ok(None),
         };
-        let url = Url::parse(address).map_err(|why| format!("a cluster's address has an {why}"))?;
-        let host = url.host_str().ok_or("a cluster's address has no host")?;
+        let url = Url::parse(text).map_err(|why| format!("a cluster's URL has an {why}"))?;
+        let host = url.host_str().ok_or("a cluster's URL has no host")?;
         if !url.username().is_empty() || url.password().is_some() {
-            return Err("a cluster's address takes no password; use `?headers=FILE`".into());
+            return Err("a cluster's URL takes no password; use `?headers=FILE`".into());
         }
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let mut settings = Self {
@@ -83,10 +81,10 @@ impl ClusterSettings {
         Ok(Some(settings))
     }
 
-    pub(crate) fn address(&self) -> String {
+    pub(crate) fn url(&self) -> String {
         let scheme = if self.is_secure { "grpcs" } else { "grpc" };
-        let address = format!("{scheme}://{}/{}", self.host, self.instance);
-        address.trim_end_matches('/').to_owned()
+        let url = format!("{scheme}://{}/{}", self.host, self.instance);
+        url.trim_end_matches('/').to_owned()
     }
 
     pub(super) fn endpoint(&self) -> Result<Endpoint, tonic::transport::Error> {

@@ -76,14 +76,14 @@ impl Storage {
         size: u64,
     ) -> Result<Vec<u8>, SendError> {
         let wrong = || SendError::Lost(format!("it sent other bytes for the blob {digest}"));
-        let abilities = connection.abilities()?;
+        let capabilities = connection.capabilities()?;
         let (mut bytes, is_packed) = match size {
             0 => (Vec::new(), false),
             LARGEST_DOWNLOAD.. => return Err(wrong()),
-            _ if size + ENTRY_BYTES <= abilities.largest_batch => {
-                read_batch(connection, digest, size, abilities.compresses_streams)?
+            _ if size + ENTRY_BYTES <= capabilities.largest_batch => {
+                read_batch(connection, digest, size, capabilities.compresses_streams)?
             }
-            _ => read_stream(connection, digest, size, abilities.compresses_streams)?,
+            _ => read_stream(connection, digest, size, capabilities.compresses_streams)?,
         };
         (self.received).fetch_add(bytes.len() as u64, Ordering::Relaxed);
         if is_packed {
@@ -108,7 +108,7 @@ impl Storage {
         connection: &Connection,
         blobs: &[&'a Attachment<'b>],
     ) -> Result<Vec<&'a Attachment<'b>>, SendError> {
-        let (mut missing, most) = (Vec::new(), connection.abilities()?.largest_batch);
+        let (mut missing, most) = (Vec::new(), connection.capabilities()?.largest_batch);
         for blobs in blobs.chunks((most / ENTRY_BYTES).max(1).try_into().unwrap_or(usize::MAX)) {
             let digests = blobs.iter().map(|it| api_digest(it.digest, it.size));
             let request = FindMissingBlobsRequest {
@@ -133,7 +133,7 @@ impl Storage {
     }
 
     fn send(&self, connection: &Connection, blobs: &[&Attachment<'_>]) -> Result<(), SendError> {
-        let abilities = connection.abilities()?;
+        let capabilities = connection.capabilities()?;
         let packed = |blob: &Attachment<'_>, packs: bool| {
             let mut bytes = (blob.read)()?;
             if packs {
@@ -142,24 +142,24 @@ impl Storage {
             self.sent.fetch_add(bytes.len() as u64, Ordering::Relaxed);
             Ok::<_, SendError>(bytes)
         };
-        let (mut batch, mut room) = (Vec::new(), abilities.largest_batch);
+        let (mut batch, mut room) = (Vec::new(), capabilities.largest_batch);
         for blob in blobs {
             // Compression may add a little.
             let needed = blob.size + blob.size / 128 + ENTRY_BYTES;
-            if blob.size > abilities.largest_blob {
-                let (path, most) = (&blob.path, abilities.largest_blob);
+            if blob.size > capabilities.largest_blob {
+                let (path, most) = (&blob.path, capabilities.largest_blob);
                 let why = format!("it takes no blob of more than {most} bytes, such as {path}");
                 return Err(SendError::Down(why));
-            } else if needed > abilities.largest_batch {
-                let packs = abilities.compresses_streams;
+            } else if needed > capabilities.largest_batch {
+                let packs = capabilities.compresses_streams;
                 write_stream(connection, blob, packed(blob, packs)?, packs)?;
                 continue;
             } else if needed > room {
                 write_batch(connection, std::mem::take(&mut batch))?;
-                room = abilities.largest_batch;
+                room = capabilities.largest_batch;
             }
             room -= needed;
-            let packs = abilities.compresses_batches;
+            let packs = capabilities.compresses_batches;
             batch.push(batch_update_blobs_request::Request {
                 digest: Some(api_digest(blob.digest, blob.size)),
                 data: packed(blob, packs)?,

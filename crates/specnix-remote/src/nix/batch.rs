@@ -1,5 +1,5 @@
 //! Sends compile steps that become ready together as one derivation, since each costs a `nix`
-//! and an ssh connection.
+//! and an ssh connection. They come back together.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -17,14 +17,14 @@ use super::{InputArchive, NixClient, RemoteOutput, RemoteRequest};
 use crate::{Machine, SendError};
 
 /// How long the first step of a batch waits for others.
-const GATHERING: Duration = Duration::from_millis(200);
+const BATCH_DELAY: Duration = Duration::from_millis(200);
 
 /// The batches of one builder that can still be joined. A batch lasts as long as its longest step,
 /// so each is for one program, in one root.
 #[derive(Default)]
-pub(crate) struct Batches(Mutex<HashMap<(Vec<PathBuf>, String), Gathering>>);
+pub(crate) struct Batches(Mutex<HashMap<(Vec<PathBuf>, String), OpenBatch>>);
 
-struct Gathering {
+struct OpenBatch {
     batch: Arc<Batch>,
     archive: InputArchive,
     count: usize,
@@ -51,11 +51,11 @@ impl Batches {
         let key = (job.layers().to_vec(), job.action.program().to_owned());
         let mut open = lock(&self.0);
         if !open.contains_key(&key) {
-            open.insert(key.clone(), Gathering::new(nix.archive()?));
+            open.insert(key.clone(), OpenBatch::new(nix.archive()?));
         }
-        let gathering = open.get_mut(&key).expect("it is there now");
-        let (batch, number) = (Arc::clone(&gathering.batch), gathering.count);
-        if let Err(error) = gathering.add(parcel) {
+        let open_batch = open.get_mut(&key).expect("it is there now");
+        let (batch, number) = (Arc::clone(&open_batch.batch), open_batch.count);
+        if let Err(error) = open_batch.add(parcel) {
             // Nobody would send it.
             drop((number == 0).then(|| open.remove(&key)));
             return Err(error);
@@ -64,8 +64,8 @@ impl Batches {
         drop(open);
 
         if number == 0 {
-            std::thread::sleep(GATHERING);
-            let Gathering { archive, count, .. } = lock(&self.0).remove(&key).expect("it leads");
+            std::thread::sleep(BATCH_DELAY);
+            let OpenBatch { archive, count, .. } = lock(&self.0).remove(&key).expect("it leads");
             let stopped = || (job.is_stopped)() && batch.followers.load(Ordering::Relaxed) == 0;
             let layers = key.0;
             tracing::debug!(count, "sending a batch");
@@ -86,7 +86,7 @@ impl Batches {
     }
 }
 
-impl Gathering {
+impl OpenBatch {
     fn new(archive: InputArchive) -> Self {
         Self {
             batch: Arc::default(),

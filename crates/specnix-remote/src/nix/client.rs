@@ -13,7 +13,8 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
-use specnix_base::PLATFORM;
+use specnix_base::best_effort::logged;
+use specnix_base::{PLATFORM, lock};
 use specnix_compile::{Client, Declined};
 use specnix_sandbox::{Finished, for_each_line};
 use specnix_store::{Scratch, Store, StorePath};
@@ -126,7 +127,7 @@ impl NixClient {
     }
 
     fn private(&self) -> io::Result<Arc<PrivateStore>> {
-        let mut private = self.private.lock().expect("no holder panics");
+        let mut private = lock(&self.private);
         if let Some(private) = &*private {
             return Ok(Arc::clone(private));
         }
@@ -175,7 +176,7 @@ impl PrivateStore {
 
     /// Adds those of the paths that are new, and replaces each by Nix's name. Returns these.
     fn add(&self, paths: Vec<&mut PathBuf>) -> io::Result<Vec<String>> {
-        let mut names = self.names.lock().expect("no holder panics");
+        let mut names = lock(&self.names);
         let new = paths
             .iter()
             .filter(|path| !names.contains_key(path.as_path()));
@@ -314,8 +315,6 @@ fn beneath(folder: &Path, path: &Path) -> io::Result<PathBuf> {
 impl Drop for RemoteOutput {
     fn drop(&mut self) {
         // What cannot be removed now goes with the private store.
-        if let Err(error) = specnix_store::remove_tree(&self.folder) {
-            tracing::debug!(%error, "cannot remove a builder's output");
-        }
+        logged(specnix_store::remove_tree(&self.folder));
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::stanza::name_in;
-use crate::catalog::{Catalog, Filling};
+use crate::catalog::{Catalog, CatalogBuilder};
 
 const PARAGRAPH: &str = "package";
 const PROVIDER: &str = "provider";
@@ -30,22 +30,22 @@ impl Listing {
     /// It rises when [`Self::fill`] makes something else of the same text.
     pub(super) const VERSION: u32 = 2;
 
-    pub(super) fn fill(filling: &mut Filling, text: &str) {
+    pub(super) fn fill(builder: &mut CatalogBuilder, text: &str) {
         outlines(text, |outline| {
             // Some archives put the packages of all processors in one list.
             if outline.is_binary && !matches!(outline.architecture, None | Some("amd64" | "all")) {
                 return;
             }
             let name = outline.package;
-            filling.add(PARAGRAPH, name, &text[outline.range]);
+            builder.add(PARAGRAPH, name, &text[outline.range]);
             for offer in outline.provides.split_terminator(',') {
-                filling.add(PROVIDER, name_in(offer), name);
+                builder.add(PROVIDER, name_in(offer), name);
             }
             if name.ends_with("-dev") {
-                filling.add(DEVELOPMENT, outline.source.unwrap_or(name), name);
+                builder.add(DEVELOPMENT, outline.source.unwrap_or(name), name);
             }
             if outline.essential {
-                filling.add(ESSENTIAL, "", name);
+                builder.add(ESSENTIAL, "", name);
             }
         });
     }

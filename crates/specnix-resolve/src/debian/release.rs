@@ -1,4 +1,7 @@
 //! A suite's signed `InRelease`, and the index files that it vouches for.
+//!
+//! Flat archives and `Release.gpg` are not read, nor are a key's expiry and revocation. An index
+//! with no `Valid-Until`, as a Debian release's, is taken however old it is.
 
 use std::collections::HashMap;
 use std::io::{self, Read};
@@ -15,7 +18,7 @@ use super::listing::Listing;
 use super::stanza::Stanza;
 use crate::Error;
 use crate::catalog::{self, Catalog};
-use crate::repositories::Described;
+use crate::repositories::NamedRepository;
 
 /// The folder of downloaded indexes.
 const COPIES: &str = "debian-v1";
@@ -48,7 +51,7 @@ pub(crate) struct Release<'a> {
 impl<'a> Release<'a> {
     /// Offline, it checks and uses the copy that was last downloaded.
     pub(crate) fn open(
-        repository: Described,
+        repository: NamedRepository,
         fetcher: &'a Fetcher,
         cache: &Path,
     ) -> Result<Self, Error> {
@@ -88,7 +91,7 @@ impl<'a> Release<'a> {
         })
     }
 
-    /// A mirror could serve an old index, with faults that have been mended since.
+    /// A mirror could serve an old index, with faults that have been fixed since.
     pub(crate) fn check_date(&self) -> Result<(), Error> {
         let name = self.name.clone();
         (self.expired.clone()).map_or(Ok(()), |until| Err(Error::Expired { name, until }))
@@ -146,10 +149,10 @@ impl<'a> Release<'a> {
         let identity = Digest::of_json(&(Listing::VERSION, sha256));
         let whole_path = format!("{}/{path}", self.folder);
         let name = self.fetcher.cache_name(&self.mirror, &whole_path);
-        let catalog = Catalog::of_index(&catalog::place(&self.cache, name), identity, |filling| {
+        let catalog = Catalog::of_index(&catalog::place(&self.cache, name), identity, |builder| {
             let text = io::read_to_string(self.read(path)?);
             let text = text.map_err(|it| Error::unreadable(&self.name, path, it))?;
-            Listing::fill(filling, &text);
+            Listing::fill(builder, &text);
             Ok::<_, Error>(())
         })?;
         Ok(Listing(catalog))
@@ -213,7 +216,7 @@ fn copy_of(cache: &Path, name: Digest) -> PathBuf {
 }
 
 /// The text that one of the repository's keys has signed.
-fn verify(repository: Described, signed: &[u8]) -> Result<String, Error> {
+fn verify(repository: NamedRepository, signed: &[u8]) -> Result<String, Error> {
     let name = repository.name.to_owned();
     let keys = keys(repository)?;
     let message = match CleartextSignedMessage::from_armor(signed) {
@@ -241,7 +244,7 @@ fn verify(repository: Described, signed: &[u8]) -> Result<String, Error> {
     }
 }
 
-fn keys(repository: Described) -> Result<Vec<SignedPublicKey>, Error> {
+fn keys(repository: NamedRepository) -> Result<Vec<SignedPublicKey>, Error> {
     let name = repository.name;
     let mut keys = Vec::new();
     for (position, entry) in repository.settings.keys.iter().flatten().enumerate() {
@@ -269,7 +272,7 @@ fn keys(repository: Described) -> Result<Vec<SignedPublicKey>, Error> {
 }
 
 /// A good signature is not enough: a mirror could serve another suite's index.
-fn check_identity(repository: Described, fields: &Stanza) -> Result<(), Error> {
+fn check_identity(repository: NamedRepository, fields: &Stanza) -> Result<(), Error> {
     let (name, suite) = (repository.name.to_owned(), repository.suite().to_owned());
     let claims = [fields.get("Codename"), fields.get("Suite")];
     // As in apt, the index below `dists/stable/updates` may call itself `stable`.
@@ -282,7 +285,7 @@ fn check_identity(repository: Described, fields: &Stanza) -> Result<(), Error> {
     Ok(())
 }
 
-fn past_date(repository: Described, fields: &Stanza) -> Result<Option<String>, Error> {
+fn past_date(repository: NamedRepository, fields: &Stanza) -> Result<Option<String>, Error> {
     let is_checked = repository.settings.allow_expired != Some(true);
     let Some(until) = fields.get("Valid-Until").filter(|_| is_checked) else {
         return Ok(None);

@@ -14,7 +14,7 @@ use super::{Bounds, Mapped, Mapper, Miss, alternatives};
 use crate::Error;
 use crate::debian::upstream_version;
 use crate::index::Candidate;
-use crate::lock::Pin;
+use crate::lock::PackagePin;
 use crate::pypi::{self, Interpreter, PyPi};
 
 /// A larger wheel is taken only if a spec asks for it with `pypi(…)`.
@@ -28,7 +28,7 @@ pub(crate) struct StandInWheels<'a> {
     limits: BTreeMap<String, Vec<Limit>>,
     /// The name of their set, once there is one.
     pub set: Option<String>,
-    pub pins: BTreeMap<String, Pin>,
+    pub pins: BTreeMap<String, PackagePin>,
     /// A later bound has moved a pin, so the earlier answers must be found again.
     pub has_moved: bool,
 }

@@ -1,4 +1,8 @@
 //! Reads a project's page of a Python package index (the simple API of PEP 503).
+//!
+//! Only its HTML form is read, and of the hashes that it may list only SHA-256.
+
+use std::sync::LazyLock;
 
 use percent_encoding::percent_decode_str;
 use regex::Regex;
@@ -12,7 +16,7 @@ use crate::Error;
 /// A file that the page lists.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Link {
-    /// Its path from the repository's address. If it is not there, the page leads to it.
+    /// Its path from the repository's URL. If it is not there, the page leads to it.
     pub path: String,
     pub sha256: Option<Digest>,
     /// The release that it belongs to.
@@ -38,13 +42,13 @@ pub(super) fn parse(html: &[u8], project: &str) -> Result<Vec<Link>, Error> {
 
 /// The version of the API that a page states.
 fn major_version(html: &str) -> Option<&str> {
-    let tag = pattern(r"(?i)<meta\s[^>]*pypi:repository-version[^>]*").find(html)?;
-    let content = pattern(r#"(?i)\scontent\s*=\s*["']?(\d+)"#).captures(tag.as_str())?;
-    Some(content.get(1)?.as_str())
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let tag = r"(?i)<meta\s[^>]*pypi:repository-version[^>]*";
+        let content = r#"(?i)\scontent\s*=\s*["']?(\d+)"#;
+        [tag, content].map(|it| Regex::new(it).expect("the pattern is valid"))
+    });
+    let [tag, content] = &*PATTERNS;
+    Some(content.captures(tag.find(html)?.as_str())?.get(1)?.as_str())
 }
 
 fn links(html: &str, page: &str, project: &str) -> Vec<Link> {
@@ -69,7 +73,7 @@ pub(crate) fn version_in<'a>(file: &'a str, project: &str) -> Option<&'a str> {
 
 impl Link {
     fn parse(href: &str, page: &str, project: &str) -> Option<Self> {
-        // The lock holds no host, so a relative link is resolved against an address with none.
+        // The lock holds no host, so a relative link is resolved against a URL with none.
         let base = Url::parse(&format!("file:///{page}")).ok()?;
         let url = base.join(href).ok()?;
         let path = percent_decode_str(url.path()).decode_utf8().ok()?;

@@ -13,7 +13,7 @@ use specnix_base::digest::Digest;
 
 use super::{Interpreter, Link, PyPi, REPOSITORY, Wheel};
 use crate::Error;
-use crate::lock::Pin;
+use crate::lock::PackagePin;
 
 /// Past this many releases struck out, a conflict is reported and not searched further.
 const MOST_STRUCK: usize = 100;
@@ -59,7 +59,7 @@ impl From<Error> for Stop {
     }
 }
 
-struct Solver<'a> {
+struct WheelSolver<'a> {
     pypi: &'a PyPi<'a>,
     python: &'a Interpreter,
     pinned: &'a BTreeSet<Digest>,
@@ -73,8 +73,8 @@ pub(crate) fn solve(
     python: &Interpreter,
     asked: &[Requirement],
     pinned: &BTreeSet<Digest>,
-) -> Result<Result<BTreeMap<String, Pin>, Conflict>, Error> {
-    let mut solver = Solver {
+) -> Result<Result<BTreeMap<String, PackagePin>, Conflict>, Error> {
+    let mut solver = WheelSolver {
         pypi,
         python,
         pinned,
@@ -84,7 +84,10 @@ pub(crate) fn solve(
     let mut first_conflict = None;
     loop {
         let release = match solver.walk(asked) {
-            Ok(chosen) => return Ok(Ok(chosen.into_iter().map(pin).collect())),
+            Ok(chosen) => {
+                let pins = chosen.iter().map(|(name, it)| (name.clone(), it.pin(name)));
+                return Ok(Ok(pins.collect()));
+            }
             Err(Stop::Failed(error)) => return Err(*error),
             Err(Stop::Learnt(need)) => {
                 solver.learnt.push(need);
@@ -115,16 +118,15 @@ pub(crate) fn best_alone(
     project: &str,
     takes: &dyn Fn(&Version) -> bool,
     pinned: &BTreeSet<Digest>,
-) -> Result<Option<(Pin, Vec<String>)>, Error> {
+) -> Result<Option<(PackagePin, Vec<String>)>, Error> {
     let mut files = pypi.wheels(project, python)?;
     files.retain(|(version, _)| takes(version));
     let is_pinned = |it: &&(Version, Link)| it.1.sha256.is_some_and(|it| pinned.contains(&it));
     for (version, link) in files.iter().filter(is_pinned).chain(admitted(&files, &[])) {
         let wheel = pypi.wheel(link)?;
         if python.meets(&wheel.metadata.requires_python) {
-            let requires = wheel.metadata.requires.clone();
             let chosen = Chosen::new(version.clone(), link.clone(), wheel);
-            return Ok(Some((pin((project.to_owned(), chosen)).1, requires)));
+            return Ok(Some((chosen.pin(project), chosen.wheel.metadata.requires)));
         }
     }
     Ok(None)
@@ -140,9 +142,27 @@ impl Chosen {
             needs: BTreeSet::new(),
         }
     }
+
+    fn pin(&self, project: &str) -> PackagePin {
+        let others = self.needs.iter().filter(|it| *it != project);
+        PackagePin {
+            version: self.link.version.clone(),
+            build: None,
+            repository: None,
+            path: self.link.path.clone(),
+            size: self.wheel.size,
+            sha256: self.wheel.sha256,
+            licence: Some(self.wheel.metadata.licence.clone()).filter(|it| !it.is_empty()),
+            source_version: None,
+            needs: others.cloned().collect(),
+            conflicts: Vec::new(),
+            caps: BTreeMap::new(),
+            provides: Vec::new(),
+        }
+    }
 }
 
-impl Solver<'_> {
+impl WheelSolver<'_> {
     fn walk(&self, asked: &[Requirement]) -> Result<BTreeMap<String, Chosen>, Stop> {
         let need = |(index, requirement): (_, &Requirement)| Need {
             requirement: Rc::new(requirement.clone()),
@@ -161,13 +181,13 @@ impl Solver<'_> {
             let new = level.iter().map(Need::project);
             let new: BTreeSet<_> = new.filter(|it| !chosen.contains_key(*it)).collect();
             let pypi = self.pypi;
-            side_by_side(&new, |project| pypi.files(project).map(drop))?;
+            in_parallel(&new, |project| pypi.files(project).map(drop))?;
             let mut picks = Vec::new();
             for project in &new {
                 let needs = on(project);
                 picks.push(self.best(&needs)?.ok_or(Stop::Unmet(needs))?);
             }
-            let wheels = side_by_side(&picks, |(_, link)| pypi.wheel(link))?;
+            let wheels = in_parallel(&picks, |(_, link)| pypi.wheel(link))?;
             for ((project, (version, link)), wheel) in new.iter().zip(picks).zip(wheels) {
                 if !self.python.meets(&wheel.metadata.requires_python) {
                     return Err(Stop::Unfit((*project).to_owned(), version));
@@ -289,14 +309,14 @@ fn bounds(requirement: &Requirement) -> impl Iterator<Item = &VersionSpecifier> 
     specifiers.iter()
 }
 
-/// No release of an index stands in for an address.
+/// No release of an index stands in for a URL.
 pub(crate) fn admits(requirement: &Requirement, version: &Version) -> bool {
     !matches!(requirement.version_or_url, Some(VersionOrUrl::Url(_)))
         && bounds(requirement).all(|it| it.contains(version))
 }
 
 /// Each is a few requests, which mostly wait.
-fn side_by_side<I: Sync, T: Send>(
+fn in_parallel<I: Sync, T: Send>(
     items: impl IntoIterator<Item = I>,
     work: impl Fn(&I) -> Result<T, Error> + Sync,
 ) -> Result<Vec<T>, Error> {
@@ -312,31 +332,4 @@ fn side_by_side<I: Sync, T: Send>(
         })
     });
     batches.collect()
-}
-
-fn pin((project, chosen): (String, Chosen)) -> (String, Pin) {
-    let Wheel {
-        size,
-        sha256,
-        metadata,
-    } = chosen.wheel;
-    let pin = Pin {
-        version: chosen.link.version,
-        build: None,
-        repository: None,
-        path: chosen.link.path,
-        size,
-        sha256,
-        licence: Some(metadata.licence).filter(|it| !it.is_empty()),
-        source_version: None,
-        needs: chosen
-            .needs
-            .into_iter()
-            .filter(|it| *it != project)
-            .collect(),
-        conflicts: Vec::new(),
-        caps: BTreeMap::new(),
-        provides: Vec::new(),
-    };
-    (project, pin)
 }

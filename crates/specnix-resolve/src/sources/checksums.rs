@@ -7,7 +7,6 @@ use std::path::Path;
 
 use md5::{Digest as _, Md5};
 use ring::digest::{Context, SHA256, SHA512};
-use specnix_manifest::Unreadable;
 
 use super::{ChoiceError, Mistake, Request};
 
@@ -105,11 +104,8 @@ pub(super) fn read(request: &Request<'_>) -> Result<BTreeMap<String, Checksum>, 
         tag: format!("this {}", line.map_or("file", |_| "line")),
         mistake: Box::new(mistake),
     };
-    let bytes = match request.readable.resolve(&place) {
-        Ok(real) => fs_err::read(real).map_err(Mistake::from),
-        Err(Unreadable::Outside(real)) => Err(Mistake::Outside(real)),
-        Err(Unreadable::Io(error)) => Err(error.into()),
-    };
+    let real = request.readable.resolve(&place).map_err(Mistake::from);
+    let bytes = real.and_then(|real| Ok(fs_err::read(real)?));
     let text = specnix_base::text::decode(bytes.map_err(|it| error(None, it))?);
     let lines = text.lines().map(str::trim).zip(1..);
     let lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));

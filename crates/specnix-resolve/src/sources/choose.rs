@@ -9,8 +9,8 @@ use specnix_manifest::{
 use specnix_spec::{Section, Source, Spec, prep_call};
 
 use super::{
-    Checksum, ChoiceError, Content, GitClone, Mistake, Part, Replacement, Sources, Supply,
-    checksums, clones, local, python, shell,
+    Checksum, ChoiceError, Content, GitClone, LocalPath, Mistake, Part, Replacement, Sources,
+    Supply, checksums, clones, local, python, shell,
 };
 
 const SUFFIXES_NOT_PACKED: [&str; 4] = [".zip", ".whl", ".jar", ".7z"];
@@ -34,6 +34,42 @@ pub struct Request<'a> {
     pub manifest: &'a Manifest,
     /// Whether every replacement is refused, for what the spec names.
     pub exact: bool,
+}
+
+impl Request<'_> {
+    fn shown(&self, local: &LocalPath) -> String {
+        shown_path(self.project_dir, self.spec_path, &local.path)
+    }
+
+    /// The same for a replacement, which reaches provenance and exports.
+    fn recorded(&self, local: &LocalPath) -> String {
+        let shown = self.shown(local);
+        if self.project_dir == Path::new("/") {
+            without_machine_folder(&shown).to_owned()
+        } else {
+            shown
+        }
+    }
+}
+
+/// A full path would tell of this machine, so only its last name is kept.
+fn without_machine_folder(shown: &str) -> &str {
+    match shown.rsplit_once('/') {
+        Some((_, name)) if shown.starts_with('/') => name,
+        _ => shown,
+    }
+}
+
+/// A path of the project as messages and records name it.
+///
+/// A loose spec's project is the root, so its files are named from the spec's folder, or in full.
+fn shown_path(project_dir: &Path, spec_path: &Path, path: &str) -> String {
+    if project_dir != Path::new("/") {
+        return path.to_owned();
+    }
+    let (spec, path) = (project_dir.join(spec_path), project_dir.join(path));
+    let beside = spec.parent().and_then(|it| path.strip_prefix(it).ok());
+    beside.unwrap_or(&path).display().to_string()
 }
 
 /// One thing that the spec asks for.
@@ -114,7 +150,7 @@ impl Sources {
         if let (Some(stated), Some(Content::Local(file))) = (&supply.checksum, supply.whole()) {
             let actual = stated.like(&request.project_dir.join(&file.path))?;
             if actual != *stated {
-                let (file, stated) = (file.path.clone(), stated.clone());
+                let (file, stated) = (request.shown(file), stated.clone());
                 return Err(Mistake::WrongHash {
                     file,
                     stated,
@@ -122,7 +158,10 @@ impl Sources {
                 });
             }
         }
-        let contents = supply.parts.iter().map(|part| part.content.to_string());
+        let contents = supply.parts.iter().map(|part| match &part.content {
+            Content::Local(local) => request.recorded(local),
+            Content::Remote(remote) => without_credentials(&remote.to_string()),
+        });
         self.replacements.extend(why.map(|why| Replacement {
             tag: slot.tag.clone(),
             replaces: slot.shown(),
@@ -281,7 +320,7 @@ impl Slot<'_> {
             });
         }
         let (named, entry) = (self.shown(), entry.to_owned());
-        // Messages mask a URL's query, and their cure may have been pasted.
+        // Messages mask a URL's query, and their suggested fix may have been pasted.
         let is_it = |old: &String| *old == self.named || old.replacen("://***@", "://", 1) == named;
         if setting.replaces.iter().any(is_it) {
             Ok((parts, Some(setting.why.clone())))
@@ -336,5 +375,29 @@ fn top_folder(spec: &Spec, number: u32, source: &Source) -> String {
         _ if setup.has('c') => ".".to_owned(),
         Some(path) => path.split('/').next().unwrap_or_default().to_owned(),
         None => format!("{}-{}", spec.name, spec.version),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loose_specs_file_is_shown_from_its_folder_or_in_full() {
+        let shown = |project: &str, path| shown_path(project.as_ref(), "a/b.spec".as_ref(), path);
+        assert_eq!(shown("/", "a/b.tar"), "b.tar");
+        assert_eq!(shown("/", "SOURCES/b.tar"), "/SOURCES/b.tar");
+        assert_eq!(shown("/project", "a/b.tar"), "a/b.tar");
+    }
+
+    #[test]
+    fn a_loose_file_is_recorded_by_its_name_and_a_url_in_full() {
+        let outside = shown_path("/".as_ref(), "a/b.spec".as_ref(), "proc/self/exe");
+        for (name, expected) in [
+            (&*outside, "exe"),
+            ("https://example.org/a.tar", "https://example.org/a.tar"),
+        ] {
+            assert_eq!(without_machine_folder(name), expected);
+        }
     }
 }

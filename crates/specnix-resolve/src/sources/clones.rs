@@ -1,4 +1,7 @@
 //! Finds the repositories that `%prep` clones, and the commit that it wants of each.
+//!
+//! `git checkout NAME` is read as naming a commit. `git init` with `git fetch` is not seen as a
+//! clone, and a clone that is moved to another folder is lost from sight.
 
 use std::path::{Path, PathBuf};
 

@@ -1,11 +1,11 @@
-//! What can go wrong with sources, and the cures.
+//! What can go wrong with sources, and the fixes.
 
 use std::fmt::Display;
 use std::io;
 use std::path::PathBuf;
 
 use specnix_base::digest::Digest;
-use specnix_manifest::HOW_TO_ALLOW_READING;
+use specnix_manifest::{HOW_TO_ALLOW_READING, Unreadable};
 
 use super::Checksum;
 
@@ -72,6 +72,15 @@ pub enum Mistake {
     Unnameable(PathBuf),
     #[error("cannot be read: {0}")]
     Unreadable(#[from] io::Error),
+}
+
+impl From<Unreadable> for Mistake {
+    fn from(error: Unreadable) -> Self {
+        match error {
+            Unreadable::Outside(real) => Self::Outside(real),
+            Unreadable::Io(error) => Self::Unreadable(error),
+        }
+    }
 }
 
 impl miette::Diagnostic for ChoiceError {
@@ -145,7 +154,7 @@ pub enum PinError {
     Index(#[from] Box<crate::Error>),
     #[error("there is no {0}")]
     #[diagnostic(help(
-        "correct its name or version, in the spec or in [sources], or its repository's address in [mirrors]"
+        "correct its name or version, in the spec or in [sources], or its repository's URL in [mirrors]"
     ))]
     NoPackage(String),
     #[error("`{glob}` matches {matches} files of {package}, and must match one")]

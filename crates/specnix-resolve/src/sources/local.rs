@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use specnix_base::digest::Digest;
 use specnix_fetch::SourceFolder;
-use specnix_manifest::Unreadable;
 
 use super::{Mistake, Request};
 
@@ -29,11 +28,7 @@ pub(super) fn beside_spec(request: &Request<'_>, name: &str) -> Result<Option<Lo
 
 pub(super) fn read(request: &Request<'_>, path: &Path) -> Result<LocalPath, Mistake> {
     // Nix would copy a link and not what it leads to, so the plan gets the real place.
-    let real = match request.readable.resolve(path) {
-        Ok(real) => real,
-        Err(Unreadable::Outside(real)) => return Err(Mistake::Outside(real)),
-        Err(Unreadable::Io(error)) => return Err(error.into()),
-    };
+    let real = request.readable.resolve(path)?;
     let project = fs_err::canonicalize(request.project_dir)?;
     let shared = project.ancestors().enumerate();
     let mut shared = shared.filter_map(|(up, folder)| Some((up, real.strip_prefix(folder).ok()?)));

@@ -1,6 +1,6 @@
 //! The short names of files and repositories.
 
-/// For an address that has no name of its own.
+/// For a URL that has no name of its own.
 const UNNAMED: &str = "source";
 
 pub(super) fn last_segment(path: &str) -> &str {

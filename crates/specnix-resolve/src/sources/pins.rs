@@ -16,12 +16,12 @@ use crate::{Change, PyPi, pypi};
 
 /// The pin of each remote source, by how a spec or a manifest asks for it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "BTreeMap<String, Checked>")]
-pub struct SourcePins(BTreeMap<String, Checked>);
+#[serde(from = "BTreeMap<String, CheckedPin>")]
+pub struct SourcePins(BTreeMap<String, CheckedPin>);
 
 /// A pin, with the packagers' hashes that its file was found to have.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct Checked {
+struct CheckedPin {
     #[serde(flatten)]
     pin: Pin,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -29,8 +29,8 @@ struct Checked {
 }
 
 /// A lock may hold the credentials of a URL. Its pin stays, and they go.
-impl From<BTreeMap<String, Checked>> for SourcePins {
-    fn from(written: BTreeMap<String, Checked>) -> Self {
+impl From<BTreeMap<String, CheckedPin>> for SourcePins {
+    fn from(written: BTreeMap<String, CheckedPin>) -> Self {
         let public = written.into_iter().map(|(key, mut checked)| {
             if let Pin::Commit(GitCommit {
                 tree: GitTree { url, .. },
@@ -99,7 +99,7 @@ impl SourcePins {
             let kept = self.0.get(&key).filter(|_| !moves(remote));
             let entry = match pins.entry(key) {
                 Entry::Occupied(place) => place.into_mut(),
-                Entry::Vacant(place) => place.insert(Checked {
+                Entry::Vacant(place) => place.insert(CheckedPin {
                     pin: kept.map_or_else(|| registries.pin(remote), |it| Ok(it.pin.clone()))?,
                     checksums: BTreeSet::new(),
                 }),

@@ -143,17 +143,6 @@ impl Content {
     }
 }
 
-impl fmt::Display for Content {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Local(local) => f.write_str(&local.path),
-            Self::Remote(remote) => {
-                f.write_str(&specnix_manifest::without_credentials(&remote.to_string()))
-            }
-        }
-    }
-}
-
 impl fmt::Display for Replacement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (with, why) = (self.with.join(" + "), &self.why);

@@ -1,8 +1,9 @@
 //! The macros that are part of the language.
 
+use super::host_calls::shell_quoted;
 use super::lua::Value;
 use super::table::{Body, Function, Macro, Syntax, Table};
-use super::{Expander, QUOTE, Result, shell_quoted};
+use super::{Expander, QUOTE, Result};
 use crate::diagnostic::brief;
 use crate::{ENVIRONMENT, ErrorKind, WarningKind};
 

@@ -41,7 +41,7 @@ impl Arguments {
     }
 
     /// As [`Self::parse`], for a line that is split the way a shell would.
-    pub fn parse_line(letters: &str, line: &str) -> Result<Self, BadOption> {
+    pub(crate) fn parse_line(letters: &str, line: &str) -> Result<Self, BadOption> {
         // To rpm a `#` starts no comment, so a NUL stands in for it, in quotes and out.
         let words = shlex::split(&line.replace('#', "\0")).ok_or(BadOption::OpenQuote)?;
         let words: Vec<_> = words.iter().map(|it| it.replace('\0', "#")).collect();

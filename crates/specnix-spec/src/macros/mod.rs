@@ -5,6 +5,7 @@ mod call;
 mod define;
 mod expression;
 mod getopt;
+mod host_calls;
 mod lua;
 mod prep;
 mod scan;
@@ -18,20 +19,13 @@ pub use prep::prep_call;
 pub(super) use scan::logical_line;
 use table::{Macro, Table};
 
-use super::diagnostic::brief;
 use super::file::Place;
-use super::{
-    ErrorKind, Host, Located, ShellOutput, SourceFile, SpecFile, Switches, Warning, WarningKind,
-    limits,
-};
+use super::{ErrorKind, Host, Located, SpecFile, Switches, Warning, WarningKind, limits};
 
 type Result<T = ()> = std::result::Result<T, ErrorKind>;
 
 /// Stands on both sides of the text of a `%{quote:}`, until that text is an argument or output.
 const QUOTE: char = '\x1f';
-
-/// The folders that do not exist yet. The host knows what will be in them.
-const OWN_FOLDERS: [&str; 2] = ["%{_sourcedir}/", "%{_specdir}/"];
 
 /// What one expansion is charged on top of its length, so that empty macros are not free.
 const CALL_COST: usize = 64;
@@ -141,89 +135,6 @@ impl<'host> Expander<'host> {
         Ok(())
     }
 
-    fn run(&mut self, command: &str) -> Result<ShellOutput> {
-        let mut files = Vec::new();
-        for folder in OWN_FOLDERS {
-            let folder = self.expand(folder)?;
-            for rest in command.split(&folder).skip(1) {
-                let mut words =
-                    rest.split(|c: char| c.is_whitespace() || "'\"`;|&<>()".contains(c));
-                let name = words.next().unwrap_or_default().to_owned();
-                self.include(&name);
-                let path = format!("{folder}{name}");
-                files.push(SourceFile { name, path });
-            }
-        }
-        let output = self.host.shell(command, &files).map_err(ErrorKind::Host)?;
-        self.charge(output.stdout.len())?;
-        Ok(output)
-    }
-
-    /// Runs a command, and gives its output without the final line ends.
-    fn shell(&mut self, command: &str) -> Result<String> {
-        let output = self.run(command)?;
-        // A pipeline whose first command is missing still exits with 0.
-        if !output.success || !output.stderr.is_empty() {
-            let reason = match output.stderr.trim() {
-                "" => format!("`{}` gave a non-zero status", brief(command)),
-                stderr => brief(stderr),
-            };
-            self.warn(WarningKind::ShellFailed {
-                reason,
-                emptied: None,
-            });
-        }
-        Ok(output.stdout.trim_end_matches(['\n', '\r']).into())
-    }
-
-    /// Reads a file that the spec names: one of its own, or else one of the root.
-    pub(super) fn read(&mut self, path: &str) -> Result<SpecFile> {
-        let name = self.own_name(path)?;
-        let bytes = match self.host.read(name) {
-            Ok(bytes) => bytes,
-            Err(error) if name.starts_with('/') => {
-                let output = self.run(&format!("cat {}", shell_quoted(name)))?;
-                let text = output.success.then_some(output.stdout);
-                text.ok_or(ErrorKind::Host(error))?.into_bytes()
-            }
-            Err(error) => return Err(ErrorKind::Host(error)),
-        };
-        self.charge(bytes.len())?;
-        self.include(name);
-        let file = SpecFile::new(name, bytes);
-        self.files.push(file.clone());
-        Ok(file)
-    }
-
-    fn exists(&mut self, path: &str) -> Result<bool> {
-        let name = self.own_name(path)?;
-        if name.starts_with('/') {
-            let output = self.run(&format!("test -e {}", shell_quoted(name)))?;
-            return Ok(output.success);
-        }
-        self.include(name);
-        let found = self.host.read(name);
-        let found = found.inspect_err(|error| tracing::debug!(%error, "{name} counts as absent"));
-        self.charge(found.as_ref().map_or(0, Vec::len))?;
-        Ok(found.is_ok())
-    }
-
-    fn include(&mut self, name: &str) {
-        if !self.included.iter().any(|known| known == name) {
-            self.included.push(name.into());
-        }
-    }
-
-    /// A path less the one of [`OWN_FOLDERS`] that it starts with.
-    fn own_name<'a>(&mut self, path: &'a str) -> Result<&'a str> {
-        for folder in OWN_FOLDERS {
-            if let Some(name) = path.strip_prefix(&self.expand(folder)?) {
-                return Ok(name);
-            }
-        }
-        Ok(path)
-    }
-
     pub(super) fn take_switches(&mut self) -> Switches {
         Switches {
             read: std::mem::take(&mut self.table.switches),
@@ -295,10 +206,6 @@ impl<'host> Expander<'host> {
         ends.dedup_by(|a, b| Rc::ptr_eq(a, b));
         ends
     }
-}
-
-fn shell_quoted(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 fn with_definitions<Kind>(mut located: Located<Kind>, macros: &[Rc<Macro>]) -> Located<Kind> {

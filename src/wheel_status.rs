@@ -10,23 +10,23 @@ use super::Printer;
 use super::printer::counted;
 
 /// Each cell's target and state, in the order that they are built.
-pub(crate) struct Board(Vec<(String, State)>);
+pub(crate) struct MatrixStatus(Vec<(String, CellState)>);
 
-pub(crate) enum State {
+pub(crate) enum CellState {
     Waiting,
     Built(Vec<PathBuf>, DeviceCompiles),
     Impossible(String),
     Failed(String),
 }
 
-impl Board {
+impl MatrixStatus {
     /// Shows the cells, each with what rules it out, if anything does.
     pub(crate) fn new(
         printer: &Printer,
         cells: impl IntoIterator<Item = (String, Option<String>)>,
     ) -> Self {
-        let state = |why: Option<_>| why.map_or(State::Waiting, State::Impossible);
-        let board = Self(
+        let state = |why: Option<_>| why.map_or(CellState::Waiting, CellState::Impossible);
+        let status = Self(
             cells
                 .into_iter()
                 .map(|(name, why)| (name, state(why)))
@@ -34,25 +34,28 @@ impl Board {
         );
         printer.status(format_args!(
             "the matrix has {}:",
-            counted(board.0.len(), "cell")
+            counted(status.0.len(), "cell")
         ));
-        for (name, state) in &board.0 {
+        for (name, state) in &status.0 {
             match state {
-                State::Impossible(why) => {
+                CellState::Impossible(why) => {
                     printer.to_stderr(format_args!("  {name} is impossible: {why}"));
                 }
                 _ => printer.status(format_args!("  {name}")),
             }
         }
-        board
+        status
     }
 
     pub(crate) fn waiting(&self) -> Vec<String> {
-        let waiting = self.0.iter().filter(|it| matches!(it.1, State::Waiting));
+        let waiting = self
+            .0
+            .iter()
+            .filter(|it| matches!(it.1, CellState::Waiting));
         waiting.map(|it| it.0.clone()).collect()
     }
 
-    pub(crate) fn set(&mut self, name: &str, state: State) {
+    pub(crate) fn set(&mut self, name: &str, state: CellState) {
         let cell = self.0.iter_mut().find(|it| it.0 == name);
         cell.expect("only its own cells are built").1 = state;
     }
@@ -63,7 +66,7 @@ impl Board {
         printer: &Printer,
         name: &str,
         error: &Report,
-        how: fn(String) -> State,
+        how: fn(String) -> CellState,
     ) {
         printer.to_stderr(format_args!("{name}:"));
         printer.diagnostic(error.as_ref());
@@ -75,7 +78,7 @@ impl Board {
         let width = self.0.iter().map(|it| it.0.len()).max().unwrap_or(0);
         for (name, state) in &self.0 {
             let outcome = match state {
-                State::Built(_, compiles) if *compiles != DeviceCompiles::default() => {
+                CellState::Built(_, compiles) if *compiles != DeviceCompiles::default() => {
                     let run = counted(compiles.run + compiles.whole, "device compile");
                     format!("built, with {run} run and {} reused", compiles.reused)
                 }
@@ -88,15 +91,15 @@ impl Board {
 
     /// The keys that `wheel` adds to those of `build`.
     pub(crate) fn to_json(&self) -> Map<String, Value> {
-        let cell = |(name, state): &(String, State)| {
+        let cell = |(name, state): &(String, CellState)| {
             let mut cell = json!({"target": name, "state": state.word()});
             match state {
-                State::Waiting => {}
-                State::Built(wheels, compiles) => {
+                CellState::Waiting => {}
+                CellState::Built(wheels, compiles) => {
                     cell["wheels"] = wheels.iter().map(|it| it.display().to_string()).collect();
                     cell["device_compiles"] = json!(compiles);
                 }
-                State::Impossible(why) | State::Failed(why) => cell["error"] = json!(why),
+                CellState::Impossible(why) | CellState::Failed(why) => cell["error"] = json!(why),
             }
             cell
         };
@@ -111,7 +114,7 @@ impl Board {
         let lost = self
             .0
             .iter()
-            .filter(|it| matches!(it.1, State::Impossible(_) | State::Failed(_)));
+            .filter(|it| matches!(it.1, CellState::Impossible(_) | CellState::Failed(_)));
         let lost: Vec<_> = lost.map(|it| it.0.as_str()).collect();
         if lost.is_empty() {
             return Ok(());
@@ -128,14 +131,14 @@ impl Board {
 
     fn wheels(&self) -> impl Iterator<Item = String> {
         let wheels = self.0.iter().flat_map(|(_, state)| match state {
-            State::Built(wheels, _) => &wheels[..],
+            CellState::Built(wheels, _) => &wheels[..],
             _ => &[],
         });
         wheels.map(|it| it.display().to_string())
     }
 }
 
-impl State {
+impl CellState {
     fn word(&self) -> &'static str {
         match self {
             Self::Waiting => "planned",

@@ -28,6 +28,11 @@ impl FromStr for ArchArg {
 }
 
 impl ArchArg {
+    /// For a command that has yet to make its targets.
+    pub(crate) fn resolve_without_targets(&self, printer: &Printer) -> Result<ArchList> {
+        self.resolve(printer, || Ok((Project::loose()?, Vec::new())))
+    }
+
     /// `chosen` gives the targets, whose own `arches` decide on a machine with GPUs of both vendors.
     pub(crate) fn resolve(
         &self,

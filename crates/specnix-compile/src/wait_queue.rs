@@ -14,26 +14,26 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// A place in a queue. Lower goes first, so that older units finish before newer ones start.
 pub type Rank = (u64, usize);
 
-/// A thread may stand in several lines at once.
+/// A thread may stand in several queues at once.
 #[derive(Debug, Default)]
-pub struct Line {
+pub struct WaitQueue {
     waiting: Mutex<BTreeMap<(Rank, u64), Thread>>,
     arrivals: AtomicU64,
 }
 
-/// A thread's place in a line, which it leaves when this is dropped.
+/// A thread's place in a queue, which it leaves when this is dropped.
 #[derive(Debug)]
-pub struct Place<'a>(&'a Line, (Rank, u64));
+pub struct Waiter<'a>(&'a WaitQueue, (Rank, u64));
 
-impl Line {
+impl WaitQueue {
     /// Adds this thread.
-    pub fn join(&self, rank: Rank) -> Place<'_> {
+    pub fn join(&self, rank: Rank) -> Waiter<'_> {
         let key = (rank, self.arrivals.fetch_add(1, Ordering::Relaxed));
         lock(&self.waiting).insert(key, thread::current());
-        Place(self, key)
+        Waiter(self, key)
     }
 
-    /// Sleeps until any of this thread's lines wakes it, or for a moment.
+    /// Sleeps until any of this thread's queues wakes it, or for a moment.
     pub fn wait() {
         thread::park_timeout(POLL_INTERVAL);
     }
@@ -46,14 +46,14 @@ impl Line {
     }
 }
 
-impl Place<'_> {
+impl Waiter<'_> {
     /// Whether nobody is ahead.
     pub fn is_first(&self) -> bool {
         lock(&self.0.waiting).keys().next() == Some(&self.1)
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         lock(&self.0.waiting).remove(&self.1);
         self.0.wake_first();

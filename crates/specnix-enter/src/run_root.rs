@@ -29,8 +29,8 @@ pub fn with_result(
     let shared = shared.iter().map(fs_err::canonicalize);
     let shared = shared.collect::<Result<Vec<_>, _>>().into_diagnostic()?;
     let inherited = std::env::vars_os().map(|(name, _)| name);
-    let dropped = inherited.filter(|name| HOST.dropped_variables.hold(name));
-    let mut entry = PreparedRoot {
+    let dropped = inherited.filter(|name| HOST.dropped_variables.matches(name));
+    let mut prepared = PreparedRoot {
         notes: Vec::new(),
         warnings: Vec::new(),
         launcher: Vec::new(),
@@ -42,16 +42,16 @@ pub fn with_result(
             ..Visit::default()
         },
     };
-    entry.show_host(&shared)?;
-    entry.show_driver(root.cuda.as_deref());
+    prepared.show_host(&shared)?;
+    prepared.show_driver(root.cuda.as_deref());
     if !root.unmet.is_empty() {
-        entry.warnings.push(format!(
+        prepared.warnings.push(format!(
             "the root lacks {}, which its packages require. Name what is needed in the target's \
              `add-requires`, and run `specnix lock`",
             root.unmet.join(", ")
         ));
     }
-    Ok(entry)
+    Ok(prepared)
 }
 
 /// A target's root to compile in, with the names that its build had for ROCm's programs.
@@ -147,8 +147,8 @@ impl PreparedRoot {
             .extend(cuda.and_then(|cuda| driver.too_old_for(cuda)));
         // libcuda would run a set-user-id helper of the host, which cannot work from inside.
         if has_gpu && cuda.is_some() && !Path::new("/dev/nvidia-uvm").exists() {
-            let cure = "CUDA needs /dev/nvidia-uvm; run `nvidia-modprobe -u -c 0` to make it";
-            self.warnings.push(cure.to_owned());
+            let fix = "CUDA needs /dev/nvidia-uvm; run `nvidia-modprobe -u -c 0` to make it";
+            self.warnings.push(fix.to_owned());
         }
         for (variable, folder, files) in [
             ("LD_LIBRARY_PATH", "lib", &driver.libraries),

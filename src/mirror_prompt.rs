@@ -32,8 +32,8 @@ pub(crate) fn ask_if_unknown(printer: &Printer, of_project: &Mirrors) -> Result<
         match answer.trim().parse() {
             _ if answer.trim().is_empty() => return Ok(()),
             Err(error) => message = format!("{error}"),
-            Ok(address) => {
-                Config::save_mirror(&file, REPOSITORY, &address)?;
+            Ok(url) => {
+                Config::save_mirror(&file, REPOSITORY, &url)?;
                 printer.status(format_args!("saved in {}", file.display()));
                 return Ok(());
             }

@@ -1,86 +1,22 @@
-//! Measuring a store, and deleting from it.
+//! Deletes paths, logs and caches, in an order that is safe to cut short.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
-
-use super::inventory::{Contents, Inventory, walk};
+use super::inventory::walk;
 use super::kept::KEPT;
 use super::records::lock_or_wait;
 use super::tree::{remove_tree, sorted_names, sorted_paths};
-use super::{CACHE, CHECKED, Error, FORMAT, LOCKS, LOGS, PATHS, Store, StorePath};
+use super::{CACHE, CHECKED, Error, LOCKS, LOGS, PATHS, Store, StorePath};
 
 /// How the name of a path begins between its leaving the store and its removal.
 const DISCARDED: &str = ".discarded-";
-
-/// What a store holds. Sizes are bytes of disk.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Summary {
-    /// Its folder.
-    pub dir: PathBuf,
-    /// The version of its layout.
-    pub format: u32,
-    /// How many paths.
-    pub paths: usize,
-    /// Their size.
-    pub path_bytes: u64,
-    /// The size of the logs.
-    pub log_bytes: u64,
-    /// The size of each cache.
-    pub caches: BTreeMap<String, u64>,
-    /// The links that keep paths.
-    pub roots: Vec<PathBuf>,
-    /// The space that is left.
-    pub free_bytes: u64,
-}
 
 /// A store that no other process has open.
 #[derive(Debug)]
 pub struct Exclusive<'a>(pub(super) &'a Store);
 
 impl Store {
-    /// Counts and measures.
-    pub fn summary(&self) -> Result<Summary, Error> {
-        let inventory = Inventory::of(self)?;
-        let mut caches = BTreeMap::new();
-        for name in sorted_names(&self.dir.join(CACHE))? {
-            let bytes = Contents::of(&self.dir.join(CACHE).join(&name))?.bytes;
-            caches.insert(name.display().to_string(), bytes);
-        }
-        let live = self.roots()?.into_iter().filter(|it| !it.keeps.is_empty());
-        let mut roots: Vec<_> = live.map(|root| root.link).collect();
-        roots.sort();
-        Ok(Summary {
-            dir: self.dir.clone(),
-            format: FORMAT,
-            paths: inventory.0.len(),
-            path_bytes: inventory.bytes(),
-            log_bytes: Contents::of(&self.dir.join(LOGS))?.bytes,
-            caches,
-            roots,
-            free_bytes: self.free_bytes()?,
-        })
-    }
-
-    /// The bytes that can still be written to the store's disk.
-    pub fn free_bytes(&self) -> io::Result<u64> {
-        let disk = rustix::fs::statvfs(&self.dir)?;
-        Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
-    }
-
-    /// Every path.
-    pub fn paths(&self) -> Result<Vec<StorePath>, Error> {
-        let names = sorted_names(&self.dir.join(PATHS))?;
-        Ok(names.iter().filter_map(StorePath::from_basename).collect())
-    }
-
-    /// The store paths that a path's links name.
-    pub fn references(&self, path: &StorePath) -> Result<BTreeSet<StorePath>, Error> {
-        Ok(Contents::of(&self.real_path(path))?.references)
-    }
-
     /// Shuts out other processes. If any has the store open, calls `waiting` and waits for it.
     pub fn exclusive(&self, waiting: impl FnOnce()) -> Result<Exclusive<'_>, Error> {
         lock_or_wait(&self.in_use, waiting)?;

@@ -13,8 +13,8 @@ use specnix_store::Store;
 
 type Entries = BTreeMap<Digest, BTreeSet<String>>;
 
-/// One project's remembered offers.
-pub(super) struct Offers {
+/// The names of one project's targets, by [`key`](Self::key).
+pub(super) struct ProvidesCache {
     file: PathBuf,
     /// Stands for this program, whose macros and rules the names follow from.
     program: Digest,
@@ -22,7 +22,7 @@ pub(super) struct Offers {
     now: Entries,
 }
 
-impl Offers {
+impl ProvidesCache {
     pub(super) fn open(store: &Store, project: &Path) -> Result<Self> {
         let name = Digest::of(project.as_os_str().as_encoded_bytes());
         let file = store.cache_dir("offers-1")?.join(name.to_string());

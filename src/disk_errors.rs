@@ -1,4 +1,4 @@
-//! The cure for a write that a disk refused, whichever part of the program made it.
+//! The fix for a write that a disk refused, whichever part of the program made it.
 
 use std::io;
 use std::path::Path;
@@ -11,8 +11,8 @@ const NO_SPACE: &str =
 const READ_ONLY_STORE: &str =
     "the store must be writable: name another with `--store DIR` or SPECNIX_STORE";
 
-/// Adds the cure to a report that has none.
-pub(crate) fn with_cure(report: Report, store: Option<&Path>) -> Report {
+/// Adds the fix to a report that has none.
+pub(crate) fn with_fix(report: Report, store: Option<&Path>) -> Report {
     // On its way up, a system's error keeps its words and not its type.
     let text = format!("{report:#}");
     let names = |errors: [Errno; 2]| {
