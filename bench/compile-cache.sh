@@ -6,7 +6,7 @@
 #
 # SPECNIX is a release build. It needs micromamba, and for CUDA pip and unzip. Every tool runs in the
 # same build root. Their CPU times are taken at the same time, since a machine's speed drifts by more
-# than they differ. Wall times are taken alone afterwards, unless BENCH_WALL=no.
+# than they differ. nvcc's wall time is taken alone afterwards, with its own threads.
 # shellcheck source=bench/lib.sh
 . "$(dirname "$0")/lib.sh"
 specnix=$(realpath "${1:?usage: bench/compile-cache.sh SPECNIX [cuda|hip]}")
@@ -17,18 +17,17 @@ cuda() {
     cutlass_unit ''
     tar -czf unit.tar.gz tree
 
-    unit='A CUTLASS unit' compiler=nvcc settings='' prepare='' hits=200
+    unit='A CUTLASS unit' compiler=nvcc settings='' prepare='' hits=200 threads='--threads 0'
     requires='gcc-c++ cuda-nvcc-12-6 cuda-cudart-devel-12-6'
     arch_option='-gencode arch=compute_&,code=sm_&' arches='52 61 75 80 86 89' added=90 added_name=seventh
     command="/usr/local/cuda/bin/nvcc @ARCHES@ -std=c++17 -O3 -DNDEBUG -w --expt-relaxed-constexpr -Iinclude \
         -Itools/library/{include,src} -Itools/util/include -c gemm.cu -o unit.o"
-    # ccache keys on the whole command, so for it a new arch is the cold case.
-    added_peers=(nvcc sccache) added_targets=('≤ 0.25' '≤ 1') hit_target='≤ 1' wall_target='≤ 0.7'
+    added_targets=('≤ 0.25' '≤ 1') hit_target='≤ 1'
 }
 
 hip() {
     rm -f unit.tar.gz
-    unit='A CK unit' compiler=hipcc hits=20
+    unit='A CK unit' compiler=hipcc hits=20 threads=''
     settings="base = 'trixie'
         sources.Source0 = 'ck'
         $(sed -n '/^\[sources.ck-rocm57\]/,/^$/p' "$repository/specnix.toml" | sed '1s/-rocm57//')
@@ -39,7 +38,7 @@ hip() {
     arch_option='--offload-arch=&' arches='gfx90a gfx1030 gfx1100' added=gfx1101 added_name=fourth
     command="hipcc @ARCHES@ -x hip -std=c++17 -O3 -DNDEBUG -w -Iinclude -Ilibrary/include -o unit.o -c \
         library/src/tensor_operation_instance/gpu/max_pool_bwd/device_max_pool_bwd_f32_instance.cpp"
-    added_peers=(ccache sccache) added_targets=('≤ 0.5' '≤ 0.5') hit_target='' wall_target=''
+    added_targets=('≤ 0.5' '≤ 0.5') hit_target=''
 }
 
 # compile ARCHES: prints the command.
@@ -142,7 +141,7 @@ compare() {
 }
 
 run() {
-    local count tool cases job jobs=() index
+    local count tool cases job jobs=()
     count=$(wc -w <<<"$arches")
     # A new folder makes our cache cold. The first builds also clear up after killed ones.
     folder=$SRANDOM
@@ -152,7 +151,7 @@ run() {
 
     for tool in "$compiler" ccache sccache; do
         cases=(cold)
-        [[ " ${added_peers[*]} " != *" $tool "* ]] || cases+=(added)
+        [ "$tool" = "$compiler" ] || cases+=(added)
         [ "$tool" != ccache ] || cases+=(unchanged)
         peer "$tool" "${cases[@]}" &
         jobs+=($!)
@@ -167,17 +166,16 @@ run() {
 
     compare "$count arches, cold" cold "$compiler" '≤ 1.05'
     for tool in ccache sccache; do compare "$count arches, cold" cold "$tool" ''; done
-    for index in 0 1; do
-        compare "a $added_name arch" added "${added_peers[index]}" "${added_targets[index]}"
-    done
+    compare "a $added_name arch" added ccache "${added_targets[0]}"
+    compare "a $added_name arch" added sccache "${added_targets[1]}"
     compare unchanged unchanged ccache "$hit_target"
 
-    [ "${BENCH_WALL-}" != no ] || return 0
+    [ -n "$threads" ] || return 0
     folder=$SRANDOM
-    peer "$compiler" cold
+    command="$command $threads" peer "$compiler" cold
     ours cold "$arches" 1 "$count"
-    row "$unit, $count arches, cold, wall" "$compiler" \
-        "$(figure specnix cold 3)" "$(figure "$compiler" cold 3)" s "$wall_target"
+    row "$unit, $count arches, cold, wall" "\`$compiler $threads\`" \
+        "$(figure specnix cold 3)" "$(figure "$compiler" cold 3)" s '≤ 1.05'
 }
 
 micromamba create -qy -p "$work/peers" -c conda-forge ccache sccache >/dev/null

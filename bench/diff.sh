@@ -41,5 +41,5 @@ timed with_diffoscope
 
 peer=$(diffoscope --version)
 [ "$status" = 1 ] || peer+=", stopped after $cap s"
-row 'Explain how two CUTLASS builds differ' "$peer" "$ours_wall" "$wall" s 0.05
-row 'The same, in CPU time' "$peer" "$ours_cpu" "$cpu" s
+row 'Explain how two CUTLASS builds differ, wall' "$peer" "$ours_wall" "$wall" s '≤ 0.05'
+row 'Explain how two CUTLASS builds differ, CPU' "$peer" "$ours_cpu" "$cpu" s

@@ -109,7 +109,7 @@ pinned_packages() {
     sed -n "/^\[pins.$1.packages\]/,/^\$/s/ = {.*//p" | tr -d '"'
 }
 
-# row WORK PEER OURS THEIRS UNIT [TARGET]: one line of the table in docs/speed.md.
+# row WORK PEER OURS THEIRS UNIT [TARGET]: one line of the table in docs/benchmarks.md.
 row() {
     awk -v work="$1" -v peer="$2" -v ours="$3" -v theirs="$4" -v unit="$5" -v target="${6-}" '
         function short(number) { return sprintf(number < 100 ? "%.3g" : "%.0f", number) }

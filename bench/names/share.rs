@@ -5,7 +5,10 @@
 //! cargo run --release --example name-share -- evaluated.jsonl [--all] [--verbose]
 //! ```
 //!
-//! It fails if under 90% of the GPU specs' packaged names resolve. `docs/locking.md` has the method.
+//! It fails if under 90% of the GPU specs' packaged names resolve. A name *resolves* if it leads to
+//! packages whose dependencies can be met; nothing is built. It is *packaged* if a base or conda-forge
+//! has it under any name. The exceptions, in `not-packaged.txt`, are model-labelled from searches of
+//! those repositories, and not from the resolver's answers.
 
 #![allow(clippy::print_stdout, reason = "the report is this program's output")]
 
