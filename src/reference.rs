@@ -1,15 +1,12 @@
 //! Generates the manual's page of commands from the parser, and tests that the page is current.
 
-use std::path::Path;
-
 use clap::builder::PossibleValue;
 use clap::{Arg, Command, CommandFactory};
 
 use super::Cli;
 use super::request::TARGET_HELP;
 
-const PAGE: &str = "docs/commands.md";
-const VARIABLE: &str = "SPECNIX_REGENERATE";
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");
 
 /// An option or an argument: how it is spelt, and what it means.
 type Row = (String, String);
@@ -27,9 +24,8 @@ fn page() -> String {
     let groups = groups(&commands);
     let global = root.get_arguments().filter(|it| it.get_id() != "help");
     let mut blocks = vec![
-        format!(
-            "Generated from the parser in `src/` by `{VARIABLE}=1 cargo test --bins reference`."
-        ),
+        "Generated from the parser in `src/` by `UPDATE_EXPECT=1 cargo test --bins reference`."
+            .to_owned(),
         "# Commands".to_owned(),
         description(&root),
         "Each command's `--help` adds examples.".to_owned(),
@@ -162,12 +158,5 @@ fn topic_line(line: &str) -> String {
 
 #[test]
 fn the_page_is_what_the_parser_gives() {
-    let (file, page) = (Path::new(env!("CARGO_MANIFEST_DIR")).join(PAGE), page());
-    if std::env::var_os(VARIABLE).is_some_and(|it| it == "1") {
-        fs_err::write(&file, &page).unwrap();
-    }
-    assert!(
-        fs_err::read_to_string(file).unwrap() == page,
-        "{PAGE} is stale; `{VARIABLE}=1 cargo test --bins reference` rewrites it"
-    );
+    expect_test::expect_file![PAGE].assert_eq(&page());
 }

@@ -9,6 +9,8 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer};
 use url::Url;
 
+use super::config::in_home;
+
 const DEFAULT_TIMEOUT_SECONDS: u16 = 15;
 
 /// One binary cache.
@@ -121,8 +123,7 @@ impl CacheSetting {
         };
         let files = self.key.iter_mut().chain(&mut self.token_file);
         for path in files.chain(own) {
-            let home = path.strip_prefix("~").ok().zip(dirs::home_dir());
-            let whole = home.map_or_else(|| folder.join(&path), |(rest, home)| home.join(rest));
+            let whole = in_home(path).unwrap_or_else(|| folder.join(&path));
             *path = whole.components().collect();
         }
         self

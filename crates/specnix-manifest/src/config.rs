@@ -8,7 +8,8 @@ use regex::Regex;
 use serde::Deserialize;
 
 use super::{
-    Address, CacheSetting, Document, InvalidAddress, Mirrors, TrustSetting, without_credentials,
+    Address, AllowedFolder, CacheSetting, Document, InvalidAddress, Mirrors, TrustSetting,
+    without_credentials,
 };
 
 /// `specnix/config.toml` in the XDG configuration folder.
@@ -21,9 +22,9 @@ pub struct Config {
     pub caches: Vec<CacheSetting>,
     /// Adds to the project's.
     pub trust: TrustSetting,
-    /// Absolute paths of further folders that projects may read.
+    /// Further folders that projects may read. Each starts with `/` or `~/`.
     #[serde(rename = "allow-read")]
-    pub allow_read: Vec<PathBuf>,
+    pub allow_read: Vec<AllowedFolder>,
     /// The disk limit of `specnix cc`. Default: `10GB`.
     #[serde(rename = "cc-cache-size")]
     pub cc_cache_size: Option<String>,
@@ -40,6 +41,9 @@ pub enum ConfigError {
     #[error("{0} holds no URL")]
     #[diagnostic(help("set it to a URL, or to several with spaces between them"))]
     Variable(String, #[source] InvalidAddress),
+    /// Another variable, and what is wrong with its value.
+    #[error("{0}: {1}")]
+    Setting(&'static str, String),
     /// The file cannot be changed.
     #[error("cannot save the URL")]
     Unsaved(#[source] io::Error),
@@ -117,6 +121,11 @@ impl Config {
         config.caches = caches.map(|cache| cache.relative_to(folder)).collect();
         Ok(config)
     }
+}
+
+/// What a path that starts with `~` stands for.
+pub(super) fn in_home(path: &Path) -> Option<PathBuf> {
+    Some(dirs::home_dir()?.join(path.strip_prefix("~").ok()?))
 }
 
 #[cfg(test)]

@@ -27,7 +27,7 @@ pub use document::{Document, Flaw};
 pub use file::{MANIFEST_FILE, Manifest, ManifestError};
 pub use mirrors::Mirrors;
 pub use netrc::{Login, Netrc};
-pub use readable::{HOW_TO_ALLOW_READING, Readable, Unreadable};
+pub use readable::{AllowedFolder, HOW_TO_ALLOW_READING, Readable, Unreadable};
 pub use repositories::*;
 pub use sources::*;
 pub use target::{Choice, Expect, Glibc, Target};

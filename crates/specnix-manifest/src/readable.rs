@@ -3,6 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
+
+use super::config::in_home;
 use super::{Config, ConfigError};
 
 /// Folders that the user opens to projects, as in `PATH`.
@@ -11,6 +14,27 @@ const VARIABLE: &str = "SPECNIX_ALLOW_READ";
 /// How the user lets a project read a place outside it.
 pub const HOW_TO_ALLOW_READING: &str = "move it into the project; or, if you trust the project with \
     it, name its folder by its absolute path in SPECNIX_ALLOW_READ, or under `allow-read` in ~/.config/specnix/config.toml";
+
+/// A folder that the user opens to projects.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "PathBuf")]
+pub struct AllowedFolder(PathBuf);
+
+impl TryFrom<PathBuf> for AllowedFolder {
+    type Error = String;
+
+    /// A relative path would mean another place in each project, and could be a link of its.
+    fn try_from(path: PathBuf) -> Result<Self, String> {
+        let path = in_home(&path).unwrap_or(path);
+        if path.is_relative() {
+            let path = path.display();
+            return Err(format!(
+                "`{path}` is a relative path: start it with / or ~/"
+            ));
+        }
+        Ok(Self(path))
+    }
+}
 
 /// Some folders and all below them. A link in one opens nothing further.
 #[derive(Debug, Clone, Default)]
@@ -35,17 +59,20 @@ impl Readable {
     /// What the user's environment and configuration open to any project.
     pub fn allowed_by_user() -> Result<Self, ConfigError> {
         let listed = std::env::var_os(VARIABLE).unwrap_or_default();
-        let folders = std::env::split_paths(&listed).chain(Config::load()?.allow_read);
-        Ok(Self::allowing(folders))
+        let mut folders = Config::load()?.allow_read;
+        for path in std::env::split_paths(&listed).filter(|it| it != Path::new("")) {
+            let refused = |reason| ConfigError::Setting(VARIABLE, reason);
+            folders.push(path.try_into().map_err(refused)?);
+        }
+        Ok(Self::allowing(folders.into_iter().map(|it| it.0)))
     }
 
-    /// Opens these folders as if the user had.
+    /// Opens these absolute folders as if the user had.
     pub fn allowing(folders: impl IntoIterator<Item = PathBuf>) -> Self {
-        // A relative one would mean another place in each project, and could be a link of its.
-        let absolute = folders.into_iter().filter(|it| it.is_absolute());
+        let real = |folder: PathBuf| folder.canonicalize().unwrap_or(folder);
         Self {
             own: Vec::new(),
-            allowed: absolute.map(|it| it.canonicalize().unwrap_or(it)).collect(),
+            allowed: folders.into_iter().map(real).collect(),
         }
     }
 

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::path::Path;
 
 use syn::parse::ParseBuffer;
 use syn::{Attribute, Expr, Fields, GenericArgument, Item, ItemStruct, Lit, PathArguments, Type};
 
-const PAGE: &str = "../../docs/manifest.md";
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/manifest.md");
 
 const SOURCES: [&str; 7] = [
     include_str!("caches.rs"),
@@ -125,8 +124,8 @@ fn toml_type(rust: &Type) -> String {
         "Mirrors" | "Names" => "{[string]}".into(),
         "bool" => "boolean".into(),
         "i64" | "u32" | "NonZeroU16" | "NonZeroUsize" => "integer".into(),
-        "String" | "PathBuf" | "InnerPath" | "Arch" | "CacheUrl" | "Glibc" | "Release"
-        | "RepositoryKind" => "string".into(),
+        "String" | "PathBuf" | "AllowedFolder" | "InnerPath" | "Arch" | "CacheUrl" | "Glibc"
+        | "Release" | "RepositoryKind" => "string".into(),
         _ => panic!("add {name} here, or its file to SOURCES if it is a table"),
     }
 }
@@ -171,13 +170,5 @@ fn the_page_is_what_the_types_say() {
          `[string]` is a list of strings, and `{{string}}` a table of them.\n\n\
          ## `specnix.toml`\n{manifest}\n## `~/.config/specnix/config.toml`\n{config}"
     );
-
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(PAGE);
-    if std::env::var_os("SPECNIX_REGENERATE").is_some_and(|it| it == "1") {
-        fs_err::write(&path, &page).unwrap();
-    }
-    assert!(
-        specnix_base::text::decode(fs_err::read(&path).unwrap()) == page,
-        "{PAGE} is stale: run this test with SPECNIX_REGENERATE=1 to rewrite it"
-    );
+    expect_test::expect_file![PAGE].assert_eq(&page);
 }

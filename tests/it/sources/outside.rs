@@ -61,6 +61,23 @@ fn a_loose_spec_reads_only_its_folder_and_a_real_sources_folder() {
 }
 
 #[test]
+fn an_allowed_folder_may_start_at_home_and_is_never_relative() {
+    let site = beside_home("Source0: private", "", "ln -s ../home SOURCES");
+    plan(&site, "../home".as_ref()).failed_with(&["SPECNIX_ALLOW_READ", "`../home` is a relative"]);
+
+    let configured = |folder: &str| {
+        let setting = format!("\nallow-read = ['{folder}']");
+        site.write("config/specnix/config.toml", setting);
+        let mut command = site.command(&["-C", "clone", "graph", "t"]);
+        command.env("XDG_CONFIG_HOME", site.path("config"));
+        Ran::of(command.env("HOME", site.dir()))
+    };
+    configured("../home").failed_with(&["config.toml:2", "`../home` is a relative"]);
+    configured("~/other").failed_with(&["outside"]);
+    configured("~/home").succeeded();
+}
+
+#[test]
 fn a_repository_of_this_machine_is_cloned_only_with_the_users_word() {
     let upstream = Upstream::new();
     let site = beside_home("", &format!("git clone {}", upstream.url), "");
