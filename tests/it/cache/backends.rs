@@ -4,7 +4,11 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde_json::json;
+use specnix_cache::Storage;
+use specnix_manifest::CacheSetting;
 
+use super::ceph::Ceph;
+use super::formats::assert_keeps_racing_records;
 use super::seaweed::{CREDENTIALS, Seaweed};
 use super::web::Web;
 use super::{
@@ -155,6 +159,15 @@ fn a_real_s3_server_does_too_and_no_metadata_service_is_asked() {
     anonymous(&[&["cache", "push", &url, "dice"], &KEY[..]].concat())
         .failed_with(&["denied", "AWS_ACCESS_KEY_ID"]);
     assert_eq!(metadata.take_requests(), [""; 0]);
+}
+
+#[test]
+fn a_real_ceph_does_too_and_loses_no_record_in_a_race() {
+    let (project, ceph) = (two_specs(), Ceph::start());
+    suite(&project, &ceph.url("a"), &CREDENTIALS, &ceph.web_url("a"));
+
+    let open = CacheSetting::at(ceph.url("open").parse().unwrap());
+    assert_keeps_racing_records(&Storage::open(&open).unwrap());
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::process::Command;
 
 use specnix_base::digest::Digest;
-use specnix_cache::{Caches, Claim, Object, Record, RecordSet, SecretKey, Topic, Trust};
+use specnix_cache::{Caches, Claim, Object, Record, RecordSet, SecretKey, Storage, Topic, Trust};
 use specnix_store::StorePath;
 
 use super::{folder_storage, narinfos};
@@ -124,11 +124,11 @@ fn a_damaged_archive_is_an_error_or_another_tree_and_never_the_same() {
 #[test]
 fn records_that_are_added_at_the_same_time_are_all_kept() {
     let folder = tempfile::tempdir().unwrap();
-    let (storage, signer) = (
-        folder_storage(folder.path()),
-        SecretKey::generate("a").unwrap(),
-    );
-    let key = Digest::of("step");
+    assert_keeps_racing_records(&folder_storage(folder.path()));
+}
+
+pub(super) fn assert_keeps_racing_records(storage: &Storage) {
+    let (key, signer) = (Digest::of("step"), SecretKey::generate("a").unwrap());
     let object = Object::Records(Topic::Step(key));
     let outputs: Vec<_> = (0..32_u8).map(|number| Digest::of([number])).collect();
     specnix_cache::in_parallel(&outputs, |&output| {

@@ -1,6 +1,7 @@
 //! Pushing to caches and building from them, with the real binary.
 
 mod backends;
+mod ceph;
 mod compiles;
 mod formats;
 mod guards;

@@ -150,7 +150,7 @@ fn serve(server: &tiny_http::Server, quirk: Quirk, taken: &Mutex<Vec<Option<Stri
 }
 
 #[test]
-fn ceph_gets_its_entity_tag_without_quotes() {
+fn a_store_that_refuses_a_quoted_entity_tag_gets_a_bare_one() {
     let taken = add_records(|condition| condition?.starts_with('"').then_some(412), 15);
     let expected = vec![Some("*".to_owned()), Some("1".to_owned())];
     assert_eq!(taken, [expected.clone(), expected]);
