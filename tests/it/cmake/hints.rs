@@ -39,3 +39,13 @@ fn a_missing_file_names_its_package_unless_the_root_has_that() {
         told(&case, script, expected);
     }
 }
+
+#[test]
+fn a_build_that_pushes_names_the_package_too() {
+    let case = Case::cuda("12.6");
+    case.project.run(&["cache", "keygen", "team"]).succeeded();
+    case.write("ninja");
+    let push = ["--cache", "./cache", "--push", "--key", "team.secret"];
+    let ran = (case.project).run(&[&["build", &case.name], &push[..]].concat());
+    ran.failed_with(&["`ninja` is in the package ninja-build"]);
+}
