@@ -265,14 +265,15 @@ fn a_check_that_could_say_nothing_is_an_error() {
     }
 }
 
+pub(crate) fn read_all(file: &[u8]) -> Result<(), FatbinError> {
+    for image in specnix_gpu::list_images(file)? {
+        specnix_gpu::kernels(image.kind, &image.contents()?)?;
+    }
+    Ok(())
+}
+
 #[test]
 fn damaged_files_give_errors_and_never_a_panic() {
-    let read_all = |file: &[u8]| -> Result<(), FatbinError> {
-        for image in specnix_gpu::list_images(file)? {
-            specnix_gpu::kernels(image.kind, &image.contents()?)?;
-        }
-        Ok(())
-    };
     let mut random = fastrand::Rng::with_seed(4);
     for toolkit in TOOLKITS {
         for name in ["packed.o", "all.a", "kernels/stub_trap"] {

@@ -3,7 +3,8 @@
 use specnix_gpu::{ArchList, Vendor};
 
 use super::outline::Outline;
-use super::{Error, FileKind, KnownPackage, OPTIONS_MACRO};
+use super::template::OPTIONS_MACRO;
+use super::{Error, FileKind, KnownPackage};
 
 /// Each option that is tried costs one reading of the project.
 const MOST_TRIED: usize = 100;

@@ -17,7 +17,7 @@ mod variables;
 
 pub use error::Error;
 pub use packages::{FileKind, KnownPackage};
-pub use template::{Generated, OPTIONS_MACRO, USUAL_CUDA};
+pub use template::{Generated, USUAL_CUDA};
 
 /// The file that makes a folder a `CMake` project.
 pub const LISTS_FILE: &str = "CMakeLists.txt";

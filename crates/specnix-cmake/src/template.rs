@@ -16,7 +16,7 @@ use super::requirements::{at_run_time, gpu_packages, other_packages, tools};
 use super::{Error, LISTS_FILE, downloads};
 
 /// The macro whose value `CMake` gets as further arguments.
-pub const OPTIONS_MACRO: &str = "cmake_options";
+pub(super) const OPTIONS_MACRO: &str = "cmake_options";
 
 const TEMPLATE: &str = include_str!("../../../derivations/cmake/template.spec");
 /// The release of CUDA where none is asked for. It has the most architectures: from 50 to 121.
@@ -32,17 +32,17 @@ pub struct Generated {
     /// The architectures that it is built for. Without a GPU language there are none.
     pub arches: ArchList,
     /// The macros that its target defines.
-    pub define: BTreeMap<String, String>,
+    define: BTreeMap<String, String>,
     /// The manifest's entries for what `FetchContent` would clone.
     downloads: Vec<Table>,
 }
 
 impl Generated {
-    /// Reads a folder. `options` are further arguments for `CMake`, as a shell would get them.
+    /// Reads a folder, as `CMake` would with the options among these macros.
     pub fn of_folder(
         folder: &Path,
         arches: Option<&ArchList>,
-        options: Option<&str>,
+        define: &BTreeMap<String, String>,
     ) -> Result<Self, Error> {
         let top = fs_err::canonicalize(folder)?;
         let no_lists = || Error::NoLists(top.display().to_string());
@@ -55,7 +55,7 @@ impl Generated {
         if !files.contains(&lists) {
             return Err(no_lists());
         }
-        let text = options.unwrap_or_default();
+        let text = define.get(OPTIONS_MACRO).map_or("", String::as_str);
         let words = shlex::split(text).ok_or_else(|| Error::Options(text.to_owned()))?;
         let outline = Reader::read(&top, files, &words)?;
 
@@ -69,10 +69,7 @@ impl Generated {
         let arches = chosen_arches(&name, &outline, arches, &read_with)?;
         Ok(Self {
             spec: spec(&name, &outline, arches.vendor(), files)?,
-            define: options
-                .map(|it| (OPTIONS_MACRO.to_owned(), it.to_owned()))
-                .into_iter()
-                .collect(),
+            define: define.clone(),
             downloads: downloads::parts(&outline),
             arches,
             name,
@@ -202,7 +199,12 @@ mod tests {
             specnix_base::draft::write_unsynced(&folder.path().join(path), text).unwrap();
         }
         let arches = arches.map(|it| it.parse().unwrap());
-        Generated::of_folder(folder.path(), arches.as_ref(), options)
+        let define = options.map(|it| (OPTIONS_MACRO.to_owned(), it.to_owned()));
+        Generated::of_folder(
+            folder.path(),
+            arches.as_ref(),
+            &define.into_iter().collect(),
+        )
     }
 
     fn requirements(generated: &Generated) -> String {
@@ -246,7 +248,7 @@ mod tests {
         let text = "project(a CUDA)\nfunction(f)\nset(x ${x}${x}y)\nf()\nendfunction()\nf()\nadd_subdirectory(.)";
         fs_err::write(folder.path().join(LISTS_FILE), text).unwrap();
         assert_eq!(
-            Generated::of_folder(folder.path(), None, None)
+            Generated::of_folder(folder.path(), None, &BTreeMap::new())
                 .unwrap()
                 .name,
             "a"

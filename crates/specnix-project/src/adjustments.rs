@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use miette::Result;
-use specnix_cmake::{Generated, OPTIONS_MACRO};
+use specnix_cmake::Generated;
 use specnix_gpu::ArchList;
 use specnix_manifest::Target;
 
@@ -43,10 +43,7 @@ impl Adjustments {
 
     /// The spec of a `CMake` folder, for these architectures and options.
     pub fn generate(&self, folder: &Path) -> Result<Generated> {
-        let options = self.define.iter().rfind(|it| it.0 == OPTIONS_MACRO);
-        let options = options.map(|it| &*it.1);
-        let mut generated = Generated::of_folder(folder, self.arches.as_ref(), options)?;
-        generated.define.extend(self.define.iter().cloned());
-        Ok(generated)
+        let define = self.define.iter().cloned().collect();
+        Ok(Generated::of_folder(folder, self.arches.as_ref(), &define)?)
     }
 }

@@ -9,7 +9,7 @@ use fs_err as fs;
 use specnix_gpu::{Arch, ArchList, Compression, FatbinError, ImageKind, Toolchains};
 
 use super::{HEADER, NEW, OLD};
-use crate::gpu_code::check_bytes;
+use crate::gpu_code::{check_bytes, read_all};
 use crate::support::case::Case;
 use crate::support::{Project, small_spec};
 
@@ -172,12 +172,6 @@ fn the_tables_have_each_clangs_own_processors_features_and_numbers() {
 
 #[test]
 fn damaged_files_give_errors_and_never_a_panic() {
-    let read_all = |file: &[u8]| -> Result<(), FatbinError> {
-        for image in specnix_gpu::list_images(file)? {
-            specnix_gpu::kernels(image.kind, &image.contents()?)?;
-        }
-        Ok(())
-    };
     let mut random = fastrand::Rng::with_seed(5);
     for name in [
         "matrix.bundle",

@@ -248,7 +248,7 @@ impl Mapper<'_, '_, '_> {
         }
         let first = into.answer.packages.len();
         self.add_terms(name, &terms, bounds, into)?;
-        for (path, target) in TABLE.links.get(name).into_iter().flatten() {
+        for (path, target) in TABLE.links(name) {
             let package = &self.solver.options(&into.answer.packages[first])?[0];
             let major = upstream_version(&package.version).split('.').next();
             let target = target.replace("{major}", major.unwrap_or_default());

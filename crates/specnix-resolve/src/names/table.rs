@@ -12,7 +12,7 @@ use serde::Deserialize;
 pub(super) struct Table {
     #[serde(skip)]
     pub names: BTreeMap<String, String>,
-    pub links: BTreeMap<String, BTreeMap<String, String>>,
+    links: BTreeMap<String, BTreeMap<String, String>>,
     pub unrelated: Vec<String>,
     pub python_programs: BTreeMap<String, String>,
     patterns: Vec<(Pattern, String)>,
@@ -62,6 +62,13 @@ impl Table {
         let matching = self.companions.iter();
         let matching = matching.filter(move |(pattern, _)| pattern.regex().is_match(name));
         matching.map(|(_, terms)| terms.as_str())
+    }
+
+    /// The links that a name adds to the root, each by its path and its target.
+    pub(super) fn links(&self, name: &str) -> impl Iterator<Item = (&String, &String)> {
+        let tables = self.links.iter();
+        let own = tables.filter(move |(names, _)| names.split(' ').any(|it| it == name));
+        own.flat_map(|(_, links)| links)
     }
 
     /// Whether a name's version is known not to be that of its package.
