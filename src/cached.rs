@@ -11,7 +11,7 @@ use miette::{IntoDiagnostic, Result, WrapErr};
 use serde_json::{Value, json};
 use specnix_base::draft;
 use specnix_compile::Tally;
-use specnix_compile::launcher::{LogLine, Statistics, last_log};
+use specnix_compile::launcher::{Statistics, last_log};
 use specnix_manifest::Config;
 use specnix_store::Store;
 
@@ -131,9 +131,7 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
     let (mut statistics, mut usage) = (Statistics::default(), Vec::new());
     if let Some((log, scratch, store)) = &prepared {
         usage = cached_builders::usage(scratch.path(), &machines);
-        statistics = specnix_base::json_lines::read::<LogLine>(log)
-            .into_iter()
-            .collect();
+        statistics = Statistics::of_log(log);
         let text = fs_err::read(log).unwrap_or_default();
         if let Err(error) = last_log(store).and_then(|last| draft::write_unsynced(&last, text)) {
             printer.warning(error);
@@ -156,9 +154,7 @@ pub(crate) fn run(args: &Args, context: &Context) -> Result<ExitCode> {
 
 fn show_last(store: &Store, printer: &Printer) -> Result<()> {
     let log = last_log(store).into_diagnostic()?;
-    let statistics: Statistics = specnix_base::json_lines::read::<LogLine>(&log)
-        .into_iter()
-        .collect();
+    let statistics = Statistics::of_log(&log);
     if printer.json {
         return printer.data_json(&described(&statistics));
     }

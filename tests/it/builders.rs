@@ -1,7 +1,6 @@
 //! Remote builders over a real sshd on loopback, and `--to-nix`.
 
 use std::io::{BufRead, BufReader};
-
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread;

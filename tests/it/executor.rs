@@ -60,7 +60,6 @@ impl Bench {
         Self {
             store: Store::open(folder.path().join("store")).unwrap(),
             fetcher: Fetcher::new(Addresses::only(&mirrors), false),
-
             root: graph.add("root", Recipe::Root { layers }),
             warnings: Mutex::default(),
             folder,

@@ -68,23 +68,18 @@ pub(super) fn actions(
     worker_stage: Option<&Path>,
 ) -> Result<Vec<Action>, Error> {
     let (mut setup, mut mounts) = (Setup::default(), mounts(request)?);
-    let (others, init, stage, fork) = if let Some(stage) = worker_stage {
+    setup.actions.push(Action::Detach);
+    let (stage, fork) = if let Some(stage) = worker_stage {
         mounts.retain(|(target, _)| target != Path::new("/proc"));
         mounts.push(of_host(&Mount::read_only("/proc", "/proc"))?);
         let others = NAMESPACES & !libc::CLONE_NEWPID;
-        (
-            others,
-            None,
-            c_string(resolve(stage)?)?,
-            Action::BecomeGroup,
-        )
+        setup.actions.extend(namespaces(others, USER_ID, USER_ID));
+        (c_string(resolve(stage)?)?, Action::BecomeGroup)
     } else {
-        let init = Some(Action::BecomeInit);
-        (NAMESPACES, init, STAGE.to_owned(), Action::BecomeProgram)
+        (setup.actions).extend(namespaces(NAMESPACES, USER_ID, USER_ID));
+        setup.actions.push(Action::BecomeInit);
+        (STAGE.to_owned(), Action::BecomeProgram)
     };
-    setup.actions.push(Action::Detach);
-    setup.actions.extend(namespaces(others, USER_ID, USER_ID));
-    setup.actions.extend(init);
     (setup.actions).extend([Action::NameHost, Action::EnterStage(stage)]);
     setup.file_system(&request.root, mounts)?;
     let args = request.args.iter().map(AsRef::as_ref);

@@ -1,8 +1,10 @@
 //! What came of each compile, as a line that its launcher adds to a file.
 
+use std::path::Path;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
+use specnix_base::json_lines;
 
 use crate::{Compiles, Miss, Tally};
 
@@ -30,10 +32,11 @@ pub struct Statistics {
     pub misses: Vec<Miss>,
 }
 
-impl FromIterator<LogLine> for Statistics {
-    fn from_iter<T: IntoIterator<Item = LogLine>>(lines: T) -> Self {
+impl Statistics {
+    /// Adds up a log, which may not exist yet.
+    pub fn of_log(log: &Path) -> Self {
         let (mut sums, now) = (Self::default(), Instant::now());
-        for line in lines {
+        for line in json_lines::read::<LogLine>(log) {
             if line.miss.as_ref().is_some_and(|it| it.whole) {
                 sums.tally.count_whole(line.has_device_code, now);
             } else {
