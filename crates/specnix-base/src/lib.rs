@@ -8,6 +8,8 @@ pub mod digest;
 pub mod draft;
 pub mod http;
 pub mod json_lines;
+pub mod name_pattern;
+pub mod parallel;
 pub mod path;
 pub mod suggest;
 pub mod text;

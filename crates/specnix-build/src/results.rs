@@ -5,7 +5,8 @@ use std::sync::Mutex;
 
 use specnix_base::digest::Digest;
 use specnix_base::lock;
-use specnix_cache::{Caches, Ledger, Offer, Record, in_parallel};
+use specnix_base::parallel::in_parallel;
+use specnix_cache::{Caches, Ledger, Offer, Record};
 use specnix_plan::Recipe;
 use specnix_store::Store;
 

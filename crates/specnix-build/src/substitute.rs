@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use specnix_base::digest::Digest;
-use specnix_cache::{Offer, in_parallel};
+use specnix_base::parallel::in_parallel;
+use specnix_cache::Offer;
 use specnix_plan::{Graph, NodeId, Recipe};
 use specnix_store::{Store, StorePath};
 

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use specnix_base::digest::Digest;
-use specnix_cache::{Offer, in_parallel};
+use specnix_base::parallel::in_parallel;
+use specnix_cache::Offer;
 use specnix_plan::{Graph, NodeId, Recipe};
 
 use super::results::StepResults;

@@ -1,11 +1,13 @@
 //! The packages that `CMake`'s names and well-known files stand for.
 
 use std::collections::BTreeMap;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
-use regex::Regex;
 use serde::Deserialize;
+use specnix_base::name_pattern::NamePattern;
 use specnix_gpu::Vendor;
+
+type AnyCasePattern = NamePattern<true>;
 
 pub(super) static TABLE: LazyLock<Table> = LazyLock::new(|| {
     toml::from_str(include_str!("../../../derivations/cmake/packages.toml"))
@@ -28,26 +30,10 @@ pub struct KnownPackage {
     pub(super) vendor: Option<Vendor>,
     /// Whether a source may use it, and `CMake` never name it.
     pub(super) needs_no_link: bool,
-    headers: Option<NamePattern>,
-    libraries: Option<NamePattern>,
-    programs: Option<NamePattern>,
-    cmake: Option<NamePattern>,
-}
-
-/// A pattern for a whole name, in any letter case. It is compiled when it is first used.
-#[derive(Debug, Deserialize)]
-#[serde(transparent)]
-struct NamePattern {
-    text: String,
-    #[serde(skip)]
-    compiled: OnceLock<Regex>,
-}
-
-impl NamePattern {
-    fn matches(&self, name: &str) -> bool {
-        let whole = || Regex::new(&format!("^(?i-u:{})$", self.text)).expect("the table is tested");
-        self.compiled.get_or_init(whole).is_match(name)
-    }
+    headers: Option<AnyCasePattern>,
+    libraries: Option<AnyCasePattern>,
+    programs: Option<AnyCasePattern>,
+    cmake: Option<AnyCasePattern>,
 }
 
 /// What a build can lack.
@@ -87,7 +73,7 @@ impl KnownPackage {
             FileKind::Program | FileKind::Compiler => &self.programs,
             FileKind::CmakePackage => &self.cmake,
         };
-        pattern.as_ref().is_some_and(|it| it.matches(name))
+        pattern.as_ref().is_some_and(|it| it.regex().is_match(name))
     }
 
     /// Its name for `BuildRequires`, in a root with this release of CUDA, such as `12-9`.

@@ -131,7 +131,7 @@ pub(super) fn assert_keeps_racing_records(storage: &Storage) {
     let (key, signer) = (Digest::of("step"), SecretKey::generate("a").unwrap());
     let object = Object::Records(Topic::Step(key));
     let outputs: Vec<_> = (0..32_u8).map(|number| Digest::of([number])).collect();
-    specnix_cache::in_parallel(&outputs, |&output| {
+    specnix_base::parallel::in_parallel(&outputs, |&output| {
         let (name, borrowed) = ("step".to_owned(), false);
         let record = Record::sign(
             Claim::Step {

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use specnix_base::digest::Digest;
-use specnix_cache::{Caches, REQUESTS_AT_ONCE};
+use specnix_base::parallel::REQUESTS_AT_ONCE;
+use specnix_cache::Caches;
 
 use super::LocalCache;
 use crate::{lock, logged};

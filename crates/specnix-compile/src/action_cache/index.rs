@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use specnix_base::digest::Digest;
-use specnix_cache::{Caches, Claim, CompileClaim, Topic, Trust, in_parallel};
+use specnix_base::parallel::in_parallel;
+use specnix_cache::{Caches, Claim, CompileClaim, Topic, Trust};
 
 use super::ActionResult;
 

@@ -22,7 +22,8 @@ pub use push::{ActionPush, Content};
 pub(super) use result::{ActionResult, Completed, Cost, Temporary};
 use serde::de::DeserializeOwned;
 use specnix_base::digest::Digest;
-use specnix_cache::{Caches, Topic, Vouchers, in_parallel};
+use specnix_base::parallel::in_parallel;
+use specnix_cache::{Caches, Topic, Vouchers};
 
 use super::action::KEY_VERSION;
 use super::files::{Lookups, Reads};

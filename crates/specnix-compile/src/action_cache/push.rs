@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 
 use specnix_base::digest::Digest;
-use specnix_cache::{Claim, CompileClaim, Pusher, Topic, in_parallel};
+use specnix_base::parallel::in_parallel;
+use specnix_cache::{Claim, CompileClaim, Pusher, Topic};
 use specnix_store::Store;
 
 use super::{Compiles, LocalCache, Part, journal};

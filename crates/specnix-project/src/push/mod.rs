@@ -153,7 +153,7 @@ impl<'a> Push<'a> {
                 && !uploads.store.contains(&outputs[id].path)
         });
         let has = |id: &NodeId| matches!(uploads.pusher.find(&outputs[id].path), Ok(Some(_)));
-        let mut present = specnix_cache::in_parallel(&lacking, has).into_iter();
+        let mut present = specnix_base::parallel::in_parallel(&lacking, has).into_iter();
         lacking.retain(|_| present.next() == Some(false));
         let vendors = uploads.vendor_packages(&outputs);
         let absent = vendors.filter(|(_, place)| place.is_none());

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use specnix_base::parallel::in_parallel;
 use specnix_build::Output;
-use specnix_cache::{Claim, Content, Error, Ledger, Topic, in_parallel};
+use specnix_cache::{Claim, Content, Error, Ledger, Topic};
 use specnix_plan::{NodeId, Recipe};
 use specnix_store::{StorePath, nar_hash};
 

@@ -1,10 +1,10 @@
 //! The built-in name map, and the rules that are only a matter of spelling.
 
 use std::collections::BTreeMap;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
-use regex::Regex;
 use serde::Deserialize;
+use specnix_base::name_pattern::NamePattern;
 
 /// What `derivations/repositories/` says about names. Its files explain each part.
 #[derive(Deserialize)]
@@ -15,27 +15,11 @@ pub(super) struct Table {
     links: BTreeMap<String, BTreeMap<String, String>>,
     pub unrelated: Vec<String>,
     pub python_programs: BTreeMap<String, String>,
-    patterns: Vec<(Pattern, String)>,
-    companions: Vec<(Pattern, String)>,
-    other_version: Pattern,
-    nvidia_name: Pattern,
+    patterns: Vec<(NamePattern, String)>,
+    companions: Vec<(NamePattern, String)>,
+    other_version: NamePattern,
+    nvidia_name: NamePattern,
     nvidia: BTreeMap<String, String>,
-}
-
-/// A pattern for whole names. It is compiled at its first use, as a locked build needs almost none.
-#[derive(Deserialize)]
-#[serde(transparent)]
-struct Pattern {
-    text: String,
-    #[serde(skip)]
-    compiled: OnceLock<Regex>,
-}
-
-impl Pattern {
-    fn regex(&self) -> &Regex {
-        let whole = || Regex::new(&format!("^(?:{})$", self.text)).expect("a valid pattern");
-        self.compiled.get_or_init(whole)
-    }
 }
 
 pub(super) static TABLE: LazyLock<Table> = LazyLock::new(|| {

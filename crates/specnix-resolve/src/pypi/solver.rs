@@ -10,6 +10,7 @@ use std::rc::Rc;
 use pep440_rs::{Operator, Version, VersionSpecifier};
 use pep508_rs::{ExtraName, Requirement, VersionOrUrl};
 use specnix_base::digest::Digest;
+use specnix_base::parallel::{REQUESTS_AT_ONCE, in_parallel};
 
 use super::{Interpreter, Link, PyPi, REPOSITORY, Wheel};
 use crate::Error;
@@ -181,13 +182,13 @@ impl WheelSolver<'_> {
             let new = level.iter().map(Need::project);
             let new: BTreeSet<_> = new.filter(|it| !chosen.contains_key(*it)).collect();
             let pypi = self.pypi;
-            in_parallel(&new, |project| pypi.files(project).map(drop))?;
+            try_in_parallel(&new, |project| pypi.files(project).map(drop))?;
             let mut picks = Vec::new();
             for project in &new {
                 let needs = on(project);
                 picks.push(self.best(&needs)?.ok_or(Stop::Unmet(needs))?);
             }
-            let wheels = in_parallel(&picks, |(_, link)| pypi.wheel(link))?;
+            let wheels = try_in_parallel(&picks, |(_, link)| pypi.wheel(link))?;
             for ((project, (version, link)), wheel) in new.iter().zip(picks).zip(wheels) {
                 if !self.python.meets(&wheel.metadata.requires_python) {
                     return Err(Stop::Unfit((*project).to_owned(), version));
@@ -315,21 +316,12 @@ pub(crate) fn admits(requirement: &Requirement, version: &Version) -> bool {
         && bounds(requirement).all(|it| it.contains(version))
 }
 
-/// Each is a few requests, which mostly wait.
-fn in_parallel<I: Sync, T: Send>(
+/// Each is a few requests, which mostly wait. After a batch with a failure, no other starts.
+fn try_in_parallel<I: Sync, T: Send>(
     items: impl IntoIterator<Item = I>,
     work: impl Fn(&I) -> Result<T, Error> + Sync,
 ) -> Result<Vec<T>, Error> {
-    const AT_ONCE: usize = 16;
     let items: Vec<_> = items.into_iter().collect();
-    let batches = items.chunks(AT_ONCE).flat_map(|batch| {
-        std::thread::scope(|scope| {
-            let running: Vec<_> = batch.iter().map(|it| scope.spawn(|| work(it))).collect();
-            let done = running
-                .into_iter()
-                .map(|it| it.join().expect("a request does not panic"));
-            done.collect::<Vec<_>>()
-        })
-    });
-    batches.collect()
+    let batches = items.chunks(REQUESTS_AT_ONCE);
+    batches.flat_map(|it| in_parallel(it, &work)).collect()
 }
